@@ -1,0 +1,25 @@
+"""A batched, differentiable flight simulator that runs JSBSim XML in JAX."""
+
+from jaxsim.aircraft import Aircraft
+from jaxsim.dynamics.point_mass import PointMass
+from jaxsim.flight import Flight, simulate
+from jaxsim.loading import load, load_controls
+from jaxsim.parsers.errors import ModelError, ModelWarning
+from jaxsim.replay import Controls
+from jaxsim.state import State
+from jaxsim.status import Status, TrimError
+
+__all__ = [
+    "Aircraft",
+    "Controls",
+    "Flight",
+    "ModelError",
+    "ModelWarning",
+    "PointMass",
+    "State",
+    "Status",
+    "TrimError",
+    "load",
+    "load_controls",
+    "simulate",
+]

@@ -1,0 +1,70 @@
+"""Three-vectors as scalars: a GPU's matrix product would round to TF32, and zeros fold here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import times
+
+
+@dataclass(frozen=True)
+class Vector:
+    x: Value = 0.0
+    y: Value = 0.0
+    z: Value = 0.0
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter((self.x, self.y, self.z))
+
+    def __add__(self, other: Vector) -> Vector:
+        return Vector(self.x + other.x, self.y + other.y, self.z + other.z)
+
+    def __sub__(self, other: Vector) -> Vector:
+        return Vector(self.x - other.x, self.y - other.y, self.z - other.z)
+
+    def __mul__(self, factor: Value) -> Vector:
+        return Vector(*(times(part, factor) for part in self))
+
+    def dot(self, other: Vector) -> Value:
+        return times(self.x, other.x) + times(self.y, other.y) + times(self.z, other.z)
+
+    def cross(self, other: Vector) -> Vector:
+        return Vector(
+            times(self.y, other.z) - times(self.z, other.y),
+            times(self.z, other.x) - times(self.x, other.z),
+            times(self.x, other.y) - times(self.y, other.x),
+        )
+
+    def named(self, pattern: str, parts: str | tuple[str, ...] = "xyz") -> dict[str, Value]:
+        """The three properties whose names ``pattern`` gives."""
+        return {pattern.format(part): value for part, value in zip(parts, self, strict=True)}
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Three vectors: the axes of one frame as seen from another, or the columns of a matrix."""
+
+    x: Vector
+    y: Vector
+    z: Vector
+
+    def compose(self, parts: Vector) -> Vector:
+        """The vector that has these parts along the axes."""
+        return self.x * parts.x + self.y * parts.y + self.z * parts.z
+
+    def resolve(self, vector: Vector) -> Vector:
+        """The parts of a vector along the axes."""
+        return Vector(self.x.dot(vector), self.y.dot(vector), self.z.dot(vector))
+
+
+@dataclass(frozen=True)
+class Load:
+    """A force, and a moment about the centre of gravity, in body axes."""
+
+    force: Vector = Vector()
+    moment: Vector = Vector()
+
+    def __add__(self, other: Load) -> Load:
+        return Load(self.force + other.force, self.moment + other.moment)

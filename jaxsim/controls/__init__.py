@@ -1,0 +1,1 @@
+"""JSBSim's flight-control system: one update rule for each kind of component."""

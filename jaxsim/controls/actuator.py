@@ -1,0 +1,58 @@
+"""``actuator``: lag, rate limit, deadband, hysteresis, bias and delay, and its failures."""
+
+from dataclasses import replace
+
+from jaxsim.controls.delay import delayed
+from jaxsim.controls.execution import Execution
+from jaxsim.controls.filters import lag
+from jaxsim.controls.gains import dead_zone
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import clamp, indicator, negate, nonzero, where
+from jaxsim.parsers.components import Actuator
+
+
+def actuator(rule: Actuator, run: Execution) -> Value:
+    clip = run.component.clip
+    low, high = (run[end] if end else 0.0 for end in ((clip.low, clip.high) if clip else (None,) * 2))
+    u = where(run.has_failed("zero"), 0.0, run[rule.input])
+    u = where(run.has_failed("hardover"), where(u < 0.0, low, high), u)
+
+    is_fresh = negate(run.has_run()) | run.settling
+    moving = replace(run, frame=run.frame.branch())
+    moving.memory["position"] = _move(rule, moving, u, is_fresh)
+    run.frame.merge(negate(run.has_failed("stuck")), moving.frame)
+    return run.memory["position"]
+
+
+def report_saturation(y: Value, run: Execution) -> None:
+    """A limit of zero never reports."""
+    saturated: Value = False
+    if (clip := run.component.clip) and clip.high:
+        saturated = (y >= run[clip.high]) & nonzero(run[clip.high])
+    if clip and clip.low:
+        saturated = saturated | ((y <= run[clip.low]) & nonzero(run[clip.low]))
+    run.frame[f"{run.component.name}/saturated"] = indicator(saturated)
+
+
+def _move(rule: Actuator, run: Execution, y: Value, is_fresh: Value) -> Value:
+    """A fresh actuator starts at its command: each stage with memory passes its input through."""
+    memory = run.memory
+    if rule.lag:
+        y = lag(y, run[rule.lag], run, passes=is_fresh)
+    if rule.rate_up or rule.rate_down:
+        limited, previous = y, memory["rate-limited"]
+        change = y - previous
+        if rule.rate_up:
+            most = run[rule.rate_up] * run.h
+            limited = where(change > most, previous + most, limited)
+        if rule.rate_down:
+            least = -(run[rule.rate_down] * run.h)
+            limited = where(change < least, previous + least, limited)
+        y = memory["rate-limited"] = where(is_fresh, y, limited)
+    width = run[rule.deadband_width]
+    y = where(nonzero(width), dead_zone(y, width), y)
+    if rule.hysteresis_width:
+        half = run[rule.hysteresis_width] * 0.5
+        slack = clamp(memory["backlash"], y - half, y + half)
+        y = memory["backlash"] = where(is_fresh | negate(nonzero(half)), y, slack)
+    return delayed(y + run[rule.bias], run)

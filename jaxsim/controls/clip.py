@@ -1,0 +1,21 @@
+"""``<clipto>``. It limits the output alone: a component's memory winds up behind it."""
+
+from jaxsim.controls.execution import Execution
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import at_least, at_most, clamp, fmod, where
+
+
+def clipped(y: Value, run: Execution) -> Value:
+    clip = run.component.clip
+    if not clip:
+        return y
+    if clip.low and clip.high:
+        low, high = run[clip.low], run[clip.high]
+        limited = clamp(y, low, high)
+        if clip.cyclic:
+            wrapped = fmod(y - low, high - low) + low
+            wrapped = where(wrapped < low, wrapped + (high - low), wrapped)
+            limited = where(high > low, wrapped, limited)
+        return where(high < low, y, limited)
+    y = at_least(y, run[clip.low]) if clip.low else y
+    return at_most(y, run[clip.high]) if clip.high else y

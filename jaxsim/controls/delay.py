@@ -1,0 +1,58 @@
+"""``<delay>``. A line that holds one value throughout is kept as that scalar."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from jaxsim.controls.execution import Execution
+from jaxsim.frame import memory_name
+from jaxsim.graph.lookup import op_of
+from jaxsim.graph.nodes import Node, Value, is_constant, is_exactly
+from jaxsim.parsers.components import Delay
+from jaxsim.parsers.document import Number
+from jaxsim.parsers.errors import ModelError
+
+MAX_FRAMES = 10_000
+LINE = "delay-line"
+
+
+def line_length(delay: Delay, h: float, defaults: Mapping[str, float]) -> int:
+    """JSBSim fixes the length as it loads, and lags one execution less than it is told."""
+    if isinstance(delay.amount, Number):
+        amount = delay.amount.value
+    elif delay.amount.name in defaults:
+        amount = defaults[delay.amount.name] * (-1 if delay.amount.negated else 1)
+    else:
+        raise ModelError(f"the delay {delay.amount.name} is declared nowhere", delay.source)
+    frames = amount if delay.in_frames else amount / h
+    if not 0 <= frames <= MAX_FRAMES:
+        cause = f"the delay is {frames:g} frames; the limits are 0 and {MAX_FRAMES:,}"
+        raise ModelError(cause, delay.source)
+    return max(int(frames) - 1, 0)
+
+
+def delayed(y: Value, run: Execution) -> Value:
+    length = run.frame.layout.lengths.get(memory_name(run.component.label, LINE))
+    if not length:
+        return y
+    line = run.memory.exchange(LINE, y)
+    if run.settling or (is_constant(y) and is_exactly(line, y)):
+        return y
+    run.memory[LINE] = Node(op_of(_Push(length)), (line, y))  # a vector never folds
+    return line if is_constant(line) else op_of(_Oldest())(line)
+
+
+@dataclass(frozen=True)
+class _Push:
+    length: int
+
+    def traced(self, line: jax.Array, y: jax.Array) -> jax.Array:
+        return jnp.concatenate([jnp.broadcast_to(line, (self.length,))[1:], jnp.reshape(y, 1)])
+
+
+@dataclass(frozen=True)
+class _Oldest:
+    def traced(self, line: jax.Array) -> jax.Array:
+        return line[0]

@@ -1,0 +1,35 @@
+"""What an update rule sees of one execution of its component."""
+
+from dataclasses import dataclass
+
+from jaxsim.frame import Frame, Memory
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import nonzero
+from jaxsim.parsers.components import Component
+from jaxsim.parsers.document import Param
+
+
+@dataclass(frozen=True)
+class Execution:
+    component: Component
+    frame: Frame
+    h: float  # the component's time step
+
+    def __getitem__(self, param: Param) -> Value:
+        return self.frame.param(param)
+
+    @property
+    def settling(self) -> bool:
+        return self.frame.settling
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self.frame, self.component.label)
+
+    def has_run(self) -> Value:
+        """Whether this is not the component's first execution. Ask once."""
+        before, self.memory["has-run"] = self.memory["has-run"], 1.0
+        return nonzero(before)
+
+    def has_failed(self, how: str) -> Value:
+        return nonzero(self.frame[f"{self.component.name}/malfunction/fail_{how}"])

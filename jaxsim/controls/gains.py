@@ -1,0 +1,43 @@
+"""Components without memory."""
+
+import operator
+from functools import reduce
+
+from jaxsim.controls.execution import Execution
+from jaxsim.controls.functions import evaluate
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import divide, equal, where
+from jaxsim.parsers.components import Deadband, FcsFunction, Gain, Summer, SurfaceScale
+
+
+def summer(rule: Summer, run: Execution) -> Value:
+    return reduce(operator.add, (run[term] for term in (*rule.inputs, rule.bias)))
+
+
+def gain(rule: Gain, run: Execution) -> Value:
+    schedule = evaluate(rule.schedule, run.frame) if rule.schedule else 1.0
+    return run[rule.gain] * schedule * run[rule.input]
+
+
+def surface_scale(rule: SurfaceScale, run: Execution) -> Value:
+    u = run[rule.input]
+    (a, b), (low, high) = rule.domain, rule.range
+    if not rule.zero_centered:
+        return (low + divide(u - a, b - a) * (high - low)) * run[rule.gain]
+    up, down = divide(high, b), divide(low, a)
+    # At zero itself the slope is that of a side that has one, so that a gradient can leave zero.
+    y = u * where(u >= 0.0, up, down) if b else u * where(u > 0.0, up, down)
+    return (y if a or b else where(equal(u, 0.0), 0.0, y)) * run[rule.gain]
+
+
+def deadband(rule: Deadband, run: Execution) -> Value:
+    return dead_zone(run[rule.input], run[rule.width]) * run[rule.gain]
+
+
+def dead_zone(u: Value, width: Value) -> Value:
+    half = width * 0.5
+    return where(u < -half, u + half, where(u >= half, u - half, 0.0))
+
+
+def fcs_function(rule: FcsFunction, run: Execution) -> Value:
+    return evaluate(rule.expression, run.frame) * (run[rule.input] if rule.input else 1.0)

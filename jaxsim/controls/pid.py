@@ -1,0 +1,35 @@
+"""``pid`` and ``integrator``."""
+
+from jaxsim.controls.execution import Execution
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import where
+from jaxsim.parsers.components import Pid
+
+INTEGRAL = "integral"
+
+
+def pid(rule: Pid, run: Execution) -> Value:
+    memory, u = run.memory, run[rule.input]
+    trigger = run[rule.trigger] if rule.trigger else 0.0
+    u1 = memory.exchange("u1", u)
+    slope = run[rule.pvdot] if rule.pvdot else (u - u1) / run.h
+
+    match rule.scheme:
+        case "rect":
+            integrand = u
+        case "trap":
+            integrand = 0.5 * (u + u1)
+        case "ab2":
+            integrand = 1.5 * u - 0.5 * u1
+        case "ab3":
+            u2 = memory.exchange("u2", where(trigger < 0.0, 0.0, u1))
+            integrand = (23.0 * u - 16.0 * u1 + 5.0 * u2) / 12.0
+        case _:
+            integrand = 0.0
+    integrates = (abs(trigger) < 1e-6) & (not run.settling)
+    gained = where(integrates, run[rule.ki] * run.h * integrand, 0.0)
+    integral = memory[INTEGRAL] = where(trigger < 0.0, 0.0, memory[INTEGRAL]) + gained
+
+    if rule.standard_form:
+        return run[rule.kp] * (u + integral + run[rule.kd] * slope)
+    return run[rule.kp] * u + integral + run[rule.kd] * slope

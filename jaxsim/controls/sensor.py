@@ -1,0 +1,42 @@
+"""``sensor``: lag, noise, drift, gain, bias, delay and quantisation, and its failures."""
+
+import math
+from dataclasses import replace
+
+from jaxsim.controls.clip import clipped
+from jaxsim.controls.delay import delayed
+from jaxsim.controls.execution import Execution
+from jaxsim.controls.filters import lag
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import clamp, negate, nonzero, staircase, where
+from jaxsim.parsers.components import Sensor
+
+
+def sensor(rule: Sensor, run: Execution) -> Value:
+    working = replace(run, frame=run.frame.branch())
+    working.memory["reading"] = clipped(_measure(rule, working), run)
+    run.frame.merge(negate(run.has_failed("stuck")), working.frame)
+    return run.memory["reading"]
+
+
+def _measure(rule: Sensor, run: Execution) -> Value:
+    """A setting of zero turns its stage off, also for the lag and the gain."""
+    y, gain = run[rule.input], run[rule.gain]
+    if rule.lag:
+        y = lag(y, run[rule.lag], run, passes=negate(nonzero(run[rule.lag])))
+    if rule.noise:
+        size = run[rule.noise.size]
+        noise = size * run.frame.random(run.component.label, rule.noise.gaussian)
+        y = where(nonzero(size), y * (1.0 + noise) if rule.noise.relative else y + noise, y)
+    if not run.settling:
+        run.memory["drift"] += run[rule.drift_rate] * run.h
+    y = (y + run.memory["drift"]) * where(nonzero(gain), gain, 1.0) + run[rule.bias]
+    y = delayed(y, run)
+    y = where(run.has_failed("high"), math.inf, where(run.has_failed("low"), -math.inf, y))
+    if steps := rule.quantization:
+        size = (steps.high - steps.low) / 2**steps.bits
+        level = staircase((clamp(y, steps.low, steps.high) - steps.low) / size)
+        if steps.level_name:
+            run.frame[steps.level_name] = level
+        y = level * size + steps.low
+    return y

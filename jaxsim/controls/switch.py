@@ -1,0 +1,35 @@
+"""``switch``."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+
+from jaxsim.controls.delay import delayed
+from jaxsim.controls.execution import Execution
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import equal, negate, where
+from jaxsim.parsers.components import Switch
+from jaxsim.parsers.conditions import Comparison, Condition
+
+_RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
+    "eq": equal,
+    "ne": lambda x, y: negate(equal(x, y)),
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+}
+
+
+def switch(rule: Switch, run: Execution) -> Value:
+    y = run[rule.default]
+    for condition, value in reversed(rule.cases):
+        y = where(_holds(condition, run), run[value], y)
+    return delayed(y, run)
+
+
+def _holds(term: Condition | Comparison, run: Execution) -> Value:
+    if isinstance(term, Comparison):
+        return _RELATIONS[term.relation](run[term.left], run[term.right])
+    join = operator.and_ if term.needs_all else operator.or_
+    return reduce(join, (_holds(inner, run) for inner in term.terms))

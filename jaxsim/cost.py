@@ -1,0 +1,89 @@
+"""A user's cost, traced once so that an equal one needs no new compilation."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
+
+Properties = Mapping[str, jax.Array]
+CostFunction = Callable[[Properties], Any]
+
+
+@dataclass(frozen=True)
+class TracedCost:
+    """Takes the values that the function closed over, and then the properties that it reads."""
+
+    reads: tuple[str, ...]
+    shape: tuple[int, ...]
+    fingerprint: Hashable
+    jaxpr: Any = field(compare=False)
+
+    def __call__(self, closure: list[Any], properties: list[jax.Array]) -> jax.Array:
+        return jax.core.eval_jaxpr(self.jaxpr, closure, *properties)[0]
+
+
+def trace_cost(cost: CostFunction, check: Callable[[str], str]) -> tuple[TracedCost, list[Any]]:
+    """``check`` gives the canonical name of a property, or raises."""
+    reads: dict[str, None] = {}
+
+    def note(name: str) -> jax.Array:
+        reads[check(name)] = None
+        return jnp.zeros(())
+
+    jax.eval_shape(lambda: cost(_Lookup(note)))
+
+    def of_properties(*values: jax.Array) -> jax.Array:
+        named = dict(zip(reads, values, strict=True))
+        return jnp.asarray(cost(_Lookup(lambda name: named[check(name)])), float)
+
+    closed = jax.make_jaxpr(of_properties)(*[np.zeros(())] * len(reads))
+    shape = closed.out_avals[0].shape
+    return TracedCost(tuple(reads), shape, fingerprint(closed.jaxpr), closed.jaxpr), closed.consts
+
+
+def fingerprint(item: Any) -> Hashable:
+    """Equal for jaxprs that do the same; anything opaque within them counts by its identity."""
+    if isinstance(item, core.Jaxpr):
+        places: dict[Any, int] = {}
+
+        def atoms(variables: Any) -> tuple[Hashable, ...]:
+            return tuple(
+                (v.aval, fingerprint(np.asarray(v.val)))
+                if isinstance(v, core.Literal)
+                else (v.aval, places.setdefault(v, len(places)))
+                for v in variables
+            )
+
+        inputs = atoms([*item.constvars, *item.invars])
+        body = tuple(
+            (e.primitive, atoms(e.invars), atoms(e.outvars), tuple(map(_opaque, e.params.items())))
+            for e in item.eqns
+        )
+        return inputs, body, atoms(item.outvars)
+    return item.tobytes()
+
+
+def _opaque(item: Any) -> Hashable:
+    if isinstance(item, core.ClosedJaxpr) and not item.consts:
+        return fingerprint(item.jaxpr)
+    return tuple(map(_opaque, item)) if type(item) in (tuple, list) else item
+
+
+class _Lookup(Mapping[str, jax.Array]):
+    """Properties are made on demand, so they can be read by name but not listed."""
+
+    def __init__(self, read: Callable[[str], jax.Array]) -> None:
+        self._read = read
+
+    def __getitem__(self, name: str) -> jax.Array:
+        return self._read(name)
+
+    def __iter__(self) -> Iterator[str]:
+        raise TypeError("a cost reads properties by name; it can't list them")
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))

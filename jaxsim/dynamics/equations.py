@@ -1,0 +1,38 @@
+"""The point-mass equations, for ``PointMass`` and for aircraft alike.
+
+The third axis of the Earth's frame points down here, and so does that of the path's.
+"""
+
+from jaxsim.airframe.vectors import Axes, Vector
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import cos, sin
+
+
+def path_axes(flight_path: Value, heading: Value) -> Axes:
+    """Along the air velocity, level to its right, and below it."""
+    sin_path, cos_path = sin(flight_path), cos(flight_path)
+    sin_heading, cos_heading = sin(heading), cos(heading)
+    return Axes(
+        Vector(cos_path * cos_heading, cos_path * sin_heading, -sin_path),
+        Vector(-sin_heading, cos_heading, 0.0),
+        Vector(sin_path * cos_heading, sin_path * sin_heading, cos_path),
+    )
+
+
+def field_acceleration(gravity: Value, flight_path: Value, path: Axes, wind_rate: Vector) -> Vector:
+    """Weight and the changing wind, per unit of mass, in the path's axes."""
+    return Vector(-sin(flight_path), 0.0, cos(flight_path)) * gravity - path.resolve(wind_rate)
+
+
+def path_rates(
+    along: Value, normal: Value, bank: Value, field: Vector, per_speed: Value, per_cos_path: Value
+) -> tuple[Value, Value, Value]:
+    """The rates of airspeed, flight-path angle and heading.
+
+    ``along`` is (T cos α − D)/m, and ``normal`` is (L + T sin α)/m.
+    """
+    return (
+        along + field.x,
+        (normal * cos(bank) - field.z) * per_speed,
+        (normal * sin(bank) + field.y) * per_speed * per_cos_path,
+    )

@@ -1,0 +1,82 @@
+"""A function that stays whole under JAX's transforms, and is traced only when it is compiled.
+
+Its derivatives and batches are regions too. So the compiler sees each in its final form, a
+gradient stores nothing from within it, and ``scan`` doesn't trace it again and again.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
+
+from jaxsim.engines.kernel_cuts import with_kernel_cuts
+
+Flat = Callable[..., list[jax.Array]]
+
+
+def region(function: Flat, results: Sequence[Any], *arguments: Any) -> list[jax.Array]:
+    """``function(*arguments)``, whose results are floats of the shapes that ``results`` have."""
+    types = tuple(jax.core.ShapedArray(result.shape, result.dtype) for result in results)
+    return _region_p.bind(*arguments, function=function, results=types)
+
+
+def with_some(function: Flat, arguments: Sequence[Any], places: Sequence[int]) -> Flat:
+    """``function`` of the arguments at ``places`` alone, with the others fixed."""
+
+    def of_some(*values: Any) -> list[jax.Array]:
+        return function(*(dict(enumerate(arguments)) | dict(zip(places, values, strict=True))).values())
+
+    return of_some
+
+
+def _push_forward(primals: Any, tangents: Any, *, function: Flat, results: Any) -> tuple[Any, Any]:
+    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
+    count = len(primals)
+
+    def changes(*both: jax.Array) -> list[jax.Array]:
+        at = [both[i] for i in moving]
+        return jax.jvp(with_some(function, both[:count], moving), at, list(both[count:]))[1]
+
+    moved = region(changes, results, *primals, *(tangents[i] for i in moving))
+    return region(function, results, *primals), moved
+
+
+def _transpose(cotangents: Any, *arguments: Any, function: Flat, results: Any) -> list[Any]:
+    linear = [i for i, argument in enumerate(arguments) if ad.is_undefined_primal(argument)]
+    fixed = [i for i in range(len(arguments)) if i not in linear]
+    types = [arguments[i].aval for i in linear]
+
+    def pull_back(*both: jax.Array) -> list[jax.Array]:
+        known = dict(zip(fixed, both, strict=False))
+        at = [known.get(i) for i in range(len(known) + len(linear))]
+        zeros = [jnp.zeros(kind.shape, kind.dtype) for kind in types]
+        return list(jax.vjp(with_some(function, at, linear), *zeros)[1](list(both[len(known) :])))
+
+    given = [*(arguments[i] for i in fixed), *map(ad.instantiate_zeros, cotangents)]
+    found = dict(zip(linear, region(pull_back, types, *given), strict=True))
+    return [found.get(i) for i in range(len(arguments))]
+
+
+def _batch(arguments: Any, axes: Any, *, function: Flat, results: Any) -> tuple[Any, Any]:
+    size = next(a.shape[axis] for a, axis in zip(arguments, axes, strict=True) if axis is not None)
+    types = [jax.ShapeDtypeStruct((size, *result.shape), result.dtype) for result in results]
+    return region(jax.vmap(function, tuple(axes)), types, *arguments), [0] * len(results)
+
+
+def _lower(prepare: Callable[[Flat], Flat], context: Any, *arguments: Any, **params: Any) -> Any:
+    return mlir.lower_fun(prepare(params["function"]), multiple_results=True)(context, *arguments)
+
+
+_region_p = core.Primitive("region")
+_region_p.multiple_results = True
+_region_p.def_impl(lambda *arguments, function, results: function(*arguments))
+_region_p.def_abstract_eval(lambda *_, function, results: results)
+ad.primitive_jvps[_region_p] = _push_forward
+ad.primitive_transposes[_region_p] = _transpose
+batching.primitive_batchers[_region_p] = _batch
+mlir.register_lowering(_region_p, partial(_lower, lambda function: function))
+mlir.register_lowering(_region_p, partial(_lower, with_kernel_cuts), platform="cpu")

@@ -1,0 +1,131 @@
+"""``simulate``, and the flight that it returns."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxsim.aircraft import Aircraft
+from jaxsim.cost import CostFunction, trace_cost
+from jaxsim.engines.loop import Loop
+from jaxsim.frame import FRAMES, STATUS
+from jaxsim.parsers.errors import ModelError, suggest
+from jaxsim.parsers.names import canonical
+from jaxsim.planning import output_name
+from jaxsim.running import Run, as_floats
+from jaxsim.state import State
+from jaxsim.stepping import COST, COST_CLOSURE, COST_EXCESS, COST_RATE, IS_BLANK, FlightStep
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Flight:
+    """``flight[name]`` is a recorded property, one value a sample.
+
+    Under ``jax.vmap`` every field gains the batch's axis in front.
+    """
+
+    records: dict[str, jax.Array]
+    cost: jax.Array
+    final: State
+    first_frame: jax.Array
+    dt: float = field(metadata={"static": True})
+    every: int = field(metadata={"static": True})
+    samples: int = field(metadata={"static": True})
+
+    def __getitem__(self, name: str) -> jax.Array:
+        if (spelling := canonical(name)) not in self.records:
+            raise ModelError(f"{name} was not recorded{suggest(name, self.records)}")
+        return self.records[spelling]
+
+    @property
+    def time(self) -> jax.Array:
+        """Of each sample, in seconds since trim."""
+        frames = self.every * np.arange(1.0, self.samples + 1)
+        return (self.first_frame[..., None] + frames) * self.dt
+
+    @property
+    def status(self) -> jax.Array:
+        """A ``jaxsim.Status`` as an integer: zero if the aircraft is still flying."""
+        return self.final.status
+
+    @property
+    def stopped(self) -> jax.Array:
+        return self.status != 0
+
+    @property
+    def stop_time(self) -> jax.Array:
+        """When the aircraft stopped, in seconds since trim; infinite if it didn't."""
+        return jnp.where(self.stopped, self.final.values[FRAMES] * self.dt, jnp.inf)
+
+
+def simulate(
+    aircraft: Aircraft,
+    start: State,
+    *,
+    seconds: float,
+    params: Mapping[str, ArrayLike] | None = None,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    record: Iterable[str] = (),
+    every: int = 1,
+    cost: CostFunction | None = None,
+    key: jax.Array | None = None,
+    keep_all: bool = False,
+    engine: str = "auto",
+) -> Flight:
+    """Flies one aircraft. It works under ``jit``, ``vmap`` and ``grad``.
+
+    Args:
+        start: from ``aircraft.trim``, or an earlier flight's ``final``.
+        params: tunable numbers and properties, set once before the flight.
+        inputs: properties set before every frame: one number, or one for each step.
+        record: properties to read after every ``every``-th frame.
+        cost: a function of the properties, ``lambda p: p["velocities/q-rad_sec"] ** 2``, which is
+            integrated over time. It may return an array, and close over traced values.
+        key: for noise. Aircraft that are given the same key, as by default, get the same noise.
+        keep_all: also runs the components that no result depends on, so that a later flight from
+            ``final`` can switch them on.
+    """
+    steps = _count_steps(seconds, aircraft.dt)
+    if not isinstance(every, int | np.integer) or every < 1:
+        raise ValueError(f"every is {every!r}; it must be a whole number of frames, from 1")
+    if jnp.shape(start.values[STATUS]):
+        raise ValueError("start holds a batch of aircraft; fly it under jax.vmap")
+    names = [aircraft.readable(name) for name in ([record] if isinstance(record, str) else record)]
+    recorded = tuple(sorted({output_name(name) for name in names}))
+    held: dict[str, Any] = {}
+    carry = dict.fromkeys(recorded, np.nan) | {IS_BLANK: 1.0, STATUS: start.values[STATUS]}
+    traced = None
+    if cost:
+        traced, held[COST_CLOSURE] = trace_cost(cost, aircraft.readable)
+        carry |= dict.fromkeys((COST, COST_EXCESS, COST_RATE), np.zeros(traced.shape))
+
+    outputs = [STATUS, *names, *(traced.reads if traced else ())]
+    settings = aircraft.settings(as_floats(inputs or {}))
+    run = Run.of(aircraft, start, params or {}, settings, steps, outputs, keep_all)
+    step = FlightStep(run.plan.program, traced, recorded, aircraft.dt)
+    loop = Loop(step, steps, int(every), recorded)
+    carry, samples = run.execute(loop, held, as_floats(carry), key, engine)
+    final = run.final(carry)
+    return Flight(
+        records={name: samples[output_name(name)] for name in names},
+        cost=carry[COST] if cost else jnp.zeros(()),
+        final=replace(final, values=final.values | {STATUS: carry[STATUS]}),
+        first_frame=jnp.asarray(start.values.get(FRAMES, 0.0), float),
+        dt=aircraft.dt,
+        every=int(every),
+        samples=steps // int(every),
+    )
+
+
+def _count_steps(seconds: float, dt: float) -> int:
+    if isinstance(seconds, jax.core.Tracer):
+        raise TypeError("seconds sets the length of arrays, so it can't be a traced value")
+    if not (math.isfinite(seconds) and round(seconds / dt) >= 1):
+        raise ValueError(f"seconds is {seconds}; a flight lasts at least one frame of {dt:g} s")
+    return round(seconds / dt)

@@ -1,0 +1,128 @@
+"""Table look-ups: find the interval that holds a key, and pick values by it."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxsim.graph.nodes import Op, Value, is_constant
+from jaxsim.graph.ops import clamp
+from jaxsim.parsers.tables import Grid
+
+_LONGEST_LINEAR_SEARCH = 64
+
+
+@dataclass(frozen=True)
+class _Search:
+    """How many of ``keys`` are at or below x."""
+
+    keys: tuple[float, ...]
+
+    def traced(self, x: jax.Array) -> jax.Array:
+        if len(self.keys) <= _LONGEST_LINEAR_SEARCH:
+            found: Any = np.int32(0)
+            for count, key in enumerate(self.keys, start=1):
+                found = lax.select(lax.ge(x, key), np.int32(count), found)
+            return found
+        strides = [1 << bit for bit in reversed(range(len(self.keys).bit_length()))]
+        padded = _Pick((-np.inf, *self.keys, *[np.nan] * (2 * strides[0] - 1 - len(self.keys))))
+        found = jnp.int32(0)
+        for stride in strides:
+            found = lax.select(x >= padded.traced(found + stride), found + stride, found)
+        return found
+
+    def eager(self, x: Any) -> Any:
+        return np.searchsorted(self.keys, x, side="right")
+
+
+@dataclass(frozen=True)
+class _Pick:
+    values: tuple[float, ...]
+
+    def traced(self, index: jax.Array) -> jax.Array:
+        return lax.gather(
+            np.array(self.values, jnp.result_type(float)),
+            lax.broadcast(index, (1,)),
+            lax.GatherDimensionNumbers((), (0,), (0,)),
+            slice_sizes=(1,),
+            mode="promise_in_bounds",
+        )
+
+    def eager(self, index: Any) -> Any:
+        return np.take(self.values, index)
+
+
+@dataclass(frozen=True, eq=False)
+class _Method:
+    """A method of a frozen object. Unlike a bound method, it equals that of an equal object."""
+
+    owner: Any
+    name: str
+
+    def __call__(self, *operands: Any) -> Any:
+        return getattr(self.owner, self.name)(*operands)
+
+    def __hash__(self) -> int:
+        return hash(self.owner)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Method) and (self.owner, self.name) == (other.owner, other.name)
+
+
+def op_of(owner: Any) -> Op:
+    """The operation of a frozen object's ``traced`` and ``eager``, whose slope is zero or one."""
+    return Op(_Method(owner, "traced"), _Method(owner, "eager"), linear=True)
+
+
+def interval(keys: np.ndarray, x: Value) -> Value:
+    """The index of the last key at or below x; 0 below the first."""
+    return op_of(_Search(tuple(keys[1:].tolist())))(x)
+
+
+def pick(values: np.ndarray, index: Value) -> Value:
+    flat = tuple(values.ravel().tolist())
+    return flat[0] if len(set(flat)) == 1 else op_of(_Pick(flat))(index)
+
+
+def interpolate(grid: Grid, *point: Value) -> Value:
+    """Multilinear, and held at the edges. Constant keys are resolved now, once."""
+    for axis, x in enumerate(point):
+        if is_constant(x):
+            grid = grid.along(axis, np.array([x]))
+    free = [(keys, x) for keys, x in zip(grid.keys, point, strict=True) if len(keys) > 1]
+    if not free:
+        return grid.values.item()
+    # The longest axis goes by slopes; the others blend the lines that surround the point.
+    longest = max(range(len(free)), key=lambda axis: len(free[axis][0]))
+    values = np.moveaxis(grid.values.reshape([len(keys) for keys, _ in free]), longest, -1)
+    keys, x = free.pop(longest)
+    slopes = np.diff(values, axis=-1, append=values[..., -1:]) / np.diff(keys, append=np.inf)
+    index, beyond = _locate(keys, x)
+
+    fractions = []
+    stride = values.size
+    for others, other in free:
+        stride //= len(others)
+        cell, past = _locate(others, other, last_is_cell=False)
+        index = index + cell * stride
+        fractions.append(past * pick(1 / np.diff(others), cell))
+
+    lines = []
+    for corner in product((0, 1), repeat=len(free)):
+        offset = int(np.ravel_multi_index((*corner, 0), values.shape))
+        value, slope = (pick(table.ravel()[offset:], index) for table in (values, slopes))
+        lines.append(value + slope * beyond)
+    for fraction in reversed(fractions):
+        lines = [a + fraction * (b - a) for a, b in zip(lines[::2], lines[1::2], strict=True)]
+    return lines[0]
+
+
+def _locate(keys: np.ndarray, x: Value, last_is_cell: bool = True) -> tuple[Value, Value]:
+    """The interval that holds x, and how far into it x lies."""
+    starts = keys if last_is_cell else keys[:-1]
+    index = interval(starts, x) if len(starts) > 1 else 0
+    return index, clamp(x, keys[0].item(), keys[-1].item()) - pick(starts, index)

@@ -1,0 +1,123 @@
+"""The maths that equations are written in. Each takes constants, nodes or JAX arrays."""
+
+import math
+import operator
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxsim.graph.nodes import DIVIDE, Op, Value, is_constant, is_exactly
+
+
+def _select(condition: Any, if_true: Any, if_false: Any) -> jax.Array:
+    if jnp.shape(if_true) != jnp.shape(if_false):
+        return jnp.where(condition, if_true, if_false)
+    return lax.select(condition, if_true, if_false)  # traces in a third of the time
+
+
+def _identity(x: Any) -> Any:
+    return x
+
+
+@jax.custom_jvp
+def _staircase(x: jax.Array) -> jax.Array:
+    return jnp.floor(x)
+
+
+_staircase.defjvps(lambda tangent, _result, _x: tangent)
+
+
+def _fmod(x: Any, y: Any) -> jax.Array:
+    return lax.rem(*jnp.broadcast_arrays(x, y))
+
+
+_SELECT = Op(_select, np.where, linear=True)
+_EQUAL = Op(operator.eq, np.equal, linear=True, settles=True)
+
+negate = Op(operator.invert, np.logical_not, linear=True, settles=True)
+sin, cos = Op(lax.sin, np.sin), Op(lax.cos, np.cos)
+tan, atan = Op(lax.tan, np.tan), Op(lax.atan, np.arctan)
+floor, ceil = Op(lax.floor, np.floor, linear=True), Op(lax.ceil, np.ceil, linear=True)
+# The airframe keeps these within their domains; `singular` versions serve users' functions.
+sqrt, exp, log = Op(lax.sqrt, np.sqrt), Op(lax.exp, np.exp), Op(lax.log, np.log)
+atan2 = Op(lax.atan2, np.arctan2)
+asin, acos = Op(lax.asin, np.arcsin, singular=True), Op(lax.acos, np.arccos, singular=True)
+power = Op(jnp.power, np.power, singular=True)
+fmod = Op(_fmod, np.fmod, singular=True)
+without_gradient = Op(lax.stop_gradient, _identity, linear=True, settles=True)
+# Rounds down, but passes gradients as a straight line would: the exact slope is uselessly zero.
+staircase = Op(_staircase, np.floor, linear=True)
+# Marks a value that stops the aircraft unless it is finite, so gradients need no guard beyond it.
+checked_later = Op(_identity, _identity, linear=True, settles=True)
+
+
+def singular(op: Op) -> Op:
+    """``op`` for operands that may lie outside its domain."""
+    return replace(op, singular=True)
+
+
+def divide(x: Value, y: Value) -> Value:
+    """x/y for a divisor that may be zero: gives inf or NaN, as C does."""
+    return x / y if is_constant(y) and y != 0 else singular(DIVIDE)(x, y)
+
+
+def where(condition: Value, if_true: Value, if_false: Value) -> Value:
+    if is_constant(condition):
+        return if_true if condition else if_false
+    if if_true is if_false or (is_constant(if_false) and is_exactly(if_true, if_false)):
+        return if_true
+    return _SELECT(condition, if_true, if_false)
+
+
+def equal(x: Value, y: Value) -> Value:
+    return _EQUAL(x, y)
+
+
+def nonzero(x: Value) -> Value:
+    return negate(equal(x, 0.0))
+
+
+def indicator(condition: Value) -> Value:
+    return where(condition, 1.0, 0.0)
+
+
+def at_least(x: Value, low: Value) -> Value:
+    """NaN passes through, and at the bound itself the slope is still that of x."""
+    return where(x < low, low, x)
+
+
+def at_most(x: Value, high: Value) -> Value:
+    return where(x > high, high, x)
+
+
+def clamp(x: Value, low: Value, high: Value) -> Value:
+    return where(x < low, low, at_most(x, high))
+
+
+def truncate(x: Value) -> Value:
+    return where(x < 0.0, ceil(x), floor(x))
+
+
+def times(*factors: Value) -> Value:
+    """A product of finite factors: constants are gathered, and a constant zero drops the rest."""
+    constant = math.prod((f for f in factors if is_constant(f)), start=1.0)
+    varying = [factor for factor in factors if not is_constant(factor)]
+    return reduce(operator.mul, [*varying, constant]) if constant else 0.0
+
+
+def wrap_angle(angle: Value) -> Value:
+    """From −2π…4π into 0…2π."""
+    turn = 2 * math.pi
+    return where(angle < 0.0, angle + turn, where(angle >= turn, angle - turn, angle))
+
+
+def accumulate(total: Value, excess: Value, increment: Value) -> tuple[Value, Value]:
+    """Kahan's sum: the new total, and how far rounding has put it above the true one."""
+    corrected = increment - without_gradient(excess)
+    new_total = total + corrected
+    return new_total, without_gradient((new_total - total) - corrected)

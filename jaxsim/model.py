@@ -1,0 +1,142 @@
+"""What an aircraft and a lone control system share: names, tunable numbers and saving."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from jax.typing import ArrayLike
+
+from jaxsim.controls.properties import declare_controls
+from jaxsim.frame import TIME, Frame, Layout
+from jaxsim.graph.nodes import Input
+from jaxsim.graph.program import input_names
+from jaxsim.parsers import saving
+from jaxsim.parsers.edits import Edit
+from jaxsim.parsers.errors import ModelError, ModelWarning, suggest
+from jaxsim.parsers.model import Description
+from jaxsim.parsers.names import canonical
+from jaxsim.planning import plan_step
+from jaxsim.tunables import find_tunables, select
+
+
+class Model(ABC):
+    """Static structure: close over it, or pass it to ``jax.jit`` as a static argument."""
+
+    computed: frozenset[str] = frozenset()  # properties that no user may set
+    essential: tuple[str, ...] = ()  # kept up to date, whether or not a result needs them
+
+    def __init__(self, description: Description, layout: Layout) -> None:
+        if not 0 < layout.dt < math.inf:
+            raise ValueError(f"dt is {layout.dt}; it must be a time above zero")
+        self.description, self.layout = description, layout
+        declarations = declare_controls(description, layout)
+        self.written, self.needed = self.survey(self.advance)
+        self.carried = self.written & self.needed
+        self.tunables = find_tunables(description, declarations, self.written)
+        self.plan = lru_cache(maxsize=32)(partial(plan_step, self))
+        for problem in description.problems:
+            warnings.warn(str(problem), ModelWarning, stacklevel=4)
+
+    @abstractmethod
+    def advance(self, frame: Frame) -> None:
+        """One frame."""
+
+    @property
+    def dt(self) -> float:
+        return self.layout.dt
+
+    @property
+    def name(self) -> str:
+        return self.description.path.stem
+
+    @property
+    def properties(self) -> list[str]:
+        """Every name that can be recorded."""
+        names = self.layout.defaults.keys() | self.layout.derived.keys() | self.needed
+        return sorted(name for name in names if " " not in name)
+
+    @property
+    def missing(self) -> list[str]:
+        """Properties that are read, but that nothing defines: they must be given as inputs."""
+        return sorted(n for n in self.needed if " " not in n and n not in self.layout.defaults)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}, dt={self.dt:g}>"
+
+    def params(self, *patterns: str) -> dict[str, float]:
+        """The tunable numbers that match any of the patterns, with the values that the XML has.
+
+        Only ``*`` and ``?`` are special. A gain given as a declared property appears under its
+        component's key, and a number that several components share appears once.
+        """
+        return {key: t.value for key, t in select(self.tunables, patterns or ("*",)).items()}
+
+    def save(
+        self, params: Mapping[str, ArrayLike], folder: str | PathLike[str], overwrite: bool = False
+    ) -> Path:
+        """Writes a copy of the XML in which only these numbers differ, and returns its path.
+
+        An aircraft becomes ``folder/NAME/``, which JSBSim loads; a lone control file goes straight
+        into ``folder``. Without ``overwrite``, only an earlier save of this model is replaced.
+        """
+        return saving.save(self.description, self.edits(params), Path(folder), overwrite)
+
+    def edits(self, params: Mapping[str, ArrayLike]) -> list[Edit]:
+        for key in params:
+            if _spelling(key) not in self.tunables:
+                raise ModelError(f"the XML has no number {key} to save{suggest(key, self.tunables)}")
+        self.settings(params)  # no two keys may be one number
+        edits = (self.tunables[_spelling(key)].edit(key, value) for key, value in params.items())
+        return [edit for edit in edits if edit]
+
+    def readable(self, name: str, inputs: Mapping[str, Any] = {}) -> str:
+        """A user's spelling of a property, checked and made canonical."""
+        spelling = _spelling(name)
+        known = (self.layout.defaults, self.layout.derived, self.needed, inputs)
+        if " " in spelling or not any(spelling in names for names in known):
+            raise ModelError(f"{self.name} has no property {name}{suggest(name, self.properties)}")
+        return spelling
+
+    def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A user's properties and tunable numbers, under the names that a frame reads."""
+        settings: dict[str, Any] = {}
+        keys: dict[str, str] = {}
+        for key, value in given.items():
+            name = _spelling(key)
+            if tunable := self.tunables.get(name):
+                name, value = tunable.name, value if tunable.sign > 0 else -value
+            elif name in self.computed or name in self.layout.derived:
+                raise ModelError(f"{key} can't be set: {self.name} computes it")
+            elif " " in name or not (name in self.layout.defaults or name in self.needed):
+                known = (*self.tunables, *set(self.properties) - self.computed)
+                raise ModelError(f"{self.name} has no property {key}{suggest(key, known)}")
+            if keys.setdefault(name, key) != key:
+                raise ModelError(f"{keys[name]} and {key} are one number; give one of them")
+            settings[name] = value
+        return settings
+
+    def reads(self, name: str) -> bool:
+        """Whether a value that is set before a frame, or what it sets in turn, is ever read."""
+        frame = Frame(self.layout, {}.get)
+        frame[name] = 0.0
+        return name == TIME or not self.needed.isdisjoint(frame.values)
+
+    def notable(self, constants: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+        """Those of a state's constants that the defaults don't already give."""
+        defaults = self.layout.defaults
+        return tuple(sorted(item for item in constants.items() if item[1] != defaults.get(item[0], 0)))
+
+    def survey(self, stage: Callable[[Frame], None]) -> tuple[frozenset[str], frozenset[str]]:
+        """What a stage writes, and what it may read before writing, with nothing folded."""
+        frame = Frame(self.layout, Input)
+        stage(frame)
+        return frozenset(frame.values), frozenset(input_names(frame.values.values()))
+
+
+def _spelling(name: str) -> str:
+    return canonical(name) or name.replace("[0]", "")

@@ -1,0 +1,75 @@
+"""A control system on its own, driven by given inputs."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+
+import jax
+from jax.typing import ArrayLike
+
+from jaxsim.controls.system import run_controls
+from jaxsim.engines.loop import Loop
+from jaxsim.frame import TIME, Frame
+from jaxsim.model import Model
+from jaxsim.parsers.errors import ModelWarning, suggest
+from jaxsim.parsers.names import canonical
+from jaxsim.planning import output_name
+from jaxsim.running import Run, as_floats
+from jaxsim.state import State
+from jaxsim.stepping import ControlsStep
+
+
+class Controls(Model):
+    """What ``jaxsim.load_controls`` returns."""
+
+    def advance(self, frame: Frame) -> None:
+        given_time = frame.values.get(TIME)
+        frame.tick()
+        if given_time is not None:
+            frame[TIME] = given_time
+        run_controls(self.description, frame)
+
+    def replay(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        record: Iterable[str] | None = None,
+        *,
+        params: Mapping[str, ArrayLike] | None = None,
+        key: jax.Array | None = None,
+        engine: str = "auto",
+    ) -> dict[str, jax.Array]:
+        """Runs the controls from the state that loading leaves, with no start-up passes.
+
+        Row k of ``inputs`` is set before frame k, and row k of the result is read after it. An
+        input may be one number, which is held. By default every component is recorded.
+        """
+        columns = as_floats(inputs)
+        lengths = {value.shape[0] for value in columns.values() if value.shape}
+        if len(lengths) != 1 or 0 in lengths:
+            found = sorted(lengths) or "no column"
+            raise ValueError(f"inputs must hold columns of one length above zero, found {found}")
+        (steps,) = lengths
+        if record is None:
+            record = (c.name for section in self.description.sections for c in section.components)
+        asked = [record] if isinstance(record, str) else list(record)
+        settings = self._read_columns(columns, {canonical(name) for name in asked})
+        names = {name: self.readable(name, settings) for name in asked}
+
+        run = Run.of(self, State({}), params or {}, settings, steps, list(names.values()))
+        recorded = tuple(sorted({output_name(name) for name in names.values()}))
+        loop = Loop(ControlsStep(run.plan.program), steps, 1, recorded)
+        _, samples = run.execute(loop, {}, as_floats(dict.fromkeys(recorded, 0.0)), key, engine)
+        return {name: samples[output_name(spelling)] for name, spelling in names.items()}
+
+    def _read_columns(self, columns: dict[str, jax.Array], recorded: set[str | None]) -> dict:
+        """The columns that have an effect. The others are reported, and left out."""
+        read, passed = {}, {}
+        for key, column in columns.items():
+            name = canonical(key) or key
+            if name in self.tunables or self.reads(name):
+                read[key] = column
+            elif name in recorded and name not in self.written:
+                passed[name] = column
+            else:
+                known = (other for other in self.needed if " " not in other)
+                warnings.warn(f"nothing reads {key}{suggest(key, known)}", ModelWarning, stacklevel=3)
+        return self.settings(read) | passed

@@ -1,0 +1,104 @@
+"""Takes a model from one state through many frames: what ``simulate`` and ``replay`` share."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsim.engines import scan
+from jaxsim.engines.loop import Loop, Values
+from jaxsim.frame import Frame
+from jaxsim.graph.noise import key_inputs
+from jaxsim.model import Model
+from jaxsim.parsers.errors import ModelWarning
+from jaxsim.planning import Plan, Request, input_name
+from jaxsim.state import State
+
+ENGINES = ("auto", "scan")
+
+
+def as_floats(values: Mapping[str, Any]) -> dict[str, Any]:
+    """NumPy arrays where they can be: JAX would compile a conversion for each shape."""
+    dtype = jnp.result_type(float)
+    return {
+        name: jnp.asarray(value, dtype)
+        if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
+        else np.asarray(value, dtype)
+        for name, value in values.items()
+    }
+
+
+@dataclass(frozen=True)
+class Run:
+    """A plan, and the values that its program starts from."""
+
+    model: Model
+    plan: Plan
+    start: State
+    inputs: dict[str, Any]
+    steps: int
+
+    @staticmethod
+    def of(
+        model: Model,
+        start: State,
+        params: Mapping[str, Any],
+        inputs: dict[str, Any],
+        steps: int,
+        outputs: Sequence[str],
+        keep_all: bool = False,
+    ) -> "Run":
+        for name, value in inputs.items():
+            if value.shape not in ((), (steps,)):
+                raise ValueError(
+                    f"the input {name.partition(' ')[0]} has the shape {value.shape}; expected one "
+                    f"number, or one for each of the {steps} steps. For a batch, use jax.vmap"
+                )
+        for name, value in params.items():
+            if jnp.shape(value):
+                raise ValueError(f"{name} has the shape {jnp.shape(value)}; use jax.vmap for a batch")
+        settings = as_floats(model.settings(params))
+        start = State(as_floats(start.values), start.constants, start.frozen)
+        start = start.assign(settings, model.layout)
+        request = Request(
+            frozenset(start.values),
+            start.constants,
+            start.frozen,
+            tuple(sorted(inputs)),
+            tuple(sorted(set(outputs))),
+            keep_all,
+        )
+        for name in sorted(n for n in {*settings, *inputs} if n in model.written and not model.reads(n)):
+            cause = f"setting {name} has no effect: it is written before anything reads it"
+            warnings.warn(cause, ModelWarning, stacklevel=3)
+        return Run(model, model.plan(request), start, inputs, steps)
+
+    def execute(
+        self, loop: Loop, held: Values, carry: Values, key: jax.Array | None, engine: str
+    ) -> tuple[Values, Values]:
+        """``held`` and ``carry`` are what the step needs beside the model's own."""
+        if engine not in ENGINES:
+            raise ValueError(f"engine is {engine!r}; expected one of {ENGINES}")
+        layout, reads = self.model.layout, set(self.plan.program.inputs)
+        before = Frame(layout, (dict(self.start.constants) | self.start.values).get)
+        state = as_floats({name: before[name] for name in self.plan.carried})
+        for name in state.keys() & layout.lengths.keys():
+            state[name] = jnp.broadcast_to(state[name], (layout.lengths[name],))
+        inputs = {input_name(name): value for name, value in self.inputs.items()}
+        given = self.start.values | inputs | (key_inputs(key) if "key 0" in reads else {})
+        given = {name: given[name] for name in reads - state.keys()}
+        rows = {name: value for name, value in given.items() if name in inputs and value.shape}
+        held = held | {name: value for name, value in given.items() if name not in rows}
+        return scan.run(loop, held, state | carry, rows)
+
+    def final(self, carry: Values) -> State:
+        last = {name: value[-1] if value.shape else value for name, value in self.inputs.items()}
+        settings = self.start.assign(last, self.model.layout).values
+        values = {name: v for name, v in settings.items() if name not in self.model.written}
+        values |= {name: carry[name] for name in self.plan.carried}
+        constants = tuple(item for item in self.plan.constants if item[0] not in values)
+        return State({n: jnp.asarray(v) for n, v in values.items()}, constants, self.plan.frozen)

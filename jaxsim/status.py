@@ -1,0 +1,58 @@
+"""Why an aircraft isn't flying."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """Zero while an aircraft flies; otherwise what stopped it, or why it had no trim."""
+
+    FLYING = 0
+    GROUND = 1
+    TOO_SLOW = 2
+    VERTICAL = 3
+    TUMBLING = 4
+    TOO_HIGH = 5
+    DIVERGED = 6
+    TRIM_CONDITIONS = 10
+    TRIM_LIFT = 11
+    TRIM_NEGATIVE_LIFT = 12
+    TRIM_THRUST = 13
+    TRIM_IDLE = 14
+    TRIM_PITCH = 15
+    TRIM_ROLL = 16
+    TRIM_YAW = 17
+    TRIM_ENGINE = 18
+
+    @property
+    def cause(self) -> str:
+        return _CAUSES[self]
+
+
+class TrimError(ValueError):
+    """There is no steady flight at the conditions that were asked for."""
+
+    def __init__(self, message: str, status: Status) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+_CAUSES = {
+    Status.FLYING: "flying",
+    Status.GROUND: "reached the ground",
+    Status.TOO_SLOW: "lost its airspeed",
+    Status.VERTICAL: "flew straight up or down, where the point mass has no heading",
+    Status.TUMBLING: "reached an angle of attack of 80°",
+    Status.TOO_HIGH: "left the standard atmosphere",
+    Status.DIVERGED: "a force or a moment was infinite or not a number",
+    Status.TRIM_CONDITIONS: (
+        "no trim: the conditions are on the ground, without airspeed, vertical or not finite"
+    ),
+    Status.TRIM_LIFT: "no trim: too slow, as no angle of attack within its limits gives the lift",
+    Status.TRIM_NEGATIVE_LIFT: "no trim: the lowest angle of attack still gives too much lift",
+    Status.TRIM_THRUST: "no trim: full throttle gives too little thrust",
+    Status.TRIM_IDLE: "no trim: it gains speed even with the throttle closed",
+    Status.TRIM_PITCH: "no trim: the elevator can't balance the pitching moment",
+    Status.TRIM_ROLL: "no trim: the ailerons can't balance the rolling moment",
+    Status.TRIM_YAW: "no trim: the rudder can't balance the yawing moment",
+    Status.TRIM_ENGINE: "no trim: an engine doesn't run; check its mixture, magnetos and fuel",
+}

@@ -1,0 +1,102 @@
+"""One frame of a flight, as the engines run it: the model, the cost, the records and stopping."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_derivatives import SymbolicZero
+
+from jaxsim.cost import TracedCost
+from jaxsim.frame import STATUS
+from jaxsim.graph.ops import accumulate
+from jaxsim.graph.program import Program
+from jaxsim.planning import output_name
+from jaxsim.status import Status
+
+COST, COST_EXCESS, COST_RATE, COST_CLOSURE = (
+    f"cost {part}" for part in ("total", "excess", "rate", "closure")
+)
+IS_BLANK = "flight blank"  # 1 until a frame has filled the records
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ControlsStep:
+    """The carry holds the state, and the latest value of each output."""
+
+    program: Program
+
+    def __call__(self, held: Values, carry: Values, row: Values) -> Values:
+        new = self.program(held | carry | row)
+        return {name: jnp.broadcast_to(new[name], old.shape) for name, old in carry.items()}
+
+
+@dataclass(frozen=True)
+class FlightStep:
+    """An aircraft that has stopped keeps its last state and records, and costs what it cost then.
+
+    The frame in which it leaves the equations' range is its last; one that isn't finite is dropped.
+    """
+
+    program: Program
+    cost: TracedCost | None
+    recorded: tuple[str, ...]
+    dt: float
+
+    def __call__(self, held: Values, carry: Values, row: Values) -> Values:
+        new, is_shown = _without_slopes_when_dropped(self._attempt)(held | carry | row)
+        was_flying = carry[STATUS] == 0
+        is_kept = is_shown & was_flying
+        shown = {COST_RATE, IS_BLANK, *self.recorded}
+        result = {
+            name: _select(is_shown if name in shown else is_kept, new[name], carry[name])
+            for name in carry.keys() & new.keys()
+        }
+        result[STATUS] = lax.select(was_flying, new[output_name(STATUS)], carry[STATUS])
+        if self.cost:
+            result[COST], result[COST_EXCESS] = accumulate(
+                carry[COST], carry[COST_EXCESS], self.dt * result[COST_RATE]
+            )
+        return result
+
+    def _attempt(self, values: Values) -> tuple[Values, jax.Array]:
+        new = self.program(values) | {IS_BLANK: jnp.zeros(())}
+        if self.cost:
+            properties = [new[output_name(name)] for name in self.cost.reads]
+            new[COST_RATE] = self.cost(values[COST_CLOSURE], properties)
+        is_finite = new[output_name(STATUS)] != float(Status.DIVERGED)
+        return new, is_finite & ((values[STATUS] == 0) | (values[IS_BLANK] != 0))
+
+
+def _select(condition: jax.Array, new: jax.Array, old: jax.Array) -> jax.Array:
+    return lax.select(condition, jnp.broadcast_to(new, old.shape), old)
+
+
+def _without_slopes_when_dropped(
+    attempt: Callable[[Values], tuple[Values, jax.Array]],
+) -> Callable[[Values], tuple[Values, jax.Array]]:
+    """Dropping a frame's results isn't enough: going backwards, 0·NaN would still reach the gains.
+
+    So the slopes are cut at the frame's inputs, by a verdict that is known only at its end.
+    """
+
+    def push_forward(primals: tuple[Values], tangents: tuple[Values]) -> tuple[Any, Any]:
+        leaves, structure = jax.tree.flatten(primals)
+        changes = structure.flatten_up_to(tangents)
+        moving = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
+
+        def of_moving(*values: jax.Array) -> tuple[Values, jax.Array]:
+            replaced = dict(enumerate(leaves)) | dict(zip(moving, values, strict=True))
+            return attempt(*structure.unflatten(replaced.values()))
+
+        new, linear, counts = jax.linearize(of_moving, *(leaves[i] for i in moving), has_aux=True)
+        cut = (_select(counts, changes[i], jnp.zeros_like(leaves[i])) for i in moving)
+        return (new, counts), (linear(*cut), SymbolicZero(jax.typeof(counts).to_tangent_aval()))
+
+    guarded = jax.custom_jvp(attempt)
+    guarded.defjvp(push_forward, symbolic_zeros=True)
+    return guarded

@@ -1,0 +1,1 @@
+"""JSBSim XML to frozen descriptions that remember their file and line, and edits written back."""

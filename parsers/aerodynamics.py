@@ -1,0 +1,69 @@
+"""``<aerodynamics>``: functions summed along six axes."""
+
+from dataclasses import dataclass
+
+from jaxsim.parsers.document import Element
+from jaxsim.parsers.functions import Expression, Function, read_function, read_latched
+from jaxsim.parsers.reader import Reader
+
+# Axis name: its place among three forces and three moments, and the frame that it implies.
+_AXES = {
+    "DRAG": (0, "WIND"),
+    "SIDE": (1, None),
+    "LIFT": (2, "WIND"),
+    "AXIAL": (0, "AXIAL"),
+    "NORMAL": (2, "AXIAL"),
+    **{name: (place, "") for place, name in enumerate(["X", "Y", "Z", "ROLL", "PITCH", "YAW"])},
+}
+
+
+@dataclass(frozen=True)
+class Aerodynamics:
+    functions: tuple[Function, ...]  # evaluated ahead of the axes
+    axes: tuple[tuple[Function, ...], ...]
+    force_frame: str  # WIND, STABILITY, AXIAL or BODY
+    moment_frame: str  # WIND, STABILITY or BODY
+    reference_shift: Expression | None  # in chords, aft
+    alpha_limits: tuple[float, float] | None
+    stall_hysteresis: tuple[float, float] | None
+
+
+def read_aerodynamics(element: Element, reader: Reader) -> Aerodynamics:
+    axes: list[tuple[Function, ...]] = [()] * 6
+    frames: dict[bool, str] = {}
+    for axis in element.children("axis"):
+        if axis.get("name") not in _AXES:
+            raise axis.error(f"the axis is named {axis.get('name')!r}; use {', '.join(_AXES)}")
+        place, frame = _AXES[axis.get("name")]
+        if frame == "":
+            frame = axis.get("frame") or "BODY"
+            if frame not in ("BODY", "STABILITY", "WIND"):
+                raise axis.error(f"the axis' frame is {frame!r}; use BODY, STABILITY or WIND")
+        if frame and frames.setdefault(place < 3, frame) != frame:
+            raise axis.error(f"the axis {axis.get('name')} is in another frame than the others")
+        for function in axis.children("function"):
+            if function.get("apply_at_cg") == "true":
+                raise function.error("apply_at_cg is not supported")
+        axes[place] = tuple(read_latched(f, reader) for f in axis.children("function"))
+    shift = element.child("aero_ref_pt_shift_x")
+    hysteresis = _limits(element.child("hysteresis_limits"))
+    return Aerodynamics(
+        functions=tuple(
+            read_latched(function, reader)
+            for function in element.children("function")
+            if function.get("type") != "template"
+        ),
+        axes=tuple(axes),
+        force_frame=frames.get(True, "WIND"),
+        moment_frame=frames.get(False, "BODY"),
+        reference_shift=read_function(shift.required("function"), reader) if shift else None,
+        alpha_limits=_limits(element.child("alphalimits")),
+        stall_hysteresis=hysteresis if hysteresis and all(hysteresis) else None,
+    )
+
+
+def _limits(element: Element | None) -> tuple[float, float] | None:
+    if not element:
+        return None
+    factor = element.factor("RAD")
+    return element.required("min").number() * factor, element.required("max").number() * factor

@@ -1,0 +1,113 @@
+"""Everything in an ``<fdm_config>`` but its controls."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxsim.parsers.aerodynamics import Aerodynamics, read_aerodynamics
+from jaxsim.parsers.document import Element, Ref
+from jaxsim.parsers.functions import Expression, Unsupported, read_function
+from jaxsim.parsers.mass import (
+    MassBalance,
+    Tank,
+    Triplet,
+    named_location,
+    read_mass_balance,
+    read_tank,
+)
+from jaxsim.parsers.propulsion import Engine, read_engine
+from jaxsim.parsers.reader import Reader
+from jaxsim.parsers.sections import Declaration, read_declarations
+
+
+@dataclass(frozen=True)
+class Metrics:
+    wing_area: float  # ft²
+    span: float  # ft
+    chord: float
+    incidence: float  # rad
+    horizontal_tail_area: float
+    horizontal_tail_arm: float
+    vertical_tail_area: float
+    vertical_tail_arm: float
+    reference_point: Triplet
+    eye_point: Triplet
+
+
+@dataclass(frozen=True)
+class ExternalLoad:
+    """A tow, a hook or a parachute. It can be flown as long as its magnitude stays zero."""
+
+    magnitude: Expression
+    unsupported: Unsupported
+
+
+@dataclass(frozen=True)
+class Airframe:
+    metrics: Metrics
+    mass: MassBalance
+    tanks: tuple[Tank, ...]
+    engines: tuple[Engine, ...]
+    aerodynamics: Aerodynamics
+    external_loads: tuple[ExternalLoad, ...]
+    contact_count: int
+    declarations: tuple[Declaration, ...]
+
+
+def read_airframe(root: Element, folder: Path, reader: Reader) -> Airframe:
+    def parts(tag: str) -> list[Element]:
+        return [reader.resolve(part, folder) for part in root.children(tag)[:1]]
+
+    def within(tag: str, *children: str) -> list[Element]:
+        return [child for part in parts(tag) for child in part.children(*children)]
+
+    for unsupported in (*root.children("planet", "child"), *within("buoyant_forces", "gas_cell")):
+        raise unsupported.error(f"<{unsupported.tag}> is not supported")
+    for tag in ("metrics", "mass_balance", "aerodynamics"):
+        root.required(tag)
+    tanks = tuple(read_tank(tank) for tank in within("propulsion", "tank"))
+    declaring = ("mass_balance", "ground_reactions", "external_reactions", "propulsion")
+    return Airframe(
+        metrics=_metrics(*parts("metrics")),
+        mass=read_mass_balance(*parts("mass_balance")),
+        tanks=tanks,
+        engines=tuple(
+            read_engine(engine, len(tanks), folder, reader)
+            for engine in within("propulsion", "engine")
+        ),
+        aerodynamics=read_aerodynamics(parts("aerodynamics")[0], reader),
+        external_loads=tuple(
+            _external_load(load, reader) for load in within("external_reactions", "force", "moment")
+        ),
+        contact_count=len(within("ground_reactions", "contact")),
+        declarations=tuple(
+            declaration
+            for tag in (*declaring, "aerodynamics")
+            for part in parts(tag)
+            for declaration in read_declarations(part)
+        ),
+    )
+
+
+def _metrics(e: Element) -> Metrics:
+    return Metrics(
+        wing_area=e.positive("wingarea", unit="FT2"),
+        span=e.positive("wingspan", unit="FT"),
+        chord=e.positive("chord", unit="FT"),
+        incidence=e.quantity("wing_incidence", 0.0, "RAD"),
+        horizontal_tail_area=e.quantity("htailarea", 0.0, "FT2"),
+        horizontal_tail_arm=e.quantity("htailarm", 0.0, "FT"),
+        vertical_tail_area=e.quantity("vtailarea", 0.0, "FT2"),
+        vertical_tail_arm=e.quantity("vtailarm", 0.0, "FT"),
+        reference_point=named_location(e, "AERORP"),
+        eye_point=named_location(e, "EYEPOINT"),
+    )
+
+
+def _external_load(load: Element, reader: Reader) -> ExternalLoad:
+    function, name = load.child("function"), load.get("name")
+    return ExternalLoad(
+        read_function(function, reader)
+        if function
+        else Ref(load.name(f"external_reactions/{name}/magnitude"), load.source),
+        Unsupported(f"the external <{load.tag}> {name!r}", load.source),
+    )

@@ -1,0 +1,35 @@
+"""Places in a user's files, and the problems found there."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else str(self.path)
+
+
+class ModelError(ValueError):
+    """A problem in a user's files, or a name that they don't have. Says where, and why."""
+
+    def __init__(self, cause: str, source: Source | None = None) -> None:
+        super().__init__(f"{source}: {cause}" if source else cause)
+        self.cause = cause
+        self.source = source
+
+
+class ModelWarning(UserWarning):
+    """Something that is ignored, or that JSBSim would treat differently."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that matches nothing."""
+    by_lower_case = {candidate.lower(): candidate for candidate in sorted(known)}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=3, cutoff=0.5)
+    return f"; the nearest are {', '.join(by_lower_case[n] for n in nearest)}" if nearest else ""

@@ -1,0 +1,42 @@
+"""How JSBSim spells properties and numbers."""
+
+import math
+import re
+
+_SEGMENT = re.compile(r"([A-Za-z_][\w.-]*)(?:\[(\d{1,9})\])?", re.ASCII)
+_NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
+_ROOT = ["fdm", "jsbsim"]
+
+
+def canonical(path: str) -> str | None:
+    """One spelling for each property, or None if ``path`` can't name one.
+
+    ``/fdm/jsbsim/a[0]//b`` is ``a/b``, but ``/a/b`` is another property.
+    """
+    segments = [] if path.startswith("/") else list(_ROOT)
+    for segment in path.split("/"):
+        if segment == ".." and segments:
+            segments.pop()
+        elif match := _SEGMENT.fullmatch(segment):
+            segments.append(indexed(match[1], int(match[2] or 0)))
+        elif segment not in ("", "."):
+            return None
+    if segments[:2] == _ROOT:
+        return "/".join(segments[2:]) or None
+    return "/" + "/".join(segments) if segments else None
+
+
+def indexed(name: str, index: int) -> str:
+    return f"{name}[{index}]" if index else name
+
+
+def mangled(label: str) -> str:
+    """A label as JSBSim turns it into a property's last segment."""
+    return re.sub(r"\s", "-", label.lower())
+
+
+def to_number(text: str) -> float | None:
+    """Stricter than ``float``: JSBSim takes no ``inf``, ``nan``, underscores or overflow."""
+    if _NUMBER.fullmatch(text) and math.isfinite(value := float(text)):
+        return value
+    return None

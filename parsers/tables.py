@@ -1,0 +1,95 @@
+"""``<table>``: breakpoints and values of any dimension, as one dense grid."""
+
+import math
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from jaxsim.parsers.document import Element, Ref
+
+MAX_CELLS = 1_000_000
+_AXES = {"row": 0, "column": 1, "table": 2}
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Values at ascending breakpoints; multilinear between them and held beyond them."""
+
+    keys: tuple[np.ndarray, ...]
+    values: np.ndarray
+
+    def along(self, axis: int, keys: np.ndarray) -> "Grid":
+        """The same function, sampled at other breakpoints on one axis."""
+        old = self.keys[axis]
+        values = np.apply_along_axis(lambda line: np.interp(keys, old, line), axis, self.values)
+        return Grid((*self.keys[:axis], keys, *self.keys[axis + 1 :]), values)
+
+
+@dataclass(frozen=True)
+class Table:
+    axes: tuple[Ref, ...]  # row, column, table, ...
+    grid: Grid
+
+
+def read_table(table: Element) -> Table:
+    axes: dict[int, Ref] = {}
+    for variable in table.children("independentVar"):
+        lookup = variable.get("lookup") or "row"
+        numbered = re.fullmatch(r"axis([1-9]\d?)", lookup)
+        axis = int(numbered[1]) - 1 if numbered else _AXES.get(lookup)
+        if axis is None:
+            raise variable.error(f"lookup is {lookup!r}; use row, column, table or axis1, axis2...")
+        if axis in axes:
+            raise variable.error(f"the table has two <independentVar>s for its {lookup}")
+        axes[axis] = variable.ref()
+    if not axes or max(axes) != len(axes) - 1:
+        raise table.error("a table needs one <independentVar> for each axis, starting with its row")
+    return Table(tuple(axes[axis] for axis in sorted(axes)), read_grid(table, len(axes)))
+
+
+def read_grid(parent: Element, dimensions: int) -> Grid:
+    if dimensions <= 2:
+        return _read_rows(parent.required("tableData"), dimensions)
+    slices = parent.children("tableData")
+    if len(slices) < 2:
+        raise parent.error(f"{dimensions} axes need two or more <tableData breakPoint=...>")
+    breakpoints = _ascending(parent, [data.number(data.get("breakPoint")) for data in slices])
+    grids = [
+        _read_rows(data, 2) if dimensions == 3 else read_grid(data, dimensions - 1)
+        for data in slices
+    ]
+    # Each slice may have its own keys. Sampling all at the union of them changes no value.
+    union = [np.unique(np.concatenate(keys)) for keys in zip(*(g.keys for g in grids), strict=True)]
+    if len(grids) * math.prod(map(len, union)) > MAX_CELLS:
+        raise parent.error(f"the table is larger than the limit of {MAX_CELLS:,} cells")
+    for axis, keys in enumerate(union):
+        grids = [g if len(g.keys[axis]) == len(keys) else g.along(axis, keys) for g in grids]
+    return Grid((*union, breakpoints), np.stack([grid.values for grid in grids], axis=-1))
+
+
+def _read_rows(data: Element, dimensions: int) -> Grid:
+    words = [line.split() for line in data.lines]
+    if sum(map(len, words)) > MAX_CELLS:
+        raise data.error(f"the table is larger than the limit of {MAX_CELLS:,} cells")
+    rows = [[data.number(word) for word in line] for line in words]
+    columns = [_ascending(data, rows.pop(0))] if dimensions == 2 and rows else []
+    width = 1 + (len(columns[0]) if columns else 1)
+    if not rows:
+        raise data.error("the table has no rows")
+    for row in rows:
+        if len(row) != width:
+            raise data.error(
+                f"the row that starts with {row[0]:g} has {len(row)} numbers; expected {width}"
+            )
+    values = np.array(rows)[:, 1:]
+    keys = _ascending(data, [row[0] for row in rows])
+    return Grid((keys, *columns), values if columns else values[:, 0])
+
+
+def _ascending(element: Element, keys: list[float]) -> np.ndarray:
+    for before, after in pairwise(keys):
+        if after <= before:
+            raise element.error(f"a table's keys must ascend, but {after:g} follows {before:g}")
+    return np.array(keys)
