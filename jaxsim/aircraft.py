@@ -71,7 +71,9 @@ class Aircraft(Model):
         load = total_load(self.airframe, instant.motion, air, mass, frame)
         rates = coordinated.free_rates(instant, load, mass)
         if self.command != "surfaces":
-            rates = attitude.commanded_rates(self.command, rates, instant, load, mass, load_at, frame)
+            rates = attitude.commanded_rates(
+                self.command, rates, instant, load, mass, load_at, frame
+            )
         coordinated.publish_accelerations(instant, rates, frame)
         frame[STATUS] = coordinated.range_status(rates, frame)
         if frame.settling:
@@ -103,7 +105,9 @@ class Aircraft(Model):
             if name in STATES:
                 raise ModelError(f"trim sets {name} itself; to disturb it, give it in params=")
             if jnp.shape(value):
-                raise ValueError(f"{name} has the shape {jnp.shape(value)}; use jax.vmap for a batch")
+                raise ValueError(
+                    f"{name} has the shape {jnp.shape(value)}; use jax.vmap for a batch"
+                )
         state = self._trim_problem(frozenset(given)).solve(given)
         code = state.status
         if not isinstance(code, jax.core.Tracer) and (status := Status(int(code))):

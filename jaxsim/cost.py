@@ -15,7 +15,7 @@ CostFunction = Callable[[Properties], Any]
 
 @dataclass(frozen=True)
 class TracedCost:
-    """Takes the values that the function closed over, and then the properties that it reads."""
+    """Takes the numbers that the function held, and then the properties that it reads."""
 
     reads: tuple[str, ...]
     shape: tuple[int, ...]
@@ -23,7 +23,7 @@ class TracedCost:
     jaxpr: Any = field(compare=False)
 
     def __call__(self, closure: list[Any], properties: list[jax.Array]) -> jax.Array:
-        return jax.core.eval_jaxpr(self.jaxpr, closure, *properties)[0]
+        return jax.core.eval_jaxpr(self.jaxpr, [], *closure, *properties)[0]
 
 
 def trace_cost(cost: CostFunction, check: Callable[[str], str]) -> tuple[TracedCost, list[Any]]:
@@ -41,8 +41,29 @@ def trace_cost(cost: CostFunction, check: Callable[[str], str]) -> tuple[TracedC
         return jnp.asarray(cost(_Lookup(lambda name: named[check(name)])), float)
 
     closed = jax.make_jaxpr(of_properties)(*[np.zeros(())] * len(reads))
-    shape = closed.out_avals[0].shape
-    return TracedCost(tuple(reads), shape, fingerprint(closed.jaxpr), closed.jaxpr), closed.consts
+    jaxpr, closure = _lift_numbers(closed)
+    return TracedCost(tuple(reads), closed.out_avals[0].shape, fingerprint(jaxpr), jaxpr), closure
+
+
+def _lift_numbers(closed: Any) -> tuple[Any, list[Any]]:
+    """Makes arguments of a jaxpr's constants and float literals: a new target is no new cost."""
+    jaxpr, fresh = closed.jaxpr, core.gensym()
+    variables, values = list(jaxpr.constvars), list(closed.consts)
+
+    def lifted(atom: Any) -> Any:
+        if not (isinstance(atom, core.Literal) and jnp.issubdtype(atom.aval.dtype, jnp.floating)):
+            return atom
+        variables.append(fresh(atom.aval))
+        values.append(np.asarray(atom.val, atom.aval.dtype))
+        return variables[-1]
+
+    eqns = [  # a known exponent makes a power far cheaper
+        e if e.primitive.name == "pow" else e.replace(invars=list(map(lifted, e.invars)))
+        for e in jaxpr.eqns
+    ]
+    unnamed = jaxpr.debug_info._replace(arg_names=None)
+    arguments = [*variables, *jaxpr.invars]
+    return core.Jaxpr([], arguments, jaxpr.outvars, eqns, jaxpr.effects, unnamed), values
 
 
 def fingerprint(item: Any) -> Hashable:

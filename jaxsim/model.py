@@ -89,7 +89,9 @@ class Model(ABC):
     def edits(self, params: Mapping[str, ArrayLike]) -> list[Edit]:
         for key in params:
             if _spelling(key) not in self.tunables:
-                raise ModelError(f"the XML has no number {key} to save{suggest(key, self.tunables)}")
+                raise ModelError(
+                    f"the XML has no number {key} to save{suggest(key, self.tunables)}"
+                )
         self.settings(params)  # no two keys may be one number
         edits = (self.tunables[_spelling(key)].edit(key, value) for key, value in params.items())
         return [edit for edit in edits if edit]
@@ -129,7 +131,9 @@ class Model(ABC):
     def notable(self, constants: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
         """Those of a state's constants that the defaults don't already give."""
         defaults = self.layout.defaults
-        return tuple(sorted(item for item in constants.items() if item[1] != defaults.get(item[0], 0)))
+        return tuple(
+            sorted(item for item in constants.items() if item[1] != defaults.get(item[0], 0))
+        )
 
     def survey(self, stage: Callable[[Frame], None]) -> tuple[frozenset[str], frozenset[str]]:
         """What a stage writes, and what it may read before writing, with nothing folded."""

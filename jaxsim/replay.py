@@ -71,5 +71,7 @@ class Controls(Model):
                 passed[name] = column
             else:
                 known = (other for other in self.needed if " " not in other)
-                warnings.warn(f"nothing reads {key}{suggest(key, known)}", ModelWarning, stacklevel=3)
+                warnings.warn(
+                    f"nothing reads {key}{suggest(key, known)}", ModelWarning, stacklevel=3
+                )
         return self.settings(read) | passed

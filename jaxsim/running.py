@@ -60,7 +60,9 @@ class Run:
                 )
         for name, value in params.items():
             if jnp.shape(value):
-                raise ValueError(f"{name} has the shape {jnp.shape(value)}; use jax.vmap for a batch")
+                raise ValueError(
+                    f"{name} has the shape {jnp.shape(value)}; use jax.vmap for a batch"
+                )
         settings = as_floats(model.settings(params))
         start = State(as_floats(start.values), start.constants, start.frozen)
         start = start.assign(settings, model.layout)
@@ -72,7 +74,9 @@ class Run:
             tuple(sorted(set(outputs))),
             keep_all,
         )
-        for name in sorted(n for n in {*settings, *inputs} if n in model.written and not model.reads(n)):
+        for name in sorted(
+            n for n in {*settings, *inputs} if n in model.written and not model.reads(n)
+        ):
             cause = f"setting {name} has no effect: it is written before anything reads it"
             warnings.warn(cause, ModelWarning, stacklevel=3)
         return Run(model, model.plan(request), start, inputs, steps)

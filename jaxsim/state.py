@@ -39,7 +39,9 @@ class State:
         return jnp.asarray(held[name])
 
     def __repr__(self) -> str:
-        shown = (f"{name}={value}" for name, value in sorted(self.values.items()) if " " not in name)
+        shown = (
+            f"{name}={value}" for name, value in sorted(self.values.items()) if " " not in name
+        )
         return f"State({', '.join(shown)})"
 
     def assign(self, settings: Mapping[str, jax.Array], layout: Layout) -> "State":

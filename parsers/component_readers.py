@@ -78,7 +78,9 @@ def read_component(element: Element, section_tag: str, reader: Reader) -> c.Comp
     rule: c.Rule
     if element.tag in _UNSUPPORTED:
         rule = Unsupported(f"<{element.tag}>", element.source)
-        targets += [p.name() for case in element.children("case") for p in case.children("property")]
+        targets += [
+            p.name() for case in element.children("case") for p in case.children("property")
+        ]
     else:
         rule = _READERS[element.tag](fields)
         delay = element.child("delay")
@@ -222,7 +224,9 @@ def _actuator(f: _Fields) -> c.Actuator:
         rate_up=up,
         rate_down=down,
         deadband_width=f.number("deadband_width"),
-        hysteresis_width=f.number("hysteresis_width") if f.element.child("hysteresis_width") else None,
+        hysteresis_width=f.number("hysteresis_width")
+        if f.element.child("hysteresis_width")
+        else None,
         bias=f.number("bias"),
         delay=f.delay(),
     )

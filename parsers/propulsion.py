@@ -83,7 +83,9 @@ def _grid(parent: Element, name: str) -> Grid | None:
 
 def _piston(e: Element) -> Piston:
     if e.quantity("numboostspeeds", 0) > 0:
-        raise e.required("numboostspeeds").error("a supercharger (<numboostspeeds>) is not supported")
+        raise e.required("numboostspeeds").error(
+            "a supercharger (<numboostspeeds>) is not supported"
+        )
     return Piston(
         displacement=e.positive("displacement", 360, "IN3"),
         max_hp=e.positive("maxhp", 200, "HP"),

@@ -71,7 +71,7 @@ def _other_files(model: Description, folder: Path) -> dict[Path, Path]:
     source = model.path.parent.resolve()
     if not model.is_aircraft or source.name != model.path.stem:
         return {}
-    output = (folder if folder.resolve().parent.is_relative_to(source) else _home(model, folder))
+    output = folder if folder.resolve().parent.is_relative_to(source) else _home(model, folder)
     return {
         path.relative_to(source): path
         for path in source.rglob("*")

@@ -64,7 +64,9 @@ def read_section(element: Element, folder: Path, reader: Reader) -> Section:
             for channel in part.children("channel")
         ),
         post_functions=tuple(
-            read_latched(function, reader) for part in parts for function in _functions(part, "post")
+            read_latched(function, reader)
+            for part in parts
+            for function in _functions(part, "post")
         ),
     )
 

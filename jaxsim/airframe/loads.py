@@ -66,7 +66,9 @@ def total_load(airframe: Airframe, motion: Motion, air: Air, mass: Mass, frame: 
     return load
 
 
-def _propulsive_load(airframe: Airframe, motion: Motion, air: Air, mass: Mass, frame: Frame) -> Load:
+def _propulsive_load(
+    airframe: Airframe, motion: Motion, air: Air, mass: Mass, frame: Frame
+) -> Load:
     load = Load()
     for index, engine in enumerate(airframe.engines):
         wet = (fuel_in(airframe, feed, frame) > 0.0 for feed in engine.feeds)

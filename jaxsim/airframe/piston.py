@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxsim.airframe.atmosphere import SEA_LEVEL_PRESSURE, Air
+from jaxsim.airframe.atmosphere import Air
 from jaxsim.airframe.constants import METRES_PER_FOOT, PASCALS_PER_INHG, PASCALS_PER_PSF
 from jaxsim.frame import Frame, Memory
 from jaxsim.graph.lookup import interpolate
@@ -14,7 +14,7 @@ from jaxsim.parsers.tables import Grid
 
 MAGNETOS = "propulsion/magneto_cmd"  # 0 off, 1 left, 2 right, 3 both
 
-_STANDARD_PRESSURE = SEA_LEVEL_PRESSURE * PASCALS_PER_PSF
+_STANDARD_PRESSURE = 101320.73
 _CUBIC_METRES_PER_CUBIC_INCH = 1.638706e-5
 _EFFICIENCY_BY_FUEL_AIR_RATIO = {
     0.05: 0.0,
@@ -56,7 +56,7 @@ def shaft_power(
     fuel_flow = where(has_fuel, 2.2046 * air_flow * fuel_air, 0.0)  # lb/s
 
     magnetos = frame[MAGNETOS]
-    fires = has_fuel & (magnetos >= 1.0) & (rpm >= 0.8 * engine.idle_rpm)
+    fires = (fuel_flow > 0.0) & (magnetos >= 1.0) & (rpm >= 0.8 * engine.idle_rpm)
     efficiency = interpolate(engine.mixture_efficiency or _MIXTURE_EFFICIENCY, fuel_air)
     spark = where(magnetos < 3.0, 1.0 - engine.spark_fail_drop, 1.0)
     indicated = where(fires, fuel_flow * efficiency * spark * (3600 / _bsfc(engine)), 0.0)
@@ -86,7 +86,9 @@ def _manifold_pressure(
     closed = 1.0 - frame[indexed("fcs/throttle-pos-norm", index)]
     upstream = intake + closed * closed * (needed_for(engine.min_map, engine.idle_rpm) - intake)
     total = frame["propulsion/pt-lbs_sqft"] * PASCALS_PER_PSF
-    ram = total if engine.ram_air_factor == 1 else ambient + engine.ram_air_factor * (total - ambient)
+    ram = (
+        total if engine.ram_air_factor == 1 else ambient + engine.ram_air_factor * (total - ambient)
+    )
     steady = ram / (1.0 + upstream * rpm * (_piston_speed(engine, 1.0) / engine.peak_piston_speed))
 
     memory = Memory(frame, indexed("propulsion/engine", index))

@@ -13,7 +13,9 @@ from jaxsim.parsers.components import Actuator
 
 def actuator(rule: Actuator, run: Execution) -> Value:
     clip = run.component.clip
-    low, high = (run[end] if end else 0.0 for end in ((clip.low, clip.high) if clip else (None,) * 2))
+    low, high = (
+        run[end] if end else 0.0 for end in ((clip.low, clip.high) if clip else (None,) * 2)
+    )
     u = where(run.has_failed("zero"), 0.0, run[rule.input])
     u = where(run.has_failed("hardover"), where(u < 0.0, low, high), u)
 

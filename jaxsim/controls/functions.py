@@ -5,10 +5,10 @@ import operator
 from collections.abc import Callable, Iterable
 from functools import reduce
 
-from jaxsim.frame import Frame
+from jaxsim.frame import Frame, Memory
 from jaxsim.graph import ops
 from jaxsim.graph.lookup import interpolate
-from jaxsim.graph.nodes import Refusal, Value
+from jaxsim.graph.nodes import Refusal, Value, is_exactly
 from jaxsim.graph.ops import equal, indicator, negate, singular, where
 from jaxsim.parsers.errors import ModelError
 from jaxsim.parsers.functions import Expression, Function, Operation, Random, Unsupported
@@ -31,13 +31,24 @@ def evaluate(expression: Expression, frame: Frame, finite: bool = False) -> Valu
 
 
 def latch(functions: Iterable[Function], frame: Frame, finite: bool = False) -> list[Value]:
-    """Evaluates each function in turn, and keeps its value under its name."""
+    """Evaluates each function in turn, and keeps its value for those who read its name."""
     values = []
     for function in functions:
         values.append(evaluate(function.expression, frame, finite))
         if function.name:
-            frame[function.name] = values[-1]
+            memory = Memory(frame, function.name)
+            memory["latched"], memory["is-latched"] = values[-1], 1.0
     return values
+
+
+def latched_value(function: Function, frame: Frame) -> Value:
+    """Until it is first latched, JSBSim evaluates a function for each reader."""
+    memory = Memory(frame, str(function.name))
+    if is_exactly(memory["is-latched"], 1.0):
+        return memory["latched"]
+    return where(
+        memory["is-latched"] > 0.0, memory["latched"], evaluate(function.expression, frame)
+    )
 
 
 def refuse(unsupported: Unsupported) -> Refusal:

@@ -20,7 +20,11 @@ def kinematic(rule: Kinematic, run: Execution) -> Value:
 
 
 def _rise(
-    y: Value, target: Value, positions: tuple[float, ...], times: tuple[float, ...], time_left: Value
+    y: Value,
+    target: Value,
+    positions: tuple[float, ...],
+    times: tuple[float, ...],
+    time_left: Value,
 ) -> Value:
     for low, high, seconds in zip(positions, positions[1:], times, strict=False):
         moves = (y < high) & (y < target) & (time_left > 0.0)

@@ -2,9 +2,10 @@
 
 import math
 from functools import partial
+from itertools import chain
 
 from jaxsim.controls.delay import LINE, line_length
-from jaxsim.controls.functions import evaluate
+from jaxsim.controls.functions import evaluate, latched_value
 from jaxsim.controls.pid import INTEGRAL
 from jaxsim.frame import TIME, Frame, Layout, memory_name
 from jaxsim.graph.nodes import Value
@@ -27,6 +28,10 @@ def declare_controls(model: Description, layout: Layout) -> dict[str, Declaratio
     _declare_built_ins(model.engine_count, layout)
     for name, expression in model.definitions.items():
         layout.derived[name] = partial(evaluate, expression)
+    functions = [f for s in model.sections for f in (*s.pre_functions, *s.post_functions)]
+    if model.airframe:
+        functions += chain(model.airframe.aerodynamics.functions, *model.airframe.aerodynamics.axes)
+    layout.derived |= {f.name: partial(latched_value, f) for f in functions if f.name}
     effective: dict[str, Declaration] = {}
 
     def declare(declaration: Declaration) -> None:
@@ -39,9 +44,6 @@ def declare_controls(model: Description, layout: Layout) -> dict[str, Declaratio
     for section in model.sections:
         for declaration in section.declarations:
             declare(declaration)
-        for function in (*section.pre_functions, *section.post_functions):
-            if function.name:
-                layout.defaults.setdefault(function.name, 0.0)
         for channel in section.channels:
             for component in channel.components:
                 _declare_component(component, channel.rate * layout.dt, layout)

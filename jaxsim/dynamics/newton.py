@@ -31,14 +31,18 @@ class _Iterate(NamedTuple):
     count: Any
 
 
-def solve(residuals: Callable[[Any], Any], unknowns: list[Unknown], xp: Any) -> tuple[Any, Any, Any]:
+def solve(
+    residuals: Callable[[Any], Any], unknowns: list[Unknown], xp: Any
+) -> tuple[Any, Any, Any]:
     """The root, its residuals, and which of those aren't zero.
 
     ``residuals`` takes points as rows, and may return more equations than there are unknowns.
     ``xp`` is ``numpy`` or ``jax.numpy``.
     """
     size = len(unknowns)
-    low, high, guess = (xp.array([getattr(u, k) for u in unknowns]) for k in ("low", "high", "guess"))
+    low, high, guess = (
+        xp.array([getattr(u, k) for u in unknowns]) for k in ("low", "high", "guess")
+    )
     span, identity = high - low, xp.eye(size)
     witnesses = (np.array([unknown.witness for unknown in unknowns]), np.arange(size))
     epsilon = float(np.finfo(guess.dtype).eps)
@@ -52,15 +56,12 @@ def solve(residuals: Callable[[Any], Any], unknowns: list[Unknown], xp: Any) -> 
         was = old.jacobian[witnesses]
         jacobian = xp.where((jacobian[witnesses] * was > 0) | (was == 0), jacobian, old.jacobian)
 
-        def step(held: Any) -> Any:
+        held, change = jacobian[witnesses] == 0, xp.zeros(size)
+        for _ in range(3):  # an unknown that would cross a bound goes to it, and the rest adapt
             matrix = xp.where(held[:, None], identity, jacobian)
-            return _solve_linear(matrix, xp.where(held, 0.0, -values[0]), xp)
-
-        held = jacobian[witnesses] == 0
-        for _ in range(2):
-            free = step(held)
-            held = held | ((old.x <= low) & (free < 0)) | ((old.x >= high) & (free > 0))
-        change = step(held)
+            free = _solve_linear(matrix, xp.where(held, change, -values[0]), xp)
+            change = xp.clip(free, (low - old.x) / span, (high - old.x) / span)
+            held = held | (change != free)
         change = change * xp.minimum(1.0, _LONGEST_STEP / (abs(change).max() + epsilon))
         x = xp.clip(old.x + change * span, low, high)
         return _Iterate(x, jacobian, abs((x - old.x) / span).max(), old.count + 1)

@@ -192,7 +192,9 @@ class PointMass:
         return Vector(parts[0], parts[1], parts[2] if self.frame == "NED" else -parts[2])
 
     def _in_frame(self, vector: Vector) -> jax.Array:
-        return jnp.array([vector.x, vector.y, vector.z if self.frame == "NED" else -vector.z], float)
+        return jnp.array(
+            [vector.x, vector.y, vector.z if self.frame == "NED" else -vector.z], float
+        )
 
 
 def _reciprocal(x: jax.Array, least: float) -> jax.Array:

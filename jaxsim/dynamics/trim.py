@@ -73,7 +73,9 @@ class Problem:
             with np.errstate(all="ignore"):
                 x, status = self.root(given, np)
             values = self.state.eager(self.named(x, given)) | {STATUS: status}
-            values = jax.device_put({k: np.asarray(v, jnp.result_type(float)) for k, v in values.items()})
+            values = jax.device_put(
+                {k: np.asarray(v, jnp.result_type(float)) for k, v in values.items()}
+            )
         return State(values, self.constants, self.frozen)
 
     def named(self, x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -200,7 +202,8 @@ def _settle(
     stored = {
         name: value
         for name, value in frame.values.items()
-        if name in aircraft.carried or (name not in aircraft.written and _is_setting(aircraft, name))
+        if name in aircraft.carried
+        or (name not in aircraft.written and _is_setting(aircraft, name))
     }
     return frame, stored
 

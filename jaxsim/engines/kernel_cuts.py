@@ -16,9 +16,8 @@ from jax import lax
 
 from jaxsim.engines.jaxprs import walk
 
-import os
-_WORTH_STORING = int(os.environ.get("W", 8))  # operations that a stored value must save
-_NEVER_COPIED = {"atan2", "cos", "div", "exp", "gather", "log", "pow", "rem", "sin", "sqrt"}
+_WORTH_STORING = 3  # operations that a stored value must save
+_DEAR = {"acos", "asin", "atan", "atan2", "cos", "exp", "gather", "log", "pow", "rem", "sin", "tan"}
 _FREE = {"broadcast_in_dim", "convert_element_type", "reshape", "squeeze", "stop_gradient"}
 
 
@@ -30,7 +29,7 @@ class _Work:
     operands: tuple[tuple["_Work", int], ...] = ()
     results: list[Any] = field(default_factory=list)
     kernels: set["_Work"] = field(default_factory=set)  # those that need it
-    is_stored: bool = False
+    is_shared: bool = False
 
 
 def with_kernel_cuts(function: Callable[..., list[jax.Array]]) -> Callable[..., list[jax.Array]]:
@@ -38,19 +37,16 @@ def with_kernel_cuts(function: Callable[..., list[jax.Array]]) -> Callable[..., 
         order, outputs = _merge_repeats(jax.make_jaxpr(function)(*arguments), arguments)
         order = _find_kernels(order, {work for work, _ in outputs})
         one = lax.optimization_barrier(jnp.ones(()))
-        costs: dict[_Work, int] = {}
+        costs: dict[_Work, int] = {}  # of copying each, with what it needs
         for work in order:
             eqn, name = work.eqn, work.eqn.primitive.name
             results = eqn.primitive.bind(*(w.results[i] for w, i in work.operands), **eqn.params)
             work.results = results if eqn.primitive.multiple_results else [results]
-            cost = (name not in _FREE) + sum(costs.get(w, 0) for w in {w for w, _ in work.operands})
-            if not work.is_stored:
-                costs[work] = cost
-            elif name not in _NEVER_COPIED and _is_float(work):
-                if cost * (len(work.kernels) - 1) < _WORTH_STORING:
-                    costs[work] = cost
-                else:
-                    work.results = [work.results[0] / one.astype(work.results[0].dtype)]
+            own = _WORTH_STORING if name in _DEAR else name not in _FREE
+            costs[work] = own + sum(costs.get(w, 0) for w in {w for w, _ in work.operands})
+            if work.is_shared and costs[work] * (len(work.kernels) - 1) >= _WORTH_STORING:
+                work.results = [work.results[0] / one.astype(work.results[0].dtype)]
+                costs[work] = 0
         return [work.results[place] for work, place in outputs]
 
     return cut
@@ -77,9 +73,9 @@ def _find_kernels(order: list[_Work], outputs: set[_Work]) -> list[_Work]:
     for work in reversed(order):
         if work in outputs:
             work.kernels.add(work)
-        work.is_stored = len(work.kernels) > 1 and _is_float(work)
+        work.is_shared = len(work.kernels) > 1 and _is_float(work)
         for operand, _ in work.operands:
-            operand.kernels |= {work} if work.is_stored else work.kernels
+            operand.kernels |= {work} if work.is_shared else work.kernels
     return [work for work in order if work.kernels]
 
 

@@ -28,7 +28,9 @@ def with_some(function: Flat, arguments: Sequence[Any], places: Sequence[int]) -
     """``function`` of the arguments at ``places`` alone, with the others fixed."""
 
     def of_some(*values: Any) -> list[jax.Array]:
-        return function(*(dict(enumerate(arguments)) | dict(zip(places, values, strict=True))).values())
+        return function(
+            *(dict(enumerate(arguments)) | dict(zip(places, values, strict=True))).values()
+        )
 
     return of_some
 

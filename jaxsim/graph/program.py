@@ -97,7 +97,9 @@ class Program:
 
     def eager(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs by NumPy, with nothing to compile. Inputs may be arrays that broadcast."""
-        functions = [_constant(op) if isinstance(op, str) else op.eager for op, _ in self.instructions]
+        functions = [
+            _constant(op) if isinstance(op, str) else op.eager for op, _ in self.instructions
+        ]
         with np.errstate(all="ignore"):
             return self._play(functions, inputs)
 

@@ -57,7 +57,7 @@
     </summer>
     <pid name="ap/bank-pid">
       <input> ap/bank-error </input>
-      <kp> 0.12 </kp>
+      <kp> 0.3 </kp>
       <ki> 0.02 </ki>
       <kd> 0.02 </kd>
       <clipto> <min> -0.6 </min> <max> 0.6 </max> </clipto>

@@ -221,7 +221,7 @@
       <function name="aero/roll/sideslip">
         <product>
           <p>aero/qbar-area</p> <p>metrics/bw-ft</p>
-          <p>aero/beta-rad</p> <v>-0.07</v>
+          <p>aero/beta-rad</p> <v>-0.045</v>
         </product>
       </function>
       <function name="aero/roll/damping">
@@ -233,7 +233,7 @@
       <function name="aero/roll/yaw-rate">
         <product>
           <p>aero/qbar-area</p> <p>metrics/bw-ft</p>
-          <p>aero/bi2vel</p> <p>velocities/r-aero-rad_sec</p> <v>0.1</v>
+          <p>aero/bi2vel</p> <p>velocities/r-aero-rad_sec</p> <v>0.07</v>
         </product>
       </function>
       <function name="aero/roll/aileron">
@@ -284,13 +284,13 @@
       <function name="aero/yaw/sideslip">
         <product>
           <p>aero/qbar-area</p> <p>metrics/bw-ft</p>
-          <p>aero/beta-rad</p> <v>0.085</v>
+          <p>aero/beta-rad</p> <v>0.1</v>
         </product>
       </function>
       <function name="aero/yaw/damping">
         <product>
           <p>aero/qbar-area</p> <p>metrics/bw-ft</p>
-          <p>aero/bi2vel</p> <p>velocities/r-aero-rad_sec</p> <v>-0.13</v>
+          <p>aero/bi2vel</p> <p>velocities/r-aero-rad_sec</p> <v>-0.11</v>
         </product>
       </function>
       <function name="aero/yaw/roll-rate">

@@ -1,0 +1,54 @@
+import os
+
+import jax
+import pytest
+from hypothesis import HealthCheck, settings
+
+import jaxsim
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("JAXSIM_EXAMPLES", "20")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture(params=["scan"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def c172x():
+    return jaxsim.load("c172x")
+
+
+@pytest.fixture(scope="session")
+def trainer():
+    return jaxsim.load("trainer")
+
+
+@pytest.fixture
+def system(tmp_path):
+    """Writes components into a file that declares the inputs t/a, t/b, t/c and t/flag."""
+
+    def write(components, before="", attributes="", tag="system"):
+        declared = "".join(f"<property>t/{name}</property>" for name in ("a", "b", "c", "flag"))
+        path = tmp_path / "controls.xml"
+        path.write_text(
+            f'<{tag} name="test">{declared}{before}\n'
+            f'<channel name="main" {attributes}>\n{components}\n</channel></{tag}>'
+        )
+        return path
+
+    return write
