@@ -2,6 +2,7 @@
 
 from jaxsim.aircraft import Aircraft
 from jaxsim.dynamics.point_mass import PointMass
+from jaxsim.engines.loop import EngineError
 from jaxsim.flight import Flight, simulate
 from jaxsim.loading import load, load_controls
 from jaxsim.parsers.errors import ModelError, ModelWarning
@@ -12,6 +13,7 @@ from jaxsim.status import Status, TrimError
 __all__ = [
     "Aircraft",
     "Controls",
+    "EngineError",
     "Flight",
     "ModelError",
     "ModelWarning",

@@ -37,6 +37,8 @@ class Flight:
     dt: float = field(metadata={"static": True})
     every: int = field(metadata={"static": True})
     samples: int = field(metadata={"static": True})
+    engine: str = field(metadata={"static": True})  # "fused" or "scan"
+    engine_reason: str = field(metadata={"static": True})
 
     def __getitem__(self, name: str) -> jax.Array:
         if (spelling := canonical(name)) not in self.records:
@@ -90,6 +92,7 @@ def simulate(
         key: for noise. Aircraft that are given the same key, as by default, get the same noise.
         keep_all: also runs the components that no result depends on, so that a later flight from
             ``final`` can switch them on.
+        engine: ``"fused"``, ``"scan"``, or ``"auto"`` for the first of those that can run this.
     """
     steps = _count_steps(seconds, aircraft.dt)
     if not isinstance(every, int | np.integer) or every < 1:
@@ -110,7 +113,7 @@ def simulate(
     run = Run.of(aircraft, start, params or {}, settings, steps, outputs, keep_all)
     step = FlightStep(run.plan.program, traced, recorded, aircraft.dt)
     loop = Loop(step, steps, int(every), recorded)
-    carry, samples = run.execute(loop, held, as_floats(carry), key, engine)
+    carry, samples, chosen = run.execute(loop, held, as_floats(carry), key, engine)
     final = run.final(carry)
     return Flight(
         records={name: samples[output_name(name)] for name in names},
@@ -120,6 +123,8 @@ def simulate(
         dt=aircraft.dt,
         every=int(every),
         samples=steps // int(every),
+        engine=chosen.engine,
+        engine_reason=chosen.reason,
     )
 
 

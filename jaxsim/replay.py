@@ -57,7 +57,7 @@ class Controls(Model):
         run = Run.of(self, State({}), params or {}, settings, steps, list(names.values()))
         recorded = tuple(sorted({output_name(name) for name in names.values()}))
         loop = Loop(ControlsStep(run.plan.program), steps, 1, recorded)
-        _, samples = run.execute(loop, {}, as_floats(dict.fromkeys(recorded, 0.0)), key, engine)
+        _, samples, _ = run.execute(loop, {}, as_floats(dict.fromkeys(recorded, 0.0)), key, engine)
         return {name: samples[output_name(spelling)] for name, spelling in names.items()}
 
     def _read_columns(self, columns: dict[str, jax.Array], recorded: set[str | None]) -> dict:

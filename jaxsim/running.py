@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim.engines import scan
+from jaxsim.engines import choice
 from jaxsim.engines.loop import Loop, Values
 from jaxsim.frame import Frame
 from jaxsim.graph.noise import key_inputs
@@ -17,8 +17,6 @@ from jaxsim.model import Model
 from jaxsim.parsers.errors import ModelWarning
 from jaxsim.planning import Plan, Request, input_name
 from jaxsim.state import State
-
-ENGINES = ("auto", "scan")
 
 
 def as_floats(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,10 +81,8 @@ class Run:
 
     def execute(
         self, loop: Loop, held: Values, carry: Values, key: jax.Array | None, engine: str
-    ) -> tuple[Values, Values]:
+    ) -> tuple[Values, Values, choice.Choice]:
         """``held`` and ``carry`` are what the step needs beside the model's own."""
-        if engine not in ENGINES:
-            raise ValueError(f"engine is {engine!r}; expected one of {ENGINES}")
         layout, reads = self.model.layout, set(self.plan.program.inputs)
         before = Frame(layout, (dict(self.start.constants) | self.start.values).get)
         state = as_floats({name: before[name] for name in self.plan.carried})
@@ -97,7 +93,7 @@ class Run:
         given = {name: given[name] for name in reads - state.keys()}
         rows = {name: value for name, value in given.items() if name in inputs and value.shape}
         held = held | {name: value for name, value in given.items() if name not in rows}
-        return scan.run(loop, held, state | carry, rows)
+        return choice.run(loop, held, state | carry, rows, engine)
 
     def final(self, carry: Values) -> State:
         last = {name: value[-1] if value.shape else value for name, value in self.inputs.items()}

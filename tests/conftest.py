@@ -23,7 +23,7 @@ def float64():
         yield
 
 
-@pytest.fixture(params=["scan"])
+@pytest.fixture(params=["scan", "fused"])
 def engine(request):
     return request.param
 

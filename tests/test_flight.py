@@ -115,7 +115,7 @@ def test_it_compiles_once_for_any_gains_inputs_and_start(trainer, engine, compil
     first = fly(0.001, 4100.0)
     assert compilations
     compilations.clear()
-    assert fly(0.004, 6000.0) < first
+    assert float(fly(0.004, 6000.0)) < float(first)
     assert not compilations
 
 

@@ -95,8 +95,10 @@ class Problem:
             low, high = _FAILURES.get(equation, (Status.TRIM_ENGINE,) * 2)
             code = xp.where(residuals[place] > 0, float(high), float(low))
             status = xp.where(is_off[place], code, status)
-        # These two explain whatever else is out of balance.
-        status = xp.where(is_off[-2] & ~is_off[0], float(Status.TRIM_ENGINE), status)
+        # These two explain whatever else is out of balance, unless that is too much speed.
+        status = xp.where(
+            is_off[-2] & (status != Status.TRIM_IDLE.value), float(Status.TRIM_ENGINE), status
+        )
         return x, xp.where(is_off[-1], float(Status.TRIM_CONDITIONS), status)
 
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxsim.engines.jaxprs import walk
+from jaxsim.compiler.jaxprs import walk
 
 _WORTH_STORING = 3  # operations that a stored value must save
 _DEAR = {"acos", "asin", "atan", "atan2", "cos", "exp", "gather", "log", "pow", "rem", "sin", "tan"}

@@ -7,6 +7,10 @@ from typing import Any
 Values = dict[str, Any]
 
 
+class EngineError(RuntimeError):
+    """The engine that was asked for by name can't run this."""
+
+
 @dataclass(frozen=True)
 class Loop:
     """``carry = step(held, carry, rows[k])`` for each k below ``steps``.

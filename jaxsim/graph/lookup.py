@@ -1,6 +1,7 @@
 """Table look-ups: find the interval that holds a key, and pick values by it."""
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -13,7 +14,8 @@ from jaxsim.graph.nodes import Op, Value, is_constant
 from jaxsim.graph.ops import clamp
 from jaxsim.parsers.tables import Grid
 
-_LONGEST_LINEAR_SEARCH = 64
+_LONGEST_LINEAR_SEARCH = 6
+_MOST_BUCKETS = 128  # what a CPU can hold in its registers
 
 
 @dataclass(frozen=True)
@@ -23,17 +25,31 @@ class _Search:
     keys: tuple[float, ...]
 
     def traced(self, x: jax.Array) -> jax.Array:
+        """Even buckets give a count that is a few keys short at most; comparisons do the rest."""
         if len(self.keys) <= _LONGEST_LINEAR_SEARCH:
-            found: Any = np.int32(0)
-            for count, key in enumerate(self.keys, start=1):
-                found = lax.select(lax.ge(x, key), np.int32(count), found)
-            return found
-        strides = [1 << bit for bit in reversed(range(len(self.keys).bit_length()))]
-        padded = _Pick((-np.inf, *self.keys, *[np.nan] * (2 * strides[0] - 1 - len(self.keys))))
-        found = jnp.int32(0)
-        for stride in strides:
-            found = lax.select(x >= padded.traced(found + stride), found + stride, found)
+            counts = (lax.convert_element_type(lax.ge(x, key), np.int32) for key in self.keys)
+            return reduce(lax.add, counts)
+        first, span = self.keys[0], self.keys[-1] - self.keys[0]
+        options = (
+            self._buckets(count) for count in (16, 32, 64, _MOST_BUCKETS, 16 * len(self.keys))
+        )
+        counts, unsure = min(options, key=lambda o: o[1].bit_length() + (len(o[0]) > _MOST_BUCKETS))
+        place = (x - first) * ((len(counts) - 1) / span)
+        place = clamp(place, 0.0, len(counts) - 1.0)  # NaN stays, and converts to 0
+        found = _gather(counts, lax.convert_element_type(place, np.int32))
+        for bit in reversed(range(unsure.bit_length())):
+            ahead = _Pick((*self.keys, *[np.nan] * 2 * unsure)[2**bit - 1 :]).traced(found)
+            found += lax.convert_element_type(x >= ahead, np.int32) * np.int32(2**bit)
         return found
+
+    def _buckets(self, count: int) -> tuple[np.ndarray, int]:
+        """The keys surely below each bucket, and the most that one may hold, despite rounding."""
+        starts, width = np.linspace(self.keys[0], self.keys[-1], count, retstep=True)
+        margin = 4 * np.finfo(jnp.result_type(float)).eps * (abs(starts).max() + count * width)
+        below, within = (
+            np.searchsorted(self.keys, at) for at in (starts - margin, starts + width + margin)
+        )
+        return below.astype(np.int32), int((within - below).max())
 
     def eager(self, x: Any) -> Any:
         return np.searchsorted(self.keys, x, side="right")
@@ -44,16 +60,15 @@ class _Pick:
     values: tuple[float, ...]
 
     def traced(self, index: jax.Array) -> jax.Array:
-        return lax.gather(
-            np.array(self.values, jnp.result_type(float)),
-            lax.broadcast(index, (1,)),
-            lax.GatherDimensionNumbers((), (0,), (0,)),
-            slice_sizes=(1,),
-            mode="promise_in_bounds",
-        )
+        return _gather(np.array(self.values, jnp.result_type(float)), index)
 
     def eager(self, index: Any) -> Any:
         return np.take(self.values, index)
+
+
+def _gather(table: np.ndarray, index: jax.Array) -> jax.Array:
+    numbers = lax.GatherDimensionNumbers((), (0,), (0,))
+    return lax.gather(table, lax.broadcast(index, (1,)), numbers, (1,), mode="promise_in_bounds")
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,6 +96,8 @@ def at_most(x: Value, high: Value) -> Value:
 
 
 def clamp(x: Value, low: Value, high: Value) -> Value:
+    if is_constant(low) and is_constant(high) and low <= high:
+        return at_least(at_most(x, high), low)  # a form that compiles to two instructions
     return where(x < low, low, at_most(x, high))
 
 

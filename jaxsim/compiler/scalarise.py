@@ -1,0 +1,264 @@
+"""Unrolls a jaxpr's small arrays into scalars, and its short loops and branches into one line."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from jaxsim.compiler.code import MASK, Code, UnsupportedError
+from jaxsim.compiler.elementwise import clamp, convert, elementwise
+from jaxsim.compiler.jaxprs import walk
+
+MAX_ELEMENTS = 1024  # of one array, other than a constant table
+MAX_SCALARS = 60_000  # beyond this, a C compiler takes minutes
+_MAX_PRODUCTS = 256  # of one matrix product: XLA does larger ones far better
+_MAX_CHOICES = 128  # of a look-up in an array that isn't constant
+_MAX_TURNS = 32  # of an inner loop
+
+_REDUCTIONS = {
+    "reduce_sum": "add",
+    "reduce_prod": "mul",
+    "reduce_max": "max",
+    "reduce_min": "min",
+    "reduce_and": "and",
+    "reduce_or": "or",
+}
+
+
+@dataclass(frozen=True)
+class _Constant:
+    """An array that is known. It becomes scalars only if it is used as more than a table."""
+
+    values: np.ndarray
+    type: str
+
+
+def scalarise(code: Code, jaxpr: Any, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Writes ``jaxpr`` into ``code``. Arguments and results are arrays of scalars' numbers."""
+    unroller = _Unroller(code)
+    return [unroller.scalars(result) for result in unroller.run(jaxpr, arguments)]
+
+
+def inputs(code: Code, name: Any, kind: Any) -> np.ndarray:
+    """An input for each element of an array, named ``(name, element)``."""
+    _check_size(kind.shape)
+    type = code.type_of(kind.dtype)
+    numbers = [code.input(type, (name, element)) for element in range(math.prod(kind.shape))]
+    return np.array(numbers, int).reshape(kind.shape)
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise UnsupportedError(f"an array of the shape {shape}, above {MAX_ELEMENTS} elements")
+
+
+def _each(function: Callable[..., int], *arrays: Any) -> np.ndarray:
+    if not any(array.shape for array in arrays):
+        return np.array(function(*map(int, arrays)))
+    return np.vectorize(lambda *numbers: function(*map(int, numbers)), [int])(*arrays)
+
+
+class _Unroller:
+    def __init__(self, code: Code) -> None:
+        self.code = code
+
+    def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
+        def constant(value: Any, kind: Any) -> _Constant:
+            return _Constant(np.asarray(value, kind.dtype), self.code.type_of(kind.dtype))
+
+        return walk(jaxpr, arguments, constant, self._apply)
+
+    def scalars(self, value: Any) -> np.ndarray:
+        if not isinstance(value, _Constant):
+            return np.asarray(value)
+        _check_size(value.values.shape)
+        numbers = [self.code.constant(value.type, x) for x in value.values.ravel()]
+        return np.array(numbers, int).reshape(value.values.shape)
+
+    def _apply(self, eqn: Any, operands: list[Any]) -> list[Any]:
+        name, params = eqn.primitive.name, eqn.params
+        if len(self.code.scalars) > MAX_SCALARS:
+            raise UnsupportedError(f"more than {MAX_SCALARS:,} operations in a step")
+        if name == "cond":
+            return self._cond(params["branches"], operands)
+        if name == "scan":
+            return self._scan(eqn, operands)
+        if eqn.effects or not eqn.outvars:
+            raise UnsupportedError(f"the primitive {name}")
+        shape, type = eqn.outvars[0].aval.shape, self.code.type_of(eqn.outvars[0].aval.dtype)
+        if name in ("gather", "dynamic_slice"):
+            starts = _gather_starts if name == "gather" else _slice_starts
+            return [self._look_up(eqn, operands[0], starts(eqn, *map(self.scalars, operands[1:])))]
+        if name == "convert_element_type" and isinstance(operands[0], _Constant):
+            return [_Constant(operands[0].values.astype(params["new_dtype"]), type)]
+        if name == "dot_general":
+            return [self._dot(type, params["dimension_numbers"], operands)]
+        _check_size(shape)
+        arrays = list(map(self.scalars, operands))
+        if name == "iota":
+            return [_Constant(np.indices(shape)[params["dimension"]], type)]
+        if name in _REARRANGEMENTS:
+            result = _REARRANGEMENTS[name](shape, params, *arrays)
+            return list(result) if eqn.primitive.multiple_results else [result]
+        if name in _REDUCTIONS:
+            rows = np.moveaxis(arrays[0], params["axes"], range(len(params["axes"])))
+            return [self._reduce(_REDUCTIONS[name], type, rows.reshape(-1, *shape))]
+        if len(eqn.outvars) == 1 and (rule := elementwise(self.code, name, type, params)):
+            return [_each(rule, *arrays)]
+        raise UnsupportedError(f"the primitive {name}")
+
+    def _reduce(self, name: str, type: str, rows: np.ndarray) -> np.ndarray:
+        rule = elementwise(self.code, name, type, {})
+        if not rule or not len(rows):
+            raise UnsupportedError("a reduction of an empty array")
+        return reduce(lambda x, y: _each(rule, x, y), map(np.asarray, rows))
+
+    def _dot(self, type: str, dimensions: Any, operands: list[Any]) -> np.ndarray:
+        (summed, batched), sides = dimensions, []
+        shapes = [getattr(operand, "values", operand).shape for operand in operands]
+        shared = math.prod(shapes[0][axis] for axis in (*summed[0], *batched[0]))
+        if math.prod(shapes[0]) * math.prod(shapes[1]) > _MAX_PRODUCTS * shared:
+            raise UnsupportedError(f"a matrix product of the shapes {shapes[0]} and {shapes[1]}")
+        for operand, leading in zip(operands, zip(summed, batched, strict=True), strict=True):
+            axes = [*leading[0], *leading[1]]
+            sides.append(np.moveaxis(self.scalars(operand), axes, range(len(axes))))
+        (left, right), count = sides, len(summed[0]) + len(batched[0])
+        right = np.expand_dims(right, tuple(range(count, left.ndim)))
+        left = np.expand_dims(left, tuple(range(left.ndim, right.ndim)))
+        products = _each(lambda x, y: self.code.write("mul", type, x, y), left, right)
+        return self._reduce("add", type, products.reshape(-1, *products.shape[len(summed[0]) :]))
+
+    def _cond(self, branches: Any, operands: list[Any]) -> list[np.ndarray]:
+        def choose(which: int, *cases: int) -> int:
+            rule = elementwise(self.code, "select_n", self.code[cases[0]].type, {})
+            assert rule
+            return rule(which, *cases)
+
+        results = zip(*(self.run(branch, operands[1:]) for branch in branches), strict=True)
+        return [_each(choose, *map(self.scalars, (operands[0], *cases))) for cases in results]
+
+    def _scan(self, eqn: Any, operands: list[Any]) -> list[Any]:
+        body, length = eqn.params["jaxpr"], eqn.params["length"]
+        # Only a loop with no slices in or out: there, the operands after the constants are carried.
+        inner = [*body.in_avals, *body.out_avals]
+        outer = [variable.aval for variable in (*eqn.invars, *eqn.outvars)]
+        if length > _MAX_TURNS or any(
+            a.shape != b.shape for a, b in zip(inner, outer, strict=True)
+        ):
+            raise UnsupportedError(f"an inner loop of {length} turns")
+        held = len(operands) - len(eqn.outvars)
+        carry = operands[held:]
+        for _ in range(length):
+            carry = self.run(body, [*operands[:held], *carry])
+        return carry
+
+    def _look_up(self, eqn: Any, source: Any, starts: "_Starts") -> np.ndarray:
+        """Each element of the result is the source's at a clamped start, plus a fixed offset."""
+        code, shape = self.code, eqn.invars[0].aval.shape
+        mode = getattr(eqn.params.get("mode"), "name", "CLIP")
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        type = code.type_of(eqn.outvars[0].aval.dtype)
+
+        def element(position: tuple[int, ...]) -> int:
+            index, is_inside = code.constant("i32", 0), code.constant(MASK, True)
+            moving, offsets = starts(position)
+            for axis, start in moving.items():
+                given = inside = convert(code, start, "i32")
+                if mode != "PROMISE_IN_BOUNDS":
+                    last = shape[axis] - eqn.params["slice_sizes"][axis]
+                    inside = clamp(code, given, code.constant("i32", 0), code.constant("i32", last))
+                    is_inside = code.write(
+                        "and", MASK, is_inside, code.write("eq", MASK, given, inside)
+                    )
+                step = code.write("mul", "i32", inside, code.constant("i32", strides[axis]))
+                index = code.write("add", "i32", index, step)
+            found = self._pick(type, source, int(np.dot(offsets, strides)), index)
+            if mode != "FILL_OR_DROP":
+                return found
+            return code.write(
+                "select", type, is_inside, found, code.constant(type, eqn.params["fill_value"])
+            )
+
+        result = eqn.outvars[0].aval.shape
+        _check_size(result)
+        return np.array([element(position) for position in np.ndindex(result)], int).reshape(result)
+
+    def _pick(self, type: str, source: Any, offset: int, index: int) -> int:
+        code, known = self.code, self.code.value(index)
+        if isinstance(source, _Constant):
+            table = source.values.ravel()[offset:]
+            if known is not None:
+                return code.constant(type, table[known])
+            if type in ("real", "i32"):
+                return code.write("pick", type, index, detail=tuple(table.tolist()))
+        choices = self.scalars(source).ravel()[offset:].tolist()
+        if known is not None:
+            return choices[known]
+        if len(choices) > _MAX_CHOICES:
+            raise UnsupportedError(f"a look-up among {len(choices)} values that aren't constants")
+        rule = elementwise(code, "select_n", type, {})
+        assert rule
+        return rule(index, *choices)
+
+
+# For a position in the result: the start on each axis that has one, and the offset on every axis.
+_Starts = Callable[[tuple[int, ...]], tuple[dict[int, int], Sequence[int]]]
+
+
+def _slice_starts(_: Any, *starts: np.ndarray) -> _Starts:
+    return lambda position: (dict(enumerate(map(int, starts))), position)
+
+
+def _gather_starts(eqn: Any, indices: np.ndarray) -> _Starts:
+    numbers, rank = eqn.params["dimension_numbers"], len(eqn.invars[0].aval.shape)
+    if numbers.operand_batching_dims:
+        raise UnsupportedError("a batched gather")
+    sliced = [axis for axis in range(rank) if axis not in numbers.collapsed_slice_dims]
+
+    def starts(position: tuple[int, ...]) -> tuple[dict[int, int], Sequence[int]]:
+        which = tuple(at for axis, at in enumerate(position) if axis not in numbers.offset_dims)
+        offsets = dict(zip(sliced, (position[axis] for axis in numbers.offset_dims), strict=True))
+        moving = dict(zip(numbers.start_index_map, indices[which].tolist(), strict=True))
+        return moving, [offsets.get(axis, 0) for axis in range(rank)]
+
+    return starts
+
+
+def _broadcast(shape: tuple[int, ...], params: dict[str, Any], x: np.ndarray) -> np.ndarray:
+    new = [axis for axis in range(len(shape)) if axis not in params["broadcast_dimensions"]]
+    return np.broadcast_to(np.expand_dims(x, new), shape)
+
+
+def _pad(shape: tuple[int, ...], params: dict[str, Any], x: np.ndarray, fill: np.ndarray) -> Any:
+    padded = np.full(shape, fill)
+    for position in np.ndindex(x.shape):
+        at = tuple(
+            low + i * (gap + 1)
+            for i, (low, _, gap) in zip(position, params["padding_config"], strict=True)
+        )
+        if all(0 <= i < size for i, size in zip(at, shape, strict=True)):
+            padded[at] = x[position]
+    return padded
+
+
+def _slice(_: tuple[int, ...], params: dict[str, Any], x: np.ndarray) -> np.ndarray:
+    strides = params["strides"] or [1] * x.ndim
+    return x[tuple(map(slice, params["start_indices"], params["limit_indices"], strides))]
+
+
+_REARRANGEMENTS: dict[str, Callable[..., Any]] = {
+    "broadcast_in_dim": _broadcast,
+    "concatenate": lambda _, p, *xs: np.concatenate(xs, p["dimension"]),
+    "pad": _pad,
+    "reshape": lambda shape, p, x: x.transpose(p["dimensions"] or range(x.ndim)).reshape(shape),
+    "rev": lambda _, p, x: np.flip(x, p["dimensions"]),
+    "slice": _slice,
+    "split": lambda _, p, x: np.split(x, np.cumsum(p["sizes"])[:-1], p["axis"]),
+    "squeeze": lambda shape, _, x: x.reshape(shape),
+    "stack": lambda _, p, *xs: np.stack(xs, p["axis"]),
+    "transpose": lambda _, p, x: x.transpose(p["permutation"]),
+    "unstack": lambda _, p, x: np.moveaxis(x, p["axis"], 0),
+}

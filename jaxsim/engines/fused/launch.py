@@ -1,0 +1,88 @@
+"""One call of the fused engine: its operands' layout, its kernel, and the same thing on ``scan``."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsim.engines import scan
+from jaxsim.engines.fused.job import Job
+from jaxsim.engines.fused.kernels import backward_kernel, forward_kernel
+from jaxsim.engines.fused.toolchain import Toolchain, register
+from jaxsim.engines.region import with_some
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Aircraft, or lanes, run along the last axis of every result and of each operand that has them.
+
+    ============  ================================================  =========================
+    kind          operands                                          results
+    ============  ================================================  =========================
+    ``forward``   the job's                                         those at ``results``
+    ``tangent``   the job's, checkpoints, tangents of ``moving``    tangents of ``results``
+    ``backward``  the job's, checkpoints, cotangents of ``results`` cotangents of ``moving``
+    ============  ================================================  =========================
+    """
+
+    job: Job
+    kind: Literal["forward", "tangent", "backward"]
+    lanes: int
+    has_lanes: tuple[bool, ...]
+    results: tuple[int, ...]  # places in `job.result_shapes`
+    moving: tuple[int, ...] = ()  # places among the job's operands
+
+    def __repr__(self) -> str:
+        return f"{self.kind}(steps={self.job.loop.steps}, lanes={self.lanes})"
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of its results, for one lane."""
+        if self.kind == "backward":
+            return [self.job.shape_of(place) for place in self.moving]
+        return [self.job.result_shapes[place] for place in self.results]
+
+    def on_scan(self, *operands: jax.Array) -> list[jax.Array]:
+        axes = tuple(-1 if has else None for has in self.has_lanes)
+        return jax.vmap(self._one_lane, axes, out_axes=-1, axis_size=self.lanes)(*operands)
+
+    def kernel_call(self, toolchain: Toolchain) -> Callable[..., Sequence[jax.Array]]:
+        """It takes operands that all have a last axis, of 1 where they are shared."""
+        job, step = self.job, self.job.step
+        if self.kind == "forward":
+            kernel = forward_kernel(step, self.results, toolchain.style)
+        else:
+            kernel = backward_kernel(step, self.results, self.moving, toolchain.style)
+        name = register(toolchain, kernel)
+        shapes = [*self.shapes, *[(job.block * kernel.tape_width,)] * toolchain.has_tape_buffer]
+        sizes = np.array([job.loop.steps, job.loop.every, job.block], np.int64)
+
+        def call(lanes: int, *operands: jax.Array) -> Sequence[jax.Array]:
+            types = [jax.ShapeDtypeStruct((*shape, lanes), step.real) for shape in shapes]
+            return jax.ffi.ffi_call(name, types)(*operands, sizes=sizes)[: len(self.shapes)]
+
+        return call
+
+    def _one_lane(self, *operands: jax.Array) -> list[jax.Array]:
+        job, count = self.job, len(self.job.step.types)
+
+        def fly(*values: jax.Array) -> list[jax.Array]:
+            carry, samples = scan.run(job.loop, *job.step.structure.unflatten(values))
+            checkpoints = jnp.zeros(job.result_shapes[-1])  # scan keeps its own
+            results = [
+                *jax.tree.leaves(carry),
+                *(samples[n] for n in job.loop.watched),
+                checkpoints,
+            ]
+            return [results[place] for place in self.results]
+
+        if self.kind == "forward":
+            return fly(*operands)
+        of_moving = with_some(fly, operands[:count], self.moving)
+        at: Any = [operands[place] for place in self.moving]
+        if self.kind == "tangent":
+            return jax.jvp(of_moving, at, list(operands[count + 1 :]))[1]
+        return list(jax.vjp(of_moving, *at)[1](list(operands[count + 1 :])))

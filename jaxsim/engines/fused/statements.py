@@ -1,0 +1,120 @@
+"""Scalar code as C statements, in the words that every target's runtime header defines."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain, zip_longest
+
+from jaxsim.compiler.code import MASK, REAL, Code
+
+_SYMBOLS = {
+    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"},
+    **{"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"},
+}
+_RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+_TABLE_BYTES = 64  # tables are padded to this, so that a vector load never runs past one
+_ROW = 4  # tables that one load can serve
+_SHORT_TABLE = 8
+
+
+class Writer:
+    """Only numbers and our own names reach the text: nothing that a model's files hold.
+
+    With ``interleaves``, tables that share an index are stored row by row, for a target that loads
+    a row faster than it gathers a value.
+    """
+
+    def __init__(self, code: Code, interleaves: bool) -> None:
+        self.code, self.interleaves = code, interleaves
+        self._tables: dict[tuple[str, tuple[float, ...]], str] = {}
+
+    def name(self, number: int) -> str:
+        scalar = self.code[number]
+        if scalar.op == "constant":
+            return f"splat_{scalar.type}({self._literal(scalar.type, scalar.detail)})"
+        return f"v{number}"
+
+    def statements(self, numbers: Sequence[int]) -> list[str]:
+        lines, angles, rows = [], set(), self._rows(numbers)
+        for number in numbers:
+            op, type, operands, _ = self.code[number]
+            if op in ("sin", "cos") and operands not in angles:
+                angles.add(operands)
+                lines.append(f"const angle a{operands[0]} = angle_of({self.name(operands[0])});")
+            if row := rows.get(number):
+                if number == row[0]:
+                    lines.append(f"const row r{number} = {self._pick_row(row)};")
+                lines.append(f"const real v{number} = r{row[0]}.at[{row.index(number)}];")
+            elif op not in ("constant", "input"):
+                lines.append(f"const {type} v{number} = {self._expression(number)};")
+        return lines
+
+    def tables(self) -> list[str]:
+        """Those that the statements so far have used."""
+        lines = []
+        for (element, values), name in self._tables.items():
+            size = {"byte": 1, "int32_t": 4, "scalar": self.code.real.itemsize}[element]
+            padded = -(-len(values) * size // _TABLE_BYTES) * _TABLE_BYTES // size
+            type = REAL if element == "scalar" else "i32"
+            items = ", ".join(self._literal(type, value) for value in values)
+            lines.append(f"TABLE {element} {name}[{padded}] = {{{items}}};")
+        return lines
+
+    def _rows(self, numbers: Sequence[int]) -> dict[int, list[int]]:
+        """For each look-up that is part of a row, the look-ups of that row."""
+        by_index = defaultdict(list)
+        for number in numbers if self.interleaves else ():
+            op, type, operands, table = self.code[number]
+            if op == "pick" and type == REAL and len(table) > _SHORT_TABLE:
+                by_index[operands].append(number)
+        rows = (picks[i : i + _ROW] for picks in by_index.values() for i in range(0, len(picks), _ROW))
+        return {number: row for row in rows if len(row) > 1 or self._is_long(row[0]) for number in row}
+
+    def _is_long(self, pick: int) -> bool:
+        return len(self.code[pick].detail) > 2 * _SHORT_TABLE
+
+    def _pick_row(self, picks: list[int]) -> str:
+        columns = [self.code[pick].detail for pick in picks] + [()] * (_ROW - len(picks))
+        values = tuple(chain.from_iterable(zip_longest(*columns, fillvalue=0.0)))
+        index = self.name(self.code[picks[0]].operands[0])
+        return f"pick_row({self._table('scalar', values)}, {len(values) // _ROW}, {index})"
+
+    def _table(self, element: str, values: tuple[float, ...]) -> str:
+        return self._tables.setdefault((element, values), f"table{len(self._tables)}")
+
+    def _expression(self, number: int) -> str:
+        op, type, operands, detail = self.code[number]
+        names = [self.name(operand) for operand in operands]
+        if op in _SYMBOLS:
+            return f"{names[0]} {_SYMBOLS[op]} {names[1]}"
+        if op in _RELATIONS:
+            return f"to_mask({names[0]} {_RELATIONS[op]} {names[1]})"
+        match op:
+            case "neg":
+                return f"-{names[0]}"
+            case "not":
+                return f"negated({names[0]})" if type == MASK else f"~{names[0]}"
+            case "select":
+                return f"select_{type}({', '.join(names)})"
+            case "convert" if self.code[operands[0]].type == REAL:
+                return f"truncated_{type}({names[0]})"
+            case "convert":
+                return f"convert({names[0]}, {type})"
+            case "sin" | "cos":
+                return f"a{operands[0]}.{op}"
+            case "pick":
+                fits_bytes = type != REAL and 0 <= min(detail) <= max(detail) < 256
+                element = "scalar" if type == REAL else "byte" if fits_bytes else "int32_t"
+                return f"pick_{element}({self._table(element, detail)}, {len(detail)}, {names[0]})"
+        return f"real_{op}({', '.join(names)})"
+
+    def _literal(self, type: str, value: float) -> str:
+        if type != REAL:
+            return f"{int(value)}{'LL' if type == 'i64' else 'u' if type == 'u32' else ''}"
+        return c_number(value) + (
+            "f" if self.code.real.itemsize == 4 and math.isfinite(value) else ""
+        )
+
+
+def c_number(value: float) -> str:
+    return repr(float(value)).replace("inf", "INFINITY").replace("nan", "NAN")

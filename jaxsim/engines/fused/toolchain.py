@@ -1,0 +1,165 @@
+"""Compiles kernels into shared libraries, keeps them in the user's cache, and hands them to XLA."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import jax
+
+from jaxsim.compiler.code import UnsupportedError
+from jaxsim.engines.fused.kernels import Kernel, Style
+
+RUNTIME = Path(__file__).parent / "runtime"
+
+# No -ffast-math: it would delete compensated sums, and the tests for NaN.
+C_FLAGS = (
+    "-std=gnu11",
+    "-O2",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-w",
+)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    platform: str  # XLA's name for where the kernels run
+    header: str  # defines the words that a kernel is written in
+    command: tuple[str, ...]
+    identity: str  # of the compiler and the processor
+
+    @property
+    def has_tape_buffer(self) -> bool:
+        """Whether XLA provides the tape, for every aircraft at once; else each thread has one."""
+        return self.header == "cuda.h"
+
+    @property
+    def style(self) -> Style:
+        # A GPU has arithmetic to spare and bandwidth to save. x86 has fast look-ups of its own.
+        return Style(
+            interleaves_tables="__AVX2__" not in self.identity,
+            tapes_everything=not self.has_tape_buffer,
+        )
+
+    def source(self, kernel: Kernel) -> str:
+        sizes = {
+            "IS_DOUBLE": int(kernel.is_double),
+            "BUFFERS": kernel.buffers + self.has_tape_buffer,
+            "TAPE_WIDTH": kernel.tape_width,
+        }
+        parts = [f"#define {name} {size}" for name, size in sizes.items()]
+        headers = ["job.h", self.header, *([] if self.has_tape_buffer else ["maths.h"])]
+        parts += [(RUNTIME / header).read_text() for header in headers]
+        return "\n".join([*parts, kernel.text, (RUNTIME / "handler.h").read_text()])
+
+    def build(self, source: str) -> Path:
+        key = "\0".join([source, *self.command, self.identity, jax.__version__])
+        library = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
+        if not library.exists():
+            with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+                file, built = Path(scratch, "kernel.c"), Path(scratch, "kernel.so")
+                file.write_text(source)
+                _run(
+                    [
+                        *self.command,
+                        f"-I{jax.ffi.include_dir()}",
+                        str(file),
+                        "-o",
+                        str(built),
+                        "-lm",
+                    ]
+                )
+                built.replace(library)  # atomic, so no other process sees half a library
+        return library
+
+
+@cache
+def register(toolchain: Toolchain, kernel: Kernel) -> str:
+    """The name under which XLA calls the kernel."""
+    library = toolchain.build(toolchain.source(kernel))
+    name = f"jaxsim_{library.stem}"
+    handler = jax.ffi.pycapsule(ctypes.CDLL(str(library)).handler)
+    jax.ffi.register_ffi_target(name, handler, platform=toolchain.platform)
+    return name
+
+
+def find_toolchain(backend: str) -> Toolchain:
+    """Raises ``UnsupportedError`` if kernels can't be built for the back end."""
+    if backend == "cpu":
+        found = _c_toolchain(os.environ.get("CC", ""), os.environ.get("PATH"))
+    elif backend == "cuda":
+        capability = jax.local_devices(backend="cuda")[0].compute_capability
+        found = cuda_toolchain(capability.replace(".", ""), os.environ.get("PATH"))
+    else:
+        found = f"there are no kernels for {backend} devices"
+    if isinstance(found, str):
+        raise UnsupportedError(found)
+    return found
+
+
+@cache
+def _c_toolchain(setting: str, path: str | None) -> Toolchain | str:
+    choices = [shlex.split(setting)] if setting.strip() else [["cc"], ["gcc"], ["clang"]]
+    compiler = next((words for words in choices if shutil.which(words[0], path=path)), None)
+    if not compiler or os.name != "posix":
+        return f"there is no C compiler ({setting or 'cc, gcc or clang'}) for a POSIX system"
+    is_arm = platform.machine() in ("aarch64", "arm64")
+    native = [] if is_arm else ["-march=native"]  # every 64-bit Arm has all that we use
+    command = (*compiler, *C_FLAGS, *native, "-shared", "-fPIC", "-pthread")
+    # The compiler's own macros name its version and each instruction set that it will use.
+    return _tried("cpu", "cpu.h", command, [*compiler, *native, "-dM", "-E", "-x", "c", os.devnull])
+
+
+@cache
+def cuda_toolchain(architecture: str, path: str | None) -> Toolchain | str:
+    wheels = find_spec("nvidia")
+    folders = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")]
+    for root in wheels.submodule_search_locations or () if wheels else ():
+        folders += Path(root).glob("cu*/bin")
+    nvcc = shutil.which("nvcc", path=os.pathsep.join([path or "", *map(str, folders)]))
+    if not nvcc:
+        return "there is no CUDA compiler (nvcc)"
+    libraries = Path(nvcc).parent.parent / "lib"  # where pip's nvcc has its runtime
+    flags = ("-x", "cu", f"-arch=sm_{architecture}", "-O2", "-w", "-shared", "-Xcompiler", "-fPIC")
+    return _tried("CUDA", "cuda.h", (nvcc, *flags, f"-L{libraries}"), [nvcc, "--version"])
+
+
+def _tried(
+    where: str, header: str, command: tuple[str, ...], identify: list[str]
+) -> Toolchain | str:
+    """A compiler that is there but can't build a kernel counts as none."""
+    empty = "KERNEL void fly(const job_t *job, const int64_t lane, const tape_t tape) {}"
+    try:
+        toolchain = Toolchain(where, header, command, _run(identify))
+        ctypes.CDLL(str(toolchain.build(toolchain.source(Kernel(empty, 1, 0, False)))))
+    except (OSError, UnsupportedError) as error:
+        return str(error)
+    return toolchain
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    folder = Path(os.environ.get("JAXSIM_CACHE") or Path(home, "jaxsim"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Whoever can write here can run code as this user.
+    if (status := folder.stat()).st_uid != os.getuid() or status.st_mode & 0o002:
+        raise UnsupportedError(f"others can write to the cache {folder}; set JAXSIM_CACHE")
+    return folder
+
+
+def _run(command: list[str]) -> str:
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode:
+        raise UnsupportedError(f"{command[0]} failed: {result.stderr.strip()[:2000]}")
+    return result.stdout
