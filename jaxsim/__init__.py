@@ -1,6 +1,8 @@
 """A batched, differentiable flight simulator that runs JSBSim XML in JAX."""
 
 from jaxsim.aircraft import Aircraft
+from jaxsim.cost import Properties
+from jaxsim.devices import shard
 from jaxsim.dynamics.point_mass import PointMass
 from jaxsim.engines.loop import EngineError
 from jaxsim.flight import Flight, simulate
@@ -18,10 +20,12 @@ __all__ = [
     "ModelError",
     "ModelWarning",
     "PointMass",
+    "Properties",
     "State",
     "Status",
     "TrimError",
     "load",
     "load_controls",
+    "shard",
     "simulate",
 ]

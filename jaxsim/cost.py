@@ -1,6 +1,6 @@
 """A user's cost, traced once so that an equal one needs no new compilation."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,15 +9,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-Properties = Mapping[str, jax.Array]
+
+class Properties:
+    """What a cost is given: ``p[name]`` is a property's value after the frame."""
+
+    def __init__(self, read: Callable[[str, bool], jax.Array]) -> None:
+        self._read = read
+
+    def __getitem__(self, name: str) -> jax.Array:
+        return self._read(name, False)
+
+    def rate(self, name: str) -> jax.Array:
+        """Its change since the frame before, per second; zero in a flight's first frame."""
+        return self._read(name, True)
+
+
 CostFunction = Callable[[Properties], Any]
 
 
 @dataclass(frozen=True)
 class TracedCost:
-    """Takes the numbers that the function held, and then the properties that it reads."""
+    """Takes the numbers that the function held, and then what it reads."""
 
-    reads: tuple[str, ...]
+    reads: tuple[tuple[str, bool], ...]  # a property, and whether it is its rate that is read
     shape: tuple[int, ...]
     fingerprint: Hashable
     jaxpr: Any = field(compare=False)
@@ -28,17 +42,17 @@ class TracedCost:
 
 def trace_cost(cost: CostFunction, check: Callable[[str], str]) -> tuple[TracedCost, list[Any]]:
     """``check`` gives the canonical name of a property, or raises."""
-    reads: dict[str, None] = {}
+    reads: dict[tuple[str, bool], None] = {}
 
-    def note(name: str) -> jax.Array:
-        reads[check(name)] = None
+    def note(name: str, is_rate: bool) -> jax.Array:
+        reads[check(name), is_rate] = None
         return jnp.zeros(())
 
-    jax.eval_shape(lambda: cost(_Lookup(note)))
+    jax.eval_shape(lambda: cost(Properties(note)))
 
     def of_properties(*values: jax.Array) -> jax.Array:
         named = dict(zip(reads, values, strict=True))
-        return jnp.asarray(cost(_Lookup(lambda name: named[check(name)])), float)
+        return jnp.asarray(cost(Properties(lambda name, rate: named[check(name), rate])), float)
 
     closed = jax.make_jaxpr(of_properties)(*[np.zeros(())] * len(reads))
     jaxpr, closure = _lift_numbers(closed)
@@ -92,19 +106,3 @@ def _opaque(item: Any) -> Hashable:
     if isinstance(item, core.ClosedJaxpr) and not item.consts:
         return fingerprint(item.jaxpr)
     return tuple(map(_opaque, item)) if type(item) in (tuple, list) else item
-
-
-class _Lookup(Mapping[str, jax.Array]):
-    """Properties are made on demand, so they can be read by name but not listed."""
-
-    def __init__(self, read: Callable[[str], jax.Array]) -> None:
-        self._read = read
-
-    def __getitem__(self, name: str) -> jax.Array:
-        return self._read(name)
-
-    def __iter__(self) -> Iterator[str]:
-        raise TypeError("a cost reads properties by name; it can't list them")
-
-    def __len__(self) -> int:
-        return len(list(iter(self)))

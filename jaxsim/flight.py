@@ -88,7 +88,8 @@ def simulate(
         inputs: properties set before every frame: one number, or one for each step.
         record: properties to read after every ``every``-th frame.
         cost: a function of the properties, ``lambda p: p["velocities/q-rad_sec"] ** 2``, which is
-            integrated over time. It may return an array, and close over traced values.
+            integrated over time. It may read ``p.rate(name)``, return an array, and close over
+            traced values.
         key: for noise. Aircraft that are given the same key, as by default, get the same noise.
         keep_all: also runs the components that no result depends on, so that a later flight from
             ``final`` can switch them on.
@@ -100,18 +101,21 @@ def simulate(
     if jnp.shape(start.values[STATUS]):
         raise ValueError("start holds a batch of aircraft; fly it under jax.vmap")
     names = [aircraft.readable(name) for name in ([record] if isinstance(record, str) else record)]
-    recorded = tuple(sorted({output_name(name) for name in names}))
     held: dict[str, Any] = {}
-    carry = dict.fromkeys(recorded, np.nan) | {IS_BLANK: 1.0, STATUS: start.values[STATUS]}
+    carry = {IS_BLANK: 1.0, STATUS: start.values[STATUS]}
     traced = None
     if cost:
         traced, held[COST_CLOSURE] = trace_cost(cost, aircraft.readable)
         carry |= dict.fromkeys((COST, COST_EXCESS, COST_RATE), np.zeros(traced.shape))
+    reads = traced.reads if traced else ()
+    recorded = tuple(sorted(set(map(output_name, names))))
+    remembered = {*recorded, *(output_name(name) for name, is_rate in reads if is_rate)}
+    carry |= dict.fromkeys(remembered, np.nan)
 
-    outputs = [STATUS, *names, *(traced.reads if traced else ())]
+    outputs = [STATUS, *names, *(name for name, _ in reads)]
     settings = aircraft.settings(as_floats(inputs or {}))
     run = Run.of(aircraft, start, params or {}, settings, steps, outputs, keep_all)
-    step = FlightStep(run.plan.program, traced, recorded, aircraft.dt)
+    step = FlightStep(run.plan.program, traced, tuple(sorted(remembered)), aircraft.dt)
     loop = Loop(step, steps, int(every), recorded)
     carry, samples, chosen = run.execute(loop, held, as_floats(carry), key, engine)
     final = run.final(carry)

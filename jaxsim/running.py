@@ -12,7 +12,7 @@ import numpy as np
 from jaxsim.engines import choice
 from jaxsim.engines.loop import Loop, Values
 from jaxsim.frame import Frame
-from jaxsim.graph.noise import key_inputs
+from jaxsim.graph.noise import KEY_WORDS, key_inputs
 from jaxsim.model import Model
 from jaxsim.parsers.errors import ModelWarning
 from jaxsim.planning import Plan, Request, input_name
@@ -89,7 +89,7 @@ class Run:
         for name in state.keys() & layout.lengths.keys():
             state[name] = jnp.broadcast_to(state[name], (layout.lengths[name],))
         inputs = {input_name(name): value for name, value in self.inputs.items()}
-        given = self.start.values | inputs | (key_inputs(key) if "key 0" in reads else {})
+        given = self.start.values | inputs | (key_inputs(key) if KEY_WORDS[0] in reads else {})
         given = {name: given[name] for name in reads - state.keys()}
         rows = {name: value for name, value in given.items() if name in inputs and value.shape}
         held = held | {name: value for name, value in given.items() if name not in rows}

@@ -44,7 +44,7 @@ class FlightStep:
 
     program: Program
     cost: TracedCost | None
-    recorded: tuple[str, ...]
+    recorded: tuple[str, ...]  # outputs whose latest values are carried
     dt: float
 
     def __call__(self, held: Values, carry: Values, row: Values) -> Values:
@@ -66,10 +66,16 @@ class FlightStep:
     def _attempt(self, values: Values) -> tuple[Values, jax.Array]:
         new = self.program(values) | {IS_BLANK: jnp.zeros(())}
         if self.cost:
-            properties = [new[output_name(name)] for name in self.cost.reads]
+            properties = [self._read(values, new, *read) for read in self.cost.reads]
             new[COST_RATE] = self.cost(values[COST_CLOSURE], properties)
         is_finite = new[output_name(STATUS)] != float(Status.DIVERGED)
         return new, is_finite & ((values[STATUS] == 0) | (values[IS_BLANK] != 0))
+
+    def _read(self, old: Values, new: Values, name: str, is_rate: bool) -> jax.Array:
+        value = new[output_name(name)]
+        if not is_rate:
+            return value
+        return (value - lax.select(old[IS_BLANK] != 0, value, old[output_name(name)])) / self.dt
 
 
 def _select(condition: jax.Array, new: jax.Array, old: jax.Array) -> jax.Array:

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 import jaxsim
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share one GPU
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -15,6 +17,23 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Where JAX has a GPU, every test of an engine runs on it."""
+    has_gpu = jax.default_backend() == "gpu"
+    for item in items:
+        if has_gpu and "engine" in item.fixturenames:
+            item.add_marker("gpu")
+        elif not has_gpu and item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAXSIM_CACHE", str(tmp_path_factory.mktemp("kernels")))
+        yield
 
 
 @pytest.fixture

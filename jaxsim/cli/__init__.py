@@ -1,0 +1,35 @@
+"""The ``jaxsim`` command."""
+
+import sys
+import warnings
+
+import typer
+
+from jaxsim import EngineError, ModelError, ModelWarning, TrimError
+from jaxsim.cli.console import warn
+from jaxsim.cli.export import export
+from jaxsim.cli.fly import fly
+from jaxsim.cli.inspect import inspect
+from jaxsim.cli.replay import replay
+from jaxsim.cli.tune import tune
+
+app = typer.Typer(
+    help="Flies JSBSim aircraft in batches, and tunes their autopilots by gradient.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (tune, fly, replay, inspect, export):
+    app.command()(_command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", ModelWarning)
+        warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        try:
+            app(arguments, prog_name="jaxsim")
+        except (ModelError, TrimError, EngineError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(2)

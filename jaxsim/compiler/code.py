@@ -109,10 +109,8 @@ class Code:
                 return operands[1]
             case ("add" | "sub" | "or" | "xor", [_, 0]) | ("mul", [_, 1]) | ("and", [_, True]):
                 return operands[0]
-            case "div", [_, float(divisor)] if 1e-30 < abs(divisor) < 1e30:
-                return self.write(
-                    "mul", type, operands[0], self.constant(type, 1 / divisor)
-                )  # as XLA
+            case "div", [_, 1]:
+                return operands[0]
             case "select", [bool(condition), _, _]:
                 return operands[1 if condition else 2]
             case "select", _ if operands[1] == operands[2]:

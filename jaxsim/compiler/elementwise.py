@@ -9,8 +9,33 @@ from jaxsim.compiler.code import MASK, REAL, Code, UnsupportedError
 LIBRARY = {
     **{
         name: name
-        for name in "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp exp2 "
-        "expm1 floor log log1p pow sin sinh sqrt tan tanh".split()
+        for name in [
+            "acos",
+            "acosh",
+            "asin",
+            "asinh",
+            "atan",
+            "atan2",
+            "atanh",
+            "cbrt",
+            "ceil",
+            "cos",
+            "cosh",
+            "erf",
+            "erfc",
+            "exp",
+            "exp2",
+            "expm1",
+            "floor",
+            "log",
+            "log1p",
+            "pow",
+            "sin",
+            "sinh",
+            "sqrt",
+            "tan",
+            "tanh",
+        ]
     },
     "rem": "fmod",
     "abs": "fabs",

@@ -113,7 +113,7 @@ _OPERATORS: dict[str, Callable[..., Value]] = {
     "sum": lambda *xs: reduce(operator.add, xs),
     "difference": lambda *xs: reduce(operator.sub, xs),
     "product": lambda *xs: reduce(operator.mul, xs),
-    "avg": lambda *xs: reduce(operator.add, xs) / float(len(xs)),
+    "avg": lambda *xs: ops.divide(reduce(operator.add, xs), float(len(xs))),
     "min": _extreme(math.inf, operator.lt),
     "max": _extreme(-math.inf, operator.gt),
     "quotient": lambda x, y: where(equal(y, 0.0), math.inf, ops.divide(x, y)),

@@ -8,7 +8,7 @@ from jaxsim.controls.delay import delayed
 from jaxsim.controls.execution import Execution
 from jaxsim.controls.filters import lag
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import clamp, negate, nonzero, staircase, where
+from jaxsim.graph.ops import clamp, divide, negate, nonzero, staircase, where
 from jaxsim.parsers.components import Sensor
 
 
@@ -35,7 +35,7 @@ def _measure(rule: Sensor, run: Execution) -> Value:
     y = where(run.has_failed("high"), math.inf, where(run.has_failed("low"), -math.inf, y))
     if steps := rule.quantization:
         size = (steps.high - steps.low) / 2**steps.bits
-        level = staircase((clamp(y, steps.low, steps.high) - steps.low) / size)
+        level = staircase(divide(clamp(y, steps.low, steps.high) - steps.low, size))
         if steps.level_name:
             run.frame[steps.level_name] = level
         y = level * size + steps.low

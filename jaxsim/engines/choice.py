@@ -28,7 +28,7 @@ def run(
 ) -> tuple[Values, Values, Choice]:
     if engine not in ENGINES:
         raise ValueError(f"engine is {engine!r}; expected one of {ENGINES}")
-    choice = Choice(engine, "it was asked for")
+    choice = Choice(str(engine), "it was asked for")
     if engine != "scan":
         job = Job.of(loop, held, carry, rows, is_required=engine == "fused")
         if obstacle := _obstacle(job):

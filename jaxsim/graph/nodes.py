@@ -70,7 +70,7 @@ class Node:
         return -self if is_exactly(other, 0) else SUBTRACT(other, self)
 
     def __truediv__(self, other: Value) -> Value:
-        return self if is_exactly(other, 1) else DIVIDE(self, other)
+        return self * (1 / other) if is_constant(other) else DIVIDE(self, other)
 
     def __rtruediv__(self, other: Value) -> Value:
         return DIVIDE(other, self)

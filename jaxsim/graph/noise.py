@@ -12,7 +12,7 @@ import numpy as np
 from jaxsim.graph.lookup import op_of
 from jaxsim.graph.nodes import Input, Value
 
-_KEY_WORDS = ("key 0", "key 1")
+KEY_WORDS = ("key 0", "key 1")
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 
@@ -20,13 +20,13 @@ _PARITY = np.uint32(0x1BD11BDA)
 def key_inputs(key: jax.Array | None) -> dict[str, Any]:
     """The inputs that a program with noise reads."""
     words = np.zeros(2, np.uint32) if key is None else jax.random.bits(key, (2,), jnp.uint32)
-    return dict(zip(_KEY_WORDS, words, strict=True))
+    return dict(zip(KEY_WORDS, words, strict=True))
 
 
 def draw(stream: str, gaussian: bool, frames: Value, excess: Value) -> Value:
     """Standard normal, or uniform from −1 to 1, in the frame numbered ``frames − excess``."""
     op = op_of(_Draw(zlib.crc32(stream.encode()), gaussian))
-    return op(*map(Input, _KEY_WORDS), frames, excess)
+    return op(*map(Input, KEY_WORDS), frames, excess)
 
 
 def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:

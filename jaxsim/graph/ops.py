@@ -37,6 +37,7 @@ def _fmod(x: Any, y: Any) -> jax.Array:
 
 
 _SELECT = Op(_select, np.where, linear=True)
+_DIVIDE_BY_CONSTANT = Op(lambda x, y: x / lax.optimization_barrier(y), np.divide, linear=True)
 _EQUAL = Op(operator.eq, np.equal, linear=True, settles=True)
 
 negate = Op(operator.invert, np.logical_not, linear=True, settles=True)
@@ -62,8 +63,10 @@ def singular(op: Op) -> Op:
 
 
 def divide(x: Value, y: Value) -> Value:
-    """x/y for a divisor that may be zero: gives inf or NaN, as C does."""
-    return x / y if is_constant(y) and y != 0 else singular(DIVIDE)(x, y)
+    """x/y as C has it: inf or NaN for a zero divisor, and never rounded through 1/y."""
+    if is_exactly(y, 1):
+        return x
+    return _DIVIDE_BY_CONSTANT(x, y) if is_constant(y) and y != 0 else singular(DIVIDE)(x, y)
 
 
 def where(condition: Value, if_true: Value, if_false: Value) -> Value:

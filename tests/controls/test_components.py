@@ -111,6 +111,12 @@ def test_a_quantiser_passes_gradients_as_a_straight_line(system, engine):
     assert (value, slope.tolist()) == (1.25, [1, 0])
 
 
+def test_round_numbers_fall_on_the_same_side_as_in_jsbsim(system, engine, float64):
+    divided = "<function><floor><quotient><p>t/a</p><v>{}</v></quotient></floor></function>"
+    path = system(each("fcs_function", divided.format(0.1), divided.format(49)))
+    oracle.assert_agree(*replay_both(path, engine, {"t/a": np.array([0.3, 0.6, 0.7, 49, 98])}))
+
+
 def test_a_table_takes_keys_that_are_not_finite(system, engine):
     controls = jaxsim.load_controls(system(each("fcs_function", f"<function>{TABLE}</function>")))
     found = controls.replay({"t/b": np.array([np.inf, -np.inf, np.nan, 0.2])}, engine=engine)

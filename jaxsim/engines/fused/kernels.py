@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from jaxsim.engines.fused.job import Step, StepCode, step_code
 from jaxsim.engines.fused.statements import Writer
 
-
 _WORTH_A_BRANCH = 8  # selects
 
 
@@ -197,7 +196,9 @@ class _Text:
             if code[new].op == "select" and code[new].operands[2] == v
         }
         mask, count = (Counter(g[0] for g in guarded.values()).most_common(1) or [(0, 0)])[0]
-        records = [f"record(tape, k - first, {i}, {code[v].type}, v{v});" for i, v in enumerate(taped)]
+        records = [
+            f"record(tape, k - first, {i}, {code[v].type}, v{v});" for i, v in enumerate(taped)
+        ]
         if count < _WORTH_A_BRANCH:
             return [*self.compute([*moves.values(), *taped]), *records, *self.assign(moves)]
         usual = {**moves, **{v: new for v, (chooser, new, _) in guarded.items() if chooser == mask}}

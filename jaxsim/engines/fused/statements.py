@@ -6,12 +6,8 @@ from collections.abc import Sequence
 from itertools import chain, zip_longest
 
 from jaxsim.compiler.code import MASK, REAL, Code
+from jaxsim.compiler.spelling import RELATIONS, SYMBOLS, c_number
 
-_SYMBOLS = {
-    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"},
-    **{"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"},
-}
-_RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _TABLE_BYTES = 64  # tables are padded to this, so that a vector load never runs past one
 _ROW = 4  # tables that one load can serve
 _SHORT_TABLE = 8
@@ -67,8 +63,12 @@ class Writer:
             op, type, operands, table = self.code[number]
             if op == "pick" and type == REAL and len(table) > _SHORT_TABLE:
                 by_index[operands].append(number)
-        rows = (picks[i : i + _ROW] for picks in by_index.values() for i in range(0, len(picks), _ROW))
-        return {number: row for row in rows if len(row) > 1 or self._is_long(row[0]) for number in row}
+        rows = (
+            picks[i : i + _ROW] for picks in by_index.values() for i in range(0, len(picks), _ROW)
+        )
+        return {
+            number: row for row in rows if len(row) > 1 or self._is_long(row[0]) for number in row
+        }
 
     def _is_long(self, pick: int) -> bool:
         return len(self.code[pick].detail) > 2 * _SHORT_TABLE
@@ -85,10 +85,10 @@ class Writer:
     def _expression(self, number: int) -> str:
         op, type, operands, detail = self.code[number]
         names = [self.name(operand) for operand in operands]
-        if op in _SYMBOLS:
-            return f"{names[0]} {_SYMBOLS[op]} {names[1]}"
-        if op in _RELATIONS:
-            return f"to_mask({names[0]} {_RELATIONS[op]} {names[1]})"
+        if op in SYMBOLS:
+            return f"{names[0]} {SYMBOLS[op]} {names[1]}"
+        if op in RELATIONS:
+            return f"to_mask({names[0]} {RELATIONS[op]} {names[1]})"
         match op:
             case "neg":
                 return f"-{names[0]}"
@@ -114,7 +114,3 @@ class Writer:
         return c_number(value) + (
             "f" if self.code.real.itemsize == 4 and math.isfinite(value) else ""
         )
-
-
-def c_number(value: float) -> str:
-    return repr(float(value)).replace("inf", "INFINITY").replace("nan", "NAN")

@@ -114,11 +114,16 @@ def _c_toolchain(setting: str, path: str | None) -> Toolchain | str:
     compiler = next((words for words in choices if shutil.which(words[0], path=path)), None)
     if not compiler or os.name != "posix":
         return f"there is no C compiler ({setting or 'cc, gcc or clang'}) for a POSIX system"
-    is_arm = platform.machine() in ("aarch64", "arm64")
-    native = [] if is_arm else ["-march=native"]  # every 64-bit Arm has all that we use
+    # Every 64-bit Arm has all the instructions that we use.
+    native = [] if platform.machine() in ("aarch64", "arm64") else ["-march=native"]
+    try:  # The compiler's own macros name its version, and each instruction set that it will use.
+        macros = _run([*compiler, *native, "-dM", "-E", "-x", "c", os.devnull])
+    except (OSError, UnsupportedError) as error:
+        return str(error)
+    if "__aarch64__" in macros and "__clang__" not in macros:
+        native += ["-mtune=native", "-fno-sched-pressure"]  # spills cost less than stalls: 20 %
     command = (*compiler, *C_FLAGS, *native, "-shared", "-fPIC", "-pthread")
-    # The compiler's own macros name its version and each instruction set that it will use.
-    return _tried("cpu", "cpu.h", command, [*compiler, *native, "-dM", "-E", "-x", "c", os.devnull])
+    return _tried(Toolchain("cpu", "cpu.h", command, macros))
 
 
 @cache
@@ -132,16 +137,17 @@ def cuda_toolchain(architecture: str, path: str | None) -> Toolchain | str:
         return "there is no CUDA compiler (nvcc)"
     libraries = Path(nvcc).parent.parent / "lib"  # where pip's nvcc has its runtime
     flags = ("-x", "cu", f"-arch=sm_{architecture}", "-O2", "-w", "-shared", "-Xcompiler", "-fPIC")
-    return _tried("CUDA", "cuda.h", (nvcc, *flags, f"-L{libraries}"), [nvcc, "--version"])
+    try:
+        version = _run([nvcc, "--version"])
+    except (OSError, UnsupportedError) as error:
+        return str(error)
+    return _tried(Toolchain("CUDA", "cuda.h", (nvcc, *flags, f"-L{libraries}"), version))
 
 
-def _tried(
-    where: str, header: str, command: tuple[str, ...], identify: list[str]
-) -> Toolchain | str:
+def _tried(toolchain: Toolchain) -> Toolchain | str:
     """A compiler that is there but can't build a kernel counts as none."""
     empty = "KERNEL void fly(const job_t *job, const int64_t lane, const tape_t tape) {}"
     try:
-        toolchain = Toolchain(where, header, command, _run(identify))
         ctypes.CDLL(str(toolchain.build(toolchain.source(Kernel(empty, 1, 0, False)))))
     except (OSError, UnsupportedError) as error:
         return str(error)

@@ -1,0 +1,106 @@
+"""What is timed. Each workload runs in a process of its own: ``python -m benchmarks.workloads NAME``.
+
+All fly the stock c172x under its autopilot, climbing and turning, at 120 frames a second.
+"""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxsim
+
+ENGAGED = {"ap/altitude_hold": 1.0, "ap/heading_hold": 1.0}
+REPEATS = 3
+
+
+def conditions(feet: Any, knots: Any) -> dict[str, Any]:
+    held = {"ap/altitude_setpoint": feet, "ap/heading_setpoint": 90.0}
+    return {"ic/h-sl-ft": feet, "ic/vc-kts": knots, "ic/psi-true-deg": 90.0} | held
+
+
+def best_rates(work: Callable[[], Any], steps: int) -> dict[str, float]:
+    """Steps a CPU-second and a second, at the best of a few runs after one to warm up."""
+    times = []
+    for _ in range(REPEATS + 1):
+        cpu, wall = time.process_time(), time.perf_counter()
+        jax.block_until_ready(work())
+        times.append((time.process_time() - cpu, time.perf_counter() - wall))
+    cpu, wall = np.min(times[1:], axis=0)
+    return {"per_cpu_second": steps / cpu, "per_second": steps / wall}
+
+
+def jsbsim_loop() -> dict[str, float]:
+    from tests import oracle
+
+    fdm = oracle.trimmed("c172x", conditions(4000, 100))
+    for name, value in (
+        ENGAGED | {"ap/altitude_setpoint": 4200, "ap/heading_setpoint": 130}
+    ).items():
+        fdm[name] = value
+
+    def minute(run: Callable[[], bool] = fdm.run) -> None:
+        for _ in range(7200):
+            run()
+
+    return best_rates(minute, 7200)
+
+
+def flight_of(
+    aircraft: jaxsim.Aircraft, engine: str, seconds: float
+) -> Callable[..., jaxsim.Flight]:
+    def fly(params: dict[str, float], start: jaxsim.State, climb: Any) -> jaxsim.Flight:
+        target = start["ap/altitude_setpoint"] + climb
+        return jaxsim.simulate(
+            aircraft,
+            start,
+            seconds=seconds,
+            params=params,
+            inputs=ENGAGED
+            | {"ap/altitude_setpoint": target, "ap/heading_setpoint": 90 + climb / 5},
+            record=["position/h-sl-ft"],
+            every=120,
+            cost=lambda p: ((p["position/h-sl-ft"] - target) / 200) ** 2,
+            engine=engine,
+        )
+
+    return fly
+
+
+def batch(engine: str, size: int, seconds: float, gradient: bool = False) -> dict[str, float]:
+    """The aircraft have eight trims between them, and each its own steps. Trimming and compiling aren't timed."""
+    aircraft, rng = jaxsim.load("c172x"), np.random.default_rng(0)
+    params = aircraft.params("fcs/altitude-hold-pid/*", "fcs/heading-pi-controller/*")
+    kinds = [aircraft.trim(conditions(h, v)) for h, v in rng.uniform((2e3, 80), (7e3, 105), (8, 2))]
+    starts = jax.tree.map(lambda *values: np.resize(np.array(values), size), *kinds)
+    arguments = jax.device_put((params, starts, rng.uniform(-300, 300, size).astype(np.float32)))
+    flights = jax.vmap(flight_of(aircraft, engine, seconds), (None, 0, 0))
+    work = jax.jit(jax.value_and_grad(lambda *a: flights(*a).cost.mean()) if gradient else flights)
+    rates = best_rates(lambda: work(*arguments), size * round(seconds * 120))
+    result = work(*arguments)
+    assert np.isfinite(jax.tree.leaves(result)).all() if gradient else not result.stopped.any()
+    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return rates | {"peak_megabytes": kilobytes / (1e6 if sys.platform == "darwin" else 1e3)}
+
+
+def first_result() -> dict[str, float]:
+    aircraft = jaxsim.load("c172x")
+    flight = flight_of(aircraft, "fused", 60.0)({}, aircraft.trim(conditions(4000, 100)), 200.0)
+    return {"cost": float(flight.cost)}
+
+
+def device() -> dict[str, str]:
+    return {
+        "platform": jax.default_backend(),
+        "kind": jax.devices()[0].device_kind,
+        "jax": jax.__version__,
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

@@ -1,0 +1,112 @@
+"""What the commands share: options, messages, progress and tables."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from jaxsim import Flight, ModelError
+from jaxsim.devices import describe_devices
+from jaxsim.parsers.errors import Source
+
+
+class Engine(StrEnum):
+    auto = "auto"
+    fused = "fused"
+    scan = "scan"
+
+
+def _seconds(text: str | float) -> float:
+    top, _, bottom = str(text).partition("/")
+    try:
+        if 0 < (value := float(top) / float(bottom or 1)) < math.inf:
+            return value
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise typer.BadParameter(f"expected seconds above zero, such as 0.01 or 1/120; found {text!r}")
+
+
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="NAME|FILE", help="An aircraft, or a control file.")
+]
+ScenarioArgument = Annotated[
+    Path | None, typer.Argument(metavar="[SCENARIO.toml]", help="By default, the built-in one.")
+]
+DtOption = Annotated[
+    float,
+    typer.Option(parser=_seconds, metavar="SECONDS", show_default="1/120", help="The time step."),
+]
+EngineOption = Annotated[Engine, typer.Option(help="auto takes fused where it can, else scan.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite files that aren't ours.")]
+RecordOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="An output; by default every component.")
+]
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def describe_engine(flight: Flight) -> str:
+    reason = f", as {flight.engine_reason}" if flight.engine == "scan" else ""
+    return f"Device: {describe_devices()}. Engine: {flight.engine}{reason}."
+
+
+class Steps:
+    """A progress bar on a terminal; elsewhere, a line for each tenth of the work."""
+
+    def __init__(self, label: str, total: int) -> None:
+        self._label, self._total, self._tenths = label, total, 0
+        console = Console(stderr=True)
+        columns = (
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[note]}"),
+        )
+        self._bar = Progress(
+            TextColumn(label), *columns, console=console, disable=not console.is_terminal
+        )
+        self._task = self._bar.add_task(label, total=total, note="compiling")
+
+    def __enter__(self) -> "Steps":
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def reach(self, done: int, note: str = "") -> None:
+        self._bar.update(self._task, completed=done, note=note)
+        if self._bar.disable and 10 * done // self._total > self._tenths:
+            self._tenths = 10 * done // self._total
+            print(
+                f"{self._label} {done}/{self._total} {note}".rstrip(), file=sys.stderr, flush=True
+            )
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
+    """Never cut or wrapped, so that names can be copied. Numbers go to the right."""
+    rows = list(rows)
+    cells = [header, *([c if isinstance(c, str) else f"{c:.5g}" for c in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligns = ["<" if isinstance(cell, str) else ">" for cell in (rows or [header])[0]]
+    print()
+    for row in cells:
+        print(
+            "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, aligns, widths, strict=True)).rstrip()
+        )
+
+
+def refuse_to_overwrite(output: Path, sources: Iterable[Path]) -> None:
+    if output.is_dir():
+        raise ModelError("is a folder; give a file's name", Source(output))
+    if output.exists() and any(output.samefile(source) for source in sources):
+        raise ModelError("is one of the files being read; choose another output", Source(output))

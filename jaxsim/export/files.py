@@ -1,0 +1,74 @@
+"""Writes the exported files, without losing any that somebody has written or edited."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import jax
+
+from jaxsim.aircraft import Aircraft
+from jaxsim.compiler.code import UnsupportedError
+from jaxsim.export.interface import design_interface
+from jaxsim.export.sources import Sources
+from jaxsim.model import Model
+from jaxsim.parsers.errors import ModelError, Source
+from jaxsim.parsers.saving import replacing
+from jaxsim.state import State
+
+
+@dataclass(frozen=True)
+class Export:
+    files: list[Path]
+    notes: list[str]  # what was left out, and why
+
+
+def export_c(
+    model: Model,
+    folder: str | PathLike[str],
+    *,
+    record: Sequence[str] = (),
+    conditions: Mapping[str, float] | None = None,
+    overwrite: bool = False,
+) -> Export:
+    """Writes ``NAME.h``, ``NAME.c`` and ``main.c``, which compute in double precision.
+
+    Controls start as loading leaves them; an ``Aircraft`` starts trimmed at ``conditions``.
+    ``record`` chooses the outputs: by default, every component.
+    """
+    with jax.enable_x64():
+        start = model.trim(conditions or {}) if isinstance(model, Aircraft) else State({})
+        interface = design_interface(model, start, record)
+        sources = Sources(model, interface)
+        try:
+            texts = {".h": sources.header(), ".c": sources.source()}
+        except UnsupportedError as reason:
+            raise ModelError(f"can't export {reason}", Source(model.description.path)) from None
+    files = {Path(folder, sources.prefix + suffix): text for suffix, text in texts.items()}
+    files[Path(folder, "main.c")] = sources.main()
+    for path in files:
+        if path.exists() and not overwrite and not _is_as_exported(path.read_bytes()):
+            cause = (
+                "exists, and is not as an export left it; choose another folder, or overwrite it"
+            )
+            raise ModelError(f"{cause} (--force, overwrite=True)", Source(path))
+    for path, text in files.items():
+        with replacing(path) as partial:
+            partial.write_bytes(_banner(text.encode()) + text.encode())
+    notes = [
+        f"{error.source}: {error.cause.partition(',')[0]}, and is left out"
+        for error in interface.left_out
+    ]
+    notes += [
+        f"{name} is fixed, as it would switch on what is left out" for name in interface.fixed
+    ]
+    return Export(list(files), notes)
+
+
+def _banner(body: bytes) -> bytes:
+    return f"/* Exported by jaxsim. Checksum {hashlib.sha256(body).hexdigest()[:12]}. */\n".encode()
+
+
+def _is_as_exported(content: bytes) -> bool:
+    return content.startswith(_banner(content.partition(b"\n")[2]))

@@ -1,0 +1,67 @@
+"""Flights as CSV, and what a batch comes to."""
+
+import csv
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, TextIO
+
+import numpy as np
+
+from jaxsim import Flight, Status
+
+
+def write_columns(file: TextIO, columns: Mapping[str, Any]) -> None:
+    """Every digit that it takes to read the same numbers back."""
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows(zip(*(np.asarray(c).tolist() for c in columns.values()), strict=True))
+
+
+def write_flights(file: TextIO, flights: Flight, record: Sequence[str], first: int) -> None:
+    """A row for each aircraft and sample. The header comes with the aircraft numbered 0."""
+    writer = csv.writer(file, lineterminator="\n")
+    if first == 0:
+        writer.writerow(["aircraft", "time", *record, "status"])
+    times = flights.dt * flights.every * np.arange(1, flights.samples + 1)
+    digits = "%.9g" if flights.cost.dtype == np.float32 else "%.17g"
+    row = ",".join(["%d", "%.10g", *[digits] * len(record), "%s\n"])
+    for i, (status, stop) in enumerate(
+        zip(flights.status.tolist(), flights.stop_time.tolist(), strict=True)
+    ):
+        states = np.where(times < stop - flights.dt / 2, Status.FLYING.name, Status(status).name)
+        columns = (times.tolist(), *(flights[name][i].tolist() for name in record), states)
+        file.writelines(row % (first + i, *values) for values in zip(*columns, strict=True))
+
+
+class Summary:
+    """Gathered part by part, so that a batch of any size takes the same memory."""
+
+    def __init__(self) -> None:
+        self.outcomes: Counter[Status] = Counter()
+        self._ranges: dict[str, tuple[float, float, float]] = {}
+
+    def add(self, flights: Flight, record: Sequence[str], has_cost: bool) -> None:
+        status = np.asarray(flights.status)
+        self.outcomes.update(
+            {Status(s): int(n) for s, n in zip(*np.unique(status, return_counts=True), strict=True)}
+        )
+        ends = {name: np.asarray(flights[name])[:, -1] for name in record}
+        if has_cost:
+            ends["cost"] = np.asarray(flights.cost).sum(axis=1)
+        for name, values in ends.items():
+            values = values[status == 0].astype(np.float64)
+            low, total, high = self._ranges.get(name, (np.inf, 0.0, -np.inf))
+            self._ranges[name] = (
+                values.min(initial=low),
+                total + values.sum(),
+                values.max(initial=high),
+            )
+
+    def ends(self) -> dict[str, tuple[float, float, float]]:
+        """The least, the mean and the greatest last sample, of the aircraft still flying."""
+        flying = self.outcomes[Status.FLYING]
+        return {
+            n: (low, total / flying, high)
+            for n, (low, total, high) in self._ranges.items()
+            if flying
+        }

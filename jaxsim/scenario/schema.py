@@ -1,0 +1,134 @@
+"""The keys of a scenario file."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from jaxsim.dynamics.attitude import Command
+from jaxsim.loading import BUILTIN, DEFAULT_DT
+from jaxsim.parsers.errors import suggest
+
+MAX_FRAMES = 10_000_000
+MAX_CASES = 2**31 - 1
+
+Positive = Annotated[float, Field(gt=0)]
+Names = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        """Keys may be typed in any letter case."""
+        data = cls.expanded(data)
+        if not isinstance(data, dict):
+            raise ValueError(f"expected a table, found {data!r}")
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        lowered: dict[str, Any] = {}
+        for key, value in data.items():
+            if key.lower() not in known:
+                hint = suggest(key, known) or f"; the keys are {', '.join(known)}"
+                raise BadKeyError(key, f"there is no such key{hint}")
+            if lowered.setdefault(key.lower(), value) is not value:
+                raise BadKeyError(key, "it is given twice")
+        return lowered
+
+    @classmethod
+    def expanded(cls, data: Any) -> Any:
+        return data
+
+
+class BadKeyError(ValueError):
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(cause)
+        self.key = key
+
+
+class Amount(Table):
+    """A number, or one drawn for each case; added to a value of ``[start]``, if it names one."""
+
+    base: str | None = Field(None, alias="from")
+    value: float | None = None
+    uniform: tuple[float, float] | None = None
+    normal: tuple[float, Annotated[float, Field(ge=0)]] | None = None
+    choice: Annotated[list[float], Field(min_length=1)] | None = None
+
+    @classmethod
+    def expanded(cls, data: Any) -> Any:
+        return data if isinstance(data, dict) else {"value": data}
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        kinds = sorted(self.model_fields_set - {"base"})
+        if len(kinds) > 1:
+            raise ValueError(f"give only one of {' and '.join(kinds)}")
+        if not self.model_fields_set:
+            raise ValueError("the table is empty")
+        if self.uniform and self.uniform[0] > self.uniform[1]:
+            raise ValueError(f"uniform takes the lower end first, found {list(self.uniform)}")
+        return self
+
+
+Points = Annotated[list[tuple[Annotated[float, Field(ge=0)], Amount]], Field(min_length=1)]
+
+
+class Signal(Amount):
+    """An amount that is held; or amounts at times, held from each or joined by straight lines."""
+
+    steps: Points | None = None
+    ramps: Points | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for (before, _), (after, _) in pairwise(self.steps or self.ramps or []):
+            if after <= before:
+                raise ValueError(f"the times must ascend, but {after:g} follows {before:g}")
+        return self
+
+
+class CostTerm(Table):
+    signal: str
+    target: float | str = 0.0
+    scale: Positive = 1.0
+    weight: Annotated[float, Field(ge=0)] = 1.0
+    rate: bool = False
+    wrap: Positive | None = None
+    late: bool = False
+
+
+class Tune(Table):
+    params: Annotated[Names, Field(min_length=1)]
+    steps: Annotated[int, Field(ge=1, le=100_000)] = 80
+    batch: Annotated[int, Field(ge=1, le=1_000_000)] = 64
+    gain_spread: Annotated[float, Field(ge=1)] = 2.0
+    optimizer: str | None = None
+    learning_rate: Positive = 0.25
+
+
+class ScenarioFile(Table):
+    aircraft: str = BUILTIN
+    airframe: str | None = None
+    dynamics: Literal["point-mass"] = "point-mass"
+    command: Command | None = None
+    dt: Positive = DEFAULT_DT
+    seconds: Positive
+    sample_seconds: Positive = 0.1
+    cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 1024
+    seed: Annotated[int, Field(ge=0, le=MAX_CASES)] = 0
+    record: Names = []
+    start: dict[str, Amount]
+    params: dict[str, Amount] = {}
+    inputs: dict[str, Signal] = {}
+    cost: Annotated[
+        list[CostTerm], BeforeValidator(lambda x: [x] if isinstance(x, dict) else x)
+    ] = []
+    tune: Tune | None = None
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if not 1 <= self.seconds / self.dt <= MAX_FRAMES:
+            raise BadKeyError("seconds", f"a flight has 1 to {MAX_FRAMES:,} frames of dt")
+        return self

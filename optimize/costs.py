@@ -1,0 +1,63 @@
+"""Common costs, and what a tuner makes of a flight that stopped."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import ArrayLike
+
+from jaxsim import Flight, Properties
+
+
+@dataclass(frozen=True)
+class Term:
+    """``weight · ((signal − target) / scale)²``.
+
+    Attributes:
+        target: a property or a number.
+        rate: takes the signal's rate of change in its place, as for a surface's activity.
+        wrap: the signal's period, 360 for a heading in degrees: the error goes the short way round.
+        late: counts from nothing at the start to double at the end, so that settling matters more
+            than the error that a step must begin with.
+    """
+
+    signal: str
+    target: str | ArrayLike = 0.0
+    scale: ArrayLike = 1.0
+    weight: ArrayLike = 1.0
+    rate: bool = False
+    wrap: float | None = None
+    late: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"rate of {self.signal}" if self.rate else self.signal
+
+
+def mean_squares(terms: Sequence[Term], seconds: float) -> Callable[[Properties], jax.Array]:
+    """A ``cost=`` for a flight of ``seconds`` from trim. It gives each term's mean over time."""
+
+    def of_term(term: Term, p: Properties) -> jax.Array:
+        error = p.rate(term.signal) if term.rate else p[term.signal]
+        error -= p[term.target] if isinstance(term.target, str) else term.target
+        if term.wrap:
+            error -= term.wrap * jnp.floor(error / term.wrap + 0.5)
+        lateness = p["simulation/sim-time-sec"] * (2 / seconds) if term.late else 1.0
+        return jnp.square(error / term.scale) * lateness * (term.weight / seconds)
+
+    return lambda p: jnp.stack([of_term(term, p) for term in terms])
+
+
+def tuning_costs(flights: Flight) -> jax.Array:
+    """One number for each flight of a batch, where any that stopped costs more than all that flew.
+
+    A flight's ``cost`` is summed if it is an array.
+    """
+    costs = flights.cost.reshape(len(flights.cost), -1).sum(axis=1)
+    failed = flights.stopped | ~jnp.isfinite(costs)
+    costs = jnp.where(jnp.isfinite(costs), costs, 0.0)
+    # Over twice the largest size lifts the lowest possible cost above the highest.
+    size = lax.stop_gradient(abs(costs).max())
+    return costs + jnp.where(failed, jnp.where(size > 0, 2.5 * size, 1.0), 0.0)

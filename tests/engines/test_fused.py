@@ -1,0 +1,196 @@
+"""The fused engine as a JAX citizen: against ``scan``, under every transform."""
+
+import logging
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxsim
+from jaxsim import simulate
+from tests.controls.samples import A, each
+
+ALTITUDE = "position/h-sl-ft"
+CRUISE = {"ic/h-sl-ft": 4000.0, "ic/vc-kts": 100.0}
+
+
+def assert_same(ours, theirs, tolerance=1e-9):
+    for a, b in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        np.testing.assert_allclose(a, b, tolerance, tolerance)
+
+
+@pytest.fixture
+def noisy_loop(system):
+    return jaxsim.load_controls(
+        system(
+            f'<summer name="t/error">{A}<input>-t/sensor0</input></summer>'
+            + each("pid", "<input>t/error</input><kp>2</kp><ki>3</ki>")
+            + each("lag_filter", "<input>t/pid0</input><c1>t/c</c1>")
+            + each("sensor", "<input>t/lag_filter0</input><noise>0.1</noise><delay>0.05</delay>")
+        )
+    )
+
+
+@pytest.mark.parametrize("size", [0, 1, 3, 17, 1030])
+def test_any_batch_size_gives_what_scan_gives(size, noisy_loop, float64):
+    def both(engine):
+        def one(kp, target, key):
+            inputs = {"t/a": target * jnp.arange(50.0), "t/c": 4.0}
+            params = {"t/pid0/kp": kp}
+            found = noisy_loop.replay(inputs, ["t/sensor0"], params=params, key=key, engine=engine)
+            return found["t/sensor0"].std(), found
+
+        slopes = jax.vmap(jax.grad(one, (0, 1), has_aux=True), (None, 0, 0))
+        return jax.jit(slopes)(
+            1.5, jnp.linspace(1, 2, size), jax.random.split(jax.random.key(0), size)
+        )
+
+    assert_same(both("fused"), both("scan"))
+
+
+def test_nested_vmap_of_a_cost_that_closes_over_a_target_and_a_weight(trainer, float64):
+    start = trainer.trim(CRUISE)
+
+    def both(engine):
+        def fly(weight, kp, target, stick):
+            flight = simulate(
+                trainer,
+                start,
+                seconds=1,
+                params={"ap/climb-pid/kp": kp},
+                inputs={
+                    "ap/altitude_hold": 1,
+                    "ap/altitude_setpoint": target,
+                    "fcs/aileron-cmd-norm": stick,
+                },
+                record=["attitude/phi-rad"],
+                every=7,
+                cost=lambda p: (
+                    weight * (p[ALTITUDE] - target) ** 2 + p.rate("fcs/elevator-pos-rad") ** 2
+                ),
+                engine=engine,
+            )
+            return flight.cost + flight["attitude/phi-rad"].sum()
+
+        def total(weight, kps, targets, sticks):
+            over_targets = jax.vmap(fly, (None, None, 0, None))
+            costs = jax.vmap(over_targets, (None, 0, None, 1))(weight, kps, targets, sticks)
+            return jnp.sqrt(costs).sum(), costs
+
+        sticks = jnp.sin(jnp.arange(240.0)).reshape(120, 2)
+        arguments = (0.3, jnp.array([0.001, 0.01]), jnp.array([3900.0, 4010, 4200]), sticks)
+        return jax.jit(jax.value_and_grad(total, (0, 1, 2, 3), has_aux=True))(*arguments)
+
+    assert_same(both("fused"), both("scan"))
+
+
+def test_it_resumes_within_the_callers_own_scan_and_checkpoint(trainer, float64):
+    def both(engine):
+        def fly(state, stick):
+            inputs = {"fcs/elevator-cmd-norm": stick}
+            return simulate(trainer, state, seconds=0.25, inputs=inputs, engine=engine).final
+
+        def height(sticks):
+            state = fly(trainer.trim(CRUISE), 0.0)
+            end, _ = jax.lax.scan(jax.checkpoint(lambda s, x: (fly(s, x), None)), state, sticks)
+            return end["point-mass/altitude-ft"]
+
+        return jax.jit(jax.value_and_grad(height))(jnp.array([-0.1, 0.2, 0.05]))
+
+    assert_same(both("fused"), both("scan"))
+
+
+def test_the_backward_pass_keeps_the_root_of_the_flights_length(trainer):
+    start = trainer.trim(CRUISE)
+
+    def memory(seconds):
+        def cost(stick):
+            inputs = {"fcs/elevator-cmd-norm": stick}
+            options = {"cost": lambda p: p[ALTITUDE], "engine": "fused"}
+            return simulate(trainer, start, seconds=seconds, inputs=inputs, **options).cost
+
+        compiled = jax.jit(jax.vmap(jax.grad(cost))).lower(jnp.zeros(256)).compile()
+        return compiled.memory_analysis().temp_size_in_bytes
+
+    assert 5 < memory(6000) / memory(60) < 11
+
+
+def policy_cost(p):
+    weights = np.ones((2, 40, 40))
+    hidden = jnp.tanh(weights[0] @ jnp.full(40, p["attitude/theta-rad"]))
+    return (weights[1] @ hidden).sum()
+
+
+def test_auto_says_which_engine_ran_and_why(trainer, caplog):
+    start = trainer.trim(CRUISE)
+    assert simulate(trainer, start, seconds=1).engine == "fused"
+    with caplog.at_level(logging.INFO, "jaxsim"):
+        flight = simulate(trainer, start, seconds=1, cost=policy_cost)
+    assert (flight.engine, flight.cost > 0) == ("scan", True)
+    assert "matrix product" in flight.engine_reason
+    assert flight.engine_reason in caplog.text
+    with pytest.raises(jaxsim.EngineError, match="matrix product"):
+        simulate(trainer, start, seconds=1, cost=policy_cost, engine="fused")
+
+
+def test_a_gradient_that_only_scan_can_take_goes_there(trainer, caplog, float64):
+    start = trainer.trim(CRUISE)
+
+    def slope(engine):
+        def cost(reference):
+            def error(p):
+                return p[ALTITUDE] * jnp.interp(
+                    p["simulation/sim-time-sec"], jnp.arange(3.0), reference
+                )
+
+            return simulate(trainer, start, seconds=2, cost=error, engine=engine).cost
+
+        return jax.grad(cost)(jnp.ones(3))
+
+    np.testing.assert_allclose(slope("auto"), [2000, 4000, 2000], rtol=0.01)
+    assert "this gradient runs on scan" in caplog.text
+    with pytest.raises(jaxsim.EngineError, match="backward pass"):
+        slope("fused")
+
+
+_FLY = """
+import jaxsim
+aircraft = jaxsim.load()
+flight = jaxsim.simulate(aircraft, aircraft.trim({"ic/h-sl-ft": 900, "ic/vc-kts": 90}), seconds=1)
+print(flight.engine, flight.engine_reason, round(float(flight.final["point-mass/altitude-ft"])))
+"""
+
+
+def fly_elsewhere(**settings):
+    environment = os.environ | {"JAX_PLATFORMS": "cpu"} | settings
+    return subprocess.Popen(
+        [sys.executable, "-c", _FLY], env=environment, stdout=subprocess.PIPE, text=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("compiler", "reason"), [("no-such-cc", "no C compiler"), ("false", "false failed")]
+)
+def test_without_a_working_compiler_auto_takes_scan(compiler, reason):
+    words, _ = fly_elsewhere(CC=compiler).communicate()
+    assert words.startswith("scan ") and reason in words and words.endswith(" 900\n")
+
+
+def test_processes_share_a_private_cache(tmp_path):
+    cache = tmp_path / "cache"
+    for racer in [fly_elsewhere(JAXSIM_CACHE=str(cache)) for _ in range(2)]:
+        assert racer.communicate()[0].startswith("fused ")
+    kept = {path: path.stat().st_mtime_ns for path in cache.iterdir()}
+    assert {path.suffix for path in kept} == {".so"}
+    assert cache.stat().st_mode & 0o077 == 0
+    assert fly_elsewhere(JAXSIM_CACHE=str(cache)).communicate()[0].endswith(" 900\n")
+    assert kept == {path: path.stat().st_mtime_ns for path in cache.iterdir()}
+
+    fly_elsewhere(JAXSIM_CACHE=str(cache), CC="cc -DANOTHER").communicate()
+    assert len(list(cache.iterdir())) == 2 * len(kept)
+    cache.chmod(0o777)
+    assert "others can write" in fly_elsewhere(JAXSIM_CACHE=str(cache)).communicate()[0]
