@@ -6,6 +6,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+BATCH_AXIS = "aircraft"
+
 
 def shard(batch: Any) -> Any:
     """Splits the first axis of every array in ``batch`` between all devices.
@@ -13,7 +15,7 @@ def shard(batch: Any) -> Any:
     ``jax.jit(jax.vmap(fly))(shard(cases))`` then flies each part where it lies. Under
     ``jax.distributed`` each process gives its own cases, and gets its view of the whole batch.
     """
-    sharding = NamedSharding(Mesh(np.array(jax.devices()), "aircraft"), PartitionSpec("aircraft"))
+    sharding = NamedSharding(Mesh(np.array(jax.devices()), BATCH_AXIS), PartitionSpec(BATCH_AXIS))
 
     def place(values: Any) -> jax.Array:
         if not np.shape(values) or len(values) % jax.local_device_count():

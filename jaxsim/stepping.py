@@ -54,7 +54,8 @@ class FlightStep:
         shown = {COST_RATE, IS_BLANK, *self.recorded}
         result = {
             name: _select(is_shown if name in shown else is_kept, new[name], carry[name])
-            for name in carry.keys() & new.keys()
+            for name in carry
+            if name in new
         }
         result[STATUS] = lax.select(was_flying, new[output_name(STATUS)], carry[STATUS])
         if self.cost:

@@ -47,7 +47,7 @@ _OPERATORS = {
 }
 _COMPARISONS = {"lt": "lt", "le": "le", "eq": "eq", "ne": "ne", "lt_to": "lt", "le_to": "le"}
 _SWAPPED = {"gt": "lt", "ge": "le"}
-_IDENTITIES = ("copy", "copy_p", "stop_gradient", "optimization_barrier", "pvary", "real")
+_IDENTITIES = ("copy", "stop_gradient", "optimization_barrier", "pvary", "reshard")
 
 Rule = Callable[..., int]
 

@@ -98,6 +98,8 @@ class _Unroller:
             return [self._dot(type, params["dimension_numbers"], operands)]
         _check_size(shape)
         arrays = list(map(self.scalars, operands))
+        if name in ("empty", "empty2"):
+            return [_Constant(np.zeros(shape), type)]
         if name == "iota":
             return [_Constant(np.indices(shape)[params["dimension"]], type)]
         if name in _REARRANGEMENTS:
@@ -142,18 +144,19 @@ class _Unroller:
 
     def _scan(self, eqn: Any, operands: list[Any]) -> list[Any]:
         body, length = eqn.params["jaxpr"], eqn.params["length"]
-        # Only a loop with no slices in or out: there, the operands after the constants are carried.
-        inner = [*body.in_avals, *body.out_avals]
-        outer = [variable.aval for variable in (*eqn.invars, *eqn.outvars)]
-        if length > _MAX_TURNS or any(
-            a.shape != b.shape for a, b in zip(inner, outer, strict=True)
-        ):
+        if not 0 < length <= _MAX_TURNS:
             raise UnsupportedError(f"an inner loop of {length} turns")
-        held = len(operands) - len(eqn.outvars)
-        carry = operands[held:]
-        for _ in range(length):
-            carry = self.run(body, [*operands[:held], *carry])
-        return carry
+        # Operands are the held, the carried and the sliced; results the carried and the stacked.
+        whole = sum(v.aval.ndim == a.ndim for v, a in zip(eqn.invars, body.in_avals, strict=True))
+        carried = sum(
+            v.aval.ndim == a.ndim for v, a in zip(eqn.outvars, body.out_avals, strict=True)
+        )
+        held, carry = operands[: whole - carried], operands[whole - carried : whole]
+        rows, turns = list(map(self.scalars, operands[whole:])), {}
+        for turn in range(length)[:: -1 if eqn.params["reverse"] else 1]:
+            results = self.run(body, [*held, *carry, *(row[turn] for row in rows)])
+            carry, turns[turn] = results[:carried], list(map(self.scalars, results[carried:]))
+        return [*carry, *map(np.stack, zip(*(turns[turn] for turn in range(length)), strict=True))]
 
     def _look_up(self, eqn: Any, source: Any, starts: "_Starts") -> np.ndarray:
         """Each element of the result is the source's at a clamped start, plus a fixed offset."""

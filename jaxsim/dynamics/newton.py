@@ -44,8 +44,11 @@ def solve(
         xp.array([getattr(u, k) for u in unknowns]) for k in ("low", "high", "guess")
     )
     span, identity = high - low, xp.eye(size)
-    witnesses = (np.array([unknown.witness for unknown in unknowns]), np.arange(size))
+    is_witness = np.arange(size)[:, None] == [unknown.witness for unknown in unknowns]
     epsilon = float(np.finfo(guess.dtype).eps)
+
+    def witnessed(jacobian: Any) -> Any:
+        return xp.where(is_witness, jacobian, 0.0).sum(axis=0)
 
     def improve(old: _Iterate) -> _Iterate:
         probe = xp.where(old.count == 0, _FIRST_PROBE, epsilon**0.5)
@@ -53,10 +56,10 @@ def solve(
         values = residuals(old.x + xp.eye(size + 1, size, -1) * probe * span)[:, :size]
         jacobian = (values[1:] - values[0]).T / probe
         # Past a stall or a stop the slope misleads. The last good one leads back, or to the bound.
-        was = old.jacobian[witnesses]
-        jacobian = xp.where((jacobian[witnesses] * was > 0) | (was == 0), jacobian, old.jacobian)
+        was = witnessed(old.jacobian)
+        jacobian = xp.where((witnessed(jacobian) * was > 0) | (was == 0), jacobian, old.jacobian)
 
-        held, change = jacobian[witnesses] == 0, xp.zeros(size)
+        held, change = witnessed(jacobian) == 0, xp.zeros(size)
         for _ in range(3):  # an unknown that would cross a bound goes to it, and the rest adapt
             matrix = xp.where(held[:, None], identity, jacobian)
             free = _solve_linear(matrix, xp.where(held, change, -values[0]), xp)

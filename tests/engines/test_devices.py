@@ -34,6 +34,9 @@ def mean_cost(gain, sticks):
     return flights.cost.mean(), flights["aero/alpha-deg"]
 
 sticks = jaxsim.shard(np.split(np.linspace(-0.2, 0.2, 8, dtype=np.float32), hosts)[host])
+if engine == "fused, explicit":
+    engine, mesh = "fused", jax.make_mesh((4,), ("x",), (jax.sharding.AxisType.Explicit,))
+    sticks = jax.device_put(sticks, jax.NamedSharding(mesh, jax.P("x")))
 compiled = jax.jit(jax.value_and_grad(mean_cost, has_aux=True)).lower(0.4, sticks).compile()
 (cost, alphas), slope = compiled(0.4, sticks)
 print(json.dumps({
@@ -69,7 +72,8 @@ def alone():
 
 
 @pytest.mark.parametrize(
-    ("name", "devices", "hosts"), [("scan", 4, 1), ("fused", 4, 1), ("fused", 2, 2)]
+    ("name", "devices", "hosts"),
+    [("scan", 4, 1), ("fused", 4, 1), ("fused, explicit", 4, 1), ("fused", 2, 2)],
 )
 def test_each_device_flies_its_own_part(name, devices, hosts, alone):
     results = run(name, devices, hosts)

@@ -120,8 +120,8 @@ def test_the_backward_pass_keeps_the_root_of_the_flights_length(trainer):
 
 
 def policy_cost(p):
-    weights = np.ones((2, 40, 40))
-    hidden = jnp.tanh(weights[0] @ jnp.full(40, p["attitude/theta-rad"]))
+    weights = np.ones((2, 24, 24))
+    hidden = jnp.tanh(weights[0] @ jnp.full(24, p["attitude/theta-rad"]))
     return (weights[1] @ hidden).sum()
 
 

@@ -17,7 +17,7 @@ from jax.interpreters import partial_eval as pe
 from jaxsim.compiler.code import UnsupportedError
 from jaxsim.engines.fused.job import Job
 from jaxsim.engines.fused.launch import Launch
-from jaxsim.engines.fused.sharding import over_devices
+from jaxsim.engines.fused.sharding import over_devices, under_any_mesh
 from jaxsim.engines.fused.toolchain import find_toolchain
 from jaxsim.engines.loop import EngineError, Values
 from jaxsim.engines.region import with_some
@@ -136,7 +136,7 @@ _launch_p.def_impl(lambda *operands, launch: launch.on_scan(*operands))  # under
 _launch_p.def_abstract_eval(_result_types)
 ad.primitive_jvps[_launch_p] = _push_forward
 ad.primitive_transposes[_launch_p] = _transpose
-batching.primitive_batchers[_launch_p] = _batch
+batching.primitive_batchers[_launch_p] = under_any_mesh(_batch)
 pe.dce_rules[_launch_p] = _prune
 for _backend in ("cpu", "cuda"):
     mlir.register_lowering(_launch_p, partial(_lower, _backend), platform=_backend)

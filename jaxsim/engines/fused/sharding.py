@@ -1,57 +1,84 @@
-"""Lets XLA split a kernel's lanes between devices, where it would otherwise gather them on each."""
+"""Splits a kernel's lanes between devices, where XLA would otherwise gather them on each."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.experimental.custom_partitioning import custom_partitioning
-from jax.sharding import NamedSharding, PartitionSpec
+import jax.numpy as jnp
+from jax.sharding import (
+    AbstractMesh,
+    AxisType,
+    NamedSharding,
+    PartitionSpec,
+    auto_axes,
+    get_abstract_mesh,
+    use_abstract_mesh,
+)
 
+from jaxsim.devices import BATCH_AXIS
 from jaxsim.engines.fused.launch import Launch
 
 Call = Callable[..., Sequence[jax.Array]]
+BatchingRule = Callable[..., tuple[Any, Any]]
 
 
 def over_devices(launch: Launch, call: Call, context: Any) -> Call:
     """``call`` takes the number of lanes, and then operands that all have an axis for them."""
-
-    def local(*operands: jax.Array) -> tuple[jax.Array, ...]:
-        pairs = list(zip(operands, launch.has_lanes, strict=True))
-        lanes = next((x.shape[-1] for x, has in pairs if has), launch.lanes)
-        return tuple(call(lanes, *(x if has else x[..., None] for x, has in pairs)))
-
+    # Within a caller's own shard_map there is no such count, and nothing left to split.
     devices = getattr(context.module_context.axis_context, "num_devices", 1)
-    if devices == 1 or not any(launch.has_lanes):
-        return local
+    each = -(-launch.lanes // devices)
 
-    def partition(mesh: Any, operands: Any, results: Any) -> tuple[Any, ...]:
-        spec = (*results[0].sharding.spec, *[None] * results[0].ndim)[results[0].ndim - 1]
+    def local(*operands: jax.Array) -> list[jax.Array]:
+        pairs = zip(operands, launch.has_lanes, strict=True)
+        return list(call(each, *(x if has else x[..., None] for x, has in pairs)))
 
-        def sharding(x: Any, has_lanes: bool = True) -> NamedSharding:
-            return NamedSharding(mesh, PartitionSpec(*[*[None] * (x.ndim - 1), spec] * has_lanes))
+    def split(*operands: jax.Array) -> list[jax.Array]:
+        mesh = get_abstract_mesh()
+        mesh = AbstractMesh((devices,), (BATCH_AXIS,), (AxisType.Auto,)) if mesh.empty else mesh
 
-        return (
-            mesh,
+        def by_lanes(rank: int) -> PartitionSpec:
+            return PartitionSpec(*[None] * (rank - 1), mesh.axis_names)
+
+        pairs = list(zip(operands, launch.has_lanes, strict=True))
+        results = jax.shard_map(
             local,
-            tuple(map(sharding, results)),
-            tuple(map(sharding, operands, launch.has_lanes)),
-        )
+            mesh=mesh,
+            in_specs=tuple(by_lanes(x.ndim) if has else PartitionSpec() for x, has in pairs),
+            out_specs=[by_lanes(len(shape) + 1) for shape in launch.shapes],
+            check_vma=False,
+        )(*(_padded(x, each * devices) if has else x for x, has in pairs))
+        return [result[..., : launch.lanes] for result in results]
 
-    def axes(name: str, kinds: Any, has_lanes: Sequence[bool]) -> str:
-        return ", ".join(
-            " ".join([f"{name}{i}_{axis}" for axis in range(kind.ndim - has)] + ["lanes"] * has)
-            for i, (kind, has) in enumerate(zip(kinds, has_lanes, strict=True))
-        )
-
-    operands = axes("operand", context.avals_in, launch.has_lanes)
-    results = axes("result", context.avals_out, [True] * len(context.avals_out))
-    partitioned = custom_partitioning(lambda values: local(*values))
-    partitioned.def_partition(
-        lambda mesh, operands, results: _nested(*partition(mesh, operands[0], results)),
-        sharding_rule=f"{operands} -> {results}",
-    )
-    return lambda *values: partitioned(values)
+    return local if devices == 1 else split
 
 
-def _nested(mesh: Any, local: Call, results: Any, operands: Any) -> tuple[Any, ...]:
-    return mesh, lambda values: local(*values), results, (operands,)
+def under_any_mesh(rule: BatchingRule) -> BatchingRule:
+    """For a batch whose sharding is part of its type, as on ``jax.make_mesh``: the rule runs with
+    the sharding left to XLA, and its results get the batch's back."""
+
+    def wrapped(operands: Any, axes: Any, **params: Any) -> tuple[Any, Any]:
+        shardings = [(jax.typeof(x).sharding, axis) for x, axis in zip(operands, axes, strict=True)]
+        explicit = [
+            (s.mesh, s.spec[axis])
+            for s, axis in shardings
+            if axis is not None and s.mesh.explicit_axes
+        ]
+        if not explicit:
+            return rule(operands, axes, **params)
+        mesh, split = max(explicit, key=lambda found: found[1] is not None)
+
+        def batch_first(*operands: Any) -> list[jax.Array]:
+            pairs = zip(*rule(operands, axes, **params), strict=True)
+            return [jnp.moveaxis(result, axis, 0) for result, axis in pairs]
+
+        with use_abstract_mesh(mesh):
+            results = auto_axes(
+                batch_first, out_sharding=NamedSharding(mesh, PartitionSpec(split))
+            )(*operands)
+        return results, [0] * len(results)
+
+    return wrapped
+
+
+def _padded(x: jax.Array, lanes: int) -> jax.Array:
+    return jnp.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, lanes - x.shape[-1])], "edge")

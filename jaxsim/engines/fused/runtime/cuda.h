@@ -66,7 +66,7 @@ KERNEL real real_at_most(real x, real bound) { return x > bound ? bound : x; }
 #define DEFINE_TWO(name) KERNEL real real_##name(real x, real y) { return LIBM(name)(x, y); }
 LIBRARY_FUNCTIONS(DEFINE_ONE, DEFINE_TWO)
 DEFINE_ONE(acos) DEFINE_ONE(asin) DEFINE_ONE(atan) DEFINE_ONE(ceil) DEFINE_ONE(exp) DEFINE_ONE(fabs)
-DEFINE_ONE(floor) DEFINE_ONE(log) DEFINE_ONE(sqrt) DEFINE_ONE(tan) DEFINE_TWO(atan2) DEFINE_TWO(fmod)
+DEFINE_ONE(floor) DEFINE_ONE(log) DEFINE_ONE(sqrt) DEFINE_TWO(atan2) DEFINE_TWO(fmod)
 
 typedef struct { real sin, cos; } angle;
 

@@ -25,4 +25,4 @@ typedef struct {
 /* The functions that no target has a faster form of. */
 #define LIBRARY_FUNCTIONS(ONE, TWO) \
   ONE(acosh) ONE(asinh) ONE(atanh) ONE(cbrt) ONE(cosh) ONE(erf) ONE(erfc) ONE(exp2) ONE(expm1) \
-  ONE(log1p) ONE(rint) ONE(round) ONE(sinh) ONE(tanh) TWO(pow)
+  ONE(log1p) ONE(rint) ONE(round) ONE(sinh) ONE(tan) ONE(tanh) TWO(pow)

@@ -40,9 +40,9 @@ INLINE angle angle_of(real x) {
                                 1 / 6227020800., -1 / 1307674368000., 1 / 355687428096000.};
   static const double cosine[] = {-1 / 2., 1 / 24., -1 / 720., 1 / 40320., -1 / 3628800.,
                                   1 / 479001600., -1 / 87178291200., 1 / 20922789888000.};
-  const real rounded = x * S(2 / PI) + ROUNDER, turns = rounded - ROUNDER;
+  const real size = real_fabs(x), rounded = size * S(2 / PI) + ROUNDER, turns = rounded - ROUNDER;
   /* pi/2 in parts, the first three so short that their products with `turns` are exact. */
-  real r = x - turns * S(BY_WIDTH(0x1.922p+0, 0x1.921fb54442cp+0));
+  real r = size - turns * S(BY_WIDTH(0x1.922p+0, 0x1.921fb54442cp+0));
   r -= turns * S(BY_WIDTH(-0x1.2afp-18, 0x1.18469898cc4p-44));
   r -= turns * S(BY_WIDTH(0x1.0b48p-34, 0x1.1701b839a24p-88));
   r -= turns * S(BY_WIDTH(-0x1.ee59d9cceba4p-50, 0x1.2049c1114cf99p-132));
@@ -51,15 +51,10 @@ INLINE angle angle_of(real x) {
   const real c = 1 + r2 * series(r2, cosine, BY_WIDTH(4, 8));
   const mask quarter = (mask)rounded, is_odd = (quarter & 1) != 0;
   const int to_top = 8 * sizeof(word) - 2;
-  const angle a = {flipped(select_real(is_odd, c, s), quarter << to_top),
+  const angle a = {flipped(select_real(is_odd, c, s), (quarter << to_top) ^ (mask)x),
                    flipped(select_real(is_odd, s, c), (quarter + 1) << to_top)};
-  const mask is_far = real_fabs(x) > 1000;
+  const mask is_far = size > 1000;
   return __builtin_expect(any(is_far), 0) ? angle_from_library(x, is_far, a) : a;
-}
-
-INLINE real real_tan(real x) {
-  const angle a = angle_of(x);
-  return a.sin / a.cos;
 }
 
 #define LN2_HIGH S(0.693145751953125)
