@@ -65,9 +65,7 @@ def print_scaling_and_start() -> None:
         for state in ("cold", "warm"):
             start = time.perf_counter()
             measure("first_result", cores=2, JAXSIM_CACHE=cache)
-            print(
-                f"From starting Python to a first flight, {state}: {time.perf_counter() - start:.1f} s"
-            )
+            print(f"From starting Python to a flight, {state}: {time.perf_counter() - start:.1f} s")
 
 
 def sweep(on: str, peer: float, title: str, path: Path) -> None:
@@ -106,9 +104,7 @@ def main() -> None:
             [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-m", "gpu"], check=True
         )
     peer = measure("jsbsim_loop")["per_cpu_second"]
-    print(
-        f"{platform.machine()}, JAX {device['jax']}, float32. JSBSim: {peer:,.0f} frames a CPU-second."
-    )
+    print(f"{platform.machine()}, JAX {device['jax']}. JSBSim: {peer:,.0f} frames a CPU-second.")
     for on in ["cpu"] * (not options.gpu) + ["gpu"] * (device["platform"] == "gpu"):
         title = f"one {platform.machine()} core" if on == "cpu" else device["kind"]
         print(f"\nThe c172x on {title}")

@@ -1,4 +1,4 @@
-"""What is timed. Each workload runs in a process of its own: ``python -m benchmarks.workloads NAME``.
+"""What is timed. Each workload runs in a process of its own, and prints JSON.
 
 All fly the stock c172x under its autopilot, climbing and turning, at 120 frames a second.
 """
@@ -73,7 +73,7 @@ def flight_of(
 
 
 def batch(engine: str, size: int, seconds: float, gradient: bool = False) -> dict[str, float]:
-    """The aircraft have eight trims between them, and each its own steps. Trimming and compiling aren't timed."""
+    """Eight trims serve the batch, and each aircraft has its own steps. Compiling isn't timed."""
     aircraft, rng = jaxsim.load("c172x"), np.random.default_rng(0)
     params = aircraft.params("fcs/altitude-hold-pid/*", "fcs/heading-pi-controller/*")
     kinds = [aircraft.trim(conditions(h, v)) for h, v in rng.uniform((2e3, 80), (7e3, 105), (8, 2))]

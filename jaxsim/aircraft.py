@@ -111,7 +111,7 @@ class Aircraft(Model):
         state = self._trim_problem(frozenset(given)).solve(given)
         code = state.status
         if not isinstance(code, jax.core.Tracer) and (status := Status(int(code))):
-            asked = ", ".join(f"{name} = {float(value):g}" for name, value in conditions.items())
+            asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())
             raise TrimError(f"{self.name} at {asked}: {status.cause}", status)
         return state
 

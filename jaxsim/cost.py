@@ -65,10 +65,11 @@ def _lift_numbers(closed: Any) -> tuple[Any, list[Any]]:
     variables, values = list(jaxpr.constvars), list(closed.consts)
 
     def lifted(atom: Any) -> Any:
-        if not (isinstance(atom, core.Literal) and jnp.issubdtype(atom.aval.dtype, jnp.floating)):
+        kind = atom.aval
+        if not (isinstance(atom, core.Literal) and jnp.issubdtype(kind.dtype, jnp.floating)):
             return atom
-        variables.append(fresh(atom.aval))
-        values.append(np.asarray(atom.val, atom.aval.dtype))
+        variables.append(fresh(kind))
+        values.append(np.asarray(atom.val, kind.dtype))
         return variables[-1]
 
     eqns = [  # a known exponent makes a power far cheaper

@@ -102,7 +102,7 @@ def simulate(
         raise ValueError("start holds a batch of aircraft; fly it under jax.vmap")
     names = [aircraft.readable(name) for name in ([record] if isinstance(record, str) else record)]
     held: dict[str, Any] = {}
-    carry = {IS_BLANK: 1.0, STATUS: start.values[STATUS]}
+    carry: dict[str, Any] = {IS_BLANK: 1.0, STATUS: start.values[STATUS]}
     traced = None
     if cost:
         traced, held[COST_CLOSURE] = trace_cost(cost, aircraft.readable)

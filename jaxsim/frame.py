@@ -42,7 +42,7 @@ class Frame:
     """Writes take effect at once. A read of what isn't written yet gets the last frame's value."""
 
     layout: Layout
-    before: Callable[[str], Value | None]  # None for a name that has its default
+    before: Callable[[str], Value | None] = lambda _: None  # None where the default holds
     settling: bool = False  # during trim, components jump to their steady state
     pinned: Mapping[str, Value] = field(default_factory=dict)  # no write changes these
     values: dict[str, Value] = field(default_factory=dict)
@@ -78,7 +78,7 @@ class Frame:
 
     def param(self, param: Param) -> Value:
         if isinstance(param, Number):
-            given = self.before(number_name(param.key)) if param.key else None
+            given = self._visible(number_name(param.key)) if param.key else None
             return param.value if given is None else given
         value = self.read(param.name, param.source)
         return -value if param.negated else value

@@ -124,7 +124,7 @@ class Model(ABC):
 
     def reads(self, name: str) -> bool:
         """Whether a value that is set before a frame, or what it sets in turn, is ever read."""
-        frame = Frame(self.layout, {}.get)
+        frame = Frame(self.layout)
         frame[name] = 0.0
         return name == TIME or not self.needed.isdisjoint(frame.values)
 

@@ -46,7 +46,7 @@ class State:
 
     def assign(self, settings: Mapping[str, jax.Array], layout: Layout) -> "State":
         """The state after writing to properties, with the side effects that those have."""
-        frame = Frame(layout, {}.get)
+        frame = Frame(layout)
         frame.update(settings)
         return replace(
             self,

@@ -10,6 +10,8 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxsim.cost import TracedCost
+from jaxsim.engines.loop import Values
+from jaxsim.engines.region import with_some
 from jaxsim.frame import STATUS
 from jaxsim.graph.ops import accumulate
 from jaxsim.graph.program import Program
@@ -20,8 +22,6 @@ COST, COST_EXCESS, COST_RATE, COST_CLOSURE = (
     f"cost {part}" for part in ("total", "excess", "rate", "closure")
 )
 IS_BLANK = "flight blank"  # 1 until a frame has filled the records
-
-Values = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -92,14 +92,9 @@ def _without_slopes_when_dropped(
     """
 
     def push_forward(primals: tuple[Values], tangents: tuple[Values]) -> tuple[Any, Any]:
-        leaves, structure = jax.tree.flatten(primals)
-        changes = structure.flatten_up_to(tangents)
+        (leaves, structure), changes = jax.tree.flatten(primals), jax.tree.leaves(tangents)
         moving = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
-
-        def of_moving(*values: jax.Array) -> tuple[Values, jax.Array]:
-            replaced = dict(enumerate(leaves)) | dict(zip(moving, values, strict=True))
-            return attempt(*structure.unflatten(replaced.values()))
-
+        of_moving = with_some(lambda *x: attempt(*jax.tree.unflatten(structure, x)), leaves, moving)
         new, linear, counts = jax.linearize(of_moving, *(leaves[i] for i in moving), has_aux=True)
         cut = (_select(counts, changes[i], jnp.zeros_like(leaves[i])) for i in moving)
         return (new, counts), (linear(*cut), SymbolicZero(jax.typeof(counts).to_tangent_aval()))

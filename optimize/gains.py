@@ -63,9 +63,9 @@ def tune(
 ) -> Tuning:
     """Lowers the mean cost of ``fly(params, key)``, which draws a case from its key and flies it.
 
-    Each step flies ``batch`` flights of new cases. The optimiser moves the logarithms of the numbers, so they
-    keep their signs, and one that starts at zero stays there. It sees the cost as a share of the
-    cost at the start.
+    Each step flies ``batch`` flights of new cases. The optimiser moves the logarithms of the
+    numbers, so they keep their signs, and one that starts at zero stays there. It sees the cost as
+    a share of the cost at the start.
 
     Args:
         gain_spread: in each flight, every component's kp, ki, kd and gain are scaled together by up

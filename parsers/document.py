@@ -60,7 +60,7 @@ class Document:
         root = self._parse()
         self.ordinals = {node: ordinal for ordinal, node in enumerate(root.iter())}
         self.root = Element(root, self)
-        for entity in root.iter(etree.Entity):  # type: ignore[call-overload]
+        for entity in root.iter(etree.Entity):
             raise Element(entity, self).error(f"the entity {entity.text} is not supported")
         for deep in root.iterfind("/".join("*" * MAX_DEPTH)):
             raise Element(deep, self).error(f"nesting is deeper than the limit of {MAX_DEPTH}")
@@ -78,7 +78,7 @@ class Document:
             root = etree.fromstring(self.content, parser)
         except etree.XMLSyntaxError:
             root = None
-        for problem in parser.error_log.filter_from_errors():  # type: ignore[attr-defined]
+        for problem in parser.error_log.filter_from_errors():
             if problem.domain_name != "NAMESPACE":
                 cause = f"not well-formed XML: {problem.message.strip()}"
                 raise ModelError(cause, Source(self.path, problem.line))

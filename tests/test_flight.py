@@ -194,6 +194,20 @@ def test_inputs_override_params_which_override_the_state(trainer, engine):
         assert flight[name][-1] == flight.final[name] == expected
 
 
+def test_a_tunable_number_acts_from_trim_from_params_and_as_an_input(trainer, engine):
+    key, record = "fcs/elevator-demand-rad/gain", ["fcs/elevator-demand-rad", "fcs/elevator-demand"]
+
+    def gains(start, **given):
+        flight = simulate(trainer, start, seconds=3 / 120, record=record, engine=engine, **given)
+        return (flight[record[0]] / flight[record[1]]).tolist()
+
+    plain, halved = trainer.trim(CRUISE), trainer.trim(CRUISE, {key: 0.2})
+    lever = "fcs/pitch-trim-cmd-norm"
+    assert halved[lever] == approx(2 * plain[lever], rel=1e-4)
+    assert gains(halved) == gains(plain, params={key: 0.2}) == approx([0.2] * 3)
+    assert gains(plain, inputs={key: [1, 2, 3]}) == approx([1, 2, 3])
+
+
 def test_an_aircraft_that_stops_is_flagged_and_spoils_nobody(trainer, engine):
     start = trainer.trim(CRUISE | {"ic/h-sl-ft": 300.0})
 

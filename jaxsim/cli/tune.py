@@ -55,9 +55,8 @@ def tune(
             np.arange(_CASES_DRAWN)
         )
 
-    print(
-        f"Tuning {len(changed)} numbers of {aircraft.name}: {settings.steps} steps of {settings.batch} flights."
-    )
+    work = f"{settings.steps} steps of {settings.batch} flights"
+    print(f"Tuning {len(changed)} numbers of {aircraft.name}: {work}.")
     print(describe_engine(jax.eval_shape(some_cases, scenario.params)), flush=True)
     output.mkdir(parents=True, exist_ok=True)
     with Steps("tuning", settings.steps) as steps:
@@ -80,16 +79,11 @@ def _print_result(scenario: Scenario, tuning: Tuning) -> None:
     terms = zip((term.label for term in scenario.terms), before.terms, after.terms, strict=True)
     stopped = [("flights that stopped", before.stopped, after.stopped)] * bool(before.stopped)
     print_table(("cost", "before", "after"), [*terms, *stopped, ("total", before.cost, after.cost)])
-    print(
-        f"\nCosts are means over {before.cases} cases that no step was taken on, with the gains spread."
-    )
+    print(f"\nThese are means over {before.cases} cases that no step was taken on, gains spread.")
     if tuning.untrimmed:
-        warn(
-            f"cases with no trim were left out: {tuning.untrimmed} of {before.cases + tuning.untrimmed}; `jaxsim fly` says why"
-        )
-    if zeros := [key for key, value in scenario.params.items() if not value]:
-        warn(
-            f"a number that starts at zero stays there; give it a value to tune it: {', '.join(zeros)}"
-        )
+        count = f"{tuning.untrimmed} of {before.cases + tuning.untrimmed}"
+        warn(f"cases with no trim were left out ({count}); `jaxsim fly` says why")
+    if zeros := ", ".join(key for key, value in scenario.params.items() if not value):
+        warn(f"a number that starts at zero stays there; give it a value to tune it: {zeros}")
     if after == before:
         warn("no better gains were found, so the original ones were kept")

@@ -89,7 +89,9 @@ def observe(frame: Frame) -> Instant:
     # JSBSim's alphadot is blind to gusts, so their part of the last rate is taken out of it.
     gust = times(Vector(0.0, sin_bank, -cos_bank).dot(path.resolve(wind_rate)), per_speed)
     motion = Motion(
-        *(frame[name] for name in POSITION),
+        north=frame[NORTH],
+        east=frame[EAST],
+        altitude=frame[ALTITUDE],
         velocity=path.x * speed + old_wind,
         body=Axes(*(path.compose(axis) for axis in in_path)),
         euler=euler,

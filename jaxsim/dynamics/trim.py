@@ -182,7 +182,7 @@ def _settle(
 ) -> tuple[Frame, dict[str, Value]]:
     """The last of the settling frames, and what of it the state must hold."""
     engines = range(len(aircraft.airframe.engines))
-    frame = Frame(aircraft.layout, {}.get, settling=True)
+    frame = Frame(aircraft.layout, settling=True)
     frame.update({indexed("fcs/mixture-cmd-norm", index): 1.0 for index in engines})
     frame.update({name: Input(name) for name in sorted(names) if name not in CONDITIONS})
     conditions = {name: Input(name) for name in names if name in CONDITIONS}

@@ -39,8 +39,10 @@ def run(
             choice = Choice("fused", "it can run this step on this device")
     _log.info("the engine is %s, as %s", choice.engine, choice.reason)
     if choice.engine == "fused":
-        return *primitive.run(job, held, carry, rows), choice
-    return *scan.run(loop, held, carry, rows), choice
+        carry, samples = primitive.run(job, held, carry, rows)
+    else:
+        carry, samples = scan.run(loop, held, carry, rows)
+    return carry, samples, choice
 
 
 def _obstacle(job: Job) -> str | None:

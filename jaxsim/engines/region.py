@@ -24,10 +24,12 @@ def region(function: Flat, results: Sequence[Any], *arguments: Any) -> list[jax.
     return _region_p.bind(*arguments, function=function, results=types)
 
 
-def with_some(function: Flat, arguments: Sequence[Any], places: Sequence[int]) -> Flat:
+def with_some(
+    function: Callable[..., Any], arguments: Sequence[Any], places: Sequence[int]
+) -> Callable[..., Any]:
     """``function`` of the arguments at ``places`` alone, with the others fixed."""
 
-    def of_some(*values: Any) -> list[jax.Array]:
+    def of_some(*values: Any) -> Any:
         return function(
             *(dict(enumerate(arguments)) | dict(zip(places, values, strict=True))).values()
         )

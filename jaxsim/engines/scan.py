@@ -25,16 +25,16 @@ def run(loop: Loop, held: Values, carry: Values, rows: Values) -> tuple[Values, 
     is_real = (jnp.arange(math.prod(shape)) < loop.steps).reshape(shape) if spare else None
 
     def step(carry: Values, row: Any) -> tuple[Values, None]:
-        leaves, structure = jax.tree.flatten((held, carry, *row))
-
         def of_leaves(*leaves: jax.Array) -> list[jax.Array]:
-            held, carry, row, is_real = structure.unflatten(leaves)
-            new = loop.step(held, carry, row)
-            new = jax.tree.map(partial(lax.select, is_real), new, carry) if spare else new
-            return jax.tree.leaves(new)
+            fixed, old, (inputs, counts) = jax.tree.unflatten(structure, leaves)
+            new = loop.step(fixed, old, inputs)
+            return jax.tree.leaves(
+                jax.tree.map(partial(lax.select, counts), new, old) if spare else new
+            )
 
-        old, names = jax.tree.flatten(carry)
-        return names.unflatten(region(of_leaves, old, *leaves)), None
+        leaves, structure = jax.tree.flatten((held, carry, row))
+        new = region(of_leaves, jax.tree.leaves(carry), *leaves)
+        return dict(zip(sorted(carry), new, strict=True)), None
 
     def sample(carry: Values, rows: Any) -> tuple[Values, Values]:
         carry, _ = lax.scan(step, carry, rows, length=shape[2])

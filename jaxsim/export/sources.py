@@ -115,11 +115,9 @@ class Sources:
             if key not in self.model.computed and key not in self.model.layout.derived:
                 touched = State({}).assign(self.model.settings({key: 1.0}), self.model.layout)
                 is_required = int(key in self.model.missing)
-                settings += [
-                    f'  {{"{_plain(key)}", &model.{places[name]}, {c_number(float(factor))}, {is_required}}},\n'
-                    for name, factor in touched.values.items()
-                    if name in places
-                ]
+                for name in sorted(touched.values.keys() & places.keys()):
+                    place = f"&model.{places[name]}, {c_number(float(touched.values[name]))}"
+                    settings.append(f'  {{"{_plain(key)}", {place}, {is_required}}},\n')
         settings += [f'  {{"{_plain(name)}", NULL, 0, 0}},\n' for name in self.interface.fixed]
         outputs = (
             f'  {{"{_plain(name)}", &model.outputs.{self.fields["outputs"][name]}}},\n'

@@ -27,8 +27,8 @@ class _Search:
     def traced(self, x: jax.Array) -> jax.Array:
         """Even buckets give a count that is a few keys short at most; comparisons do the rest."""
         if len(self.keys) <= _LONGEST_LINEAR_SEARCH:
-            counts = (lax.convert_element_type(lax.ge(x, key), np.int32) for key in self.keys)
-            return reduce(lax.add, counts)
+            passed = (lax.convert_element_type(lax.ge(x, key), np.int32) for key in self.keys)
+            return reduce(lax.add, passed)
         first, span = self.keys[0], self.keys[-1] - self.keys[0]
         options = (
             self._buckets(count) for count in (16, 32, 64, _MOST_BUCKETS, 16 * len(self.keys))

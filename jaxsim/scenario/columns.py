@@ -77,7 +77,7 @@ def read_columns(path: Path, known: Collection[str]) -> Columns:
 
 
 def _rows(lines: list[str], separator: str, path: Path) -> Iterator[_Row]:
-    """Those with something in them, each with its line's number, and without empty cells at the end."""
+    """Those that hold something, each with its line's number, less empty cells at the end."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:

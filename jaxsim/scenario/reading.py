@@ -34,6 +34,7 @@ class ScenarioText:
             first = error.errors()[0]
             reason = first.get("ctx", {}).get("error")
             key = [*first["loc"], *([reason.key] if isinstance(reason, BadKeyError) else [])]
+            key = key[:-1] if key[-1:] == ["value"] else key  # a bare number has no such key
             if first["type"] == "missing":
                 raise self.error(key, "it is missing") from None
             cause = str(reason or f"{first['msg'].lower()}, found {first['input']!r}")

@@ -103,7 +103,7 @@ class Scenario:
     def batches(
         self, cases: int, most: int | None = None, engine: str = "auto"
     ) -> Iterator[Flight]:
-        """The flights in order, as NumPy arrays, no more at once than the devices hold with ease."""
+        """The flights in order, as NumPy arrays, in parts that the devices hold with ease."""
         timed = sum(bool(signal.steps or signal.ramps) for signal in self.file.inputs.values())
         numbers = len(self.record) * (self.frames // self.every) + timed * self.frames
         devices = jax.local_device_count()

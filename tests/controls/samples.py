@@ -199,7 +199,8 @@ COMPONENTS = {
         "fcs_function",
         f"{A}<function><p>t/b</p></function>{CLIP}",
         "<function><difference><p>t/b</p></difference></function>",
-        "<function><roundmultiple><product><p>t/flag</p><v>2.5</v></product></roundmultiple></function>",
+        "<function><roundmultiple><product><p>t/flag</p><v>2.5</v></product>"
+        "</roundmultiple></function>",
         '<function name="t/live"><sum><p>t/a</p><p>t/later</p></sum></function>',
         "<function><max><sqrt><p>t/a</p></sqrt><asin><p>t/b</p></asin></max></function>",
     )

@@ -43,7 +43,8 @@ def test_channels_run_when_jsbsim_runs_them(attributes, system, engine, float64)
 
 def test_section_functions_are_latched_around_the_channels(system, engine, float64):
     functions = """<function name="t/pre"><sum><p>t/a</p><p>t/summer0</p></sum></function>
-        <function name="t/post" type="post"><product><p>t/summer0</p><v>0.5</v></product></function>"""
+        <function name="t/post" type="post">
+        <product><p>t/summer0</p><v>0.5</v></product></function>"""
     components = each("summer", "<input>t/b</input>", "<input>t/pre</input><input>t/post</input>")
     oracle.assert_agree(*replay_both(system(components, functions), engine))
 
@@ -88,7 +89,8 @@ def test_a_branch_not_taken_leaves_the_gradient_finite(danger, system, engine):
         system(
             f"""<switch name="t/gain"><default value="t/late"/></switch>
             <pure_gain name="t/scaled"><input>t/gain</input><gain>3</gain></pure_gain>
-            <switch name="t/out"><default value="t/a"/><test value="t/scaled">t/flag eq 1</test></switch>
+            <switch name="t/out"><default value="t/a"/>
+            <test value="t/scaled">t/flag eq 1</test></switch>
             <fcs_function name="t/late"><function>{danger}</function></fcs_function>"""
         )
     )

@@ -130,7 +130,8 @@ def test_look_ups_of_every_size(target, real):
             "bytes": rng.integers(0, 256, (1, size), np.int32),
             "words": rng.integers(-999, 999, (1, size), np.int32),
         }.items():
-            functions[f"{name} {size}"] = lambda x, _, tables=tables, shift=len(name): sum(
+            shift = len(name)  # its own index, so that kinds share no row
+            functions[f"{name} {size}"] = lambda x, _, tables=tables, shift=shift: sum(
                 jnp.asarray(table)[(x.astype(np.int32) + shift) % len(table)] for table in tables
             )
     x = np.arange(301).astype(real)

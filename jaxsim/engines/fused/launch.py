@@ -1,4 +1,4 @@
-"""One call of the fused engine: its operands' layout, its kernel, and the same thing on ``scan``."""
+"""One call of the fused engine: its operands, its kernel, and the same thing on ``scan``."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from jaxsim.engines.region import with_some
 
 @dataclass(frozen=True)
 class Launch:
-    """Aircraft, or lanes, run along the last axis of every result and of each operand that has them.
+    """Lanes, or aircraft, are the last axis of every result and of each operand that has them.
 
     ============  ================================================  =========================
     kind          operands                                          results

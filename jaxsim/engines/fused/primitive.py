@@ -48,9 +48,9 @@ def _batch(operands: Any, axes: Any, *, launch: Launch) -> tuple[Any, Any]:
     """A new batch axis multiplies the lanes. What is still shared by all stays one copy."""
     size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
     merged = []
-    for x, axis, has_lanes in zip(operands, axes, launch.has_lanes, strict=True):
-        if has_lanes or axis is not None:
-            x = x if has_lanes else x[..., None]
+    for x, axis, had_lanes in zip(operands, axes, launch.has_lanes, strict=True):
+        if had_lanes or axis is not None:
+            x = x if had_lanes else x[..., None]
             x = jnp.expand_dims(x, -2) if axis is None else jnp.moveaxis(x, axis, -2)
             shape = x.shape[:-2]
             x = jnp.broadcast_to(x, (*shape, size, launch.lanes)).reshape(
@@ -120,12 +120,10 @@ def _lower(backend: str, context: Any, *operands: Any, launch: Launch) -> Any:
         try:
             function = over_devices(launch, launch.kernel_call(find_toolchain(backend)), context)
         except UnsupportedError as reason:
-            if launch.job.is_required:
-                raise EngineError(
-                    f"the fused engine can't run the {launch.kind} pass: {reason}"
-                ) from None
-            if launch.kind == "forward":  # its checkpoints would be wrong for a backward kernel
-                raise
+            # A forward pass on scan would leave no checkpoints for a backward kernel.
+            if launch.job.is_required or launch.kind == "forward":
+                cause = f"the fused engine can't run the {launch.kind} pass: {reason}"
+                raise EngineError(f'{cause}; engine="scan" can') from None
             _log.warning("this gradient runs on scan, as the fused engine can't take %s", reason)
     return mlir.lower_fun(function, multiple_results=True)(context, *operands)
 

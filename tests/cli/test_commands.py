@@ -1,0 +1,143 @@
+"""The commands, as a user runs them. The tuned aircraft are judged in JSBSim."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jaxsim.cli import main
+from jaxsim.loading import locate
+from tests import oracle
+from tests.compare import approx
+from tests.controls.samples import COMPONENTS, signals
+from tests.score import LOGGED, score
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SHORT = 'seconds = 2\nsample_seconds = 0.5\n[start]\n"ic/h-sl-ft" = 40\n"ic/vc-kts" = {}\n'
+
+
+@pytest.fixture
+def jaxsim(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        with pytest.raises(SystemExit) as exit:
+            main(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert exit.value.code == code, printed.err
+        return printed
+
+    return run
+
+
+def test_the_tuned_c172x_flies_better_in_jsbsim(jaxsim):
+    printed = jaxsim("tune", EXAMPLES / "c172x.toml", "-o", "better")
+    assert "fcs/altitude-hold-pid/kp" in printed.out
+    assert "tuning 80/80" in printed.err
+    stock = locate("c172x").parent
+    changed = [
+        p.name
+        for p in Path("better/c172x").iterdir()
+        if p.read_bytes() != (stock / p.name).read_bytes()
+    ]
+    assert changed == ["c172ap.xml"]
+    assert score("c172x") == approx(0.330, abs=0.001)
+    assert score("better/c172x") <= 0.10
+    assert score("better/c172x", factor=2) <= 0.10
+    elsewhere = {
+        "conditions": [(65, 2500), (115, 1000), (90, 10_000)],
+        "steps": [(50, 10), (-150, -90)],
+    }
+    assert score("better/c172x", **elsewhere) < 0.7 * score("c172x", **elsewhere)
+
+
+def test_a_bare_tune_improves_the_built_in_aircraft_in_jsbsim(jaxsim):
+    assert "Device: " in jaxsim("tune").out
+    assert Path("tuned/trainer-tuning.png").read_bytes().startswith(b"\x89PNG")
+    cases = {
+        "conditions": [(80, 3000), (100, 6000)],
+        "logged": [*LOGGED[:3], "fcs/left-aileron-pos-rad"],
+    }
+    assert score("tuned/trainer", **cases) < 0.25 * score("trainer", **cases)
+
+
+def test_tune_refuses_before_it_works_if_it_could_not_save(jaxsim):
+    Path("tuned/trainer").mkdir(parents=True)
+    Path("tuned/trainer/trainer.xml").write_text("mine")
+    printed = jaxsim("tune", code=2)
+    assert (printed.out, "--force" in printed.err) == ("", True)
+    assert Path("tuned/trainer/trainer.xml").read_text() == "mine"
+
+
+def test_fly_writes_a_table_that_says_who_stopped(jaxsim):
+    dive = '[params]\n"point-mass/flight-path-rad" = { choice = [0, -0.3] }\n'
+    Path("run.toml").write_text(SHORT.format("{ choice = [90, 90, 20] }") + dive)
+    printed = jaxsim("fly", "run.toml", "-n", 30, "-o", "out/run.csv")
+    rows = list(csv.DictReader(io.StringIO(Path("out/run.csv").read_text())))
+    assert [(int(r["aircraft"]), float(r["time"])) for r in rows] == [
+        (i, t / 2) for i in range(30) for t in (1, 2, 3, 4)
+    ]
+    assert {row["status"] for row in rows} == {"FLYING", "GROUND", "TRIM_LIFT"}
+    assert all((row["status"] == "GROUND") == (float(row["position/h-sl-ft"]) <= 0) for row in rows)
+    assert "reached the ground" in printed.out
+    jaxsim("fly", "run.toml", "-n", 30, "-o", "run.svg")
+    assert "<svg" in Path("run.svg").read_text()
+
+
+def test_a_run_that_fails_leaves_an_earlier_table_whole(jaxsim):
+    Path("run.toml").write_text(SHORT.format(20))
+    Path("run.csv").write_text("earlier")
+    assert (
+        "start: no case can be flown: no trim: too slow"
+        in jaxsim("fly", "run.toml", "-o", "run.csv", code=2).err
+    )
+    assert sorted(p.name for p in Path().iterdir()) == ["run.csv", "run.toml"]
+    assert Path("run.csv").read_text() == "earlier"
+
+
+def test_replay_agrees_with_jsbsim(jaxsim, system):
+    path, inputs = system(COMPONENTS["pid"]), signals(50)
+    table = np.array([np.arange(50), *inputs.values()]).T
+    np.savetxt("in.csv", table, delimiter=",", header=",".join(["time", *inputs]), comments="")
+    printed = jaxsim("replay", path, "--inputs", "in.csv", "--dt", "1/50")
+    header, *rows = csv.reader(io.StringIO(printed.out))
+    oracle.assert_agree(
+        dict(zip(header, np.array(rows, float).T, strict=True)),
+        oracle.replay(path, inputs, header, 0.02),
+    )
+    assert (len(header), "nothing reads time" in printed.err) == (11, True)
+
+    jaxsim("replay", path, "--inputs", "in.csv", "--record", "t/s", "-o", "out.csv")
+    np.testing.assert_array_equal(np.loadtxt("out.csv", skiprows=1), inputs["t/b"])
+    assert "being read" in jaxsim("replay", path, "--inputs", "in.csv", "-o", "in.csv", code=2).err
+
+
+def test_inspect(jaxsim):
+    printed = " ".join(jaxsim("inspect", "c172x").out.split())
+    for expected in (
+        "channel 'Pitch altitude hold' summer fcs/altitude-error",
+        "ap/altitude_hold 0 unless it is set",
+        "fcs/roll-ap-error-pid/kp 50",
+        "GNCUtilities.xml:45: <waypoint_heading> is not supported",
+    ):
+        assert expected in printed
+    assert "it can't be flown: <turbine_engine>" in jaxsim("inspect", "f16").out
+    assert "aero/alpha-deg" in jaxsim("inspect", "trainer", "--properties").out.split()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["inspect", "bad.xml"],
+        ["fly", "bad.xml"],
+        ["tune", "none.toml"],
+        ["fly", "-o", "x.xls"],
+        ["export", "bad.xml", "-o", "c"],
+    ],
+)
+def test_a_problem_is_one_line_and_exit_code_two(arguments, jaxsim):
+    Path("bad.xml").write_text("<system>\n<channel>")
+    (line,) = jaxsim(*arguments, code=2).err.splitlines()
+    assert line.startswith("error: ")

@@ -1,0 +1,196 @@
+"""Includes, names and declarations as JSBSim reads them, and one clear error for bad input."""
+
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxsim
+from jaxsim.loading import locate
+from jaxsim.parsers.names import canonical, to_number
+from tests import oracle
+from tests.controls.samples import COMPONENTS, TABLE, A, each
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("a[0]/b[0]", "a/b"),
+        ("/fdm/jsbsim/a//./b[01]", "a/b[1]"),
+        ("/a/b", "/a/b"),
+        ("a/x/../b", "a/b"),
+        ("a b", None),
+        ("1a/b", None),
+        ("é/b", None),
+        ("", None),
+    ],
+)
+def test_property_spellings(spelling, name):
+    assert canonical(spelling) == name
+
+
+def test_numbers_are_as_strict_as_jsbsims():
+    assert [to_number(text) for text in ("1.", " .5 ", "-2E+1")] == [1, 0.5, -20]
+    for text in ("inf", "nan", "0x10", "1d3", "1f", "1_0", "1,5", "1e999", "٣", ""):
+        assert to_number(text) is None
+
+
+def test_includes_overrides_and_order_agree_with_jsbsim(tmp_path, float64):
+    folder = shutil.copytree(locate("trainer").parent, tmp_path / "trainer")
+    (folder / "Systems").mkdir()
+
+    def digit(n):
+        """Appends a digit to t/trace, so that it spells the order of execution."""
+        function = (
+            f"<function><sum><product><p>t/trace</p><v>10</v></product><v>{n}</v></sum></function>"
+        )
+        return f'<channel name="c"><fcs_function name="t/trace">{function}</fcs_function></channel>'
+
+    (folder / "Systems" / "extra.xml").write_text(
+        f"""<system name="extra"><property value="1">t/set</property>
+        <property value="2">t/cleared</property>
+        <property value="9">gear/gear-cmd-norm</property>{digit(2)}</system>"""
+    )
+    sections = f"""<system file="extra"><property value="5">t/set</property>
+        <property>t/cleared</property>{digit(1)}</system>
+        <system name="late"><property value="7">t/set</property>{digit(3)}</system>"""
+    text = (folder / "trainer.xml").read_text().replace("</fdm_config>", f"{sections}</fdm_config>")
+    (folder / "trainer.xml").write_text(
+        text.replace('<channel name="pitch">', f'{digit(4)}<channel name="pitch">')
+    )
+
+    record, inputs = (
+        ["t/trace", "t/set", "t/cleared", "gear/gear-cmd-norm"],
+        {"fcs/flap-cmd-norm": np.zeros(2)},
+    )
+    fdm = oracle.load(folder)
+    fdm["ic/h-sl-ft"] = 1000
+    oracle.start_without_controls(fdm)
+    theirs = oracle.run(fdm, inputs, record)
+    oracle.assert_agree(jaxsim.load_controls(folder).replay(inputs, record), theirs)
+    assert [theirs[name][0] for name in record] == [1234, 5, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("components", "message"),
+    [
+        (each("switch", '<test value="1">t/a==1</test>'), "dropped, as in JSBSim: 't/a==1'"),
+        (each("switch", '<test value="1" logic="or">t/a gt 1</test>'), "logic is 'or'"),
+        (each("switch", '<test value="1"><or>t/a gt 1</or></test>'), "holds a <or>"),
+        (each("pure_gain", f"{A}<delay>1</delay>"), "<delay> has no effect"),
+        (each("fcs_function", "<function><sum><p>t/a</p><cube/></sum></function>"), "no operator"),
+        ('<sumer name="t/x"/>', "no component"),
+    ],
+)
+def test_what_jsbsim_drops_is_dropped_with_a_warning(components, message, system, float64):
+    path = system(components + each("summer", A))
+    with pytest.warns(jaxsim.ModelWarning, match=f"controls.xml:3: .*{message}"):
+        ours = jaxsim.load_controls(path).replay({"t/a": np.arange(4.0)})
+    oracle.assert_agree(ours, oracle.replay(path, {"t/a": np.arange(4.0)}, list(ours)))
+
+
+def test_the_manuals_own_label_is_read(system):
+    path = system(f'<summer name="Roll A/P Autoswitch">{A}</summer>', tag="autopilot")
+    with pytest.warns(jaxsim.ModelWarning, match="JSBSim can't load"):
+        assert list(jaxsim.load_controls(path).replay({"t/a": [1]})) == ["ap/roll-ap-autoswitch"]
+
+
+@pytest.mark.parametrize(
+    ("components", "message"),
+    [
+        ("<summer name='t/x'>", "not well-formed XML"),
+        (each("pure_gain", "<gain>1</gain>"), "<pure_gain> needs a <input>"),
+        (each("pure_gain", "<input>3</input>"), "expected a property's name in <input>, found '3'"),
+        (each("pure_gain", f"{A}<gain>1,5</gain>"), "expected a number or a property in <gain>"),
+        (each("sensor", f"{A}<gain>t/b</gain>"), "expected a number in <gain>, found 't/b'"),
+        (each("lag_filter", A), "needs a <c1>"),
+        (each("scheduled_gain", A + TABLE.replace("\n", " ")), "has 6 numbers; expected 2"),
+        (
+            each("scheduled_gain", A + TABLE.replace("\n", "&#10;").replace("1.5", "0")),
+            "0 follows 0.2",
+        ),
+        (
+            each("fcs_function", "<function><pow><v>1</v></pow></function>"),
+            "takes 2 operands, found 1",
+        ),
+        (each("actuator", f"{A}<delay>1e9</delay>"), "the limits are 0 and 10,000"),
+        (
+            each("fcs_function", f"<function>{'<abs>' * 120}<v>1</v>{'</abs>' * 120}</function>"),
+            "deeper",
+        ),
+        (
+            each("summer", "<input>t/aa</input>"),
+            "t/aa is read, but nothing defines it.*nearest are t/a",
+        ),
+        ('<distributor name="t/x" type="inclusive"/>', "<distributor> is not supported"),
+        (each("fcs_function", '<function name="t/f"><p>t/f</p></function>'), "t/f reads itself"),
+    ],
+)
+def test_a_fault_is_named_with_its_file_and_line(components, message, system):
+    path = system(components + f'<summer name="t/reader">{A}</summer>')
+    with pytest.raises(jaxsim.ModelError, match=rf"controls.xml:[34]: .*{message}"):
+        jaxsim.load_controls(path).replay({"t/a": [1.0]})
+
+
+def test_an_external_entity_is_never_read(tmp_path):
+    (tmp_path / "secret").write_text("7")
+    path = tmp_path / "entity.xml"
+    path.write_text(
+        f'<!DOCTYPE system [<!ENTITY s SYSTEM "{tmp_path / "secret"}">]><system><channel>'
+        '<summer name="t/x"><bias>&s;</bias></summer></channel></system>'
+    )
+    with pytest.raises(jaxsim.ModelError, match="the entity &s; is not supported"):
+        jaxsim.load_controls(path)
+
+
+def test_an_undeclared_xsi_prefix_is_accepted(system):
+    path = system(each("summer", A))
+    path.write_text(
+        path.read_text().replace('name="test"', 'xsi:noNamespaceSchemaLocation="x.xsd"')
+    )
+    assert jaxsim.load_controls(path).replay({"t/a": [2.0]})["t/summer0"] == 2
+
+
+@given(st.sampled_from(sorted(COMPONENTS)), st.data())
+def test_a_damaged_file_loads_or_raises_a_model_error(system, recwarn, kind, data):
+    text = COMPONENTS[kind]
+    for _ in range(25):
+        at, junk = (
+            data.draw(st.integers(0, len(text))),
+            data.draw(st.sampled_from(["", "-", "0", "x", " "])),
+        )
+        try:
+            jaxsim.load_controls(system(text[:at] + junk + text[at + 1 :]))
+        except jaxsim.ModelError as error:
+            assert error.source.line
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("f16", r"xml:\d+: <turbine_engine> is not supported"),
+        ("c182", r"xml:\d+: a variable-pitch <propeller> is not supported"),
+        ("weather-balloon", r"xml:\d+: <gas_cell> is not supported"),
+        ("c127x", "nearest are c172x"),
+        ("nowhere/plane.xml", "there is no file"),
+    ],
+)
+def test_an_aircraft_that_cannot_be_flown_is_refused_by_name(name, message):
+    with pytest.raises(jaxsim.ModelError, match=message):
+        jaxsim.load(name)
+
+
+def test_a_control_that_writes_what_we_do_not_model_is_refused(system):
+    path = system('<summer name="t/x"><output>atmosphere/delta-T</output></summer>')
+    with pytest.raises(
+        jaxsim.ModelError, match="xml:3: a control that writes to atmosphere/delta-T"
+    ):
+        jaxsim.load(path)
+
+
+def test_replay_warns_of_a_column_that_nothing_reads(system):
+    controls = jaxsim.load_controls(system(each("summer", A)))
+    with pytest.warns(jaxsim.ModelWarning, match="nothing reads t/A; the nearest are t/a"):
+        assert controls.replay({"t/A": [1.0]})["t/summer0"] == 0

@@ -1,0 +1,154 @@
+"""``params`` and ``save``: only the numbers change, and nobody's file is lost."""
+
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxsim
+from jaxsim.loading import locate
+from tests import oracle
+from tests.controls.samples import A, each
+
+TEMPLATE = """{mark}<?xml version="1.0" encoding="{declared}"?>
+<!DOCTYPE autopilot [<!-- > --><!ELEMENT kp ANY>]>
+<!-- Réglé à 25 °C: <kp> 1 </kp> -->
+<autopilot name='a > b'>
+\t<property   value = ' {ki}' >ap/ki</property>
+  <property{kd}>ap/kd</property><property>t/a</property>
+  <channel name="c"><description><![CDATA[<kp>3</kp>]]></description>
+    <pid name="t/hold[1]"><input>t/a</input><?keep <this>?>
+      <kp unit="x">  <!-- was 9 -->  {kp}\t</kp>
+      <ki>-ap/ki</ki><kd>ap/kd</kd>
+    </pid>
+    <pure_gain name="t/other"><input>t/a</input><gain>1.50E0</gain></pure_gain>
+  </channel>
+</autopilot>"""
+
+
+@pytest.mark.parametrize(
+    ("codec", "declared", "mark"),
+    [
+        ("utf-8", "UTF-8", ""),
+        ("utf-8", "UTF-8", "\ufeff"),
+        ("latin-1", "ISO-8859-1", ""),
+        ("utf-16-le", "UTF-16", "\ufeff"),
+        ("utf-16-be", "UTF-16", "\ufeff"),
+    ],
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_only_the_tuned_numbers_change(codec, declared, mark, line_end, tmp_path):
+    def content(**numbers):
+        return (
+            TEMPLATE.format(mark=mark, declared=declared, **numbers)
+            .replace("\n", line_end)
+            .encode(codec)
+        )
+
+    path = tmp_path / "ap.xml"
+    path.write_bytes(content(kp="0.10", ki="2", kd=""))
+    controls = jaxsim.load_controls(path)
+    assert controls.params("t/hold[1]/k?") == {
+        "t/hold[1]/kp": 0.1,
+        "t/hold[1]/ki": -2,
+        "t/hold[1]/kd": 0,
+    }
+    tuned = {
+        "t/hold[1]/kp": np.float32(0.3),
+        "t/hold[1]/ki": -1e-5,
+        "t/hold[1]/kd": 4,
+        "t/other/gain": 1.5,
+    }
+    saved = controls.save(tuned, tmp_path / "out")
+    assert saved.read_bytes() == content(kp="0.3", ki="1e-05", kd=' value="4.0"')
+    assert path.read_bytes() == content(kp="0.10", ki="2", kd="")
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_any_number_comes_back_exactly(system, tmp_path, value):
+    controls = jaxsim.load_controls(system(each("pure_gain", f"{A}<gain>1<!-- -->2</gain>")))
+    saved = controls.save({"t/pure_gain0/gain": value}, tmp_path / "out", overwrite=True)
+    assert jaxsim.load_controls(saved).params("*/gain") == {"t/pure_gain0/gain": value}
+
+
+def test_jsbsim_flies_what_was_saved(c172x, tmp_path, float64):
+    """A literal, a declared property, a global system's number, and an override of one."""
+    params = {
+        "fcs/altitude-hold-pid/kp": 0.02,
+        "fcs/roll-ap-error-pid/kp": 20.0,
+        "ap/roll-command-pid-control/kp": 1.5,
+        "guidance/roll-rate-limit": 0.1,
+    }
+    saved = c172x.save(params, tmp_path)
+    stock = locate("c172x").parent
+    changed = {
+        str(path.relative_to(saved.parent))
+        for path in saved.parent.rglob("*.xml")
+        if not (twin := stock / path.name).exists() or twin.read_bytes() != path.read_bytes()
+    }
+    assert changed == {"c172x.xml", "c172ap.xml", "Systems/Autopilot.xml"}
+    assert (saved.parent / "reset00.xml").exists()
+    assert jaxsim.load(saved).params(*params) == params
+
+    fdm = oracle.trimmed(saved, {"ic/h-sl-ft": 4000, "ic/vc-kts": 100})
+    assert (fdm["ap/roll-pid-kp"], fdm["guidance/roll-rate-limit"]) == (20, 0.1)
+    names = ["ap/roll-command-pid-control", "ap/limited-roll-rate-error"]
+    output, error = oracle.run(fdm, {"fcs/aileron-cmd-norm": 0.3}, names, 30).values()
+    np.testing.assert_allclose(output, 1.5 * error)
+
+
+def test_a_one_sided_clip_is_saved_so_that_jsbsim_clips_too(system, tmp_path, float64):
+    with pytest.warns(jaxsim.ModelWarning, match="one bound"):
+        controls = jaxsim.load_controls(system(each("summer", f"{A}<clipto><max>1</max></clipto>")))
+    inputs = {"t/a": np.array([-5.0, 5.0])}
+    theirs = oracle.replay(controls.save({}, tmp_path / "out"), inputs, ["t/summer0"])
+    assert controls.replay(inputs)["t/summer0"].tolist() == theirs["t/summer0"].tolist() == [-5, 1]
+
+
+def test_a_number_that_components_share_is_one_param(system, tmp_path):
+    path = system(
+        each("pure_gain", *[f"{A}<gain>t/c</gain>"] * 2) + each("pure_gain", f"{A}<gain>3</gain>")
+    )
+    controls = jaxsim.load_controls(path)
+    assert controls.params("*/gain") == {"t/pure_gain0/gain": 0, "t/pure_gain0#2/gain": 3}
+    with pytest.raises(jaxsim.ModelError, match="are one number"):
+        controls.save({"t/pure_gain0/gain": 1, "t/pure_gain1/gain": 2}, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"ap/climb-pid/kq": 1}, "nearest are ap/climb-pid/k"),
+        ({"ap/climb-pid/kp": np.nan}, "finite"),
+    ],
+)
+def test_what_cannot_be_saved_writes_nothing(params, message, trainer, tmp_path):
+    with pytest.raises(jaxsim.ModelError, match=message):
+        trainer.save(params, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_pattern_that_matches_nothing_suggests_names(trainer):
+    with pytest.raises(jaxsim.ModelError, match="nearest are ap/climb-pid/k"):
+        trainer.params("ap/climb_pid/*")
+
+
+def test_sources_and_other_peoples_files_are_never_overwritten_unasked(tmp_path):
+    folder = shutil.copytree(locate("trainer").parent, tmp_path / "trainer")
+    aircraft, key = jaxsim.load(folder), "ap/climb-pid/kp"
+    (tmp_path / "link").symlink_to(tmp_path)
+    for same in (tmp_path, tmp_path / "link"):
+        with pytest.raises(jaxsim.ModelError, match="one of the model's own files"):
+            aircraft.save({key: 1}, same)
+
+    aircraft.save({key: 1}, folder / "out")
+    saved = aircraft.save({key: 2e-7}, folder / "out")  # an earlier save may go
+    assert not (saved.parent / "out").exists()
+    edited = saved.with_name("autopilot.xml")
+    edited.write_text(edited.read_text() + "<!-- mine -->")
+    with pytest.raises(jaxsim.ModelError, match="differs in more than its numbers"):
+        aircraft.save({key: 3}, folder / "out")
+    assert jaxsim.load(saved).params(key) == {key: 2e-7}
+    assert jaxsim.load(aircraft.save({key: 3}, tmp_path, overwrite=True)).params(key) == {key: 3}
