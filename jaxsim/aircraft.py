@@ -1,8 +1,8 @@
 """An airframe with its controls, on the point mass."""
 
 import math
-import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import get_args
 
@@ -14,6 +14,7 @@ from jaxsim.airframe.atmosphere import update_atmosphere
 from jaxsim.airframe.loads import airframe_constants, airframe_settings, total_load
 from jaxsim.airframe.mass import update_mass
 from jaxsim.airframe.motion import publish_motion
+from jaxsim.airframe.unmodelled import is_acted_on_by_jsbsim_alone, is_computed_by_jsbsim_alone
 from jaxsim.controls.system import run_controls
 from jaxsim.dynamics import attitude, coordinated, trim
 from jaxsim.dynamics.attitude import Command
@@ -28,12 +29,6 @@ from jaxsim.state import State
 from jaxsim.status import Status, TrimError
 
 _DEFAULT_ALPHA_LIMITS = (math.radians(-5), math.radians(20))
-# JSBSim acts on a write to one of these, and we would not.
-_UNMODELLED = re.compile(
-    r"ic/.*|atmosphere/(delta-T|turb|gust|p-turb|cosine-gust|updownburst|wind-mag|psiw).*"
-    r"|forces/hold-down|simulation/(terminate|reset|pause|do_simple_trim|gravity-model)"
-    r"|propulsion/(set-running|cutoff_cmd|refuel|fuel_dump)"
-)
 
 
 class Aircraft(Model):
@@ -50,7 +45,7 @@ class Aircraft(Model):
         if self.command != "surfaces":
             settings |= attitude.attitude_settings(self.command, self.alpha_limits)
         constants = airframe_constants(self.airframe)
-        self.layout = Layout(dt, settings | constants)
+        self.layout = Layout(dt, settings | constants, is_unmodelled=is_computed_by_jsbsim_alone)
         outputs, _ = self.survey(partial(self.advance, with_controls=False))
         self.computed = frozenset(outputs - settings.keys() | constants.keys())
         self.layout.defaults |= dict.fromkeys(outputs - settings.keys(), 0.0)
@@ -108,7 +103,8 @@ class Aircraft(Model):
                 raise ValueError(
                     f"{name} has the shape {jnp.shape(value)}; use jax.vmap for a batch"
                 )
-        state = self._trim_problem(frozenset(given)).solve(given)
+        self.warn_of_idle([name for name in given if name in self.written])
+        state = replace(self._trim_problem(frozenset(given)).solve(given), signature=self.signature)
         code = state.status
         if not isinstance(code, jax.core.Tracer) and (status := Status(int(code))):
             asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())
@@ -119,7 +115,7 @@ class Aircraft(Model):
         for section in description.sections:
             for component in section.components:
                 for target in component.targets:
-                    if target in self.computed or _UNMODELLED.fullmatch(target):
+                    if target in self.computed or is_acted_on_by_jsbsim_alone(target):
                         cause = f"a control that writes to {target} is not supported"
                         raise ModelError(cause, component.source)
 

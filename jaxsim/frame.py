@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from jaxsim.graph import noise
-from jaxsim.graph.nodes import Refusal, Value
-from jaxsim.graph.ops import accumulate, where
+from jaxsim.graph.nodes import Refusal, Value, is_exactly
+from jaxsim.graph.ops import accumulate, in_float32, where
 from jaxsim.parsers.document import Number, Param
 from jaxsim.parsers.errors import ModelError, Source, suggest
 
@@ -35,6 +36,7 @@ class Layout:
     derived: dict[str, Callable[[Frame], Value]] = field(default_factory=dict)  # read-only
     setters: dict[str, Callable[[Frame, Value], None]] = field(default_factory=dict)
     lengths: dict[str, int] = field(default_factory=dict)  # of memory that holds a vector
+    is_unmodelled: Callable[[str], bool] = lambda _: False  # JSBSim computes it, and we don't
 
 
 @dataclass
@@ -57,7 +59,7 @@ class Frame:
 
     def __setitem__(self, name: str, value: Value) -> None:
         if setter := self.layout.setters.get(name):
-            setter(self, self.pinned.get(name, value))
+            setter(self, value)
         elif name not in self.layout.derived:
             self.values[name] = self.pinned.get(name, value)
 
@@ -93,7 +95,7 @@ class Frame:
         self[FRAMES], self[FRAMES_EXCESS] = accumulate(
             self[FRAMES], self[FRAMES_EXCESS], 0.0 if self.settling else 1.0
         )
-        self[TIME] = self[FRAMES] * self.dt
+        self[TIME] = Memory(self, "clock").add("seconds", 0.0 if self.settling else self.dt)
 
     def branch(self) -> Frame:
         """A frame whose writes stay its own."""
@@ -119,6 +121,8 @@ class Frame:
         return value
 
     def _undefined(self, name: str, source: Source | None) -> ModelError:
+        if self.layout.is_unmodelled(name):
+            return ModelError(f"JSBSim's {name} is not supported; give it as an input", source)
         known = (n for n in (*self.layout.defaults, *self.layout.derived) if " " not in n)
         cause = f"{name} is read, but nothing defines it: declare it, or give it as an input"
         return ModelError(cause + suggest(name, known), source)
@@ -136,6 +140,24 @@ class Memory:
 
     def __setitem__(self, slot: str, value: Value) -> None:
         self.frame[memory_name(self.owner, slot)] = value
+
+    def add(self, slot: str, increment: Value, plain: Value | None = None) -> Value:
+        """Moves a slot by increments that float32 alone would round away, and returns it.
+
+        float64, and a sum that isn't finite, take JSBSim's own ``plain`` form, to the last bit.
+        """
+        plain = self[slot] + increment if plain is None else plain
+        if not is_exactly(increment, 0):
+            total, excess = accumulate(self[slot], self[f"{slot}-excess"], increment)
+            compensates = in_float32() & (abs(total) < math.inf)
+            self[f"{slot}-excess"] = where(compensates, excess, 0.0)
+            plain = where(compensates, total, plain)
+        self[slot] = plain
+        return plain
+
+    def reset(self, slot: str, value: Value, when: Value = True) -> None:
+        self[slot] = where(when, value, self[slot])
+        self[f"{slot}-excess"] = where(when, 0.0, self[f"{slot}-excess"])
 
     def exchange(self, slot: str, value: Value) -> Value:
         """Keeps ``value``, and returns the one before it; in trim, they are the same."""

@@ -2,8 +2,9 @@
 
 import math
 import warnings
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
@@ -37,6 +38,7 @@ class Model(ABC):
         declarations = declare_controls(description, layout)
         self.written, self.needed = self.survey(self.advance)
         self.carried = self.written & self.needed
+        self.signature = (layout.dt, zlib.crc32("\n".join(sorted(self.carried)).encode()))
         self.tunables = find_tunables(description, declarations, self.written)
         self.plan = lru_cache(maxsize=32)(partial(plan_step, self))
         for problem in description.problems:
@@ -82,7 +84,7 @@ class Model(ABC):
         """Writes a copy of the XML in which only these numbers differ, and returns its path.
 
         An aircraft becomes ``folder/NAME/``, which JSBSim loads; a lone control file goes straight
-        into ``folder``. Without ``overwrite``, only an earlier save of this model is replaced.
+        into ``folder``. Without ``overwrite``, only an earlier save of these numbers is replaced.
         """
         return saving.save(self.description, self.edits(params), Path(folder), overwrite)
 
@@ -93,8 +95,7 @@ class Model(ABC):
                     f"the XML has no number {key} to save{suggest(key, self.tunables)}"
                 )
         self.settings(params)  # no two keys may be one number
-        edits = (self.tunables[_spelling(key)].edit(key, value) for key, value in params.items())
-        return [edit for edit in edits if edit]
+        return [self.tunables[_spelling(key)].edit(key, value) for key, value in params.items()]
 
     def readable(self, name: str, inputs: Mapping[str, Any] = {}) -> str:
         """A user's spelling of a property, checked and made canonical."""
@@ -127,6 +128,16 @@ class Model(ABC):
         frame = Frame(self.layout)
         frame[name] = 0.0
         return name == TIME or not self.needed.isdisjoint(frame.values)
+
+    def warn_of_idle(self, names: Iterable[str]) -> None:
+        for name in sorted(name for name in names if not self.reads(name)):
+            why = (
+                "it is written before anything reads it"
+                if name in self.written
+                else "nothing reads it"
+            )
+            cause = f"setting {name.partition(' ')[0]} has no effect: {why}"
+            warnings.warn(cause, ModelWarning, stacklevel=4)
 
     def notable(self, constants: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
         """Those of a state's constants that the defaults don't already give."""

@@ -49,7 +49,7 @@ class Plan:
 def plan_step(model: Model, request: Request) -> Plan:
     frame, varying, touched = _fold_constants(model, request)
     outputs = {output_name(name): frame[name] for name in request.outputs}
-    changing = {name: frame.values[name] for name in model.carried & (varying | request.frozen)}
+    changing = {name: frame[name] for name in model.carried & (varying | request.frozen)}
     wanted = changing.keys() if request.keep_all else {*model.essential, *touched}
     carried = _needed(outputs, changing, set(wanted))
     constants = {name: value for name, value in request.constants if name not in varying}
@@ -77,7 +77,7 @@ def _fold_constants(model: Model, request: Request) -> tuple[Frame, set[str], se
         model.advance(frame)
         steady = model.carried - varying - request.frozen
         old = Frame(model.layout, before)
-        changed = {name for name in steady if not is_exactly(frame.values[name], old[name])}
+        changed = {name for name in steady if not is_exactly(frame[name], old[name])}
         if not changed:
             break
         varying |= steady if attempt == _MOST_ROUNDS else changed

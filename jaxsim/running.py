@@ -1,8 +1,7 @@
 """Takes a model from one state through many frames: what ``simulate`` and ``replay`` share."""
 
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -14,7 +13,6 @@ from jaxsim.engines.loop import Loop, Values
 from jaxsim.frame import Frame
 from jaxsim.graph.noise import KEY_WORDS, key_inputs
 from jaxsim.model import Model
-from jaxsim.parsers.errors import ModelWarning
 from jaxsim.planning import Plan, Request, input_name
 from jaxsim.state import State
 
@@ -62,8 +60,7 @@ class Run:
                     f"{name} has the shape {jnp.shape(value)}; use jax.vmap for a batch"
                 )
         settings = as_floats(model.settings(params))
-        start = State(as_floats(start.values), start.constants, start.frozen)
-        start = start.assign(settings, model.layout)
+        start = replace(start, values=as_floats(start.values)).assign(settings, model.layout)
         request = Request(
             frozenset(start.values),
             start.constants,
@@ -72,11 +69,9 @@ class Run:
             tuple(sorted(set(outputs))),
             keep_all,
         )
-        for name in sorted(
-            n for n in {*settings, *inputs} if n in model.written and not model.reads(n)
-        ):
-            cause = f"setting {name} has no effect: it is written before anything reads it"
-            warnings.warn(cause, ModelWarning, stacklevel=3)
+        model.warn_of_idle(
+            n for n in {*settings, *inputs} if n in model.written or n not in outputs
+        )
         return Run(model, model.plan(request), start, inputs, steps)
 
     def execute(
@@ -101,4 +96,5 @@ class Run:
         values = {name: v for name, v in settings.items() if name not in self.model.written}
         values |= {name: carry[name] for name in self.plan.carried}
         constants = tuple(item for item in self.plan.constants if item[0] not in values)
-        return State({n: jnp.asarray(v) for n, v in values.items()}, constants, self.plan.frozen)
+        values = {name: jnp.asarray(value) for name, value in values.items()}
+        return replace(self.start, values=values, constants=constants, frozen=self.plan.frozen)

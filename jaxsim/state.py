@@ -24,6 +24,8 @@ class State:
     constants: tuple[tuple[str, float], ...] = field(default=(), metadata={"static": True})
     # Memory that was left out of a flight, and is out of date.
     frozen: frozenset[str] = field(default=frozenset(), metadata={"static": True})
+    # The time step and the memory of the model that it came from.
+    signature: tuple[float, int] | None = field(default=None, metadata={"static": True})
 
     @property
     def status(self) -> jax.Array:

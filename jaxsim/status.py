@@ -22,6 +22,7 @@ class Status(IntEnum):
     TRIM_ROLL = 16
     TRIM_YAW = 17
     TRIM_ENGINE = 18
+    TRIM_UNSETTLED = 19
 
     @property
     def cause(self) -> str:
@@ -54,5 +55,6 @@ _CAUSES = {
     Status.TRIM_PITCH: "no trim: the elevator can't balance the pitching moment",
     Status.TRIM_ROLL: "no trim: the ailerons can't balance the rolling moment",
     Status.TRIM_YAW: "no trim: the rudder can't balance the yawing moment",
+    Status.TRIM_UNSETTLED: "no trim: a feedback loop within the controls doesn't come to rest",
     Status.TRIM_ENGINE: "no trim: an engine doesn't run; check its mixture, magnetos and fuel",
 }

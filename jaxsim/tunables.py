@@ -28,16 +28,15 @@ class Tunable:
     def value(self) -> float:
         return self.sign * self.stored
 
-    def edit(self, key: str, value: ArrayLike) -> Edit | None:
-        """In the fewest digits that give the value back; None if the XML has it already."""
+    def edit(self, key: str, value: ArrayLike) -> Edit:
+        """In the fewest digits that give the value back."""
         number = np.asarray(value)
         if number.shape or not math.isfinite(number):
             raise ModelError(f"{key} must be one finite number to be saved, found {number}")
         number = number if number.dtype == np.float32 else number.astype(float)
-        if number == np.asarray(self.value, number.dtype):
-            return None
+        is_as_written = bool(number == np.asarray(self.value, number.dtype))
         kind = SetValueAttribute if self.is_declared else SetText
-        return kind(self.site, self.sign * float(str(number)))
+        return kind(self.site, self.sign * float(str(number)), is_as_written)
 
 
 def find_tunables(
@@ -55,7 +54,11 @@ def find_tunables(
             for key, param in component.tunable:
                 if isinstance(param, Number) and param.site:
                     found[key] = Tunable(number_name(key), param.value, 1.0, param.site, False)
-                elif not isinstance(param, Number) and param.name in constant:
+                elif (
+                    not isinstance(param, Number)
+                    and param.name in constant
+                    and key not in declarations
+                ):
                     found[key] = declared(param.name, -1.0 if param.negated else 1.0)
     return found | {name: declared(name, 1.0) for name in constant if name not in found}
 

@@ -1,6 +1,7 @@
 """Changes numbers in a file's own text, so that everything else keeps its bytes."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxsim.parsers.document import Document, Site
@@ -19,28 +20,26 @@ _Splice = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
-class SetText:
+class Edit:
     site: Site
     value: float
+    is_as_written: bool = False  # the file has this value already, in its own spelling
 
 
-@dataclass(frozen=True)
-class SetValueAttribute:
-    site: Site
-    value: float
+class SetText(Edit):
+    pass
 
 
-@dataclass(frozen=True)
-class AddChild:
-    site: Site
+class SetValueAttribute(Edit):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddChild(Edit):
     tag: str
-    value: float
 
 
-Edit = SetText | SetValueAttribute | AddChild
-
-
-def apply_edits(document: Document, edits: list[Edit]) -> bytes:
+def apply_edits(document: Document, edits: Sequence[Edit]) -> bytes:
     if not edits:
         return document.content
     codec = _WIDE_CODECS.get(document.content[:2], "latin-1")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from jaxsim.parsers.document import PROSE, Element, Number, Ref
 from jaxsim.parsers.errors import Source
+from jaxsim.parsers.names import with_twin
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.tables import Table, read_table
 
@@ -77,7 +78,7 @@ def read_named_table(table: Element, reader: Reader) -> Expression:
 def _body(function: Element, reader: Reader) -> Expression:
     if function.get("copyto"):
         copy = Unsupported("copyto on a <function>", function.source)
-        reader.definitions[function.name(function.get("copyto"))] = copy
+        reader.definitions |= dict.fromkeys(with_twin(function.name(function.get("copyto"))), copy)
     operands = _operands(function, reader)
     if len(operands) != 1:
         raise function.error(f"<function> takes one operand, found {len(operands)}")

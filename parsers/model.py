@@ -7,6 +7,7 @@ from jaxsim.parsers.airframe import Airframe, read_airframe
 from jaxsim.parsers.document import Document, Element
 from jaxsim.parsers.errors import ModelError
 from jaxsim.parsers.functions import Expression
+from jaxsim.parsers.names import with_twin
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.sections import SECTION_TAGS, Section, read_section
 
@@ -79,7 +80,7 @@ def _sections(root: Element, reader: Reader) -> list[Section]:
 
 def _install(guest: Section, sections: list[Section]) -> list[Section]:
     """Puts a lone file among an aircraft's controls, so that what it writes takes effect."""
-    taken = {target for component in guest.components for target in component.targets}
+    taken = {name for c in guest.components for target in c.targets for name in with_twin(target)}
     declared = {declaration.name for declaration in guest.declarations}
 
     def yielding(section: Section) -> Section:

@@ -3,8 +3,11 @@
 import math
 import re
 
+SURFACES = ("elevator", "left-aileron", "right-aileron", "rudder", "flap", "speedbrake", "spoiler")
+
 _SEGMENT = re.compile(r"([A-Za-z_][\w.-]*)(?:\[(\d{1,9})\])?", re.ASCII)
 _NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
+_SURFACE_ANGLE = re.compile(rf"(fcs/(?:{'|'.join(SURFACES)})-pos-)(?:rad|deg)")
 _ROOT = ["fdm", "jsbsim"]
 
 
@@ -28,6 +31,12 @@ def canonical(path: str) -> str | None:
 
 def indexed(name: str, index: int) -> str:
     return f"{name}[{index}]" if index else name
+
+
+def with_twin(name: str) -> set[str]:
+    """A surface's position in radians and in degrees are one thing."""
+    surface = _SURFACE_ANGLE.fullmatch(name)
+    return {f"{surface[1]}rad", f"{surface[1]}deg"} if surface else {name}
 
 
 def mangled(label: str) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from jaxsim.parsers.edits import AddChild, Edit, apply_edits
@@ -12,7 +13,8 @@ from jaxsim.parsers.model import Description
 from jaxsim.parsers.reader import stock_root
 
 _NO_BOUND = 1e30
-_NUMBERS = re.compile(rb'(?: value="[^"]*")|[-+]?[\d.]+(?:e[-+]?\d+)?|\x00')
+_MARK = 9.87654321e-123  # stands where a number may differ
+_ANY_NUMBER = rb"\s*[-+]?[\d.]+(?:[eE][-+]?\d+)?\s*"
 
 
 def save(model: Description, edits: list[Edit], folder: Path, overwrite: bool) -> Path:
@@ -50,9 +52,10 @@ def planned_files(
             cause = f"only numbers in {model.path} can be saved, not those of its airframe"
             raise ModelError(cause, Source(edit.site.path))
     files = {home / place: path.read_bytes() for place, path in _other_files(model, folder).items()}
-    stock = stock_root()
+    stock, marked = stock_root(), {}
     for path, document in model.documents.items():
-        content = apply_edits(document, [edit for edit in edits if edit.site.path == path])
+        own = [edit for edit in edits if edit.site.path == path]
+        content = apply_edits(document, [edit for edit in own if not edit.is_as_written])
         target = Path(os.path.normpath(home / model.places[path]))
         outside = not target.absolute().is_relative_to(os.path.abspath(folder))
         if outside and content != document.content:
@@ -62,8 +65,9 @@ def planned_files(
         shared = stock and path.is_relative_to(stock) and not path.is_relative_to(model.path.parent)
         if content != document.content or not (shared or outside):
             files[target] = content
+            marked[target] = apply_edits(document, [replace(edit, value=_MARK) for edit in own])
     if not overwrite:
-        _refuse_to_overwrite(model, files)
+        _refuse_to_overwrite(model, files, marked)
     return files
 
 
@@ -75,7 +79,9 @@ def _missing_bounds(model: Description) -> list[Edit]:
     """JSBSim clips only with both bounds, and must fly what was tuned."""
     clips = {c.clip for section in model.sections for c in section.components if c.clip}
     return [
-        AddChild(clip.site, *(("min", -_NO_BOUND) if clip.low is None else ("max", _NO_BOUND)))
+        AddChild(clip.site, _NO_BOUND, tag="max")
+        if clip.low
+        else AddChild(clip.site, -_NO_BOUND, tag="min")
         for clip in clips
         if None in (clip.low, clip.high) and clip.site.path in model.documents
     ]
@@ -96,15 +102,25 @@ def _other_files(model: Description, folder: Path) -> dict[Path, Path]:
     }
 
 
-def _refuse_to_overwrite(model: Description, files: dict[Path, bytes]) -> None:
-    """An earlier save of this model may be replaced. Any other file is somebody's work."""
+def _differs_beyond_marks(old: bytes, marked: bytes) -> bool:
+    old, marked = old.replace(b"\0", b""), marked.replace(b"\0", b"")  # UTF-16's other halves
+    pieces = marked.split(repr(_MARK).encode())
+    return not re.fullmatch(_ANY_NUMBER.join(map(re.escape, pieces)), old)
+
+
+def _refuse_to_overwrite(
+    model: Description, files: dict[Path, bytes], marked: dict[Path, bytes]
+) -> None:
+    """An earlier save of the same numbers may be replaced. Any other file is somebody's work."""
     for path, content in files.items():
         if not path.exists():
             continue
         if any(source.exists() and path.samefile(source) for source in model.places):
             problem = "is one of the model's own files"
-        elif _NUMBERS.sub(b"", path.read_bytes()) != _NUMBERS.sub(b"", content):
-            problem = "exists, and differs in more than its numbers"
+        elif (old := path.read_bytes()) != content and _differs_beyond_marks(
+            old, marked.get(path, content)
+        ):
+            problem = "exists, and differs in more than the numbers being saved"
         else:
             continue
         cause = f"{problem}; save to another folder, or overwrite it (--force, overwrite=True)"

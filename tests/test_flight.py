@@ -1,5 +1,7 @@
 """``simulate``: transforms, resuming, stopping and messages."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -182,6 +184,12 @@ def test_switching_on_what_was_left_out_needs_keep_all(c172x, engine, float64):
     np.testing.assert_allclose(resumed[ALTITUDE], whole[ALTITUDE][240:], rtol=1e-12)
 
 
+def test_a_state_from_another_model_is_refused(trainer, c172x):
+    for other in (c172x, jaxsim.load("trainer", dt=1 / 60)):
+        with pytest.raises(ValueError, match="other controls or another dt"):
+            simulate(other, trainer.trim(CRUISE), seconds=1)
+
+
 def test_inputs_override_params_which_override_the_state(trainer, engine):
     name = "ap/altitude_setpoint"
     start = trainer.trim(CRUISE | {name: 1.0})
@@ -249,7 +257,7 @@ def test_an_aircraft_that_stops_is_flagged_and_spoils_nobody(trainer, engine):
 
 def test_the_clock_counts_past_the_last_integer_of_float32(trainer, engine):
     start = trainer.trim(CRUISE)
-    late = jaxsim.State(start.values | {"clock frames": jnp.array(2.0**24)}, start.constants)
+    late = replace(start, values=start.values | {"clock frames": jnp.array(2.0**24)})
     final = simulate(trainer, late, seconds=1, engine=engine).final
     assert int(final["clock frames"]) - int(final["clock excess"]) == 2**24 + 120
 
@@ -292,6 +300,7 @@ def test_what_is_not_supported_is_refused_only_when_it_matters(c172x):
         ({"every": 0.1}, ValueError, "whole number"),
         ({"engine": "warp"}, ValueError, "engine is 'warp'"),
         ({"inputs": {"fcs/elevator-demand": 1}}, jaxsim.ModelWarning, "has no effect"),
+        ({"params": {"fcs/spoiler-cmd-norm": 1}}, jaxsim.ModelWarning, "nothing reads it"),
     ],
 )
 def test_mistakes_are_named(options, error, message, trainer):

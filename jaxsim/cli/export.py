@@ -14,7 +14,10 @@ from jaxsim.parsers.names import to_number
 
 def export(
     model: ModelArgument,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="For the C files.")],
+    output: Annotated[
+        Path,
+        typer.Option("-o", "--output", metavar="DIR", file_okay=False, help="For the C files."),
+    ],
     dt: DtOption = DEFAULT_DT,
     record: RecordOption = None,
     trim: Annotated[

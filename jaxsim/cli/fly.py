@@ -78,7 +78,10 @@ def fly(
         ("outcome", "aircraft"), ((s.cause, f"{n:,}") for s, n in sorted(summary.outcomes.items()))
     )
     if ends := summary.ends():
-        print_table(("at the end", "least", "mean", "greatest"), ((n, *x) for n, x in ends.items()))
+        print_table(
+            (f"at {flights.time[0, -1]:.6g} s", "least", "mean", "greatest"),
+            ((n, *x) for n, x in ends.items()),
+        )
     if output and plotted:
         from jaxsim.report.plots import plot_batch  # matplotlib is slow to import
 

@@ -29,7 +29,13 @@ def tune(
     scenario_file: ScenarioArgument = None,
     output: Annotated[
         Path,
-        typer.Option("-o", "--output", metavar="DIR", help="For the tuned XML and the report."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="DIR",
+            file_okay=False,
+            help="For the tuned XML and the report.",
+        ),
     ] = Path("tuned"),
     engine: EngineOption = Engine.auto,
     force: ForceOption = False,

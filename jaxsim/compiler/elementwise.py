@@ -43,7 +43,6 @@ LIBRARY = {
 _OPERATORS = {
     **{name: name for name in ("add", "sub", "mul", "neg", "and", "or", "xor", "not")},
     "add_any": "add",
-    "shift_left": "shl",
 }
 _COMPARISONS = {"lt": "lt", "le": "le", "eq": "eq", "ne": "ne", "lt_to": "lt", "le_to": "le"}
 _SWAPPED = {"gt": "lt", "ge": "le"}
@@ -62,8 +61,12 @@ def elementwise(code: Code, name: str, type: str, params: dict[str, Any]) -> Rul
         return code.constant(type, value)
 
     def below(x: int, y: int) -> int:
-        return code.write("lt", MASK, x, y)
+        return _compare(code, "lt", x, y)
 
+    if type == MASK:
+        name = {"add": "or", "mul": "and"}.get(name, name)
+    if name.startswith("shift_"):
+        return lambda x, y: _shift(code, name, x, y)
     if name in _IDENTITIES:
         return lambda x: x
     if name in _OPERATORS:
@@ -106,9 +109,6 @@ def elementwise(code: Code, name: str, type: str, params: dict[str, Any]) -> Rul
             "abs": lambda x: write("select", below(x, number(0)), write("neg", x), x),
             "div": lambda x, y: _by_constant(code, "div", x, y),
             "rem": lambda x, y: _by_constant(code, "mod", x, y),
-            "shift_right_logical" if type == "u32" else "shift_right_arithmetic": (
-                lambda x, y: write("shr", x, y)
-            ),
         }
     return one_of_a_kind.get(name)
 
@@ -159,6 +159,15 @@ def _integer_power(code: Code, x: int, exponent: int) -> int:
     half = _integer_power(code, x, exponent // 2)
     square = code.write("mul", type, half, half)
     return code.write("mul", type, square, x) if exponent % 2 else square
+
+
+def _shift(code: Code, name: str, x: int, count: int) -> int:
+    """C leaves some shifts undefined, and has only the right shift that suits the type."""
+    type, bits = code[x].type, code.value(count)
+    right = "shift_right_logical" if type == "u32" else "shift_right_arithmetic"
+    if bits is None or not 0 <= bits < 32 or name not in ("shift_left", right):
+        raise UnsupportedError(f"the primitive {name}, by other than a small constant")
+    return code.write("shl" if name == "shift_left" else "shr", type, x, count)
 
 
 def _by_constant(code: Code, op: str, x: int, y: int) -> int:

@@ -112,11 +112,15 @@ class _Unroller:
             return [_each(rule, *arrays)]
         raise UnsupportedError(f"the primitive {name}")
 
-    def _reduce(self, name: str, type: str, rows: np.ndarray) -> np.ndarray:
+    def _rule(self, name: str, type: str) -> Callable[..., int]:
         rule = elementwise(self.code, name, type, {})
-        if not rule or not len(rows):
+        assert rule
+        return rule
+
+    def _reduce(self, name: str, type: str, rows: np.ndarray) -> np.ndarray:
+        if not len(rows):
             raise UnsupportedError("a reduction of an empty array")
-        return reduce(lambda x, y: _each(rule, x, y), map(np.asarray, rows))
+        return reduce(lambda x, y: _each(self._rule(name, type), x, y), map(np.asarray, rows))
 
     def _dot(self, type: str, dimensions: Any, operands: list[Any]) -> np.ndarray:
         (summed, batched), sides = dimensions, []
@@ -130,14 +134,13 @@ class _Unroller:
         (left, right), count = sides, len(summed[0]) + len(batched[0])
         right = np.expand_dims(right, tuple(range(count, left.ndim)))
         left = np.expand_dims(left, tuple(range(left.ndim, right.ndim)))
-        products = _each(lambda x, y: self.code.write("mul", type, x, y), left, right)
+        left, right = (_each(lambda x: convert(self.code, x, type), side) for side in (left, right))
+        products = _each(self._rule("mul", type), left, right)
         return self._reduce("add", type, products.reshape(-1, *products.shape[len(summed[0]) :]))
 
     def _cond(self, branches: Any, operands: list[Any]) -> list[np.ndarray]:
         def choose(which: int, *cases: int) -> int:
-            rule = elementwise(self.code, "select_n", self.code[cases[0]].type, {})
-            assert rule
-            return rule(which, *cases)
+            return self._rule("select_n", self.code[cases[0]].type)(which, *cases)
 
         results = zip(*(self.run(branch, operands[1:]) for branch in branches), strict=True)
         return [_each(choose, *map(self.scalars, (operands[0], *cases))) for cases in results]
@@ -170,7 +173,9 @@ class _Unroller:
             moving, offsets = starts(position)
             for axis, start in moving.items():
                 given = inside = convert(code, start, "i32")
-                if mode != "PROMISE_IN_BOUNDS":
+                # A pick holds its index within a whole table by itself.
+                is_whole = shape == (math.prod(shape),) and eqn.params["slice_sizes"] == (1,)
+                if mode == "FILL_OR_DROP" or not is_whole:
                     last = shape[axis] - eqn.params["slice_sizes"][axis]
                     inside = clamp(code, given, code.constant("i32", 0), code.constant("i32", last))
                     is_inside = code.write(
@@ -194,17 +199,15 @@ class _Unroller:
         if isinstance(source, _Constant):
             table = source.values.ravel()[offset:]
             if known is not None:
-                return code.constant(type, table[known])
+                return code.constant(type, table[min(max(known, 0), len(table) - 1)])
             if type in ("real", "i32"):
                 return code.write("pick", type, index, detail=tuple(table.tolist()))
         choices = self.scalars(source).ravel()[offset:].tolist()
         if known is not None:
-            return choices[known]
+            return choices[min(max(known, 0), len(choices) - 1)]
         if len(choices) > _MAX_CHOICES:
             raise UnsupportedError(f"a look-up among {len(choices)} values that aren't constants")
-        rule = elementwise(code, "select_n", type, {})
-        assert rule
-        return rule(index, *choices)
+        return self._rule("select_n", type)(index, *choices)
 
 
 # For a position in the result: the start on each axis that has one, and the offset on every axis.

@@ -1,61 +1,61 @@
 """Linear filters, made discrete by Tustin's rule."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jaxsim.controls.execution import Execution
-from jaxsim.frame import Memory
-from jaxsim.graph.nodes import DIVIDE, Value
+from jaxsim.graph.nodes import DIVIDE, Value, is_constant
 from jaxsim.graph.ops import divide, equal, where
 from jaxsim.parsers.components import Filter
+
+Polynomial = Sequence[Value]
+
+_FAST = 0.002  # a filter that closes this share of its gap in a step loses nothing to float32
 
 
 def linear_filter(rule: Filter, run: Execution) -> Value:
     """JSBSim's filters spend their first execution on nothing: the output and history stay 0."""
     numerator, denominator = ([run[c] for c in side] for side in (rule.numerator, rule.denominator))
-    u, memory = run[rule.input], run.memory
+    u, memory, is_second_order = run[rule.input], run.memory, len(numerator) > 2
     has_run = run.has_run()
     if run.settling:
-        y = _steady_gain(numerator, denominator) * u
-        history = {"u1": u, "y1": y} | ({"u2": u, "dy1": 0.0} if len(numerator) > 2 else {})
+        memory["u1"], memory["y1"] = u, _steady_gain(numerator, denominator) * u
+        if is_second_order:
+            memory["u2"] = u
     else:
-        update = _second_order if len(numerator) > 2 else _first_order
-        history = update(u, numerator, denominator, memory, run.h)
-        history = {slot: where(has_run, value, 0.0) for slot, value in history.items()}
-    for slot, value in history.items():
-        memory[slot] = value
-    return history["y1"]
+        running = replace(run, frame=run.frame.branch())
+        (_second_order if is_second_order else _first_order)(u, numerator, denominator, running)
+        run.frame.merge(has_run, running.frame)
+    return memory["y1"]
 
 
 def lag(u: Value, rate: Value, run: Execution, passes: Value = False) -> Value:
     """rate/(s + rate), as a stage of an actuator or a sensor. Where it ``passes``, y = u."""
-    y = _first_order(u, (0.0, rate), (1.0, rate), run.memory, run.h)["y1"]
-    run.memory["u1"], run.memory["y1"] = u, where(passes | run.settling, u, y)
+    _first_order(u, (0.0, rate), (1.0, rate), run)
+    run.memory.reset("y1", u, when=passes | run.settling)
     return run.memory["y1"]
 
 
-def _steady_gain(numerator: Sequence[Value], denominator: Sequence[Value]) -> Value:
+def _steady_gain(numerator: Polynomial, denominator: Polynomial) -> Value:
     """A filter with a pole at the origin is an integrator, and starts at zero."""
     return where(equal(denominator[-1], 0.0), 0.0, divide(numerator[-1], denominator[-1]))
 
 
-def _first_order(
-    u: Value, numerator: Sequence[Value], denominator: Sequence[Value], memory: Memory, h: float
-) -> dict[str, Value]:
-    (c1, c2), (c3, c4) = numerator, denominator
-    scale = DIVIDE(1.0, 2.0 * c3 + h * c4)
-    return {
-        "u1": u,
-        "y1": (2.0 * c1 + h * c2) * scale * u
-        + (h * c2 - 2.0 * c1) * scale * memory["u1"]
-        + (2.0 * c3 - h * c4) * scale * memory["y1"],
-    }
+def _first_order(u: Value, numerator: Polynomial, denominator: Polynomial, run: Execution) -> None:
+    (c1, c2), (c3, c4), memory, h = numerator, denominator, run.memory, run.h
+    u1, y1, scale = memory["u1"], memory["y1"], DIVIDE(1.0, 2.0 * c3 + h * c4)
+    lead, share = (2.0 * c1 + h * c2) * scale, 2.0 * h * c4 * scale
+    y = lead * u + (h * c2 - 2.0 * c1) * scale * u1 + (2.0 * c3 - h * c4) * scale * y1
+    if is_constant(share) and abs(share) > _FAST:
+        memory["y1"] = y
+    else:
+        memory.add("y1", lead * (u - u1) + 2.0 * h * c2 * scale * u1 - share * y1, plain=y)
+    memory["u1"] = u
 
 
-def _second_order(
-    u: Value, numerator: Sequence[Value], denominator: Sequence[Value], memory: Memory, h: float
-) -> dict[str, Value]:
+def _second_order(u: Value, numerator: Polynomial, denominator: Polynomial, run: Execution) -> None:
     """In differences: in float32 the textbook form loses the gain of a slow filter."""
-    (c1, c2, c3), (c4, c5, c6) = numerator, denominator
+    (c1, c2, c3), (c4, c5, c6), memory, h = numerator, denominator, run.memory, run.h
     u1, u2, y1, dy1 = (memory[slot] for slot in ("u1", "u2", "y1", "dy1"))
     forcing = (
         4.0 * c1 * ((u - u1) - (u1 - u2))
@@ -64,4 +64,5 @@ def _second_order(
     )
     restoring = 4.0 * h * c5 * dy1 + 4.0 * h * h * c6 * y1
     dy = dy1 + (forcing - restoring) * DIVIDE(1.0, 4.0 * c4 + 2.0 * h * c5 + h * h * c6)
-    return {"u1": u, "u2": u1, "y1": y1 + dy, "dy1": dy}
+    memory["u1"], memory["u2"], memory["dy1"] = u, u1, dy
+    memory.add("y1", dy)

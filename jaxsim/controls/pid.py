@@ -28,7 +28,8 @@ def pid(rule: Pid, run: Execution) -> Value:
             integrand = 0.0
     integrates = (abs(trigger) < 1e-6) & (not run.settling)
     gained = where(integrates, run[rule.ki] * run.h * integrand, 0.0)
-    integral = memory[INTEGRAL] = where(trigger < 0.0, 0.0, memory[INTEGRAL]) + gained
+    memory.reset(INTEGRAL, 0.0, when=trigger < 0.0)
+    integral = memory.add(INTEGRAL, gained)
 
     if rule.standard_form:
         return run[rule.kp] * (u + integral + run[rule.kd] * slope)

@@ -7,16 +7,15 @@ from itertools import chain
 from jaxsim.controls.delay import LINE, line_length
 from jaxsim.controls.functions import evaluate, latched_value
 from jaxsim.controls.pid import INTEGRAL
-from jaxsim.frame import TIME, Frame, Layout, memory_name
+from jaxsim.frame import TIME, Frame, Layout, Memory, memory_name
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import indicator, nonzero
 from jaxsim.parsers.components import Actuator, Component, Pid, Sensor, Switch
 from jaxsim.parsers.model import Description
-from jaxsim.parsers.names import indexed
+from jaxsim.parsers.names import SURFACES, indexed
 from jaxsim.parsers.sections import Declaration
 
 LEVERS = ("throttle", "mixture", "advance", "feather")
-_SURFACES = ("elevator", "left-aileron", "right-aileron", "rudder", "flap", "speedbrake", "spoiler")
 _COMMANDS = (
     "aileron elevator rudder flap speedbrake spoiler steer "
     "pitch-trim roll-trim yaw-trim left-brake right-brake center-brake"
@@ -35,6 +34,8 @@ def declare_controls(model: Description, layout: Layout) -> dict[str, Declaratio
     effective: dict[str, Declaration] = {}
 
     def declare(declaration: Declaration) -> None:
+        if layout.is_unmodelled(declaration.name):
+            return
         if declaration.overrides or declaration.name not in layout.defaults:
             layout.defaults[declaration.name] = declaration.value
             effective[declaration.name] = declaration
@@ -53,7 +54,7 @@ def declare_controls(model: Description, layout: Layout) -> dict[str, Declaratio
 def _declare_built_ins(engine_count: int, layout: Layout) -> None:
     zero = [f"fcs/{command}-cmd-norm" for command in _COMMANDS.split()]
     zero += ["gear/tailhook-pos-norm", "fcs/wing-fold-pos-norm", TIME]
-    for surface in _SURFACES:
+    for surface in SURFACES:
         zero += [f"fcs/{surface}-pos-{unit}" for unit in ("rad", "deg", "norm")]
         layout.setters[f"fcs/{surface}-pos-rad"] = partial(_set_angle, surface, 1.0, 180 / math.pi)
         layout.setters[f"fcs/{surface}-pos-deg"] = partial(_set_angle, surface, math.pi / 180, 1.0)
@@ -79,7 +80,7 @@ def _declare_component(component: Component, h: float, layout: Layout) -> None:
         failures = ("low", "high", "stuck")
     elif isinstance(rule, Pid):
         names.append(f"{component.name}/initial-integrator-value")
-        layout.setters[names[-1]] = partial(_set, memory_name(component.label, INTEGRAL))
+        layout.setters[names[-1]] = partial(_set_integral, component.label)
     for failure in failures:
         names.append(f"{component.name}/malfunction/fail_{failure}")
         layout.setters[names[-1]] = partial(_set_flag, names[-1])
@@ -91,6 +92,8 @@ def _declare_component(component: Component, h: float, layout: Layout) -> None:
 
 
 def _set_angle(surface: str, to_rad: float, to_deg: float, frame: Frame, angle: Value) -> None:
+    if (pinned := frame.pinned.get(f"fcs/{surface}-pos-rad")) is not None:
+        angle, to_rad, to_deg = pinned, 1.0, 180 / math.pi
     frame.values[f"fcs/{surface}-pos-rad"] = angle * to_rad
     frame.values[f"fcs/{surface}-pos-deg"] = angle * to_deg
 
@@ -99,8 +102,8 @@ def _magnitude(surface: str, frame: Frame) -> Value:
     return abs(frame[f"fcs/{surface}-pos-rad"])
 
 
-def _set(name: str, frame: Frame, value: Value) -> None:
-    frame.values[name] = value
+def _set_integral(owner: str, frame: Frame, value: Value) -> None:
+    Memory(frame, owner).reset(INTEGRAL, value)
 
 
 def _set_flag(name: str, frame: Frame, value: Value) -> None:

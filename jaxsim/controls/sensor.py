@@ -28,9 +28,8 @@ def _measure(rule: Sensor, run: Execution) -> Value:
         size = run[rule.noise.size]
         noise = size * run.frame.random(run.component.label, rule.noise.gaussian)
         y = where(nonzero(size), y * (1.0 + noise) if rule.noise.relative else y + noise, y)
-    if not run.settling:
-        run.memory["drift"] += run[rule.drift_rate] * run.h
-    y = (y + run.memory["drift"]) * where(nonzero(gain), gain, 1.0) + run[rule.bias]
+    drift = run.memory.add("drift", 0.0 if run.settling else run[rule.drift_rate] * run.h)
+    y = (y + drift) * where(nonzero(gain), gain, 1.0) + run[rule.bias]
     y = delayed(y, run)
     y = where(run.has_failed("high"), math.inf, where(run.has_failed("low"), -math.inf, y))
     if steps := rule.quantization:

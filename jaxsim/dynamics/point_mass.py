@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 import jax
@@ -27,7 +27,7 @@ Triple = ArrayLike | tuple[ArrayLike, ArrayLike, ArrayLike]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class PointMassState:
-    """Angles are relative to the air. ``rounding`` is what float32 would lose from ``position``."""
+    """Angles are relative to the air. ``rounding`` is what float32 would lose from the rest."""
 
     airspeed: jax.Array
     flight_path: jax.Array
@@ -105,7 +105,7 @@ class PointMass:
             heading = 0.0
         position = self._in_frame(Vector(downrange, crossrange, -jnp.asarray(altitude, float)))
         speed, path, course = (jnp.asarray(x, float) for x in (airspeed, flight_path, heading))
-        return PointMassState(speed, path, course, position, jnp.zeros(3))
+        return PointMassState(speed, path, course, position, jnp.zeros(6))
 
     def rates(
         self,
@@ -147,7 +147,7 @@ class PointMass:
             path_rate,
             heading_rate if self.order == 6 else jnp.zeros_like(heading_rate),
             self._in_frame(velocity * self._speed_unit),
-            jnp.zeros(3),
+            jnp.zeros(6),
         )
 
     def step(self, state: PointMassState, dt: ArrayLike, **inputs: Triple) -> PointMassState:
@@ -160,8 +160,8 @@ class PointMass:
         for share in (0.5, 0.5, 1.0):
             slopes.append(self.rates(moved(slopes[-1], share * dt), **inputs))  # type: ignore[arg-type]
         mean = jax.tree.map(lambda a, b, c, d: (a + 2 * (b + c) + d) / 6, *slopes)
-        position, rounding = accumulate(state.position, state.rounding, dt * mean.position)
-        return replace(moved(mean, dt), position=position, rounding=rounding)
+        new, rounding = accumulate(_packed(state), state.rounding, dt * _packed(mean))
+        return PointMassState(new[0], new[1], new[2], new[3:], rounding)
 
     def outputs(self, state: PointMassState, *, wind: Triple = _CALM) -> PointMassOutputs:
         air_velocity = path_axes(state.flight_path, state.heading).x * state.airspeed
@@ -195,6 +195,10 @@ class PointMass:
         return jnp.array(
             [vector.x, vector.y, vector.z if self.frame == "NED" else -vector.z], float
         )
+
+
+def _packed(state: PointMassState) -> jax.Array:
+    return jnp.hstack([state.airspeed, state.flight_path, state.heading, state.position])
 
 
 def _reciprocal(x: jax.Array, least: float) -> jax.Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,7 @@ from jaxsim.frame import STATUS, Frame, memory_name
 from jaxsim.graph.nodes import Input, Value, is_constant
 from jaxsim.graph.ops import indicator, nonzero
 from jaxsim.graph.program import Program, computable, input_names
+from jaxsim.parsers.errors import ModelWarning
 from jaxsim.parsers.names import indexed
 from jaxsim.state import State
 from jaxsim.status import Status
@@ -31,10 +33,11 @@ if TYPE_CHECKING:
 
 # Frames that it takes a value to get through every read of something not yet written. Work that
 # repeats from one to the next is merged, so they cost little.
-_PASSES = 6
+_PASSES = 10
+_SETTLED = 0.01  # g and rad/s², from the last pass but one to the last
 
 _THROTTLES = ("fcs/throttle-cmd-norm", "fcs/throttle-pos-norm")
-# For each axis, the first of these that has an effect is the one that trim moves.
+# For each axis, the first of these that is free and has an effect is the one that trim moves.
 _LEVERS = {
     "pitch": ("fcs/pitch-trim-cmd-norm", "fcs/elevator-cmd-norm", "fcs/elevator-pos-rad"),
     "roll": ("fcs/aileron-cmd-norm", "fcs/roll-trim-cmd-norm", "fcs/left-aileron-pos-rad"),
@@ -95,10 +98,12 @@ class Problem:
             low, high = _FAILURES.get(equation, (Status.TRIM_ENGINE,) * 2)
             code = xp.where(residuals[place] > 0, float(high), float(low))
             status = xp.where(is_off[place], code, status)
-        # These two explain whatever else is out of balance, unless that is too much speed.
-        status = xp.where(
-            is_off[-2] & (status != Status.TRIM_IDLE.value), float(Status.TRIM_ENGINE), status
+        is_too_fast = (status == Status.TRIM_IDLE.value) | (
+            status == Status.TRIM_NEGATIVE_LIFT.value
         )
+        # These explain whatever else is out of balance.
+        status = xp.where(is_off[-3], float(Status.TRIM_UNSETTLED), status)
+        status = xp.where(is_off[-2] & ~is_too_fast, float(Status.TRIM_ENGINE), status)
         return x, xp.where(is_off[-1], float(Status.TRIM_CONDITIONS), status)
 
 
@@ -124,20 +129,24 @@ def _solve_traced(problem: Problem, given: dict[str, jax.Array]) -> dict[str, ja
 
 def pose(aircraft: Aircraft, names: frozenset[str]) -> Problem:
     """``names`` are the conditions and settings that will be given."""
-    options = {axis: list(levers) for axis, levers in _LEVERS.items()}
     engines = aircraft.airframe.engines
-    if engines:
-        options["thrust"] = list(_THROTTLES)
+    # A lever that the controls write is the last resort: they are then kept from it while trimming.
+    options = {
+        axis: [(lever, is_held) for is_held in (False, True) for lever in levers]
+        for axis, levers in (_LEVERS | ({"thrust": _THROTTLES} if engines else {})).items()
+    }
     while True:
         levers = {axis: choices[0] for axis, choices in options.items() if choices}
-        frame, stored = _settle(aircraft, names, levers)
-        imbalances = _imbalances(frame, len(engines))
+        imbalances, stored, overwritten = _settle(aircraft, names, levers)
         witness = {axis: "propeller 0" if axis == "thrust" else axis for axis in levers}
-        idle = [a for a in levers if _trial(a) not in input_names([imbalances[witness[a]]])]
-        if not idle:
+        idle = {a for a in levers if _trial(a) not in input_names([imbalances[witness[a]]])}
+        if not idle | overwritten:
             break
-        for axis in idle:
+        for axis in idle | overwritten:
             options[axis].pop(0)
+    for lever in (lever for lever, is_held in levers.values() if is_held):
+        cause = f"the controls write {lever}, so they take it over from trim in the first frame"
+        warnings.warn(cause, ModelWarning, stacklevel=3)
 
     # Each equation, with the range and first guess of the unknown that answers for it.
     low, high = aircraft.alpha_limits
@@ -155,7 +164,12 @@ def pose(aircraft: Aircraft, names: frozenset[str]) -> Problem:
     )
     # These must balance even with nothing to move. A point mass feels no yawing moment.
     unaided = ("thrust", "pitch", "roll") if aircraft.command == "surfaces" else ("thrust",)
-    equations += [*(name for name in unaided if name not in ranges), "stopped engines", "range"]
+    equations += [
+        *(name for name in unaided if name not in ranges),
+        "unsettled",
+        "stopped engines",
+        "range",
+    ]
 
     known = computable(stored)
     constants = {n: v for n, v in known.items() if is_constant(v) and n not in STATES and v == v}
@@ -178,9 +192,9 @@ def _glides(aircraft: Aircraft, names: frozenset[str]) -> bool:
 
 
 def _settle(
-    aircraft: Aircraft, names: frozenset[str], levers: Mapping[str, str]
-) -> tuple[Frame, dict[str, Value]]:
-    """The last of the settling frames, and what of it the state must hold."""
+    aircraft: Aircraft, names: frozenset[str], levers: Mapping[str, tuple[str, bool]]
+) -> tuple[dict[str, Value], dict[str, Value], set[str]]:
+    """What is out of balance, what the state must hold, and the axes whose levers were lost."""
     engines = range(len(aircraft.airframe.engines))
     frame = Frame(aircraft.layout, settling=True)
     frame.update({indexed("fcs/mixture-cmd-norm", index): 1.0 for index in engines})
@@ -190,24 +204,31 @@ def _settle(
 
     pinned = {ALPHA: Input(_trial("lift"))}
     pinned |= {speed_name(index): Input(_trial(f"propeller {index}")) for index in engines}
-    for axis, lever in levers.items():
-        for index in engines if axis == "thrust" else (0,):
-            pinned[indexed(lever, index)] = Input(_trial(axis))
+    trials = {}
+    for axis, (lever, is_held) in levers.items():
+        for name in (indexed(lever, index) for index in (engines if axis == "thrust" else (0,))):
+            trials[axis, name] = frame[name] = Input(_trial(axis))
+            pinned |= {name: frame[name]} if is_held else {}
     if _glides(aircraft, names):
         pinned[FLIGHT_PATH] = Input(_trial("thrust"))
     frame.pinned = pinned
     frame.update(pinned)
     # The airframe goes first, so that the controls never latch on air data that isn't there yet.
     aircraft.advance(frame, with_controls=False)
-    for _ in range(_PASSES):
+    for _ in range(_PASSES - 1):
         aircraft.advance(frame)
+    before = _imbalances(frame, len(engines))
+    aircraft.advance(frame)
+    imbalances = _imbalances(frame, len(engines))
+    change = sum(abs(imbalances[name] - before[name]) for name in _FAILURES)
+    imbalances["unsettled"] = indicator(change > _SETTLED)
     stored = {
         name: value
         for name, value in frame.values.items()
         if name in aircraft.carried
         or (name not in aircraft.written and _is_setting(aircraft, name))
     }
-    return frame, stored
+    return imbalances, stored, {axis for (axis, name), x in trials.items() if frame[name] is not x}
 
 
 def _is_setting(aircraft: Aircraft, name: str) -> bool:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxsim.graph.nodes import DIVIDE, Op, Value, is_constant, is_exactly
+from jaxsim.graph.nodes import DIVIDE, Node, Op, Value, is_constant, is_exactly
 
 
 def _select(condition: Any, if_true: Any, if_false: Any) -> jax.Array:
@@ -38,6 +38,7 @@ def _fmod(x: Any, y: Any) -> jax.Array:
 
 _SELECT = Op(_select, np.where, linear=True)
 _DIVIDE_BY_CONSTANT = Op(lambda x, y: x / lax.optimization_barrier(y), np.divide, linear=True)
+_IS_SINGLE = Op(lambda: np.bool(jnp.result_type(float) == np.float32), bool, settles=True)
 _EQUAL = Op(operator.eq, np.equal, linear=True, settles=True)
 
 negate = Op(operator.invert, np.logical_not, linear=True, settles=True)
@@ -55,6 +56,11 @@ without_gradient = Op(lax.stop_gradient, _identity, linear=True, settles=True)
 staircase = Op(_staircase, np.floor, linear=True)
 # Marks a value that stops the aircraft unless it is finite, so gradients need no guard beyond it.
 checked_later = Op(_identity, _identity, linear=True, settles=True)
+
+
+def in_float32() -> Value:
+    """A condition that is settled when the program is traced, so the other side costs nothing."""
+    return Node(_IS_SINGLE)
 
 
 def singular(op: Op) -> Op:

@@ -47,7 +47,7 @@ class Summary:
         )
         ends = {name: np.asarray(flights[name])[:, -1] for name in record}
         if has_cost:
-            ends["cost"] = np.asarray(flights.cost).sum(axis=1)
+            ends["the whole flight's cost"] = np.asarray(flights.cost).sum(axis=1)
         for name, values in ends.items():
             values = values[status == 0].astype(np.float64)
             low, total, high = self._ranges.get(name, (np.inf, 0.0, -np.inf))

@@ -56,7 +56,7 @@ def read_columns(path: Path, known: Collection[str]) -> Columns:
         )
     separator, (header_line, header), _ = best = max(choices, key=merit)
     if known and not merit(best)[0]:
-        cause = f"no column names an input{suggest(header[-1], known)}"
+        cause = f"no column names an input{suggest(''.join(header[-1:]), known)}"
         raise ModelError(cause, Source(path, header_line))
 
     places: dict[str, int] = {}
@@ -69,23 +69,33 @@ def read_columns(path: Path, known: Collection[str]) -> Columns:
                     else f"two columns give {name}"
                 )
                 raise ModelError(cause, Source(path, header_line))
-    rows = [row for row in _rows(lines, separator, path) if row[0] > header_line]
+    rows = [row for row in _rows(lines, separator, path, True) if row[0] > header_line]
     if not rows:
         raise ModelError("there are no rows under the header", Source(path, header_line))
     ignored = [heading for heading in header if heading and not matches(heading)]
     return Columns(_numbers(rows, places, len(header), path), ignored, len(rows))
 
 
-def _rows(lines: list[str], separator: str, path: Path) -> Iterator[_Row]:
+def _rows(lines: list[str], separator: str, path: Path, is_strict: bool = False) -> Iterator[_Row]:
     """Those that hold something, each with its line's number, less empty cells at the end."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    first = 1
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
+            if (
+                is_strict
+                and any("\n" in cell for cell in row)
+                and "".join(lines[first - 1 : reader.line_num]).count('"') % 2
+            ):
+                raise ModelError("a quote is never closed", Source(path, first))
             while cells and not cells[-1]:
                 cells.pop()
-            if cells:
-                yield reader.line_num, cells
+            if (
+                cells or lines[first - 1].strip() == '""'
+            ):  # a lone column's empty cell is no empty row
+                yield first, cells
+            first = reader.line_num + 1
     except csv.Error as error:
         raise ModelError(f"not a table: {error}", Source(path, reader.line_num)) from None
 

@@ -165,6 +165,8 @@ class Scenario:
                     points = getattr(amount, "steps", None) or getattr(amount, "ramps", None) or []
                     for part in (amount, *(point for _, point in points)):
                         self._check_base(part)
+        with at("inputs"):
+            self.aircraft.settings(dict.fromkeys(file.inputs, 0.0))
         with at("record"):
             for name in file.record:
                 self.aircraft.readable(name)

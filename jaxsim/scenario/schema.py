@@ -13,6 +13,7 @@ MAX_FRAMES = 10_000_000
 MAX_CASES = 2**31 - 1
 
 Positive = Annotated[float, Field(gt=0)]
+FileName = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 Names = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
 
@@ -109,8 +110,8 @@ class Tune(Table):
 
 
 class ScenarioFile(Table):
-    aircraft: str = BUILTIN
-    airframe: str | None = None
+    aircraft: FileName = BUILTIN
+    airframe: FileName | None = None
     dynamics: Literal["point-mass"] = "point-mass"
     command: Command | None = None
     dt: Positive = DEFAULT_DT

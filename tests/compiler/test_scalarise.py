@@ -36,10 +36,23 @@ SUPPORTED = {
     "interpolation": lambda v: jnp.interp(v[0], KEYS, VALUES),
     "indexing": lambda v: jnp.asarray(MATRIX)[(v[0] > 0) * 1, (v[1] * 2).astype(int)] * v[2],
     "taking": lambda v: jnp.nan_to_num(jnp.take(VALUES, (v * 9).astype(int))) @ v,
+    "flags as numbers": lambda v: (
+        v[0] * ((v > 0).max() + 2 * (v > 0).min() + 4 * ((v > 0) @ (v < 0.5)))
+    ),
+    "whole numbers": lambda v: (
+        v[0] * jnp.dot((v * 9).astype(int), np.arange(3), preferred_element_type=float)
+    ),
+    "indices past the ends": lambda v: (
+        jax.jit(lambda i: jnp.asarray(VALUES)[i].sum() + jnp.asarray(MATRIX)[i[:2], i[1:]].sum())(
+            (v * 30).astype(int)
+        )
+        * v[0]
+    ),
     "a short loop": lambda v: jax.lax.fori_loop(0, 4, lambda _, x: jnp.cos(x) * v[1], v[0]),
 }
 UNSUPPORTED = {
     "the primitive while": lambda v: jax.lax.while_loop(lambda x: x < 9, lambda x: x + 1, v[0]),
+    "the primitive shift_left": lambda v: v[0] * (1 << v[1].astype(int)),
     "the primitive sort": lambda v: jnp.sort(v)[0],
     "an array of the shape": lambda v: (v[0] * jnp.ones(5000)).sum(),
     "the primitive debug_": lambda v: (jax.debug.print("{}", v), v[0])[1],

@@ -137,7 +137,7 @@ COMPONENTS = {
     + f'<pid name="t/standard" type="standard">{A}{GAINS.format("")}</pid>'
     + f'<pid name="t/set">{A}<ki>1</ki></pid>'
     + '<summer name="t/s"><input>t/b</input>'
-    '<output>t/set/initial-integrator-value</output></summer>',
+    "<output>t/set/initial-integrator-value</output></summer>",
     "integrator": each(
         "integrator",
         f"{A}<c1>2</c1>",

@@ -133,6 +133,23 @@ def test_a_slow_second_order_filter_is_right_in_float32(system, engine):
     np.testing.assert_allclose(found, expected, atol=5e-4)
 
 
+def test_slow_lags_and_long_sums_are_right_in_float32(system, engine):
+    components = each("lag_filter", f"{A}<c1>0.02</c1>") + each("pid", f'{A}<ki type="rect">1</ki>')
+    found = jaxsim.load_controls(system(components)).replay(
+        {"t/a": np.full(120_000, 3e4)}, engine=engine
+    )
+    assert [values[-1] for values in found.values()] == approx([3e4, 3e7], rel=3e-7)
+
+
+def test_timers_run_out_in_the_same_frame_as_in_jsbsim(system, engine, float64):
+    tests = "".join(f'<test value="{t}">{{0}} ge {t}</test>' for t in (3, 2, 1, 0.5, 0.1))
+    path = system(
+        each("pid", f'{A}<ki type="rect">1</ki>')
+        + each("switch", tests.format("t/pid0"), tests.format("simulation/sim-time-sec"))
+    )
+    oracle.assert_agree(*replay_both(path, engine, {"t/a": np.ones(400)}))
+
+
 def test_noise_has_the_distribution_that_jsbsim_gives_it(system, engine):
     path = system(
         each(

@@ -122,9 +122,9 @@ def test_a_lone_guidance_law_flies_any_airframe(airframe, system, engine):
         </sum></function><output>point-mass/load-factor-cmd</output></fcs_function>
         <summer name="t/throttle"><bias>0.8</bias><output>fcs/throttle-cmd-norm</output></summer>"""
     aircraft = jaxsim.load(system(law), airframe=airframe)
-    flight = jaxsim.simulate(
-        aircraft, aircraft.trim(CRUISE), seconds=40, record=[ALTITUDE], engine=engine
-    )
+    with pytest.warns(jaxsim.ModelWarning, match="the controls write fcs/throttle-cmd-norm"):
+        start = aircraft.trim(CRUISE)
+    flight = jaxsim.simulate(aircraft, start, seconds=40, record=[ALTITUDE], engine=engine)
     assert aircraft.command == "load-factor"
     assert flight[ALTITUDE][-1] == approx(4100, abs=1)
 
@@ -143,19 +143,22 @@ def test_the_stock_autopilot_file_flies_the_built_in_airframe(engine):
     assert (flight[ALTITUDE][-1], flight[HEADING][-1]) == approx((4200, 130), abs=15)
 
 
-def test_a_lone_file_that_writes_a_surface_wins_over_the_airframes_controls(system, engine):
-    stick = '<summer name="t/e"><input>t/a</input><output>fcs/elevator-pos-rad</output></summer>'
-    aircraft = jaxsim.load(system(stick))
-    record = ["fcs/elevator-pos-rad"]
+@pytest.mark.filterwarnings("ignore:the controls write fcs/elevator-pos-rad")
+@pytest.mark.parametrize("unit", ["rad", "deg"])
+def test_a_lone_file_that_writes_a_surface_wins_over_the_airframes_controls(unit, system, engine):
+    surface = f"fcs/elevator-pos-{unit}"
+    aircraft = jaxsim.load(
+        system(f'<summer name="t/e"><input>t/a</input><output>{surface}</output></summer>')
+    )
     flight = jaxsim.simulate(
         aircraft,
         aircraft.trim(CRUISE),
         seconds=1,
         inputs={"t/a": 0.125},
-        record=record,
+        record=[surface],
         engine=engine,
     )
-    assert (flight[record[0]] == 0.125).all()
+    assert (flight[surface] == 0.125).all()
 
 
 def test_coordinates_agree_with_jsbsim(trainer, engine, float64):

@@ -160,6 +160,19 @@ def test_float32_keeps_a_slow_climb_at_altitude():
     assert -end.position[2] == approx(30_001, abs=0.004)
 
 
+def test_float32_keeps_slow_changes_of_speed_and_heading():
+    block = PointMass(mass=1000.0)
+    forces = {
+        "lift": 9800 / np.cos(0.002),
+        "weight": 9800.0,
+        "drag": 0.0,
+        "thrust": 5.0,
+        "bank": 0.002,
+    }
+    end = fly(block, block.init(airspeed=250.0, heading=3.0), 60.0, 60_000, **forces)
+    assert (end.airspeed - 250, end.heading - 3) == approx((0.3, 9.8 * 0.002 * 60 / 250), rel=2e-3)
+
+
 def test_an_unknown_option_is_named():
     with pytest.raises(ValueError, match="units is 'si'; expected one of"):
         PointMass(units="si")

@@ -141,3 +141,22 @@ def test_without_an_engine_it_finds_the_glide(tmp_path):
 def test_bad_conditions_are_named(conditions, message, c172x):
     with pytest.raises(jaxsim.ModelError, match=message):
         c172x.trim(conditions)
+
+
+def test_a_lever_that_the_controls_write_gives_way_to_a_free_one(system):
+    leveller = """<pure_gain name="t/roll"><input>attitude/phi-rad</input><gain>-0.2</gain>
+        <output>fcs/aileron-cmd-norm</output><output>fcs/pitch-trim-cmd-norm</output></pure_gain>"""
+    aircraft = jaxsim.load(system(leveller), airframe="c172x")
+    final = jaxsim.simulate(aircraft, aircraft.trim(at(100)), seconds=10).final
+    assert (final["point-mass/altitude-ft"], final["point-mass/bank-rad"]) == approx(
+        (4000, 0), abs=0.01
+    )
+
+
+def test_a_loop_within_the_controls_that_does_not_settle_is_a_failure(system):
+    loop = """<summer name="t/e"><input>fcs/pitch-trim-cmd-norm</input><input>-t/f</input></summer>
+        <pure_gain name="t/g"><input>t/e</input><gain>1.2</gain></pure_gain>
+        <lag_filter name="t/f"><input>t/g</input><c1>1</c1>
+        <output>ap/elevator_cmd</output></lag_filter>"""
+    with pytest.raises(jaxsim.TrimError, match="feedback loop"):
+        jaxsim.load(system(loop)).trim(at(70))

@@ -104,6 +104,15 @@ def test_it_resumes_within_the_callers_own_scan_and_checkpoint(trainer, float64)
     assert_same(both("fused"), both("scan"))
 
 
+def test_the_transpose_of_a_gradient_is_the_tangent(noisy_loop, float64):
+    def outputs(a):
+        return noisy_loop.replay({"t/a": a, "t/c": 4.0}, ["t/pid0"], engine="fused")["t/pid0"]
+
+    a = jnp.linspace(0, 1, 20)
+    (found,) = jax.linear_transpose(jax.vjp(outputs, a)[1], a)((a,))
+    assert_same(found, jax.jvp(outputs, (a,), (a,))[1])
+
+
 def test_the_backward_pass_keeps_the_root_of_the_flights_length(trainer):
     start = trainer.trim(CRUISE)
 
@@ -189,6 +198,10 @@ def test_processes_share_a_private_cache(tmp_path):
     assert cache.stat().st_mode & 0o077 == 0
     assert fly_elsewhere(JAXSIM_CACHE=str(cache)).communicate()[0].endswith(" 900\n")
     assert kept == {path: path.stat().st_mtime_ns for path in cache.iterdir()}
+
+    for path in kept:
+        path.write_bytes(path.read_bytes()[:5000])
+    assert fly_elsewhere(JAXSIM_CACHE=str(cache)).communicate()[0].startswith("fused ")
 
     fly_elsewhere(JAXSIM_CACHE=str(cache), CC="cc -DANOTHER").communicate()
     assert len(list(cache.iterdir())) == 2 * len(kept)

@@ -132,9 +132,12 @@ def test_look_ups_of_every_size(target, real):
         }.items():
             shift = len(name)  # its own index, so that kinds share no row
             functions[f"{name} {size}"] = lambda x, _, tables=tables, shift=shift: sum(
-                jnp.asarray(table)[(x.astype(np.int32) + shift) % len(table)] for table in tables
+                jax.jit(lambda i, table=table: jnp.asarray(table)[i])(
+                    x.astype(np.int32)[None] - shift
+                )[0]
+                for table in tables
             )
-    x = np.arange(301).astype(real)
+    x = np.arange(-320, 320).astype(real)
     found, expected = (evaluate(functions, x, x, engine) for engine in ("fused", "scan"))
     for name in functions:
         np.testing.assert_allclose(found[name], expected[name], atol=1e-6, err_msg=name)

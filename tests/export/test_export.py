@@ -83,7 +83,7 @@ def test_main_reads_tables_as_people_save_them(system, tmp_path):
     export_c(jaxsim.load_controls(system(each("summer", A + "<input>t/b</input>"))), tmp_path)
     run = build(tmp_path)
     for text in (
-        "t/a,t/b\n1.5,2\n",
+        'x,y,t/a,t/b,z\n"a,b",7,1.5,2\n',
         '\ufeffMy run\r\n\r\n"T/A"; x; /fdm/jsbsim/t/b[0];\r\n1.5;y;2;\r\n;;\r\n',
     ):
         assert run(text).stdout == "t/summer0\n3.5\n"

@@ -190,6 +190,25 @@ def test_a_control_that_writes_what_we_do_not_model_is_refused(system):
         jaxsim.load(path)
 
 
+def test_declaring_what_only_jsbsim_computes_gives_it_no_value(system):
+    name = "position/radius-to-vehicle-ft"
+    aircraft = jaxsim.load(
+        system(each("summer", f"<input>{name}</input>"), f"<property>{name}</property>")
+    )
+    start = aircraft.trim({"ic/h-sl-ft": 4000, "ic/vc-kts": 90})
+    with pytest.raises(jaxsim.ModelError, match=f"xml:3: JSBSim's {name} is not supported"):
+        jaxsim.simulate(aircraft, start, seconds=1, record=["t/summer0"])
+
+
+def test_every_read_only_property_of_jsbsim_is_modelled_refused_or_zero_in_flight(c172x):
+    fdm = oracle.trimmed("c172x", {"ic/h-sl-ft": 4000, "ic/vc-kts": 90})
+    fdm.run()
+    read_only = {line.split()[0] for line in fdm.get_property_catalog() if line.endswith("(R)")}
+    others = {name for name in read_only - set(c172x.properties) if not name.startswith("ic/")}
+    assert len(others) > 50
+    assert not {name for name in others if fdm[name] and not c172x.layout.is_unmodelled(name)}
+
+
 def test_replay_warns_of_a_column_that_nothing_reads(system):
     controls = jaxsim.load_controls(system(each("summer", A)))
     with pytest.warns(jaxsim.ModelWarning, match="nothing reads t/A; the nearest are t/a"):

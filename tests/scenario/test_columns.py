@@ -39,6 +39,8 @@ def test_one_column_with_decimal_commas(tmp_path):
         ("ap/error,AP/ERROR\n1,2\n", ":1: two columns give ap/error"),
         ("ap/error,gear/unit/WOW\n1,0\n\n2\n", ":4: expected a number for gear/unit/WOW, found ''"),
         ("ap/error,gear/unit/WOW\n1,0\n1,5,0\n", ":3: the row has 3 cells"),
+        ('ap/error,note\n1,"a\n2,b\n3,c\n', ":2: a quote is never closed"),
+        ('ap/error\n1\n""\n3\n', ":3: expected a number for ap/error, found ''"),
         ("ap/error;x\n1,234;0\n", ":2: '1,234' is ambiguous"),
         ("ap/error;x\n0,5;0\n1.234;0\n", ":3: '1.234' is ambiguous"),
         (b"ap/error\n1\n\xb0", ":3: is not UTF-8"),

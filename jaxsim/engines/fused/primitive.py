@@ -83,17 +83,22 @@ def _push_forward(primals: Any, tangents: Any, *, launch: Launch) -> tuple[Any, 
 
 
 def _transpose(cotangents: Any, *operands: Any, launch: Launch) -> list[Any]:
-    count = len(launch.job.step.types) + 1
-    given = {
-        p: c for p, c in zip(launch.results, cotangents, strict=True) if not isinstance(c, ad.Zero)
-    }
-    linear = {
-        launch.moving[i - count]: i for i, x in enumerate(operands) if ad.is_undefined_primal(x)
-    }
+    """A tangent launch and a backward one are each other's transposes."""
+    count, is_tangent = len(launch.job.step.types) + 1, launch.kind == "tangent"
+    ins, outs = (launch.moving, launch.results) if is_tangent else (launch.results, launch.moving)
+    given = {p: c for p, c in zip(outs, cotangents, strict=True) if not isinstance(c, ad.Zero)}
+    linear = {ins[i - count]: i for i, x in enumerate(operands) if ad.is_undefined_primal(x)}
     has_lanes = (*launch.has_lanes[:count], *[True] * len(given))
-    backward = Launch(launch.job, "backward", launch.lanes, has_lanes, tuple(given), tuple(linear))
+    results, moving = (given, linear) if is_tangent else (linear, given)
+    other = replace(
+        launch,
+        kind="backward" if is_tangent else "tangent",
+        has_lanes=has_lanes,
+        results=tuple(results),
+        moving=tuple(moving),
+    )
     found = dict(
-        zip(linear.values(), _bind(backward, [*operands[:count], *given.values()]), strict=True)
+        zip(linear.values(), _bind(other, [*operands[:count], *given.values()]), strict=True)
     )
     return [
         None if i not in found else found[i] if has else found[i].sum(-1)

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, zip_longest
 
 from jaxsim.compiler.code import MASK, REAL, Code
 from jaxsim.compiler.spelling import RELATIONS, SYMBOLS, c_number
@@ -74,8 +73,9 @@ class Writer:
         return len(self.code[pick].detail) > 2 * _SHORT_TABLE
 
     def _pick_row(self, picks: list[int]) -> str:
-        columns = [self.code[pick].detail for pick in picks] + [()] * (_ROW - len(picks))
-        values = tuple(chain.from_iterable(zip_longest(*columns, fillvalue=0.0)))
+        columns = [self.code[pick].detail for pick in picks] + [(0.0,)] * (_ROW - len(picks))
+        rows = range(max(map(len, columns)))  # a shorter table is held at its end
+        values = tuple(column[min(row, len(column) - 1)] for row in rows for column in columns)
         index = self.name(self.code[picks[0]].operands[0])
         return f"pick_row({self._table('scalar', values)}, {len(values) // _ROW}, {index})"
 

@@ -65,23 +65,17 @@ class Toolchain:
 
     def build(self, source: str) -> Path:
         key = "\0".join([source, *self.command, self.identity, jax.__version__])
-        library = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
-        if not library.exists():
-            with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-                file, built = Path(scratch, "kernel.c"), Path(scratch, "kernel.so")
-                file.write_text(source)
-                _run(
-                    [
-                        *self.command,
-                        f"-I{jax.ffi.include_dir()}",
-                        str(file),
-                        "-o",
-                        str(built),
-                        "-lm",
-                    ]
-                )
-                built.replace(library)  # atomic, so no other process sees half a library
-        return library
+        folder, stem = cache_folder(), hashlib.sha256(key.encode()).hexdigest()[:32]
+        # A library that is cut short can crash the loader, so its size is part of its name.
+        for library in folder.glob(f"{stem}_*.so"):
+            if library.stem == f"{stem}_{library.stat().st_size}":
+                return library
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            file, built = Path(scratch, "kernel.c"), Path(scratch, "kernel.so")
+            file.write_text(source)
+            _run([*self.command, f"-I{jax.ffi.include_dir()}", str(file), "-o", str(built), "-lm"])
+            # Atomic, so no other process sees half a library.
+            return built.replace(folder / f"{stem}_{built.stat().st_size}.so")
 
 
 @cache

@@ -7,10 +7,12 @@
 #include <immintrin.h>
 #define BYTES 64
 #define X86(name) _mm512_##name
+typedef __m512i wide;
 #elif defined(__AVX2__)
 #include <immintrin.h>
 #define BYTES 32
 #define X86(name) _mm256_##name
+typedef __m256i wide;
 #else
 #define BYTES 16
 #ifdef __aarch64__
@@ -148,12 +150,15 @@ DEFINE_TRUNCATED(i32, INT32_MIN, INT32_MAX)
 DEFINE_TRUNCATED(u32, 0, UINT32_MAX)
 DEFINE_TRUNCATED(i64, INT64_MIN, INT64_MAX)
 
-/* Look-ups. `size` is a constant, so one branch of each is left; no index reads out of bounds. */
+/* Look-ups. `size` is a constant, so one branch of each is left; an index beyond an end is at it. */
 INLINE i32 within(i32 index, int size) {
 #if defined(NEON) && !IS_DOUBLE
-  return (i32)vminq_u32((u32)index, splat_u32(size - 1));
+  return vminq_s32(vmaxq_s32(index, splat_i32(0)), splat_i32(size - 1));
+#elif defined(X86) && !IS_DOUBLE
+  return (i32)X86(min_epi32)(X86(max_epi32)((wide)index, (wide)splat_i32(0)), (wide)splat_i32(size - 1));
 #else
-  return index & ((u32)index < (uint32_t)size);
+  index &= index > 0;
+  return index - ((index - (size - 1)) & (index >= size));
 #endif
 }
 
@@ -174,21 +179,21 @@ INLINE uint8x16_t pick_bytes(const byte *table, int size, uint8x16_t at) {
 #endif
 
 INLINE real pick_scalar(const scalar *table, int size, i32 index) {
+  index = within(index, size);
 #if defined(NEON) && !IS_DOUBLE
-  if (size <= 16)
-    return (real)pick_bytes((const byte *)table, 4 * size, (uint8x16_t)((u32)index * 0x04040404 + 0x03020100));
+  const u32 bytes = (u32)index * 0x04040404 + 0x03020100;
+  if (size <= 16) return (real)pick_bytes((const byte *)table, 4 * size, (uint8x16_t)bytes);
 #elif BYTES == 64 && !IS_DOUBLE
-  if (size <= 16) return _mm512_permutexvar_ps((__m512i)index, _mm512_load_ps(table));
+  if (size <= 16) return _mm512_permutexvar_ps((wide)index, _mm512_load_ps(table));
   if (size <= 32)
-    return _mm512_permutex2var_ps(_mm512_load_ps(table), (__m512i)index, _mm512_load_ps(table + 16));
-  return _mm512_i32gather_ps((__m512i)within(index, size), table, 4);
+    return _mm512_permutex2var_ps(_mm512_load_ps(table), (wide)index, _mm512_load_ps(table + 16));
+  return _mm512_i32gather_ps((wide)index, table, 4);
 #elif BYTES == 32 && !IS_DOUBLE
-  if (size <= 8) return _mm256_permutevar8x32_ps(_mm256_load_ps(table), (__m256i)index);
-  return _mm256_i32gather_ps(table, (__m256i)within(index, size), 4);
+  if (size <= 8) return _mm256_permutevar8x32_ps(_mm256_load_ps(table), (wide)index);
+  return _mm256_i32gather_ps(table, (wide)index, 4);
 #endif
-  const i32 safe = within(index, size);
   real x;
-  EACH_LANE x[i] = table[safe[i]];
+  EACH_LANE x[i] = table[index[i]];
   return x;
 }
 
@@ -225,14 +230,14 @@ INLINE i32 pick_int32_t(const int32_t *table, int size, i32 index) {
 }
 
 INLINE i32 pick_byte(const byte *table, int size, i32 index) {
+  index = within(index, size);
 #if defined(NEON) && !IS_DOUBLE
   if (size <= 64) return (i32)pick_bytes(table, size, (uint8x16_t)(index | ~0xff));
+#elif defined(X86) && !IS_DOUBLE
+  const i32 words = pick_int32_t((const int32_t *)table, (size + 3) / 4, index >> 2);
+  return (words >> ((index & 3) << 3)) & 0xff;
 #endif
-  const i32 safe = within(index, size);
-#if defined(X86) && !IS_DOUBLE
-  return (pick_int32_t((const int32_t *)table, (size + 3) / 4, safe >> 2) >> ((safe & 3) << 3)) & 0xff;
-#endif
-  EACH_LANE index[i] = table[safe[i]];
+  EACH_LANE index[i] = table[index[i]];
   return index;
 }
 

@@ -45,10 +45,10 @@ typedef int tape_t;
 #define recall(tape, step, place, type, x) \
   const real x = ((const real *)job->buffers[tape])[((step) * TAPE_WIDTH + place) * job->lanes + lane]
 
-#define DEFINE_PICK(element, type)                                       \
-  KERNEL type pick_##element(const element *table, int size, i32 index) { \
-    return table[(u32)index < (u32)size ? index : size - 1];              \
-  }
+KERNEL i32 within(i32 index, int size) { return index < 0 ? 0 : index < size ? index : size - 1; }
+
+#define DEFINE_PICK(element, type) \
+  KERNEL type pick_##element(const element *table, int size, i32 index) { return table[within(index, size)]; }
 DEFINE_PICK(scalar, real)
 DEFINE_PICK(int32_t, i32)
 DEFINE_PICK(byte, i32)
@@ -56,7 +56,7 @@ DEFINE_PICK(byte, i32)
 typedef struct __attribute__((aligned(16))) { real at[4]; } row;
 
 KERNEL row pick_row(const scalar *table, int size, i32 index) {
-  return ((const row *)table)[(u32)index < (u32)size ? index : size - 1];
+  return ((const row *)table)[within(index, size)];
 }
 
 KERNEL real real_at_least(real x, real bound) { return x < bound ? bound : x; }
