@@ -49,6 +49,8 @@ def _obstacle(job: Job) -> str | None:
     device = jax.config.values["jax_default_device"] or jax.local_devices()[0]
     device = jax.local_devices(backend=device)[0] if isinstance(device, str) else device
     is_cuda = "cuda" in device.client.platform_version.lower()
+    if is_cuda and not job.is_required:
+        return 'the CUDA kernel has yet to pass its tests on a real GPU; engine="fused" runs it'
     try:
         find_toolchain("cuda" if is_cuda else device.platform)
     except UnsupportedError as reason:

@@ -128,13 +128,19 @@ def test_the_backward_pass_keeps_the_root_of_the_flights_length(trainer):
     assert 5 < memory(6000) / memory(60) < 11
 
 
+@pytest.fixture
+def on_the_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
 def policy_cost(p):
     weights = np.ones((2, 24, 24))
     hidden = jnp.tanh(weights[0] @ jnp.full(24, p["attitude/theta-rad"]))
     return (weights[1] @ hidden).sum()
 
 
-def test_auto_says_which_engine_ran_and_why(trainer, caplog):
+def test_auto_says_which_engine_ran_and_why(trainer, caplog, on_the_cpu):
     start = trainer.trim(CRUISE)
     assert simulate(trainer, start, seconds=1).engine == "fused"
     with caplog.at_level(logging.INFO, "jaxsim"):
@@ -146,7 +152,7 @@ def test_auto_says_which_engine_ran_and_why(trainer, caplog):
         simulate(trainer, start, seconds=1, cost=policy_cost, engine="fused")
 
 
-def test_a_gradient_that_only_scan_can_take_goes_there(trainer, caplog, float64):
+def test_a_gradient_that_only_scan_can_take_goes_there(trainer, caplog, on_the_cpu, float64):
     start = trainer.trim(CRUISE)
 
     def slope(engine):

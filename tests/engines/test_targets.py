@@ -198,12 +198,12 @@ def test_the_kernels_build_with_nvcc(c172x, monkeypatch, real):
 
 
 @pytest.mark.gpu
-def test_auto_takes_the_kernel_on_a_gpu_with_no_copy_through_the_host(trainer):
+def test_the_kernel_runs_on_a_gpu_with_no_copy_through_the_host(trainer):
     start = trainer.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
     fly = jax.jit(
         jax.vmap(
             lambda x: jaxsim.simulate(
-                trainer, start, seconds=1, inputs={"fcs/elevator-cmd-norm": x}
+                trainer, start, seconds=1, inputs={"fcs/elevator-cmd-norm": x}, engine="fused"
             )
         )
     )
