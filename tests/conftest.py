@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import jax
 import pytest
@@ -20,9 +21,17 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """Where JAX has a GPU, every test of an engine runs on it."""
+    """Where JAX has a GPU, every test of an engine runs on it. Some need a C compiler."""
     has_gpu = jax.default_backend() == "gpu"
+    has_compiler = shutil.which(os.environ.get("CC", "cc").split()[0])
     for item in items:
+        compiles = "fused" in item.name or item.path.parent.name in (
+            "compiler",
+            "engines",
+            "export",
+        )
+        if compiles and not has_compiler:
+            item.add_marker(pytest.mark.skip(reason="needs a C compiler"))
         if has_gpu and "engine" in item.fixturenames:
             item.add_marker("gpu")
         elif not has_gpu and item.get_closest_marker("gpu"):
