@@ -84,6 +84,9 @@ def elementwise(code: Code, name: str, type: str, params: dict[str, Any]) -> Rul
         "min": lambda x, y: extreme(code, below(y, x), x, y),
         "clamp": lambda low, x, high: clamp(code, x, low, high),
         "square": lambda x: write("mul", x, x),
+        "one_minus_square": lambda x: write(
+            "mul", write("sub", number(1), x), write("add", number(1), x)
+        ),
         "integer_pow": lambda x: _integer_power(code, x, params["y"]),
         "is_finite": lambda x: below(
             code.write("fabs", REAL, x), code.constant(REAL, float("inf"))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from jax.extend import core
+from jax.interpreters import partial_eval
 
 T = TypeVar("T")
 
@@ -11,6 +12,7 @@ _CALLS = {
     "jit",
     "pjit",
     "closed_call",
+    "eval_jaxpr",
     "custom_jvp_call",
     "custom_vjp_call",
     "checkpoint",
@@ -28,6 +30,9 @@ def walk(
 
     Custom derivatives are lost, so walk a jaxpr only after differentiating it.
     """
+    # JAX 0.12 leaves functions such as searchsorted whole until it is asked to expand them.
+    if (expand := getattr(partial_eval, "lower_jaxpr2", None)) and jaxpr.is_high:
+        jaxpr = expand(jaxpr)
     consts = getattr(jaxpr, "consts", ())
     jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
     known = dict(zip(jaxpr.invars, arguments, strict=True))
