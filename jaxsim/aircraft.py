@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from typing import get_args
 
 import jax
-import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxsim.airframe.atmosphere import update_atmosphere
@@ -18,12 +17,12 @@ from jaxsim.airframe.unmodelled import is_acted_on_by_jsbsim_alone, is_computed_
 from jaxsim.controls.system import run_controls
 from jaxsim.dynamics import attitude, coordinated, trim
 from jaxsim.dynamics.attitude import Command
-from jaxsim.dynamics.conditions import CONDITIONS
+from jaxsim.dynamics.conditions import is_condition
 from jaxsim.dynamics.coordinated import POSITION, STATES, WIND, rate_name
 from jaxsim.frame import FRAMES, STATUS, Frame, Layout
 from jaxsim.graph.nodes import Value
-from jaxsim.model import Model
-from jaxsim.parsers.errors import ModelError, suggest
+from jaxsim.model import Model, refuse_batches
+from jaxsim.parsers.errors import ModelError
 from jaxsim.parsers.model import Description
 from jaxsim.state import State
 from jaxsim.status import Status, TrimError
@@ -90,19 +89,13 @@ class Aircraft(Model):
         Failure raises ``TrimError``. Inside a JAX transform it is the state's ``status``, which
         every flight from that state reports.
         """
-        for name in conditions:
-            if name.startswith("ic/") and name not in CONDITIONS:
-                raise ModelError(f"trim doesn't take {name}{suggest(name, CONDITIONS)}")
-        given: dict[str, Value] = {n: v for n, v in conditions.items() if n in CONDITIONS}
-        given |= self.settings({n: v for n, v in conditions.items() if n not in CONDITIONS})
+        given: dict[str, Value] = {n: v for n, v in conditions.items() if is_condition(n)}
+        given |= self.settings({n: v for n, v in conditions.items() if n not in given})
         given |= self.settings(params or {})
-        for name, value in given.items():
+        for name in given:
             if name in STATES:
                 raise ModelError(f"trim sets {name} itself; to disturb it, give it in params=")
-            if jnp.shape(value):
-                raise ValueError(
-                    f"{name} has the shape {jnp.shape(value)}; use jax.vmap for a batch"
-                )
+        refuse_batches(given)
         self.warn_of_idle([name for name in given if name in self.written])
         state = replace(self._trim_problem(frozenset(given)).solve(given), signature=self.signature)
         code = state.status

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxsim.controls.properties import declare_controls
@@ -151,6 +152,12 @@ class Model(ABC):
         frame = Frame(self.layout, Input)
         stage(frame)
         return frozenset(frame.values), frozenset(input_names(frame.values.values()))
+
+
+def refuse_batches(values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        if shape := jnp.shape(value):
+            raise ValueError(f"{name} has the shape {shape}; use jax.vmap for a batch")
 
 
 def _spelling(name: str) -> str:

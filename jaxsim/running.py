@@ -12,7 +12,7 @@ from jaxsim.engines import choice
 from jaxsim.engines.loop import Loop, Values
 from jaxsim.frame import Frame
 from jaxsim.graph.noise import KEY_WORDS, key_inputs
-from jaxsim.model import Model
+from jaxsim.model import Model, refuse_batches
 from jaxsim.planning import Plan, Request, input_name
 from jaxsim.state import State
 
@@ -54,11 +54,7 @@ class Run:
                     f"the input {name.partition(' ')[0]} has the shape {value.shape}; expected one "
                     f"number, or one for each of the {steps} steps. For a batch, use jax.vmap"
                 )
-        for name, value in params.items():
-            if jnp.shape(value):
-                raise ValueError(
-                    f"{name} has the shape {jnp.shape(value)}; use jax.vmap for a batch"
-                )
+        refuse_batches(params)
         settings = as_floats(model.settings(params))
         start = replace(start, values=as_floats(start.values)).assign(settings, model.layout)
         request = Request(
@@ -79,7 +75,7 @@ class Run:
     ) -> tuple[Values, Values, choice.Choice]:
         """``held`` and ``carry`` are what the step needs beside the model's own."""
         layout, reads = self.model.layout, set(self.plan.program.inputs)
-        before = Frame(layout, (dict(self.start.constants) | self.start.values).get)
+        before = Frame(layout, self.start.held.get)
         state = as_floats({name: before[name] for name in self.plan.carried})
         for name in state.keys() & layout.lengths.keys():
             state[name] = jnp.broadcast_to(state[name], (layout.lengths[name],))

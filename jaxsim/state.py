@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxsim.frame import STATUS, Frame, Layout
 from jaxsim.parsers.errors import ModelError, suggest
@@ -32,8 +33,13 @@ class State:
         """A ``jaxsim.Status``, as an integer."""
         return self.values[STATUS].astype(jnp.int32)
 
+    @property
+    def held(self) -> dict[str, ArrayLike]:
+        """Its constants and its values together."""
+        return {**dict(self.constants), **self.values}
+
     def __getitem__(self, name: str) -> jax.Array:
-        held = {**dict(self.constants), **self.values}
+        held = self.held
         if name not in held:
             known = (other for other in held if " " not in other)
             cause = f"the state doesn't hold {name}: record it in a flight"

@@ -13,9 +13,8 @@ from jax.typing import ArrayLike
 
 from jaxsim import Flight, ModelError, Status
 from jaxsim.optimize.costs import tuning_costs
-from jaxsim.optimize.gradients import PairedDraw
+from jaxsim.optimize.gradients import PairedDraw, Params
 
-Params = dict[str, jax.Array]
 Fly = Callable[[Params, jax.Array], Flight]
 
 _LOOP_GAINS = ("kp", "ki", "kd", "gain")

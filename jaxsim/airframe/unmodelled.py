@@ -20,7 +20,7 @@ _COMPUTED = re.compile(
 # JSBSim acts on a write to one of these.
 _ACTED_ON = re.compile(
     r"""ic/.* | forces/hold-down | propulsion/(set-running|cutoff_cmd|refuel|fuel_dump)
-    | atmosphere/(delta-T|SL-graded|turb|gust|cosine-gust|updownburst|wind-mag|psiw).*
+    | atmosphere/(delta-T|SL-graded|turb|p-turb|gust|cosine-gust|updownburst|wind-mag|psiw).*
     | simulation/(terminate|reset|pause|do_simple_trim|gravity-model|models/.*)
     | propulsion/engine/((pitch|yaw)-angle-rad|[xyz]-position|volumetric-efficiency
         |(ram-air|air-intake-impedance)-factor)

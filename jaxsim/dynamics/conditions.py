@@ -10,7 +10,7 @@ from jaxsim.airframe.pitot import true_speed
 from jaxsim.dynamics.coordinated import AIRSPEED, ALTITUDE, FLIGHT_PATH, HEADING
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import asin, floor, sqrt, where
-from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.errors import ModelError, suggest
 
 _RADIANS = {"deg": math.pi / 180, "rad": 1.0}
 _ALTITUDES = ("ic/h-sl-ft", "ic/h-agl-ft")
@@ -28,6 +28,13 @@ CONDITIONS = (
     *(f"{stem}-{unit}" for stem in _ANGLES.values() for unit in _RADIANS),
     "ic/terrain-elevation-ft",
 )
+
+
+def is_condition(name: str) -> bool:
+    """Raises for an ``ic/`` property that trim doesn't take."""
+    if name.startswith("ic/") and name not in CONDITIONS:
+        raise ModelError(f"trim doesn't take {name}{suggest(name, CONDITIONS)}")
+    return name in CONDITIONS
 
 
 def initial_values(given: Mapping[str, Value], terrain: Value) -> dict[str, Value]:

@@ -10,7 +10,7 @@ import optax
 from jax.typing import ArrayLike
 
 from jaxsim import Flight, ModelError, State, load, shard, simulate
-from jaxsim.dynamics.conditions import CONDITIONS
+from jaxsim.dynamics.conditions import is_condition
 from jaxsim.loading import BUILTIN_FOLDER, locate
 from jaxsim.optimize import Term, Tuning, default_optimizer, mean_squares, tune
 from jaxsim.parsers.errors import suggest
@@ -148,7 +148,7 @@ class Scenario:
             default = self.aircraft.layout.defaults.get(stored, 0.0)
             if tunable := self.aircraft.tunables.get(name):
                 default = tunable.stored
-            return sign * (dict(start.constants) | start.values).get(stored, default)
+            return sign * start.held.get(stored, default)
 
         return read
 
@@ -157,10 +157,7 @@ class Scenario:
         for section in ("start", "params", "inputs"):
             for name, amount in getattr(file, section).items():
                 with at(section, name):
-                    if section == "start" and name.startswith("ic/"):
-                        if name not in CONDITIONS:
-                            raise ModelError(f"trim doesn't take it{suggest(name, CONDITIONS)}")
-                    else:
+                    if not (section == "start" and is_condition(name)):
                         self.aircraft.settings({name: 0.0})
                     points = getattr(amount, "steps", None) or getattr(amount, "ramps", None) or []
                     for part in (amount, *(point for _, point in points)):
