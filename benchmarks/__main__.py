@@ -68,6 +68,21 @@ def print_scaling_and_start() -> None:
             print(f"From starting Python to a flight, {state}: {time.perf_counter() - start:.1f} s")
 
 
+def print_large() -> None:
+    def cold(components: int, engine: str | None, job: str) -> str:
+        with tempfile.TemporaryDirectory() as cache:
+            found = measure("large", components, engine, job, JAXSIM_CACHE=cache)
+        return f"{found['seconds']:.1f} s, {found['peak_megabytes']:,.0f} MB"
+
+    print("\n| 2,500 components, to a first result | scan | fused |\n| --- | --- | --- |")
+    for job in ("replay", "fly"):
+        print(
+            f"| {job} | {' | '.join(cold(2500, engine, job) for engine in ENGINES)} |", flush=True
+        )
+    for components in (2500, 25_000):
+        print(f"Reading and building {components:,}: {cold(components, None, 'replay')}")
+
+
 def sweep(on: str, peer: float, title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -111,6 +126,7 @@ def main() -> None:
         print_ratios(on, peer)
         if on == "cpu":
             print_scaling_and_start()
+            print_large()
         if options.plots:
             sweep(on, peer, f"The c172x on {title}", options.plots / f"throughput-{on}.png")
 

@@ -1,13 +1,16 @@
 """What is timed. Each workload runs in a process of its own, and prints JSON.
 
-All fly the stock c172x under its autopilot, climbing and turning, at 120 frames a second.
+The stock c172x flies under its autopilot, climbing and turning, at 120 frames a second.
 """
 
 import json
 import resource
 import sys
+import tempfile
 import time
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -84,14 +87,37 @@ def batch(engine: str, size: int, seconds: float, gradient: bool = False) -> dic
     rates = best_rates(lambda: work(*arguments), size * round(seconds * 120))
     result = work(*arguments)
     assert np.isfinite(jax.tree.leaves(result)).all() if gradient else not result.stopped.any()
-    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return rates | {"peak_megabytes": kilobytes / (1e6 if sys.platform == "darwin" else 1e3)}
+    return rates | {"peak_megabytes": peak_megabytes()}
 
 
 def first_result() -> dict[str, float]:
     aircraft = jaxsim.load("c172x")
     flight = flight_of(aircraft, "fused", 60.0)({}, aircraft.trim(conditions(4000, 100)), 200.0)
     return {"cost": float(flight.cost)}
+
+
+def large(components: int, engine: str | None, job: str) -> dict[str, float]:
+    """From the XML of a generated aircraft to a first result; with no engine, only to a model."""
+    from tests.large import write_aircraft
+
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        path, start = write_aircraft(Path(folder), components), time.perf_counter()
+        if job == "replay":
+            controls = jaxsim.load_controls(path)
+            inputs = {name: np.sin(np.arange(1200) / 30) for name in controls.missing}
+            jax.block_until_ready(engine and controls.replay(inputs, engine=engine))
+        else:
+            aircraft = jaxsim.load(path)
+            trim = aircraft.trim({"ic/h-sl-ft": 4000, "ic/vc-kts": 90})
+            assert not jaxsim.simulate(aircraft, trim, seconds=10, engine=str(engine)).stopped
+    return {"seconds": time.perf_counter() - start, "peak_megabytes": peak_megabytes()}
+
+
+def peak_megabytes() -> float:
+    """Of this process, or of the C compiler if that took more."""
+    who = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    most = max(resource.getrusage(process).ru_maxrss for process in who)
+    return most / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def device() -> dict[str, str]:

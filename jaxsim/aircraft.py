@@ -35,7 +35,9 @@ class Aircraft(Model):
 
     essential = (*STATES, FRAMES)
 
-    def __init__(self, description: Description, dt: float, command: Command | None) -> None:
+    def __init__(
+        self, description: Description, dt: float, command: Command | None, zero_missing: bool
+    ) -> None:
         assert description.airframe
         self.airframe = description.airframe
         self.alpha_limits = self.airframe.aerodynamics.alpha_limits or _DEFAULT_ALPHA_LIMITS
@@ -44,12 +46,14 @@ class Aircraft(Model):
         if self.command != "surfaces":
             settings |= attitude.attitude_settings(self.command, self.alpha_limits)
         constants = airframe_constants(self.airframe)
-        self.layout = Layout(dt, settings | constants, is_unmodelled=is_computed_by_jsbsim_alone)
+        self.layout = Layout(
+            dt, settings | constants, zero_missing, is_unmodelled=is_computed_by_jsbsim_alone
+        )
         outputs, _ = self.survey(partial(self.advance, with_controls=False))
         self.computed = frozenset(outputs - settings.keys() | constants.keys())
         self.layout.defaults |= dict.fromkeys(outputs - settings.keys(), 0.0)
-        self._refuse_unmodelled_writes(description)
         super().__init__(description, self.layout)
+        self._refuse_unmodelled_writes()
         self._trim_problem = lru_cache(maxsize=32)(partial(trim.pose, self))
 
     def advance(self, frame: Frame, with_controls: bool = True) -> None:
@@ -104,19 +108,18 @@ class Aircraft(Model):
             raise TrimError(f"{self.name} at {asked}: {status.cause}", status)
         return state
 
-    def _refuse_unmodelled_writes(self, description: Description) -> None:
-        for section in description.sections:
-            for component in section.components:
-                for target in component.targets:
-                    if target in self.computed or is_acted_on_by_jsbsim_alone(target):
-                        cause = f"a control that writes to {target} is not supported"
-                        raise ModelError(cause, component.source)
+    def _refuse_unmodelled_writes(self) -> None:
+        for component in self.description.components:
+            for target in sorted(set(component.writes) - self.layout.read_only):
+                if target in self.computed or is_acted_on_by_jsbsim_alone(target):
+                    cause = f"a control that writes to {target} is not supported"
+                    raise ModelError(cause, component.source)
 
 
 def _choose_command(description: Description, command: Command | None) -> Command:
     if command is not None and command not in get_args(Command):
         raise ValueError(f"command is {command!r}; expected one of {get_args(Command)}")
-    written = {t for s in description.sections for c in s.components for t in c.targets}
+    written = {target for component in description.components for target in component.writes}
     found: list[Command] = []
     if attitude.ALPHA_COMMAND in written:
         found.append("alpha")

@@ -120,7 +120,7 @@ def simulate(
     settings = aircraft.settings(as_floats(inputs or {}))
     run = Run.of(aircraft, start, params or {}, settings, steps, outputs, keep_all)
     step = FlightStep(run.plan.program, traced, tuple(sorted(remembered)), aircraft.dt)
-    loop = Loop(step, steps, int(every), recorded)
+    loop = Loop(step, steps, int(every), recorded, run.plan.program.is_large)
     carry, samples, chosen = run.execute(loop, held, as_floats(carry), key, engine)
     final = run.final(carry)
     return Flight(

@@ -11,11 +11,12 @@ from jaxsim.graph.nodes import Refusal, Value, is_exactly
 from jaxsim.graph.ops import accumulate, in_float32, where
 from jaxsim.parsers.document import Number, Param
 from jaxsim.parsers.errors import ModelError, Source, suggest
+from jaxsim.parsers.functions import Copied
 
 # Names with a space are no properties, so no file can reach them.
 FRAMES, FRAMES_EXCESS = "clock frames", "clock excess"
 STATUS = "flight status"
-TIME = "simulation/sim-time-sec"
+TIME, FRAME_NUMBER = "simulation/sim-time-sec", "simulation/frame"
 
 
 def memory_name(owner: str, slot: str) -> str:
@@ -33,10 +34,25 @@ class Layout:
 
     dt: float
     defaults: dict[str, float] = field(default_factory=dict)  # as loading leaves them
-    derived: dict[str, Callable[[Frame], Value]] = field(default_factory=dict)  # read-only
+    zero_missing: bool = False  # what nothing defines reads 0
+    branches: set[str] = field(default_factory=set)  # these read 0, unless they have a value
+    derived: dict[str, Callable[[Frame], Value]] = field(default_factory=dict)  # at each read
     setters: dict[str, Callable[[Frame, Value], None]] = field(default_factory=dict)
+    # What JSBSim does with the XML's own reads and writes.
+    read_only: set[str] = field(default_factory=set)
+    write_only: set[str] = field(default_factory=set)
+    conversions: dict[str, Callable[[Value], Value]] = field(default_factory=dict)
+    idle_copies: set[Copied] = field(default_factory=set)
+    owners: dict[str, str] = field(default_factory=dict)  # the component behind a flag
+    replaceable: set[str] = field(default_factory=set)  # outputs that an input may stand in for
     lengths: dict[str, int] = field(default_factory=dict)  # of memory that holds a vector
     is_unmodelled: Callable[[str], bool] = lambda _: False  # JSBSim computes it, and we don't
+
+    def defines(self, name: str) -> bool:
+        """Whether it has a value before anything sets one."""
+        if name in self.defaults or " " in name or name in self.branches:
+            return True
+        return self.zero_missing and not self.is_unmodelled(name)
 
 
 @dataclass
@@ -48,7 +64,8 @@ class Frame:
     settling: bool = False  # during trim, components jump to their steady state
     pinned: Mapping[str, Value] = field(default_factory=dict)  # no write changes these
     values: dict[str, Value] = field(default_factory=dict)
-    _deriving: set[str] = field(default_factory=set)
+    given: frozenset[str] = frozenset()  # this frame's inputs
+    _deriving: dict[str, Value] = field(default_factory=dict)  # None until it is known
 
     @property
     def dt(self) -> float:
@@ -63,6 +80,12 @@ class Frame:
         elif name not in self.layout.derived:
             self.values[name] = self.pinned.get(name, value)
 
+    def output(self, name: str, value: Value) -> None:
+        """A write by the XML."""
+        if name not in self.layout.read_only:
+            convert = self.layout.conversions.get(name)
+            self[name] = convert(value) if convert else value
+
     def update(self, values: Mapping[str, Value]) -> None:
         for name, value in values.items():
             self[name] = value
@@ -74,14 +97,16 @@ class Frame:
             return self._derive(name, source)
         if (value := self.before(name)) is not None:
             return value
-        if name in self.layout.defaults or " " in name:
+        if self.layout.defines(name):
             return self.layout.defaults.get(name, 0.0)
-        return Refusal(lambda: self._undefined(name, source))
+        return Refusal(lambda: self._undefined(name, source), missing=name)
 
     def param(self, param: Param) -> Value:
         if isinstance(param, Number):
             given = self._visible(number_name(param.key)) if param.key else None
             return param.value if given is None else given
+        if param.name in self.layout.write_only and param.name not in self.given:
+            return 0.0
         value = self.read(param.name, param.source)
         return -value if param.negated else value
 
@@ -95,6 +120,7 @@ class Frame:
         self[FRAMES], self[FRAMES_EXCESS] = accumulate(
             self[FRAMES], self[FRAMES_EXCESS], 0.0 if self.settling else 1.0
         )
+        self[FRAME_NUMBER] = self[FRAMES]
         self[TIME] = Memory(self, "clock").add("seconds", 0.0 if self.settling else self.dt)
 
     def branch(self) -> Frame:
@@ -105,26 +131,35 @@ class Frame:
         """A copy as things stand, for working out what would happen."""
         return replace(self, values=dict(self.values))
 
-    def merge(self, condition: Value, branch: Frame) -> None:
+    def merge(self, condition: Value, branch: Frame, source: Source | None = None) -> None:
         for name, value in branch.values.items():
-            self.values[name] = where(condition, value, self[name])
+            self.values[name] = where(condition, value, self.read(name, source))
 
     def _visible(self, name: str) -> Value | None:
         return self.values[name] if name in self.values else self.before(name)
 
     def _derive(self, name: str, source: Source | None) -> Value:
-        if name in self._deriving:
-            return Refusal(lambda: ModelError(f"the function {name} reads itself", source))
-        self._deriving.add(name)
-        value = self.layout.derived[name](self)
-        self._deriving.remove(name)
+        """Within one read, each function is evaluated once, however many others share it."""
+        known = self._deriving
+        if name in known:
+            cause = f"the function {name} reads itself"
+            return (
+                Refusal(lambda: ModelError(cause, source)) if known[name] is None else known[name]
+            )
+        is_outermost, known[name] = not known, None
+        value = known[name] = self.layout.derived[name](self)
+        if is_outermost:
+            known.clear()
         return value
 
     def _undefined(self, name: str, source: Source | None) -> ModelError:
         if self.layout.is_unmodelled(name):
             return ModelError(f"JSBSim's {name} is not supported; give it as an input", source)
         known = (n for n in (*self.layout.defaults, *self.layout.derived) if " " not in n)
-        cause = f"{name} is read, but nothing defines it: declare it, or give it as an input"
+        cause = (
+            f"{name} is read, but nothing defines it: declare it, give it as an input, or hold all "
+            "such at zero (--zero-missing, zero_missing=True)"
+        )
         return ModelError(cause + suggest(name, known), source)
 
 

@@ -1,5 +1,6 @@
 """Finds a model by name or by path, and builds it."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from jaxsim.aircraft import Aircraft
 from jaxsim.dynamics.attitude import Command
 from jaxsim.frame import Layout
 from jaxsim.parsers.errors import ModelError, suggest
-from jaxsim.parsers.model import read_aircraft, read_controls
+from jaxsim.parsers.model import read_model
 from jaxsim.parsers.reader import stock_root
 from jaxsim.replay import Controls
 
@@ -25,6 +26,8 @@ def load(
     dt: float = DEFAULT_DT,
     airframe: NameOrPath | None = None,
     command: Command | None = None,
+    systems: NameOrPath | Sequence[NameOrPath] = (),
+    zero_missing: bool = False,
 ) -> Aircraft:
     """Loads an aircraft from its JSBSim XML.
 
@@ -34,18 +37,40 @@ def load(
             file flies the ``airframe``, by default the built-in one.
         command: ``"surfaces"``; or ``"alpha"`` or ``"load-factor"``, each with a commanded bank.
             By default, whichever the controls write.
+        systems: more folders to look in for the files that ``<system>`` includes.
+        zero_missing: holds at zero each property that is read but that nothing defines or gives,
+            such as those that FlightGear would supply. By default that is an error.
     """
     if dynamics != "point-mass":
         raise ModelError(f"the dynamics {dynamics!r} are not supported; use 'point-mass'")
-    description = read_aircraft(locate(model), locate(airframe or BUILTIN))
+    description = read_model(locate(model), locate(airframe or BUILTIN), _folders(systems))
     if airframe and description.is_aircraft:
         raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
-    return Aircraft(description, float(dt), command)
+    return Aircraft(description, float(dt), command, zero_missing)
 
 
-def load_controls(model: NameOrPath, *, dt: float = DEFAULT_DT) -> Controls:
-    """Loads a lone control file, or an aircraft's controls, without an airframe."""
-    return Controls(read_controls(locate(model)), Layout(float(dt)))
+def load_controls(
+    model: NameOrPath,
+    *,
+    dt: float = DEFAULT_DT,
+    systems: NameOrPath | Sequence[NameOrPath] = (),
+    zero_missing: bool = False,
+) -> Controls:
+    """Loads a lone control file, or an aircraft's controls, without an airframe.
+
+    The keywords are those of ``load``. Here the airframe's properties are missing too.
+    """
+    description = read_model(locate(model), systems=_folders(systems))
+    return Controls(description, Layout(float(dt), zero_missing=zero_missing))
+
+
+def _folders(systems: NameOrPath | Sequence[NameOrPath]) -> list[Path]:
+    given = [systems] if isinstance(systems, str | PathLike) else systems
+    folders = [Path(folder).expanduser() for folder in given]
+    for folder in folders:
+        if not folder.is_dir():
+            raise ModelError(f"there is no folder {folder} to look for systems in")
+    return folders
 
 
 def locate(model: NameOrPath, relative_to: Path = Path()) -> Path:

@@ -13,8 +13,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxsim.controls.properties import declare_controls
-from jaxsim.frame import TIME, Frame, Layout
+from jaxsim.controls.properties import Loading
+from jaxsim.frame import FRAME_NUMBER, TIME, Frame, Layout
 from jaxsim.graph.nodes import Input
 from jaxsim.graph.program import input_names
 from jaxsim.parsers import saving
@@ -24,6 +24,8 @@ from jaxsim.parsers.model import Description
 from jaxsim.parsers.names import canonical
 from jaxsim.planning import plan_step
 from jaxsim.tunables import find_tunables, select
+
+_MOST_WARNINGS = 10
 
 
 class Model(ABC):
@@ -36,14 +38,18 @@ class Model(ABC):
         if not 0 < layout.dt < math.inf:
             raise ValueError(f"dt is {layout.dt}; it must be a time above zero")
         self.description, self.layout = description, layout
-        declarations = declare_controls(description, layout)
+        loading = Loading(description, layout)
+        self.problems = (*description.problems, *loading.problems)
         self.written, self.needed = self.survey(self.advance)
         self.carried = self.written & self.needed
         self.signature = (layout.dt, zlib.crc32("\n".join(sorted(self.carried)).encode()))
-        self.tunables = find_tunables(description, declarations, self.written)
+        self.tunables = find_tunables(description, loading.declarations, self.written)
         self.plan = lru_cache(maxsize=32)(partial(plan_step, self))
-        for problem in description.problems:
-            warnings.warn(str(problem), ModelWarning, stacklevel=4)
+        shown = [str(problem) for problem in self.problems if not problem.is_harmless]
+        if len(shown) > _MOST_WARNINGS + 1:
+            shown[_MOST_WARNINGS:] = [f"`jaxsim inspect` lists all {len(shown)} of these problems"]
+        for message in shown:
+            warnings.warn(message, ModelWarning, stacklevel=4)
 
     @abstractmethod
     def advance(self, frame: Frame) -> None:
@@ -66,7 +72,14 @@ class Model(ABC):
     @property
     def missing(self) -> list[str]:
         """Properties that are read, but that nothing defines: they must be given as inputs."""
-        return sorted(n for n in self.needed if " " not in n and n not in self.layout.defaults)
+        defined = self.layout.defaults.keys() | self.layout.branches
+        return sorted(name for name in self.needed - defined if " " not in name)
+
+    @property
+    def outputs(self) -> list[str]:
+        """Each component's own property, in the order that they run."""
+        names = dict.fromkeys(component.name for component in self.description.components)
+        return [name for name in names if name not in self.layout.read_only]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}, dt={self.dt:g}>"
@@ -101,10 +114,13 @@ class Model(ABC):
     def readable(self, name: str, inputs: Mapping[str, Any] = {}) -> str:
         """A user's spelling of a property, checked and made canonical."""
         spelling = _spelling(name)
-        known = (self.layout.defaults, self.layout.derived, self.needed, inputs)
-        if " " in spelling or not any(spelling in names for names in known):
+        if not (self._is_property(spelling) or spelling in inputs) or " " in spelling:
             raise ModelError(f"{self.name} has no property {name}{suggest(name, self.properties)}")
         return spelling
+
+    def _is_property(self, name: str) -> bool:
+        known = (self.layout.defaults, self.layout.derived, self.layout.branches, self.needed)
+        return any(name in names for names in known)
 
     def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """A user's properties and tunable numbers, under the names that a frame reads."""
@@ -116,7 +132,7 @@ class Model(ABC):
                 name, value = tunable.name, value if tunable.sign > 0 else -value
             elif name in self.computed or name in self.layout.derived:
                 raise ModelError(f"{key} can't be set: {self.name} computes it")
-            elif " " in name or not (name in self.layout.defaults or name in self.needed):
+            elif " " in name or not self._is_property(name):
                 known = (*self.tunables, *set(self.properties) - self.computed)
                 raise ModelError(f"{self.name} has no property {key}{suggest(key, known)}")
             if keys.setdefault(name, key) != key:
@@ -128,7 +144,9 @@ class Model(ABC):
         """Whether a value that is set before a frame, or what it sets in turn, is ever read."""
         frame = Frame(self.layout)
         frame[name] = 0.0
-        return name == TIME or not self.needed.isdisjoint(frame.values)
+        return name in (TIME, FRAME_NUMBER, *self.layout.replaceable) or not self.needed.isdisjoint(
+            frame.values
+        )
 
     def warn_of_idle(self, names: Iterable[str]) -> None:
         for name in sorted(name for name in names if not self.reads(name)):
@@ -149,7 +167,7 @@ class Model(ABC):
 
     def survey(self, stage: Callable[[Frame], None]) -> tuple[frozenset[str], frozenset[str]]:
         """What a stage writes, and what it may read before writing, with nothing folded."""
-        frame = Frame(self.layout, Input)
+        frame = Frame(self.layout, Input, given=frozenset(self.layout.write_only))
         stage(frame)
         return frozenset(frame.values), frozenset(input_names(frame.values.values()))
 

@@ -48,7 +48,7 @@ class Plan:
 
 def plan_step(model: Model, request: Request) -> Plan:
     frame, varying, touched = _fold_constants(model, request)
-    outputs = {output_name(name): frame[name] for name in request.outputs}
+    outputs = {output_name(name): frame.branch()[name] for name in request.outputs}
     changing = {name: frame[name] for name in model.carried & (varying | request.frozen)}
     wanted = changing.keys() if request.keep_all else {*model.essential, *touched}
     carried = _needed(outputs, changing, set(wanted))
@@ -71,11 +71,12 @@ def _fold_constants(model: Model, request: Request) -> tuple[Frame, set[str], se
         return Input(name) if name in varying else constants.get(name)
 
     for attempt in range(1, _MOST_ROUNDS + 2):
-        frame = Frame(model.layout, before)
+        frame = Frame(model.layout, before, given=frozenset(request.inputs))
         frame.update({name: Input(input_name(name)) for name in request.inputs})
         touched = set(frame.values)
         model.advance(frame)
-        steady = model.carried - varying - request.frozen
+        # What nothing defines stays so: a write that may not happen gives it no first value.
+        steady = {n for n in model.carried - varying - request.frozen if model.layout.defines(n)}
         old = Frame(model.layout, before)
         changed = {name for name in steady if not is_exactly(frame[name], old[name])}
         if not changed:
@@ -98,15 +99,17 @@ def _needed(
     pending, found = list(outputs.values()), wanted & optional.keys()
     while pending or found:
         read = {node.name for node in ancestors(pending, seen) if isinstance(node, Input)}
-        found |= read & changing.keys()
-        found |= {other for name in found for other in by_owner[name.partition(" ")[0]]}
+        found |= {name for name in read if name in changing}
+        found.update(*(by_owner.pop(name.partition(" ")[0], ()) for name in list(found)))
         pending = [changing[name] for name in found - needed]
-        needed, found = needed | found, set()
+        needed |= found
+        found = set()
     return tuple(sorted(needed))
 
 
 def _frozen_error(name: str) -> ModelError:
     return ModelError(
         f"this flight needs {name.partition(' ')[0]}, which was left out of an earlier one as "
-        "nothing depended on it; fly that one with keep_all=True"
+        "nothing depended on it; fly that one with keep_all=True. If this flight starts from trim, "
+        "give trim the inputs that it reads"
     )

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxsim.controls.system import run_controls
 from jaxsim.engines.loop import Loop
-from jaxsim.frame import TIME, Frame
+from jaxsim.frame import FRAME_NUMBER, TIME, Frame
 from jaxsim.model import Model
 from jaxsim.parsers.errors import ModelWarning, suggest
 from jaxsim.parsers.names import canonical
@@ -22,10 +22,9 @@ class Controls(Model):
     """What ``jaxsim.load_controls`` returns."""
 
     def advance(self, frame: Frame) -> None:
-        given_time = frame.values.get(TIME)
+        given = {name: frame[name] for name in (TIME, FRAME_NUMBER) if name in frame.given}
         frame.tick()
-        if given_time is not None:
-            frame[TIME] = given_time
+        frame.update(given)
         run_controls(self.description, frame)
 
     def replay(
@@ -49,14 +48,14 @@ class Controls(Model):
             raise ValueError(f"inputs must hold columns of one length above zero, found {found}")
         (steps,) = lengths
         if record is None:
-            record = (c.name for section in self.description.sections for c in section.components)
+            record = self.outputs
         asked = [record] if isinstance(record, str) else list(record)
         settings = self._read_columns(columns, {canonical(name) for name in asked})
         names = {name: self.readable(name, settings) for name in asked}
 
         run = Run.of(self, State({}), params or {}, settings, steps, list(names.values()))
         recorded = tuple(sorted({output_name(name) for name in names.values()}))
-        loop = Loop(ControlsStep(run.plan.program), steps, 1, recorded)
+        loop = Loop(ControlsStep(run.plan.program), steps, 1, recorded, run.plan.program.is_large)
         _, samples, _ = run.execute(loop, {}, as_floats(dict.fromkeys(recorded, 0.0)), key, engine)
         return {name: samples[output_name(spelling)] for name, spelling in names.items()}
 

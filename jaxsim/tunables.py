@@ -47,19 +47,16 @@ def find_tunables(
     def declared(name: str, sign: float) -> Tunable:
         return Tunable(name, declarations[name].value, sign, declarations[name].site, True)
 
-    constant = [name for name in declarations if name not in written]
+    constant = dict.fromkeys(name for name in declarations if name not in written)
     found = {}
-    for section in model.sections:
-        for component in section.components:
-            for key, param in component.tunable:
-                if isinstance(param, Number) and param.site:
-                    found[key] = Tunable(number_name(key), param.value, 1.0, param.site, False)
-                elif (
-                    not isinstance(param, Number)
-                    and param.name in constant
-                    and key not in declarations
-                ):
-                    found[key] = declared(param.name, -1.0 if param.negated else 1.0)
+    for component in model.components:
+        for key, param in component.tunable:
+            if isinstance(param, Number) and param.site:
+                found[key] = Tunable(number_name(key), param.value, 1.0, param.site, False)
+            elif (
+                not isinstance(param, Number) and param.name in constant and key not in declarations
+            ):
+                found[key] = declared(param.name, -1.0 if param.negated else 1.0)
     return found | {name: declared(name, 1.0) for name in constant if name not in found}
 
 

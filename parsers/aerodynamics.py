@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 
 from jaxsim.parsers.document import Element
-from jaxsim.parsers.functions import Expression, Function, read_function, read_latched
+from jaxsim.parsers.functions import (
+    Expression,
+    Function,
+    read_function,
+    read_latched,
+    read_leading_functions,
+)
 from jaxsim.parsers.reader import Reader
 
 # Axis name: its place among three forces and three moments, and the frame that it implies.
@@ -29,6 +35,7 @@ class Aerodynamics:
 
 
 def read_aerodynamics(element: Element, reader: Reader) -> Aerodynamics:
+    functions = read_leading_functions(element, reader)
     axes: list[tuple[Function, ...]] = [()] * 6
     frames: dict[bool, str] = {}
     for axis in element.children("axis"):
@@ -48,11 +55,7 @@ def read_aerodynamics(element: Element, reader: Reader) -> Aerodynamics:
     shift = element.child("aero_ref_pt_shift_x")
     hysteresis = _limits(element.child("hysteresis_limits"))
     return Aerodynamics(
-        functions=tuple(
-            read_latched(function, reader)
-            for function in element.children("function")
-            if function.get("type") != "template"
-        ),
+        functions=functions,
         axes=tuple(axes),
         force_frame=frames.get(True, "WIND"),
         moment_frame=frames.get(False, "BODY"),

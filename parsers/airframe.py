@@ -5,18 +5,16 @@ from pathlib import Path
 
 from jaxsim.parsers.aerodynamics import Aerodynamics, read_aerodynamics
 from jaxsim.parsers.document import Element, Ref
+from jaxsim.parsers.equipment import Equipment
 from jaxsim.parsers.functions import Expression, Unsupported, read_function
 from jaxsim.parsers.mass import (
     MassBalance,
-    Tank,
     Triplet,
     named_location,
     read_mass_balance,
-    read_tank,
 )
 from jaxsim.parsers.propulsion import Engine, read_engine
 from jaxsim.parsers.reader import Reader
-from jaxsim.parsers.sections import Declaration, read_declarations
 
 
 @dataclass(frozen=True)
@@ -45,17 +43,15 @@ class ExternalLoad:
 class Airframe:
     metrics: Metrics
     mass: MassBalance
-    tanks: tuple[Tank, ...]
+    equipment: Equipment
     engines: tuple[Engine, ...]
     aerodynamics: Aerodynamics
     external_loads: tuple[ExternalLoad, ...]
-    contact_count: int
-    declarations: tuple[Declaration, ...]
 
 
-def read_airframe(root: Element, folder: Path, reader: Reader) -> Airframe:
+def read_airframe(root: Element, folder: Path, equipment: Equipment, reader: Reader) -> Airframe:
     def parts(tag: str) -> list[Element]:
-        return [reader.resolve(part, folder) for part in root.children(tag)[:1]]
+        return reader.parts(root, tag, folder)
 
     def within(tag: str, *children: str) -> list[Element]:
         return [child for part in parts(tag) for child in part.children(*children)]
@@ -64,26 +60,17 @@ def read_airframe(root: Element, folder: Path, reader: Reader) -> Airframe:
         raise unsupported.error(f"<{unsupported.tag}> is not supported")
     for tag in ("metrics", "mass_balance", "aerodynamics"):
         root.required(tag)
-    tanks = tuple(read_tank(tank) for tank in within("propulsion", "tank"))
-    declaring = ("mass_balance", "ground_reactions", "external_reactions", "propulsion")
     return Airframe(
         metrics=_metrics(*parts("metrics")),
         mass=read_mass_balance(*parts("mass_balance")),
-        tanks=tanks,
+        equipment=equipment,
         engines=tuple(
-            read_engine(engine, len(tanks), folder, reader)
+            read_engine(engine, len(equipment.tanks), folder, reader)
             for engine in within("propulsion", "engine")
         ),
         aerodynamics=read_aerodynamics(parts("aerodynamics")[0], reader),
         external_loads=tuple(
             _external_load(load, reader) for load in within("external_reactions", "force", "moment")
-        ),
-        contact_count=len(within("ground_reactions", "contact")),
-        declarations=tuple(
-            declaration
-            for tag in (*declaring, "aerodynamics")
-            for part in parts(tag)
-            for declaration in read_declarations(part)
         ),
     )
 

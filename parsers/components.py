@@ -1,11 +1,11 @@
 """What each kind of control component holds. Their update rules are in ``jaxsim.controls``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 
 from jaxsim.parsers.conditions import Condition
 from jaxsim.parsers.document import Number, Param, Ref, Site
 from jaxsim.parsers.errors import Source
-from jaxsim.parsers.functions import Expression, Unsupported
+from jaxsim.parsers.functions import Copied, Expression, Unsupported
 
 
 @dataclass(frozen=True)
@@ -120,8 +120,18 @@ class Quantization:
 
 
 @dataclass(frozen=True)
+class Mounted:
+    """What a ``gyro``, an ``accelerometer`` or a ``magnetometer`` measures."""
+
+    kind: str
+    axis: int
+    orientation: tuple[float, float, float]  # roll, pitch and yaw, in radians
+    location: tuple[float, float, float]  # in structural inches
+
+
+@dataclass(frozen=True)
 class Sensor:
-    input: Ref
+    input: Ref | Mounted
     lag: Param | None
     noise: Noise | None
     drift_rate: Param
@@ -137,6 +147,55 @@ class FcsFunction:
     input: Ref | None
 
 
+@dataclass(frozen=True)
+class Case:
+    condition: Condition | None
+    assignments: tuple[tuple[str, Param], ...]
+
+
+@dataclass(frozen=True)
+class Distributor:
+    cases: tuple[Case, ...]
+    exclusive: bool
+
+
+@dataclass(frozen=True)
+class Bearing:
+    """A property that holds an angle."""
+
+    ref: Ref
+    in_degrees: bool
+
+
+@dataclass(frozen=True)
+class Angle:
+    source: Bearing
+    target: Bearing
+    scale: float  # of the result
+
+
+@dataclass(frozen=True)
+class Waypoint:
+    source: tuple[Bearing, Bearing]  # geodetic latitude, and longitude
+    target: tuple[Bearing, Bearing]
+    gives_heading: bool  # else distance
+    scale: float
+
+
+@dataclass(frozen=True)
+class LinearActuator:
+    input: Ref
+    set: Param
+    reset: Param
+    versus: Param
+    bias: Param
+    gain: Param
+    lag: Param | None
+    module: float
+    hysteresis: float
+    rate: float
+
+
 Rule = (
     Summer
     | Gain
@@ -149,6 +208,10 @@ Rule = (
     | Actuator
     | Sensor
     | FcsFunction
+    | Distributor
+    | Angle
+    | Waypoint
+    | LinearActuator
     | Unsupported
 )
 
@@ -163,3 +226,28 @@ class Component:
     clip: Clip | None
     targets: tuple[str, ...]  # each <output>, then the name
     tunable: tuple[tuple[str, Number | Ref], ...]  # key, and the number or property behind it
+
+    @property
+    def reads(self) -> list[str]:
+        """The properties that its XML names."""
+        return references((self.rule, self.clip))
+
+    @property
+    def writes(self) -> list[str]:
+        """Every property that running it may change."""
+        if isinstance(self.rule, Distributor):
+            return [target for case in self.rule.cases for target, _ in case.assignments]
+        copy = self.rule.expression if isinstance(self.rule, FcsFunction) else None
+        return [*self.targets, *([copy.target] if isinstance(copy, Copied) else [])]
+
+
+def references(description: object) -> list[str]:
+    found, pending = [], [description]
+    while pending:
+        if isinstance(part := pending.pop(), Ref):
+            found.append(part.name)
+        elif isinstance(part, tuple):
+            pending += part[::-1]
+        elif is_dataclass(part):
+            pending += reversed(vars(part).values())
+    return found

@@ -1,13 +1,15 @@
 """``<test>``: comparisons joined by AND or OR, nested to any depth."""
 
+import re
 from dataclasses import dataclass
 
-from jaxsim.parsers.document import Element, Param, Ref
+from jaxsim.parsers.document import BLANKS, Element, Param, Ref
 
 _SYMBOLS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _RELATIONS = _SYMBOLS | {
     spelling: word for word in _SYMBOLS.values() for spelling in (word, word.upper())
 }
+_MISSPELT = {"=": "eq", "nq": "ne", "<>": "ne", "=<": "le", "=>": "ge", "gte": "ge", "lte": "le"}
 
 
 class MalformedTestError(Exception):
@@ -28,13 +30,17 @@ class Condition:
 
 
 def read_condition(test: Element) -> Condition:
-    logic = test.get("logic") or "AND"
+    logic = test.get("logic", "AND")
     if logic not in ("AND", "OR"):
-        raise MalformedTestError(f"logic is {logic!r}, not AND or OR")
+        raise MalformedTestError(f"logic is {logic!r}; use AND or OR, in capitals")
     terms: list[Comparison | Condition] = [_comparison(test, line) for line in test.lines]
     for child in test.children():
         if child.tag != "test":
-            raise MalformedTestError(f"it holds a <{child.tag}>, where only <test> may nest")
+            instead = f'<test logic="{child.tag.upper()}">' if child.tag in ("and", "or") else None
+            advice = f"use {instead}" if instead else "move it out"
+            raise MalformedTestError(
+                f"it holds a <{child.tag}>, and only <test> may nest; {advice}"
+            )
         terms.append(read_condition(child))
     if not terms:
         raise MalformedTestError("it has no conditions")
@@ -42,7 +48,17 @@ def read_condition(test: Element) -> Condition:
 
 
 def _comparison(test: Element, line: str) -> Comparison:
-    words = [word.strip() for word in line.split(" ") if word.strip()]
+    words = [word.strip(BLANKS) for word in line.split(" ") if word.strip(BLANKS)]
     if len(words) != 3 or words[1] not in _RELATIONS:
-        raise MalformedTestError(f"{line!r} is not 'property operator value', with spaces between")
+        raise MalformedTestError(f"{line!r} is not 'property operator value'; {_advice(line)}")
     return Comparison(test.ref(words[0]), _RELATIONS[words[1]], test.param(words[2]))
+
+
+def _advice(line: str) -> str:
+    words = re.sub(r"([=!<>]+)", r" \1 ", line).split()
+    if len(words) != 3:
+        return "write one comparison on each line"
+    relation = _MISSPELT.get(words[1].lower(), words[1].lower())
+    if relation not in _RELATIONS:
+        return f"use {', '.join(_SYMBOLS.values())}"
+    return f"write '{words[0]} {_RELATIONS[relation]} {words[2]}', with plain spaces"

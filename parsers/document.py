@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from lxml import etree
 
-from jaxsim.parsers.errors import ModelError, Source
-from jaxsim.parsers.names import canonical, to_number
+from jaxsim.parsers.errors import ModelError, Problem, Source, closest
+from jaxsim.parsers.names import ROOT, canonical, to_number
+from jaxsim.parsers.syntax import parse, read_bytes
 from jaxsim.parsers.units import factors_to
 
-MAX_BYTES = 16_000_000
-MAX_DEPTH = 100
 PROSE = ("description", "documentation")
+TEXT = "#text"
+BLANKS = " \t\r"  # a non-breaking space is none to JSBSim
 
 
 @dataclass(frozen=True)
@@ -46,45 +49,18 @@ Param = Number | Ref
 
 
 class Document:
-    """One file, with the bytes that it had when it was read."""
+    """One file, with the bytes that it had when it was read, and what readers made of it."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            with path.open("rb") as file:
-                self.content = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise ModelError(f"can't be read: {error.strerror}", Source(path)) from None
-        if len(self.content) > MAX_BYTES:
-            raise ModelError(f"is larger than the limit of {MAX_BYTES:,} bytes", Source(path))
-        root = self._parse()
+        self.path, self.content = path, read_bytes(path)
+        root = parse(self.content, path)
         self.ordinals = {node: ordinal for ordinal, node in enumerate(root.iter())}
         self.root = Element(root, self)
-        for entity in root.iter(etree.Entity):
-            raise Element(entity, self).error(f"the entity {entity.text} is not supported")
-        for deep in root.iterfind("/".join("*" * MAX_DEPTH)):
-            raise Element(deep, self).error(f"nesting is deeper than the limit of {MAX_DEPTH}")
-
-    def _parse(self) -> etree._Element:
-        # JSBSim knows no namespaces, so files use `xsi:` undeclared. Recover from that alone.
-        parser = etree.XMLParser(
-            recover=True,
-            remove_comments=True,
-            remove_pis=True,
-            resolve_entities=False,
-            no_network=True,
-        )
-        try:
-            root = etree.fromstring(self.content, parser)
-        except etree.XMLSyntaxError:
-            root = None
-        for problem in parser.error_log.filter_from_errors():
-            if problem.domain_name != "NAMESPACE":
-                cause = f"not well-formed XML: {problem.message.strip()}"
-                raise ModelError(cause, Source(self.path, problem.line))
-        if root is None:
-            raise ModelError("not well-formed XML: the file is empty", Source(self.path, 1))
-        return root
+        self.problems: list[Problem] = []
+        # What is left over after reading is what JSBSim ignores.
+        self.asked: dict[etree._Element, set[str]] = defaultdict(set)  # tags, @attributes and TEXT
+        self.used: set[etree._Element] = set()
+        self.dropped: set[etree._Element] = set()
 
 
 @dataclass(frozen=True)
@@ -107,9 +83,10 @@ class Element:
     @property
     def lines(self) -> list[str]:
         """The element's own text: trimmed lines, without the blank ones."""
+        self.document.asked[self.node].add(TEXT)
         pieces = [self.node.text, *(child.tail for child in self.node)]
-        text = "\n".join(piece for piece in pieces if piece)
-        return [line.strip() for line in text.split("\n") if line.strip()]
+        lines = "\n".join(piece for piece in pieces if piece).split("\n")
+        return [trimmed for line in lines if (trimmed := line.strip(BLANKS))]
 
     @property
     def text(self) -> str:
@@ -118,20 +95,48 @@ class Element:
     def error(self, cause: str) -> ModelError:
         return ModelError(cause, self.source)
 
+    def warn(self, cause: str, is_harmless: bool = False) -> None:
+        self.document.problems.append(Problem(self.source, cause, is_harmless))
+
+    def drop(self, cause: str) -> None:
+        """Warns of an element that is left out whole."""
+        self.warn(cause)
+        self.document.dropped.add(self.node)
+
     def get(self, attribute: str, default: str = "") -> str:
-        return self.node.get(attribute, default)
+        self.document.asked[self.node].add(f"@{attribute}")
+        return self.node.get(attribute) or default
+
+    def choice(self, attribute: str, known: tuple[str, ...], otherwise: str | None = None) -> str:
+        """The first of ``known`` is the default. JSBSim takes an unknown one as ``otherwise``."""
+        if (given := self.get(attribute, known[0])) in known:
+            return given
+        taken = otherwise or known[0]
+        self.warn(f"{attribute}={given!r} is unknown, so it is {taken}; use {', '.join(known)}")
+        return taken
 
     def children(self, *tags: str) -> list[Element]:
-        found = [Element(node, self.document) for node in self.node]
-        return [child for child in found if child.tag in tags] if tags else found
+        self.document.asked[self.node].update(tags)
+        found = [Element(node, self.document) for node in self._nodes(tags)]
+        self.document.used.update(child.node for child in found)
+        return found
 
     def child(self, tag: str) -> Element | None:
-        return next(iter(self.children(tag)), None)
+        self.document.asked[self.node].add(tag)
+        for node in self._nodes((tag,)):
+            self.document.used.add(node)
+            return Element(node, self.document)
+        return None
+
+    def _nodes(self, tags: tuple[str, ...]) -> Iterator[etree._Element]:
+        return self.node.iterchildren(*(f"{{*}}{tag}" for tag in tags))
 
     def required(self, tag: str) -> Element:
         if child := self.child(tag):
             return child
-        raise self.error(f"<{self.tag}> needs a <{tag}>")
+        found = [Element(node, self.document).tag for node in self.node]
+        typo = closest(tag, found, cutoff=0.75)
+        raise self.error(f"<{self.tag}> needs a <{tag}>" + (f"; it has a <{typo}>" if typo else ""))
 
     def number(self, text: str | None = None) -> float:
         """The element's text, or ``text`` found in it, as a number."""
@@ -141,16 +146,25 @@ class Element:
         return value
 
     def name(self, text: str | None = None) -> str:
-        text = self.text if text is None else text
+        text = self._first_line() if text is None else text
+        if not text:
+            self.warn(f"<{self.tag}> names no property: as in JSBSim it reads 0, and sets nothing")
+            return ROOT
         if (name := canonical(text)) is None:
             raise self.error(f"expected a property's name in <{self.tag}>, found {text!r}")
         return name
 
     def ref(self, text: str | None = None) -> Ref:
-        text = self.text if text is None else text
+        text = self._first_line() if text is None else text
         if to_number(text) is not None:
             raise self.error(f"expected a property's name in <{self.tag}>, found {text!r}")
         return Ref(self.name(text.removeprefix("-")), self.source, text.startswith("-"))
+
+    def _first_line(self) -> str:
+        first, *rest = self.lines or [""]
+        if rest:
+            self.warn(f"only the first line of <{self.tag}> counts; give {rest[0]} its own")
+        return first
 
     def param(self, text: str | None = None) -> Param:
         text = self.text if text is None else text

@@ -39,6 +39,7 @@ class Tank:
     location: Triplet
     drain: Triplet
     gyration: float  # inertia per slug about each axis, in ft²
+    priority: float  # engines draw from the lowest that isn't zero
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,6 @@ class MassBalance:
     empty_weight: float
     empty_cg: Triplet
     inertia: Inertia
-    payloads: tuple[Payload, ...]
 
 
 def read_mass_balance(element: Element) -> MassBalance:
@@ -57,7 +57,6 @@ def read_mass_balance(element: Element) -> MassBalance:
         empty_weight=element.positive("emptywt", unit="LBS"),
         empty_cg=named_location(element, "CG"),
         inertia=_inertia(element),
-        payloads=tuple(_payload(child) for child in element.children("pointmass")),
     )
 
 
@@ -67,16 +66,15 @@ def read_tank(element: Element) -> Tank:
     radius = element.quantity("radius", 0.0, "IN") / 12
     contents = element.quantity("contents", 0.0, "LBS")
     capacity = element.quantity("capacity", 0.0, "LBS")
-    if contents > capacity:
-        raise element.error(f"the tank holds {contents:g} lb, more than its <capacity>")
     density = element.quantity("density", 6.6, "LBS/GAL")
     return Tank(
-        capacity=max(capacity, 1e-5),
+        capacity=max(capacity, contents, 1e-5),
         contents=contents,
         density=_FUEL_DENSITY.get(fuel.text, density) if fuel else density,
         location=location,
         drain=drain.triplet("IN") if drain else location,
         gyration=0.4 * radius**2 * element.quantity("inertia_factor", 1.0),
+        priority=float(int(element.quantity("priority", 1.0))),
     )
 
 
@@ -94,7 +92,7 @@ def _inertia(element: Element) -> Inertia:
     return Inertia(xx, yy, zz, -sign * xy, sign * xz, -sign * yz)
 
 
-def _payload(element: Element) -> Payload:
+def read_payload(element: Element) -> Payload:
     weight = element.required("weight")
     form = element.child("form")
     return Payload(

@@ -1,15 +1,18 @@
 """A whole model: an aircraft, a lone control file, or a lone control file on an airframe."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jaxsim.parsers.airframe import Airframe, read_airframe
+from jaxsim.parsers.components import Component, Distributor
 from jaxsim.parsers.document import Document, Element
-from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.equipment import Equipment, read_equipment
+from jaxsim.parsers.errors import Problem
 from jaxsim.parsers.functions import Expression
 from jaxsim.parsers.names import with_twin
 from jaxsim.parsers.reader import Reader
-from jaxsim.parsers.sections import SECTION_TAGS, Section, read_section
+from jaxsim.parsers.sections import SECTION_TAGS, Section, read_sections
 
 
 @dataclass(frozen=True)
@@ -18,25 +21,21 @@ class Description:
     is_aircraft: bool  # the file at `path` is an <fdm_config>
     sections: tuple[Section, ...]
     airframe: Airframe | None
-    engine_count: int
+    equipment: Equipment
     definitions: dict[str, Expression]
     documents: dict[Path, Document]  # those that saving may change
     places: dict[Path, Path]
-    problems: tuple[ModelError, ...]
+    problems: tuple[Problem, ...]
+
+    @property
+    def components(self) -> list[Component]:
+        return [component for section in self.sections for component in section.components]
 
 
-def read_controls(path: Path) -> Description:
-    """The controls of an aircraft or of a lone file, without an airframe."""
-    return _read(path, None, with_airframe=False)
-
-
-def read_aircraft(path: Path, host: Path) -> Description:
-    """An aircraft; or, if ``path`` holds controls alone, the aircraft ``host`` flown by them."""
-    return _read(path, host, with_airframe=True)
-
-
-def _read(path: Path, host: Path | None, with_airframe: bool) -> Description:
-    reader = Reader()
+def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = ()) -> Description:
+    """Without a ``host``, the controls alone. With one, the whole aircraft at ``path``; or, if
+    that holds only controls, the aircraft ``host`` flown by them."""
+    reader = Reader(systems)
     root = reader.open(path, Path(path.name))
     is_aircraft = root.tag == "fdm_config"
     if not is_aircraft and root.tag not in SECTION_TAGS:
@@ -46,22 +45,23 @@ def _read(path: Path, host: Path | None, with_airframe: bool) -> Description:
     if is_aircraft:
         sections = _sections(root, reader)
     else:
-        sections = [read_section(root, path.parent, reader)]
+        sections = read_sections([root], path.parent, reader)
         if host:
-            own_files = set(reader.documents)
+            own_files, own_definitions = set(reader.documents), dict(reader.definitions)
+            reader.function_names.clear()  # the lone file may be a copy of the host's own
             root = reader.open(host, Path(host.name))
             if root.tag != "fdm_config":
                 raise root.error(f"an airframe is an <fdm_config>, found <{root.tag}>")
             sections = _install(sections[0], _sections(root, reader))
+            reader.definitions |= own_definitions
     folder = root.document.path.parent
-    airframe = read_airframe(root, folder, reader) if with_airframe else None
-    propulsion = [reader.resolve(part, folder) for part in root.children("propulsion")[:1]]
+    equipment = read_equipment(root, folder, reader) if root.tag == "fdm_config" else Equipment()
     return Description(
         path=path,
         is_aircraft=is_aircraft,
         sections=tuple(sections),
-        airframe=airframe,
-        engine_count=sum(len(part.children("engine")) for part in propulsion),
+        airframe=read_airframe(root, folder, equipment, reader) if host else None,
+        equipment=equipment,
         definitions=reader.definitions,
         documents={p: d for p, d in reader.documents.items() if not own_files or p in own_files},
         places=reader.places,
@@ -74,13 +74,15 @@ def _sections(root: Element, reader: Reader) -> list[Section]:
     for tag in SECTION_TAGS[1:]:
         elements += root.children(tag)[:1]
         for ignored in root.children(tag)[1:]:
-            reader.warn(ignored, f"only the first <{tag}> runs, as in JSBSim")
-    return [read_section(element, root.document.path.parent, reader) for element in elements]
+            ignored.warn(f"only the first <{tag}> runs, as in JSBSim; make this one a <system>")
+    for ignored in root.children("channel", "property", "function"):
+        ignored.warn(f"<{ignored.tag}> has no effect in <fdm_config>; move it into a <system>")
+    return read_sections(elements, root.document.path.parent, reader)
 
 
 def _install(guest: Section, sections: list[Section]) -> list[Section]:
     """Puts a lone file among an aircraft's controls, so that what it writes takes effect."""
-    taken = {name for c in guest.components for target in c.targets for name in with_twin(target)}
+    taken = {name for c in guest.components for target in c.writes for name in with_twin(target)}
     declared = {declaration.name for declaration in guest.declarations}
 
     def yielding(section: Section) -> Section:
@@ -91,9 +93,7 @@ def _install(guest: Section, sections: list[Section]) -> list[Section]:
             replace(
                 channel,
                 components=tuple(
-                    replace(c, targets=tuple(t for t in c.targets if t not in taken))
-                    for c in channel.components
-                    if c.name not in taken
+                    _without(c, taken) for c in channel.components if c.name not in taken
                 ),
             )
             for channel in section.channels
@@ -101,3 +101,15 @@ def _install(guest: Section, sections: list[Section]) -> list[Section]:
         return replace(section, declarations=kept, channels=channels)
 
     return sorted([*map(yielding, sections), guest], key=lambda s: SECTION_TAGS.index(s.tag))
+
+
+def _without(component: Component, taken: set[str]) -> Component:
+    rule = component.rule
+    if isinstance(rule, Distributor):
+        cases = tuple(
+            replace(case, assignments=tuple(a for a in case.assignments if a[0] not in taken))
+            for case in rule.cases
+        )
+        rule = replace(rule, cases=cases)
+    targets = tuple(target for target in component.targets if target not in taken)
+    return replace(component, rule=rule, targets=targets)

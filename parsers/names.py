@@ -2,15 +2,18 @@
 
 import math
 import re
+from functools import lru_cache
 
+ROOT = "/fdm/jsbsim"  # what an empty name means
 SURFACES = ("elevator", "left-aileron", "right-aileron", "rudder", "flap", "speedbrake", "spoiler")
 
-_SEGMENT = re.compile(r"([A-Za-z_][\w.-]*)(?:\[(\d{1,9})\])?", re.ASCII)
+_SEGMENT = re.compile(r"([A-Za-z_][\w.-]*)(?:\[(\d{0,9})\])?", re.ASCII)
 _NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _SURFACE_ANGLE = re.compile(rf"(fcs/(?:{'|'.join(SURFACES)})-pos-)(?:rad|deg)")
 _ROOT = ["fdm", "jsbsim"]
 
 
+@lru_cache(maxsize=4096)
 def canonical(path: str) -> str | None:
     """One spelling for each property, or None if ``path`` can't name one.
 
@@ -31,6 +34,11 @@ def canonical(path: str) -> str | None:
 
 def indexed(name: str, index: int) -> str:
     return f"{name}[{index}]" if index else name
+
+
+def branches(name: str) -> list[str]:
+    """The nodes above a property. They exist once it does."""
+    return [name[:place] for place, letter in enumerate(name) if letter == "/" and place]
 
 
 def with_twin(name: str) -> set[str]:

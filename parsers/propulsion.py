@@ -60,9 +60,9 @@ class Engine:
 
 
 def read_engine(element: Element, tank_count: int, folder: Path, reader: Reader) -> Engine:
-    piston = _piston(_definition(element, "piston_engine", folder, reader))
+    piston = _piston(_definition(element, "piston_engine", folder, reader), reader)
     mount = element.required("thruster")
-    propeller = _propeller(_definition(mount, "propeller", folder, reader), mount)
+    propeller = _propeller(_definition(mount, "propeller", folder, reader), mount, reader)
     feeds = tuple(int(feed.number()) for feed in element.children("feed"))
     if any(not 0 <= feed < tank_count for feed in feeds):
         raise element.error(f"a <feed> names a tank that isn't among the {tank_count} there are")
@@ -76,12 +76,12 @@ def _definition(element: Element, tag: str, folder: Path, reader: Reader) -> Ele
     return root
 
 
-def _grid(parent: Element, name: str) -> Grid | None:
+def _grid(parent: Element, name: str, reader: Reader) -> Grid | None:
     found = [table for table in parent.children("table") if table.get("name") == name]
-    return read_grid(found[-1], 1) if found else None
+    return read_grid(found[-1], 1, reader) if found else None
 
 
-def _piston(e: Element) -> Piston:
+def _piston(e: Element, reader: Reader) -> Piston:
     if e.quantity("numboostspeeds", 0) > 0:
         raise e.required("numboostspeeds").error(
             "a supercharger (<numboostspeeds>) is not supported"
@@ -108,14 +108,14 @@ def _piston(e: Element) -> Piston:
         intake_impedance=e.quantity("air-intake-impedance-factor", 0.0)
         if e.child("air-intake-impedance-factor")
         else None,
-        mixture_efficiency=_grid(e, "MIXTURE"),
+        mixture_efficiency=_grid(e, "MIXTURE", reader),
     )
 
 
-def _propeller(e: Element, mount: Element) -> Propeller:
+def _propeller(e: Element, mount: Element, reader: Reader) -> Propeller:
     if e.quantity("minpitch", 0.0) != e.quantity("maxpitch", 0.0):
         raise e.error("a variable-pitch <propeller> is not supported")
-    thrust, power = _grid(e, "C_THRUST"), _grid(e, "C_POWER")
+    thrust, power = _grid(e, "C_THRUST", reader), _grid(e, "C_POWER", reader)
     if thrust is None or power is None:
         raise e.error("<propeller> needs the tables C_THRUST and C_POWER")
     orient = mount.child("orient")
@@ -134,6 +134,6 @@ def _propeller(e: Element, mount: Element) -> Propeller:
         power_factor=e.quantity("cp_factor", 1.0),
         thrust=thrust,
         power=power,
-        thrust_mach=_grid(e, "CT_MACH"),
-        power_mach=_grid(e, "CP_MACH"),
+        thrust_mach=_grid(e, "CT_MACH", reader),
+        power_mach=_grid(e, "CP_MACH", reader),
     )

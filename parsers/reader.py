@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxsim.parsers.document import Document, Element
-from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.errors import Problem
 
 if TYPE_CHECKING:
-    from jaxsim.parsers.functions import Expression
+    from jaxsim.parsers.functions import Expression, Template
+
+MAX_COMPONENTS = 50_000
+MAX_OPERANDS = 1_000_000  # in all functions, with each template counted wherever it is applied
+MAX_CELLS = 2_000_000  # in all tables
+
+_LIMITS = {"components": MAX_COMPONENTS, "operands": MAX_OPERANDS, "table cells": MAX_CELLS}
 
 # Where JSBSim looks for an included file: under the aircraft's folder, then under its root.
 # A saved copy of a file from the root goes in the second of the local folders.
@@ -30,20 +38,36 @@ def stock_root() -> Path | None:
 
 
 class Reader:
-    def __init__(self) -> None:
+    def __init__(self, systems: Sequence[Path] = ()) -> None:
+        self.systems = systems  # more folders to look for a <system> in
         self.documents: dict[Path, Document] = {}
         self.places: dict[Path, Path] = {}  # where each file belongs in an aircraft's folder
         self.definitions: dict[str, Expression] = {}  # evaluated anew at every read
-        self.problems: list[ModelError] = []
+        self.function_names: set[str] = set()
+        self.templates: dict[str, Template] = {}
+        self.sizes: Counter[str] = Counter()
         self._uses: Counter[str] = Counter()
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [
+            problem
+            for document in self.documents.values()
+            for problem in sorted(
+                dict.fromkeys(document.problems), key=lambda p: p.source.line or 0
+            )
+        ]
 
     def open(self, path: Path, place: Path) -> Element:
         if path not in self.documents:
             self.documents[path], self.places[path] = Document(path), place
         return self.documents[path].root
 
-    def warn(self, element: Element, cause: str) -> None:
-        self.problems.append(element.error(cause))
+    def count(self, what: str, more: int, element: Element) -> None:
+        """Call it ahead of the work that the size would cost."""
+        self.sizes[what] += more
+        if self.sizes[what] > _LIMITS[what]:
+            raise element.error(f"the model has more than the limit of {_LIMITS[what]:,} {what}")
 
     def unique(self, name: str) -> str:
         """``name``, then ``name#2`` and so on: JSBSim lets components share a name."""
@@ -59,11 +83,15 @@ class Reader:
         candidates = [(folder / name / file, Path(name, file)) for name in local]
         if shared:
             roots = [folder.absolute().parent.parent, stock_root()]
-            candidates += [(root / shared / file, Path(local[1], file)) for root in roots if root]
+            extra = self.systems if element.tag == "system" else ()
+            others = [*extra, *(root / shared for root in roots if root)]
+            candidates += [(other / file, Path(local[1], file)) for other in others]
         for path, place in candidates:
-            if path.is_file():
+            if os.path.isfile(path):  # unlike Path's, it takes any text
                 return self.open(path, place)
         tried = ", ".join(str(path) for path, _ in candidates)
+        if element.tag == "system":
+            tried += "; name its folder with --systems, or systems= in Python"
         raise element.error(f"can't find {file}; tried {tried}")
 
     def resolve(self, element: Element, folder: Path) -> Element:
@@ -74,3 +102,7 @@ class Reader:
                 f"<{element.tag}> includes {root.document.path}, which holds a <{root.tag}>"
             )
         return root
+
+    def parts(self, root: Element, tag: str, folder: Path) -> list[Element]:
+        """An aircraft's first ``tag``, if it has one, with its include resolved."""
+        return [self.resolve(part, folder) for part in root.children(tag)[:1]]

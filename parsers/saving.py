@@ -77,7 +77,7 @@ def _home(model: Description, folder: Path) -> Path:
 
 def _missing_bounds(model: Description) -> list[Edit]:
     """JSBSim clips only with both bounds, and must fly what was tuned."""
-    clips = {c.clip for section in model.sections for c in section.components if c.clip}
+    clips = {component.clip for component in model.components if component.clip}
     return [
         AddChild(clip.site, _NO_BOUND, tag="max")
         if clip.low

@@ -7,10 +7,12 @@ from jaxsim.parsers.component_readers import read_component
 from jaxsim.parsers.components import Component
 from jaxsim.parsers.document import PROSE, Element, Ref, Site
 from jaxsim.parsers.errors import Source
-from jaxsim.parsers.functions import Function, read_latched
+from jaxsim.parsers.functions import Function, read_latched, read_leading_functions
+from jaxsim.parsers.leftovers import report_leftovers
 from jaxsim.parsers.reader import Reader
 
 SECTION_TAGS = ("system", "autopilot", "flight_control")  # in the order that they run
+_MOST_RATE = 10_000_000  # float32 counts frames exactly to here
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,12 @@ class Channel:
     rate: int  # it runs on every rate-th frame
     components: tuple[Component, ...]
 
+    @property
+    def schedule(self) -> str:
+        """When it runs, in words that follow its name."""
+        when = f", while {self.execute.name} isn't 0" if self.execute else ""
+        return when + (f", every {self.rate} frames" if self.rate > 1 else "")
+
 
 @dataclass(frozen=True)
 class Section:
@@ -44,20 +52,30 @@ class Section:
         return [component for channel in self.channels for component in channel.components]
 
 
-def read_section(element: Element, folder: Path, reader: Reader) -> Section:
-    body = reader.resolve(element, folder)
-    parts = [element]
+def read_sections(elements: list[Element], folder: Path, reader: Reader) -> list[Section]:
+    # An including element's own channels run ahead of its file's.
+    parts = [list(dict.fromkeys([e, reader.resolve(e, folder)])) for e in elements]
+    for channel in (c for both in parts for part in both for c in part.children("channel")):
+        reader.count("components", len(channel.node), channel)
+    sections = [_section(both, reader) for both in parts]
+    for part in dict.fromkeys(part for both in parts for part in both):
+        report_leftovers(part)
+    return sections
+
+
+def _section(parts: list[Element], reader: Reader) -> Section:
+    element, body = parts[0], parts[-1]
     declarations = read_declarations(body)
     if body is not element:
-        parts.append(body)
         declarations += read_declarations(element, overrides=True)
-        for dropped in _functions(element, "", "pre"):
-            reader.warn(dropped, "a <function> beside file= is dropped, as in JSBSim")
+        for function in element.children("function"):
+            if function.get("type") != "post":
+                function.drop("a <function> beside file= is dropped, as in JSBSim; move it there")
     return Section(
         tag=element.tag,
         name=body.get("name") or element.get("name"),
         declarations=declarations,
-        pre_functions=tuple(read_latched(f, reader) for f in _functions(body, "", "pre")),
+        pre_functions=read_leading_functions(body, reader),
         channels=tuple(
             _channel(channel, element.tag, reader)
             for part in parts
@@ -66,26 +84,25 @@ def read_section(element: Element, folder: Path, reader: Reader) -> Section:
         post_functions=tuple(
             read_latched(function, reader)
             for part in parts
-            for function in _functions(part, "post")
+            for function in part.children("function")
+            if function.get("type") == "post"
         ),
     )
 
 
 def read_declarations(parent: Element, overrides: bool = False) -> tuple[Declaration, ...]:
     return tuple(
-        Declaration(p.name(), p.number(p.get("value") or "0"), overrides, p.source, p.site)
+        Declaration(p.name(), p.number(p.get("value", "0")), overrides, p.source, p.site)
         for p in parent.children("property")
     )
 
 
-def _functions(parent: Element, *types: str) -> list[Element]:
-    return [function for function in parent.children("function") if function.get("type") in types]
-
-
 def _channel(channel: Element, section_tag: str, reader: Reader) -> Channel:
-    rate = int(channel.number(channel.get("execrate") or "1"))
-    if rate < 1:
-        raise channel.error(f"execrate must be 1 or more, found {channel.get('execrate')}")
+    rate = int(channel.number(channel.get("execrate", "1")))
+    if not 1 <= rate <= _MOST_RATE:
+        raise channel.error(
+            f"execrate must be 1 to {_MOST_RATE:,}, found {channel.get('execrate')}"
+        )
     execute = channel.get("execute")
     found = (
         read_component(child, section_tag, reader)

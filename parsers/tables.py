@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from jaxsim.parsers.document import Element, Ref
+from jaxsim.parsers.reader import MAX_CELLS, Reader
 
-MAX_CELLS = 1_000_000
 _AXES = {"row": 0, "column": 1, "table": 2}
 
 
@@ -33,7 +33,7 @@ class Table:
     grid: Grid
 
 
-def read_table(table: Element) -> Table:
+def read_table(table: Element, reader: Reader) -> Table:
     axes: dict[int, Ref] = {}
     for variable in table.children("independentVar"):
         lookup = variable.get("lookup") or "row"
@@ -46,33 +46,34 @@ def read_table(table: Element) -> Table:
         axes[axis] = variable.ref()
     if not axes or max(axes) != len(axes) - 1:
         raise table.error("a table needs one <independentVar> for each axis, starting with its row")
-    return Table(tuple(axes[axis] for axis in sorted(axes)), read_grid(table, len(axes)))
+    return Table(tuple(axes[axis] for axis in sorted(axes)), read_grid(table, len(axes), reader))
 
 
-def read_grid(parent: Element, dimensions: int) -> Grid:
-    if dimensions <= 2:
-        return _read_rows(parent.required("tableData"), dimensions)
+def read_grid(parent: Element, dimensions: int, reader: Reader) -> Grid:
     slices = parent.children("tableData")
+    if dimensions <= 2:
+        for extra in slices[1:]:
+            raise extra.error("a second <tableData> needs a third <independentVar>")
+        return _read_rows(parent.required("tableData"), dimensions, reader)
     if len(slices) < 2:
         raise parent.error(f"{dimensions} axes need two or more <tableData breakPoint=...>")
     breakpoints = _ascending(parent, [data.number(data.get("breakPoint")) for data in slices])
     grids = [
-        _read_rows(data, 2) if dimensions == 3 else read_grid(data, dimensions - 1)
+        _read_rows(data, 2, reader) if dimensions == 3 else read_grid(data, dimensions - 1, reader)
         for data in slices
     ]
     # Each slice may have its own keys. Sampling all at the union of them changes no value.
     union = [np.unique(np.concatenate(keys)) for keys in zip(*(g.keys for g in grids), strict=True)]
-    if len(grids) * math.prod(map(len, union)) > MAX_CELLS:
-        raise parent.error(f"the table is larger than the limit of {MAX_CELLS:,} cells")
+    added = len(grids) * math.prod(map(len, union)) - sum(grid.values.size for grid in grids)
+    reader.count("table cells", added, parent)
     for axis, keys in enumerate(union):
         grids = [g if len(g.keys[axis]) == len(keys) else g.along(axis, keys) for g in grids]
     return Grid((*union, breakpoints), np.stack([grid.values for grid in grids], axis=-1))
 
 
-def _read_rows(data: Element, dimensions: int) -> Grid:
+def _read_rows(data: Element, dimensions: int, reader: Reader) -> Grid:
+    reader.count("table cells", len(data.text.split(maxsplit=MAX_CELLS)), data)
     words = [line.split() for line in data.lines]
-    if sum(map(len, words)) > MAX_CELLS:
-        raise data.error(f"the table is larger than the limit of {MAX_CELLS:,} cells")
     rows = [[data.number(word) for word in line] for line in words]
     columns = [_ascending(data, rows.pop(0))] if dimensions == 2 and rows else []
     width = 1 + (len(columns[0]) if columns else 1)

@@ -48,6 +48,20 @@ def load(aircraft, dt=DT, change=None):
         return _open(scratch, source.stem, dt)
 
 
+def tapping(path, names):
+    """A ``change`` that latches ``names`` as tap/n0, tap/n1..., just as the controls start."""
+
+    def change(folder):
+        tree = etree.parse(folder / path.name)
+        taps = (
+            f'<function name="tap/n{i}"><p>{name}</p></function>' for i, name in enumerate(names)
+        )
+        tree.getroot().insert(0, etree.fromstring(f'<system name="taps">{"".join(taps)}</system>'))
+        tree.write(folder / path.name)
+
+    return change
+
+
 def trimmed(aircraft, conditions, dt=DT, change=None):
     fdm = load(aircraft, dt, change)
     for name, value in conditions.items():

@@ -280,11 +280,18 @@ def test_gradient_memory_grows_as_the_root_of_the_length(c172x):
     assert compiled.memory_analysis().temp_size_in_bytes < 100e6
 
 
-def test_what_is_not_supported_is_refused_only_when_it_matters(c172x):
-    start = c172x.trim(CRUISE)
-    waypoints = {"ap/autopilot-roll-on": 1, "ap/roll-attitude-mode": 1}
-    with pytest.raises(jaxsim.ModelError, match=r"GNCUtilities.xml:\d+: <angle> is not"):
-        simulate(c172x, start, seconds=1, inputs=waypoints)
+def test_what_is_not_supported_is_refused_only_when_it_matters(system):
+    down = "".join(f"<setting><position>{p}</position><time>1</time></setting>" for p in (0, -1))
+    path = system(
+        f"""<kinematic name="t/k"><input>t/a</input><traverse>{down}</traverse></kinematic>
+        <switch name="ap/rudder_cmd"><test value="t/k">t/flag eq 1</test></switch>"""
+    )
+    with pytest.warns(jaxsim.ModelWarning, match="reverse them"):
+        aircraft = jaxsim.load(path)
+    start = aircraft.trim(CRUISE)
+    assert not simulate(aircraft, start, seconds=1).stopped
+    with pytest.raises(jaxsim.ModelError, match="xml:3: a <traverse> whose positions descend"):
+        simulate(aircraft, start, seconds=1, inputs={"t/flag": 1}, record=["ap/rudder_cmd"])
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@
 
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.airframe.vectors import Load, Vector
 from jaxsim.controls.functions import evaluate, latch
 from jaxsim.frame import Frame
 from jaxsim.graph.ops import at_least, checked_later, where
+from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.aerodynamics import Aerodynamics
 from jaxsim.parsers.airframe import Metrics
 

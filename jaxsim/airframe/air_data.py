@@ -5,9 +5,9 @@ from jaxsim.airframe.constants import DEGREES_PER_RADIAN, FPS_PER_KNOT, GRAVITY,
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion, length, publish_angle
 from jaxsim.airframe.pitot import calibrated_speed, impact_ratio
-from jaxsim.airframe.vectors import Vector
 from jaxsim.frame import Frame
 from jaxsim.graph.ops import atan2, cos, sin, sqrt, wrap_angle
+from jaxsim.graph.vectors import Vector
 from jaxsim.parsers.airframe import Metrics
 
 

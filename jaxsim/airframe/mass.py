@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from jaxsim.airframe.constants import POUNDS_PER_SLUG
-from jaxsim.airframe.vectors import Axes, Vector
 from jaxsim.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import clamp, times
+from jaxsim.graph.vectors import Axes, Vector, structural_arm
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.mass import Triplet
 from jaxsim.parsers.names import indexed
@@ -23,33 +23,23 @@ class Mass:
         return self.weight / POUNDS_PER_SLUG
 
     def arm(self, location: Triplet | Vector) -> Vector:
-        return _arm(Vector(*location), self.cg)
-
-
-def mass_settings(airframe: Airframe) -> dict[str, float]:
-    settings = {}
-    for i, payload in enumerate(airframe.mass.payloads):
-        settings[indexed("inertia/pointmass-weight-lbs", i)] = payload.weight
-        settings |= Vector(*payload.location).named(_payload_location(i), "XYZ")
-    for i, tank in enumerate(airframe.tanks):
-        settings[f"{indexed('propulsion/tank', i)}/contents-lbs"] = tank.contents
-    return settings
+        return structural_arm(Vector(*location), self.cg)
 
 
 def fuel_in(airframe: Airframe, index: int, frame: Frame) -> Value:
     contents = frame[f"{indexed('propulsion/tank', index)}/contents-lbs"]
-    return clamp(contents, 0.0, airframe.tanks[index].capacity)
+    return clamp(contents, 0.0, airframe.equipment.tanks[index].capacity)
 
 
 def update_mass(airframe: Airframe, frame: Frame) -> Mass:
     balance = airframe.mass
     # Each part: its weight, its place, and its own inertia per slug about x and across x.
     parts = [(balance.empty_weight, Vector(*balance.empty_cg), (0.0, 0.0))]
-    for i, payload in enumerate(balance.payloads):
+    for i, payload in enumerate(airframe.equipment.payloads):
         place = Vector(*(frame[_payload_location(i).format(axis)] for axis in "XYZ"))
         parts.append((frame[indexed("inertia/pointmass-weight-lbs", i)], place, payload.gyration))
     total_fuel = 0.0
-    for i, tank in enumerate(airframe.tanks):
+    for i, tank in enumerate(airframe.equipment.tanks):
         fuel, drain = fuel_in(airframe, i, frame), Vector(*tank.drain)
         place = drain + (Vector(*tank.location) - drain) * (fuel / tank.capacity)
         parts.append((fuel, place, (tank.gyration, tank.gyration)))
@@ -59,10 +49,10 @@ def update_mass(airframe: Airframe, frame: Frame) -> Mass:
 
     weight = sum(part[0] for part in parts)
     cg = sum((place * part_weight for part_weight, place, _ in parts), Vector()) * (1.0 / weight)
-    given = [balance.inertia, *(payload.inertia for payload in balance.payloads)]
+    given = [balance.inertia, *(payload.inertia for payload in airframe.equipment.payloads)]
     j = {k: sum(getattr(own, k) for own in given) for k in ("xx", "yy", "zz", "xy", "xz", "yz")}
     for part_weight, place, (about_x, across_x) in parts:
-        slugs, (x, y, z) = part_weight / POUNDS_PER_SLUG, _arm(place, cg)
+        slugs, (x, y, z) = part_weight / POUNDS_PER_SLUG, structural_arm(place, cg)
         j["xx"] += times(slugs, y * y + z * z + about_x)
         j["yy"] += times(slugs, x * x + z * z + across_x)
         j["zz"] += times(slugs, x * x + y * y + across_x)
@@ -82,8 +72,3 @@ def update_mass(airframe: Airframe, frame: Frame) -> Mass:
 
 def _payload_location(index: int) -> str:
     return indexed("inertia/pointmass-location-{}-inches", index)
-
-
-def _arm(place: Vector, cg: Vector) -> Vector:
-    """From the structural frame (aft, right, up; inches) to body axes (feet from the CG)."""
-    return Vector(cg.x - place.x, place.y - cg.y, cg.z - place.z) * (1 / 12)

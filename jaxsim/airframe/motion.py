@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN, METRES_PER_FOOT
-from jaxsim.airframe.vectors import Axes, Vector
+from jaxsim.earth import ECCENTRICITY_SQUARED, EQUATORIAL_RADIUS
 from jaxsim.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, atan2, cos, sin, sqrt
+from jaxsim.graph.vectors import Axes, Vector
 
 TERRAIN = "position/terrain-elevation-asl-ft"
 ORIGIN_LATITUDE, ORIGIN_LONGITUDE = "origin latitude", "origin longitude"
 ORIGIN_ALTITUDE = "origin altitude"
-
-_EQUATORIAL_RADIUS, _POLAR_RADIUS = 20925646.32546, 20855486.5951
-_ECCENTRICITY_SQUARED = 1 - (_POLAR_RADIUS / _EQUATORIAL_RADIUS) ** 2
 
 
 @dataclass(frozen=True)
@@ -77,12 +75,12 @@ def publish_angle(stem: str, angle: Value, frame: Frame) -> None:
 def _publish_coordinates(motion: Motion, frame: Frame) -> None:
     """The flat Earth is laid on the WGS84 ellipsoid at the starting point."""
     start = frame[ORIGIN_LATITUDE]
-    squash = 1.0 - _ECCENTRICITY_SQUARED * sin(start) * sin(start)
-    east_radius = _EQUATORIAL_RADIUS / sqrt(squash) + frame[ORIGIN_ALTITUDE]
-    north_radius = _EQUATORIAL_RADIUS * (1 - _ECCENTRICITY_SQUARED) / (squash * sqrt(squash))
+    squash = 1.0 - ECCENTRICITY_SQUARED * sin(start) * sin(start)
+    east_radius = EQUATORIAL_RADIUS / sqrt(squash) + frame[ORIGIN_ALTITUDE]
+    north_radius = EQUATORIAL_RADIUS * (1 - ECCENTRICITY_SQUARED) / (squash * sqrt(squash))
     latitude = start + motion.north / (north_radius + frame[ORIGIN_ALTITUDE])
     longitude = frame[ORIGIN_LONGITUDE] + motion.east / (east_radius * cos(start))
-    geocentric = atan2((1 - _ECCENTRICITY_SQUARED) * sin(latitude), cos(latitude))
+    geocentric = atan2((1 - ECCENTRICITY_SQUARED) * sin(latitude), cos(latitude))
     publish_angle("position/lat-geod", latitude, frame)
     publish_angle("position/lat-gc", geocentric, frame)
     publish_angle("position/long-gc", longitude, frame)

@@ -6,11 +6,11 @@ from jaxsim.airframe.atmosphere import Air
 from jaxsim.airframe.constants import FOOT_POUNDS_PER_HP
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion, length
-from jaxsim.airframe.vectors import Axes, Load, Vector
 from jaxsim.frame import Frame, memory_name
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, atan2, sqrt, where
+from jaxsim.graph.vectors import Axes, Load, Vector
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.propulsion import Propeller
 
@@ -29,7 +29,7 @@ def propeller_load(
 ) -> Load:
     """Everything uses the speed of the last frame; that is stepped at the end."""
     n, diameter, sense = frame[speed_name(index)], propeller.diameter, propeller.sense
-    shaft, hub = _shaft_axes(propeller), mass.arm(propeller.location)
+    shaft, hub = Axes.turned(0.0, propeller.pitch, propeller.yaw), mass.arm(propeller.location)
     axial, right, down = shaft.resolve(motion.air_velocity + motion.rates.cross(hub))
     advance = axial / (where(n > 0.01, n, 1.0) * diameter)
     tip_mach = length(math.pi * diameter * n, axial) / air.sound_speed
@@ -67,11 +67,3 @@ def propeller_load(
     frame[f"{name}/prop-induced-velocity_fps"] = induced
     frame[f"{name}/thrust-coefficient"] = coefficient
     return Load(force, hub.cross(force) + reaction + motion.rates.cross(momentum))
-
-
-def _shaft_axes(propeller: Propeller) -> Axes:
-    sin_pitch, cos_pitch = math.sin(propeller.pitch), math.cos(propeller.pitch)
-    sin_yaw, cos_yaw = math.sin(propeller.yaw), math.cos(propeller.yaw)
-    along = Vector(cos_pitch * cos_yaw, cos_pitch * sin_yaw, -sin_pitch)
-    right = Vector(-sin_yaw, cos_yaw, 0.0)
-    return Axes(along, right, along.cross(right))

@@ -4,13 +4,13 @@ import re
 
 # JSBSim computes these, so declaring one gives it no value there, and must give it none here.
 _COMPUTED = re.compile(
-    r"""accelerations/[pqruvw]idot-.* | inertial/.* | orbital/.* | velocities/ec(ef|i)-.*
+    r"""accelerations/[uvw]idot-.* | inertial/.* | orbital/.* | velocities/ec(ef|i)-.*
     | atmosphere/(total-wind-.*|wind-mag-fps|psiw-rad|dew-point-R|(saturated-)?vapor-pressure-psf)
     | forces/(fb[xyz]-weight-lbs|fs[xyz]-aero-lbs|lod-norm) | moments/\w+-(stab|wind)-aero-lbsft
-    | metrics/((lh|lv|vbarh|vbarv)-norm|terrain-radius|visualrefpoint-.*) | simulation/frame
+    | metrics/((lh|lv|vbarh|vbarv)-norm|terrain-radius|visualrefpoint-.*)
     | position/(ec(ef|i)-.*|epa-rad|geod-alt-km|radius-to-vehicle-ft|vrp-.*)
-    | (gear|contact)/unit/(AGL-ft|[xyz]-position) | fcs/steer-pos-deg
-    | propulsion/(tat-c|tank/(local-i.*|[xyz]-position|priority))
+    | (gear|contact)/unit/(AGL-ft|[xyz]-position)
+    | propulsion/(tat-c|tank/(local-i.*|[xyz]-position))
     | propulsion/engine/(AFR|blade-angle|(cht|egt|oil-temperature)-degF|oil-pressure-psi|friction-hp
         |fuel-(flow-rate-gph|used-lbs)|propeller-(power-ftlbps|sense|torque-ftlb)
         |[xyz]-(reference-)?position|(ram-air|cooling|air-intake-impedance)-factor

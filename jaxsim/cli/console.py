@@ -47,6 +47,13 @@ ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite files that
 RecordOption = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="An output; by default every component.")
 ]
+SystemsOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="Another folder to look for included systems in."),
+]
+ZeroMissingOption = Annotated[
+    bool, typer.Option("--zero-missing", help="Hold at 0 what is read, but not defined or given.")
+]
 
 
 def warn(message: str) -> None:

@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from jaxsim import load, load_controls
-from jaxsim.cli.console import DtOption, ForceOption, ModelArgument, RecordOption, warn
+from jaxsim.cli.console import (
+    DtOption,
+    ForceOption,
+    ModelArgument,
+    RecordOption,
+    SystemsOption,
+    ZeroMissingOption,
+    warn,
+)
 from jaxsim.export import export_c
 from jaxsim.loading import DEFAULT_DT
 from jaxsim.parsers.names import to_number
@@ -27,6 +35,8 @@ def export(
             help="Export the whole aircraft, trimmed: --trim ic/h-sl-ft=4000 --trim ic/vc-kts=100",
         ),
     ] = None,
+    systems: SystemsOption = None,
+    zero_missing: ZeroMissingOption = False,
     force: ForceOption = False,
 ) -> None:
     """Write the controls, or the whole aircraft, as C99 that needs only libm."""
@@ -38,7 +48,9 @@ def export(
                 f"expected NAME=NUMBER, found {condition!r}", param_hint="--trim"
             )
         conditions[name.strip()] = value
-    loaded = load(model, dt=dt) if trim else load_controls(model, dt=dt)
+    loaded = (load if trim else load_controls)(
+        model, dt=dt, systems=systems or (), zero_missing=zero_missing
+    )
     result = export_c(loaded, output, record=record or (), conditions=conditions, overwrite=force)
     for note in result.notes:
         warn(note)

@@ -1,14 +1,17 @@
 """``jaxsim inspect``."""
 
 import warnings
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from jaxsim import Aircraft, ModelError, ModelWarning, load, load_controls
-from jaxsim.cli.console import ModelArgument, print_table
+from jaxsim.cli.console import ForceOption, ModelArgument, SystemsOption, print_table
 from jaxsim.model import Model
-from jaxsim.parsers.functions import Unsupported
+from jaxsim.parsers.errors import Problem, Source, closest
+from jaxsim.parsers.saving import replacing
+from jaxsim.report.diagram import draw_signal_flow, is_diagram
 
 
 def inspect(
@@ -16,34 +19,44 @@ def inspect(
     properties: Annotated[
         bool, typer.Option("--properties", help="List every property instead.")
     ] = False,
+    diagram: Annotated[
+        Path | None, typer.Option(metavar="FILE.svg", help="Also draw the signal flow.")
+    ] = None,
+    systems: SystemsOption = None,
+    force: ForceOption = False,
 ) -> None:
     """Show a model's channels, components, inputs, tunable numbers and problems."""
+    if diagram and diagram.suffix.lower() != ".svg":
+        raise ModelError("a diagram is SVG; give a name that ends in .svg", Source(diagram))
+    if diagram and diagram.exists() and not force and not is_diagram(diagram):
+        raise ModelError("exists, and is no diagram of ours; use --force", Source(diagram))
     aircraft: Aircraft | None = None
+    obstacle = None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ModelWarning)  # they are listed below
-        controls = load_controls(model)
-        problems = list(controls.description.problems)
+        controls = load_controls(model, systems=systems or ())
         try:
-            aircraft = load(model)
-            problems = list(aircraft.description.problems)
+            aircraft = load(model, systems=systems or ())
         except ModelError as error:
-            problems.append(ModelError(f"it can't be flown: {error.cause}", error.source))
+            obstacle = error
+    # What the airframe doesn't supply either is the host's to give.
+    from_host = set(aircraft.missing if aircraft else controls.missing)
+    from_host = (from_host & set(controls.missing)) - controls.layout.read_only
+    if diagram:
+        with replacing(diagram) as partial:
+            partial.write_bytes(draw_signal_flow(controls.description, from_host))
     if properties:
-        print(*(aircraft or controls).properties, sep="\n")
-        return
+        return print(*(aircraft or controls).properties, sep="\n")
     print(controls.description.path)
     _print_channels(controls)
-    _print_inputs(controls, aircraft)
+    _print_inputs(controls, from_host, aircraft or controls)
     keys = [key for key, tunable in controls.tunables.items() if key != tunable.name]
     print_table(("tunable number", "value"), ((key, controls.tunables[key].value) for key in keys))
-    problems += [
-        ModelError(
-            f"{rule.what} is not supported: a result that depends on it is refused", rule.source
-        )
-        for section in controls.description.sections
-        for component in section.components
-        if isinstance(rule := component.rule, Unsupported)
-    ]
+    whole = aircraft if aircraft and controls.description.is_aircraft else controls
+    problems = [*whole.problems]
+    if obstacle:
+        source = obstacle.source or Source(controls.description.path)
+        problems.append(Problem(source, f"it can't be flown: {obstacle.cause}"))
     print(f"\nProblems: {len(problems) or 'none'}", *problems, sep="\n  ")
 
 
@@ -51,23 +64,29 @@ def _print_channels(controls: Model) -> None:
     for section in controls.description.sections:
         print(f"\n<{section.tag}> {section.name!r}")
         for channel in section.channels:
-            when = f", while {channel.execute.name} isn't 0" if channel.execute else ""
-            rate = f", every {channel.rate} frames" if channel.rate > 1 else ""
-            print(f"  channel {channel.name!r}{when}{rate}")
+            print(f"  channel {channel.name!r}{channel.schedule}")
             for component in channel.components:
-                outputs = "".join(f" -> {target}" for target in component.targets[:-1])
+                others = dict.fromkeys(name for name in component.writes if name != component.name)
+                outputs = "".join(f" -> {name}" for name in others)
                 print(f"    {component.tag:<20}{component.label}{outputs}")
 
 
-def _print_inputs(controls: Model, aircraft: Aircraft | None) -> None:
+def _print_inputs(controls: Model, from_host: set[str], whole: Model) -> None:
     gains = {tunable.name for key, tunable in controls.tunables.items() if key != tunable.name}
+    siblings: dict[str, list[str]] = {}
+    for name in {*whole.properties, *whole.layout.read_only} - from_host:
+        siblings.setdefault(name.rpartition("/")[0].lower(), []).append(name)
 
     def origin(name: str) -> str:
-        if name in controls.layout.defaults:
-            return f"{controls.layout.defaults[name]:g} unless it is set"
-        if aircraft and name in aircraft.missing:
-            return "nothing defines it: it must be given"
+        if name in from_host:
+            meant = closest(name, siblings.get(name.rpartition("/")[0].lower(), ()), cutoff=0.93)
+            return "nothing defines it: it must be given" + (f", or is {meant}" if meant else "")
+        if controls.layout.defines(name):
+            return f"{controls.layout.defaults.get(name, 0.0):g} unless it is set"
         return "from the airframe; a replay must be given it"
 
-    names = sorted(n for n in controls.needed - controls.written - gains if " " not in n)
-    print_table(("input", "value"), ((n, origin(n)) for n in names if "/malfunction/" not in n))
+    names = (controls.needed - controls.written - gains) | from_host
+    shown = sorted(name for name in names if " " not in name and "/malfunction/" not in name)
+    print_table(("input", "value"), ((name, origin(name)) for name in shown))
+    if from_host:
+        print(f"\nNothing defines {len(from_host)} of them; --zero-missing holds those at 0.")

@@ -8,7 +8,15 @@ import jax
 import typer
 
 from jaxsim import load_controls
-from jaxsim.cli.console import DtOption, ModelArgument, RecordOption, refuse_to_overwrite, warn
+from jaxsim.cli.console import (
+    DtOption,
+    ModelArgument,
+    RecordOption,
+    SystemsOption,
+    ZeroMissingOption,
+    refuse_to_overwrite,
+    warn,
+)
 from jaxsim.devices import describe_devices
 from jaxsim.loading import DEFAULT_DT
 from jaxsim.parsers.errors import suggest
@@ -29,9 +37,11 @@ def replay(
         Path | None,
         typer.Option("-o", "--output", metavar="OUT.csv", help="By default, standard output."),
     ] = None,
+    systems: SystemsOption = None,
+    zero_missing: ZeroMissingOption = False,
 ) -> None:
     """Run the controls alone on a table of inputs, in float64."""
-    controls = load_controls(model, dt=dt)
+    controls = load_controls(model, dt=dt, systems=systems or (), zero_missing=zero_missing)
     read = {*filter(controls.reads, controls.properties), *controls.tunables}
     columns = read_columns(
         inputs, read | {name for name in record or () if name not in controls.written}

@@ -39,7 +39,7 @@ class Code:
         self.real = real
         self.scalars: list[Scalar] = []
         self._numbers: dict[Hashable, int] = {}
-        self._dtypes = {REAL: real, MASK: np.dtype(bool)} | {
+        self.dtypes = {REAL: real, MASK: np.dtype(bool)} | {
             v: np.dtype(k) for k, v in _INTEGERS.items()
         }
 
@@ -47,7 +47,7 @@ class Code:
         return self.scalars[number]
 
     def type_of(self, dtype: Any) -> str:
-        for name, known in self._dtypes.items():
+        for name, known in self.dtypes.items():
             if dtype == known and (name != "i64" or self.real.itemsize == 8):
                 return name
         raise UnsupportedError(f"a value of the type {dtype} in a {self.real} flight")
@@ -57,7 +57,7 @@ class Code:
 
     def constant(self, type: str, value: Any) -> int:
         with np.errstate(all="ignore"):
-            value = np.asarray(value).astype(self._dtypes[type]).item()
+            value = np.asarray(value).astype(self.dtypes[type]).item()
         return self._number(Scalar("constant", type, (), value), key=(type, repr(value)))
 
     def value(self, number: int) -> Any:
@@ -68,7 +68,7 @@ class Code:
         values = [self.value(operand) for operand in operands]
         if op in _FOLDS and None not in values:
             typed = (
-                self._dtypes[self[o].type].type(v) for o, v in zip(operands, values, strict=True)
+                self.dtypes[self[o].type].type(v) for o, v in zip(operands, values, strict=True)
             )
             with np.errstate(all="ignore"):
                 return self.constant(type, _FOLDS[op](*typed))

@@ -12,8 +12,8 @@ from jaxsim.compiler.code import MASK, Code, UnsupportedError
 from jaxsim.compiler.elementwise import clamp, convert, elementwise
 from jaxsim.compiler.jaxprs import walk
 
-MAX_ELEMENTS = 1024  # of one array, other than a constant table
-MAX_SCALARS = 60_000  # beyond this, a C compiler takes minutes
+MAX_ELEMENTS = 1024  # of one array, other than a constant table: XLA does larger ones better
+MAX_SCALARS = 2_000_000
 _MAX_PRODUCTS = 256  # of one matrix product: XLA does larger ones far better
 _MAX_CHOICES = 128  # of a look-up in an array that isn't constant
 _MAX_TURNS = 32  # of an inner loop
@@ -36,23 +36,30 @@ class _Constant:
     type: str
 
 
-def scalarise(code: Code, jaxpr: Any, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Writes ``jaxpr`` into ``code``. Arguments and results are arrays of scalars' numbers."""
-    unroller = _Unroller(code)
+def scalarise(
+    code: Code, jaxpr: Any, arguments: Sequence[np.ndarray], is_large: bool = False
+) -> list[np.ndarray]:
+    """Writes ``jaxpr`` into ``code``. Arguments and results are arrays of scalars' numbers.
+
+    One that ``is_large`` is beyond XLA anyway, so its arrays may be of any size.
+    """
+    unroller = _Unroller(code, MAX_SCALARS if is_large else MAX_ELEMENTS)
+    for argument in arguments:
+        _check_size(argument.shape, unroller.most_elements)
     return [unroller.scalars(result) for result in unroller.run(jaxpr, arguments)]
 
 
 def inputs(code: Code, name: Any, kind: Any) -> np.ndarray:
     """An input for each element of an array, named ``(name, element)``."""
-    _check_size(kind.shape)
+    _check_size(kind.shape, MAX_SCALARS)
     type = code.type_of(kind.dtype)
     numbers = [code.input(type, (name, element)) for element in range(math.prod(kind.shape))]
     return np.array(numbers, int).reshape(kind.shape)
 
 
-def _check_size(shape: tuple[int, ...]) -> None:
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise UnsupportedError(f"an array of the shape {shape}, above {MAX_ELEMENTS} elements")
+def _check_size(shape: tuple[int, ...], most: int) -> None:
+    if math.prod(shape) > most:
+        raise UnsupportedError(f"an array of the shape {shape}, above {most} elements")
 
 
 def _each(function: Callable[..., int], *arrays: Any) -> np.ndarray:
@@ -62,8 +69,8 @@ def _each(function: Callable[..., int], *arrays: Any) -> np.ndarray:
 
 
 class _Unroller:
-    def __init__(self, code: Code) -> None:
-        self.code = code
+    def __init__(self, code: Code, most_elements: int) -> None:
+        self.code, self.most_elements = code, most_elements
 
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
         def constant(value: Any, kind: Any) -> _Constant:
@@ -74,7 +81,7 @@ class _Unroller:
     def scalars(self, value: Any) -> np.ndarray:
         if not isinstance(value, _Constant):
             return np.asarray(value)
-        _check_size(value.values.shape)
+        _check_size(value.values.shape, self.most_elements)
         numbers = [self.code.constant(value.type, x) for x in value.values.ravel()]
         return np.array(numbers, int).reshape(value.values.shape)
 
@@ -96,7 +103,7 @@ class _Unroller:
             return [_Constant(operands[0].values.astype(params["new_dtype"]), type)]
         if name == "dot_general":
             return [self._dot(type, params["dimension_numbers"], operands)]
-        _check_size(shape)
+        _check_size(shape, self.most_elements)
         arrays = list(map(self.scalars, operands))
         if name in ("empty", "empty2"):
             return [_Constant(np.zeros(shape), type)]
@@ -191,7 +198,7 @@ class _Unroller:
             )
 
         result = eqn.outvars[0].aval.shape
-        _check_size(result)
+        _check_size(result, self.most_elements)
         return np.array([element(position) for position in np.ndindex(result)], int).reshape(result)
 
     def _pick(self, type: str, source: Any, offset: int, index: int) -> int:

@@ -7,7 +7,7 @@ from jaxsim.controls.execution import Execution
 from jaxsim.controls.filters import lag
 from jaxsim.controls.gains import dead_zone
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import clamp, indicator, negate, nonzero, where
+from jaxsim.graph.ops import at_least, at_most, equal, indicator, negate, nonzero, where
 from jaxsim.parsers.components import Actuator
 
 
@@ -33,7 +33,7 @@ def report_saturation(y: Value, run: Execution) -> None:
         saturated = (y >= run[clip.high]) & nonzero(run[clip.high])
     if clip and clip.low:
         saturated = saturated | ((y <= run[clip.low]) & nonzero(run[clip.low]))
-    run.frame[f"{run.component.name}/saturated"] = indicator(saturated)
+    run.report(f"{run.component.name}/saturated", indicator(saturated))
 
 
 def _move(rule: Actuator, run: Execution, y: Value, is_fresh: Value) -> Value:
@@ -55,6 +55,8 @@ def _move(rule: Actuator, run: Execution, y: Value, is_fresh: Value) -> Value:
     y = where(nonzero(width), dead_zone(y, width), y)
     if rule.hysteresis_width:
         half = run[rule.hysteresis_width] * 0.5
-        slack = clamp(memory["backlash"], y - half, y + half)
+        held = memory["backlash"]
+        slack = where(y < held, at_most(y + half, held), where(equal(y, held), held, y))
+        slack = where(y > held, at_least(y - half, held), slack)
         y = memory["backlash"] = where(is_fresh | negate(nonzero(half)), y, slack)
     return delayed(y + run[rule.bias], run)

@@ -2,7 +2,7 @@
 
 from jaxsim.controls.execution import Execution
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, at_most, clamp, fmod, where
+from jaxsim.graph.ops import at_least, at_most, clamp, equal, fmod, where
 
 
 def clipped(y: Value, run: Execution) -> Value:
@@ -15,7 +15,7 @@ def clipped(y: Value, run: Execution) -> Value:
         if clip.cyclic:
             wrapped = fmod(y - low, high - low) + low
             wrapped = where(wrapped < low, wrapped + (high - low), wrapped)
-            limited = where(high > low, wrapped, limited)
+            limited = where(equal(high - low, 0.0), limited, wrapped)
         return where(high < low, y, limited)
     y = at_least(y, run[clip.low]) if clip.low else y
     return at_most(y, run[clip.high]) if clip.high else y

@@ -14,7 +14,7 @@ from jaxsim.parsers.components import Delay
 from jaxsim.parsers.document import Number
 from jaxsim.parsers.errors import ModelError
 
-MAX_FRAMES = 10_000
+MAX_FRAMES = 100_000
 LINE = "delay-line"
 
 
@@ -22,13 +22,11 @@ def line_length(delay: Delay, h: float, defaults: Mapping[str, float]) -> int:
     """JSBSim fixes the length as it loads, and lags one execution less than it is told."""
     if isinstance(delay.amount, Number):
         amount = delay.amount.value
-    elif delay.amount.name in defaults:
-        amount = defaults[delay.amount.name] * (-1 if delay.amount.negated else 1)
     else:
-        raise ModelError(f"the delay {delay.amount.name} is declared nowhere", delay.source)
-    frames = amount if delay.in_frames else amount / h
-    if not 0 <= frames <= MAX_FRAMES:
-        cause = f"the delay is {frames:g} frames; the limits are 0 and {MAX_FRAMES:,}"
+        amount = defaults.get(delay.amount.name, 0.0) * (-1 if delay.amount.negated else 1)
+    frames = max(amount if delay.in_frames else amount / h, 0)
+    if frames > MAX_FRAMES:
+        cause = f"the delay is {frames:g} frames, above the limit of {MAX_FRAMES:,}"
         raise ModelError(cause, delay.source)
     return max(int(frames) - 1, 0)
 

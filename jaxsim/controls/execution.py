@@ -32,4 +32,13 @@ class Execution:
         return nonzero(before)
 
     def has_failed(self, how: str) -> Value:
-        return nonzero(self.frame[f"{self.component.name}/malfunction/fail_{how}"])
+        flag = f"{self.component.name}/malfunction/fail_{how}"
+        return nonzero(self.frame[flag]) if self._owns(flag) else False
+
+    def report(self, name: str, value: Value) -> None:
+        """Sets one of the component's read-only properties."""
+        if self._owns(name):
+            self.frame[name] = value
+
+    def _owns(self, name: str) -> bool:
+        return self.frame.layout.owners[name] == self.component.label

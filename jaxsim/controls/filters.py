@@ -21,7 +21,7 @@ def linear_filter(rule: Filter, run: Execution) -> Value:
     if run.settling:
         memory["u1"], memory["y1"] = u, _steady_gain(numerator, denominator) * u
         if is_second_order:
-            memory["u2"] = u
+            memory["u2"], memory["y2"] = u, memory["y1"]
     else:
         running = replace(run, frame=run.frame.branch())
         (_second_order if is_second_order else _first_order)(u, numerator, denominator, running)
@@ -65,4 +65,17 @@ def _second_order(u: Value, numerator: Polynomial, denominator: Polynomial, run:
     restoring = 4.0 * h * c5 * dy1 + 4.0 * h * h * c6 * y1
     dy = dy1 + (forcing - restoring) * DIVIDE(1.0, 4.0 * c4 + 2.0 * h * c5 + h * h * c6)
     memory["u1"], memory["u2"], memory["dy1"] = u, u1, dy
-    memory.add("y1", dy)
+    (n0, n1, n2), (d0, d1, d2) = (_tustin(side, h) for side in (numerator, denominator))
+    plain = (n0 * u + n1 * u1 + n2 * u2 - d1 * y1 - d2 * memory.exchange("y2", y1)) * DIVIDE(
+        1.0, d0
+    )
+    memory.add("y1", dy, plain)
+
+
+def _tustin(polynomial: Polynomial, h: float) -> tuple[Value, Value, Value]:
+    a, b, c = polynomial
+    return (
+        4.0 * a + 2.0 * h * b + h * h * c,
+        2.0 * h * h * c - 8.0 * a,
+        4.0 * a - 2.0 * h * b + h * h * c,
+    )

@@ -1,8 +1,11 @@
 """``kinematic``: travel between settings at fixed speeds."""
 
+import math
+from itertools import pairwise
+
 from jaxsim.controls.execution import Execution
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_most, clamp, where
+from jaxsim.graph.ops import at_most, clamp, equal, where
 from jaxsim.parsers.components import Kinematic
 
 
@@ -14,24 +17,31 @@ def kinematic(rule: Kinematic, run: Execution) -> Value:
         return target
     # The position is its output, whoever wrote that last.
     y = run.frame[run.component.targets[0]]
-    rising = _rise(y, target, positions, rule.times, run.h)
-    falling = -_rise(-y, -target, tuple(-p for p in positions[::-1]), rule.times[::-1], run.h)
-    return where(y < target, rising, where(y > target, falling, target))
+    # JSBSim takes the first segment that ends beyond y, so one within an earlier one is never used.
+    up, down, top = [], [], -math.inf
+    for (low, high), seconds in zip(pairwise(positions), rule.times, strict=True):
+        if high > top:
+            speed = (high - low) / seconds if seconds > 0 else None
+            up.append((high, high, speed))
+            down.append((-max(top, positions[0]), -low, speed))
+            top = high
+    rising, falling = _rise(y, target, up, run.h), -_rise(-y, -target, down[::-1], run.h)
+    recovered = at_most(target, positions[1]) if rule.times[0] > 0 else target
+    return where(
+        y < target, rising, where(y > target, falling, where(equal(y, y), target, recovered))
+    )
 
 
 def _rise(
-    y: Value,
-    target: Value,
-    positions: tuple[float, ...],
-    times: tuple[float, ...],
-    time_left: Value,
+    y: Value, target: Value, segments: list[tuple[float, float, float | None]], time_left: Value
 ) -> Value:
-    for low, high, seconds in zip(positions, positions[1:], times, strict=False):
-        moves = (y < high) & (y < target) & (time_left > 0.0)
-        if seconds <= 0:
+    """Each segment applies below a position, and has an end, and a speed unless it is instant."""
+    for below, end, speed in segments:
+        moves = (y < below) & (y < target) & (time_left > 0.0)
+        if speed is None:
             y = where(moves, target, y)
-        elif high > low:
-            speed, goal = (high - low) / seconds, at_most(target, high)
+        elif speed > 0:
+            goal = at_most(target, end)
             needed = (goal - y) / speed
             y = where(moves, where(time_left < needed, y + time_left * speed, goal), y)
             time_left = where(moves, time_left - needed, time_left)

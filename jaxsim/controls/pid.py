@@ -26,8 +26,8 @@ def pid(rule: Pid, run: Execution) -> Value:
             integrand = (23.0 * u - 16.0 * u1 + 5.0 * u2) / 12.0
         case _:
             integrand = 0.0
-    integrates = (abs(trigger) < 1e-6) & (not run.settling)
-    gained = where(integrates, run[rule.ki] * run.h * integrand, 0.0)
+    integrand = where(abs(trigger) < 1e-6, integrand, 0.0)
+    gained = 0.0 if run.settling else run[rule.ki] * run.h * integrand
     memory.reset(INTEGRAL, 0.0, when=trigger < 0.0)
     integral = memory.add(INTEGRAL, gained)
 

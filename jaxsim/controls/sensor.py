@@ -7,12 +7,16 @@ from jaxsim.controls.clip import clipped
 from jaxsim.controls.delay import delayed
 from jaxsim.controls.execution import Execution
 from jaxsim.controls.filters import lag
+from jaxsim.controls.mounted import signal
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import clamp, divide, negate, nonzero, staircase, where
-from jaxsim.parsers.components import Sensor
+from jaxsim.graph.ops import at_least, at_most, divide, equal, negate, nonzero, staircase, where
+from jaxsim.parsers.components import Mounted, Quantization, Sensor
 
 
 def sensor(rule: Sensor, run: Execution) -> Value:
+    name = run.component.name
+    if name in run.frame.given and name in run.frame.layout.replaceable:
+        return run.frame[name]
     working = replace(run, frame=run.frame.branch())
     working.memory["reading"] = clipped(_measure(rule, working), run)
     run.frame.merge(negate(run.has_failed("stuck")), working.frame)
@@ -21,7 +25,8 @@ def sensor(rule: Sensor, run: Execution) -> Value:
 
 def _measure(rule: Sensor, run: Execution) -> Value:
     """A setting of zero turns its stage off, also for the lag and the gain."""
-    y, gain = run[rule.input], run[rule.gain]
+    y = signal(rule.input, run) if isinstance(rule.input, Mounted) else run[rule.input]
+    gain = run[rule.gain]
     if rule.lag:
         y = lag(y, run[rule.lag], run, passes=negate(nonzero(run[rule.lag])))
     if rule.noise:
@@ -32,10 +37,14 @@ def _measure(rule: Sensor, run: Execution) -> Value:
     y = (y + drift) * where(nonzero(gain), gain, 1.0) + run[rule.bias]
     y = delayed(y, run)
     y = where(run.has_failed("high"), math.inf, where(run.has_failed("low"), -math.inf, y))
-    if steps := rule.quantization:
-        size = (steps.high - steps.low) / 2**steps.bits
-        level = staircase(divide(clamp(y, steps.low, steps.high) - steps.low, size))
-        if steps.level_name:
-            run.frame[steps.level_name] = level
-        y = level * size + steps.low
-    return y
+    steps = rule.quantization
+    return _quantised(y, steps, run) if steps and steps.bits else y
+
+
+def _quantised(y: Value, steps: Quantization, run: Execution) -> Value:
+    size = (steps.high - steps.low) / 2**steps.bits
+    level = staircase(divide(at_most(at_least(y, steps.low), steps.high) - steps.low, size))
+    level = where(equal(level, level), level, 0.0)  # JSBSim's is an integer, so never NaN
+    if steps.level_name:
+        run.report(steps.level_name, level)
+    return level * size + steps.low

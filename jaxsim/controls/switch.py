@@ -1,4 +1,4 @@
-"""``switch``."""
+"""``switch`` and ``distributor``."""
 
 import operator
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from jaxsim.controls.delay import delayed
 from jaxsim.controls.execution import Execution
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import equal, negate, where
-from jaxsim.parsers.components import Switch
+from jaxsim.parsers.components import Distributor, Switch
 from jaxsim.parsers.conditions import Comparison, Condition
 
 _RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
@@ -26,6 +26,21 @@ def switch(rule: Switch, run: Execution) -> Value:
     for condition, value in reversed(rule.cases):
         y = where(_holds(condition, run), run[value], y)
     return delayed(y, run)
+
+
+def distribute(rule: Distributor, run: Execution) -> None:
+    """A case with no test always applies: it is no "else"."""
+    is_taken: Value = False
+    for case in rule.cases:
+        applies: Value = True
+        if case.condition:
+            holds = _holds(case.condition, run)
+            applies = holds & negate(is_taken) if rule.exclusive else holds
+            is_taken = is_taken | holds
+        inner = run.frame.branch()
+        for target, value in case.assignments:
+            inner.output(target, inner.param(value))
+        run.frame.merge(applies, inner, run.component.source)
 
 
 def _holds(term: Condition | Comparison, run: Execution) -> Value:

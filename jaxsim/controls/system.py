@@ -5,15 +5,17 @@ from typing import Any
 
 from jaxsim.controls import gains
 from jaxsim.controls.actuator import actuator, report_saturation
+from jaxsim.controls.built_ins import LEVERS
 from jaxsim.controls.clip import clipped
 from jaxsim.controls.execution import Execution
 from jaxsim.controls.filters import linear_filter
-from jaxsim.controls.functions import latch, refuse
+from jaxsim.controls.functions import bounded_nesting, latch, refuse
 from jaxsim.controls.kinematic import kinematic
+from jaxsim.controls.linear_actuator import linear_actuator
+from jaxsim.controls.navigation import angle, waypoint
 from jaxsim.controls.pid import pid
-from jaxsim.controls.properties import LEVERS
 from jaxsim.controls.sensor import sensor
-from jaxsim.controls.switch import switch
+from jaxsim.controls.switch import distribute, switch
 from jaxsim.frame import Frame, Memory
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import nonzero, where
@@ -25,16 +27,19 @@ from jaxsim.parsers.sections import Channel
 
 _RULES: dict[type, Callable[[Any, Execution], Value]] = {
     c.Actuator: actuator,
+    c.Angle: angle,
     c.Deadband: gains.deadband,
     c.FcsFunction: gains.fcs_function,
     c.Filter: linear_filter,
     c.Gain: gains.gain,
     c.Kinematic: kinematic,
+    c.LinearActuator: linear_actuator,
     c.Pid: pid,
     c.Sensor: sensor,
     c.Summer: gains.summer,
     c.SurfaceScale: gains.surface_scale,
     c.Switch: switch,
+    c.Waypoint: waypoint,
     Unsupported: lambda rule, _: refuse(rule),
 }
 
@@ -42,7 +47,7 @@ _RULES: dict[type, Callable[[Any, Execution], Value]] = {
 def run_controls(model: Description, frame: Frame) -> None:
     for section in model.sections:
         latch(section.pre_functions, frame)
-    for engine in range(model.engine_count):
+    for engine in range(model.equipment.engine_count):
         for lever in LEVERS:
             command = frame[indexed(f"fcs/{lever}-cmd-norm", engine)]
             frame[indexed(f"fcs/{lever}-pos-norm", engine)] = command
@@ -67,7 +72,8 @@ def _run_channel(channel: Channel, frame: Frame) -> None:
     if inner is not frame:
         inner["simulation/channel-dt"] = h
     for component in channel.components:
-        _run_component(Execution(component, inner, h))
+        with bounded_nesting(component.source):
+            _run_component(Execution(component, inner, h))
     if inner is not frame:
         del inner.values["simulation/channel-dt"]
         frame.merge(is_due, inner)
@@ -75,10 +81,12 @@ def _run_channel(channel: Channel, frame: Frame) -> None:
 
 def _run_component(run: Execution) -> None:
     rule = run.component.rule
+    if isinstance(rule, c.Distributor):
+        return distribute(rule, run)
     y = _RULES[type(rule)](rule, run)
     if not isinstance(rule, c.Sensor):  # a stuck sensor repeats its clipped reading, so it clips
         y = clipped(y, run)
     if isinstance(rule, c.Actuator):
         report_saturation(y, run)
     for target in run.component.targets:
-        run.frame[target] = y
+        run.frame.output(target, y)

@@ -8,7 +8,6 @@ from typing import Literal
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.airframe.vectors import Load
 from jaxsim.dynamics.coordinated import (
     ALPHA,
     BANK,
@@ -20,6 +19,7 @@ from jaxsim.dynamics.coordinated import (
 from jaxsim.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, clamp, cos
+from jaxsim.graph.vectors import Load
 
 Command = Literal["surfaces", "alpha", "load-factor"]
 

@@ -10,11 +10,11 @@ from jaxsim.airframe.atmosphere import CEILING
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion, length
-from jaxsim.airframe.vectors import Axes, Load, Vector
 from jaxsim.dynamics.equations import field_acceleration, path_axes, path_rates
 from jaxsim.frame import Frame, Memory, memory_name
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import accumulate, atan2, cos, sin, times, where, wrap_angle
+from jaxsim.graph.vectors import Axes, Load, Vector
 from jaxsim.status import Status
 
 NORTH, EAST, ALTITUDE = (f"point-mass/{name}-ft" for name in ("north", "east", "altitude"))
@@ -166,3 +166,4 @@ def publish_accelerations(instant: Instant, rates: dict[str, Value], frame: Fram
     frame.update(change.named("accelerations/{}dot-ft_sec2", "uvw"))
     spin = Vector(rates[ROLL_RATE], rates[PITCH_RATE])
     frame.update(spin.named("accelerations/{}dot-rad_sec2", "pqr"))
+    frame.update(spin.named("accelerations/{}idot-rad_sec2", "pqr"))

@@ -3,9 +3,9 @@
 The third axis of the Earth's frame points down here, and so does that of the path's.
 """
 
-from jaxsim.airframe.vectors import Axes, Vector
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import cos, sin
+from jaxsim.graph.vectors import Axes, Vector
 
 
 def path_axes(flight_path: Value, heading: Value) -> Axes:

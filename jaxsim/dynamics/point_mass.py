@@ -12,9 +12,9 @@ from jax.typing import ArrayLike
 
 from jaxsim.airframe.constants import FPS_PER_KNOT
 from jaxsim.airframe.motion import length
-from jaxsim.airframe.vectors import Vector
 from jaxsim.dynamics.equations import field_acceleration, path_axes, path_rates
 from jaxsim.graph.ops import accumulate
+from jaxsim.graph.vectors import Vector
 
 _OPTIONS = {"units": ("metric", "english", "english-kts"), "frame": ("NED", "ENU"), "order": (6, 4)}
 _CALM = (0.0, 0.0, 0.0)

@@ -19,6 +19,7 @@ from jaxsim.airframe.propeller import acceleration_name, speed_name
 from jaxsim.dynamics import newton
 from jaxsim.dynamics.conditions import CLIMBS, CONDITIONS, initial_values
 from jaxsim.dynamics.coordinated import AIRSPEED, ALPHA, FLIGHT_PATH, STATES
+from jaxsim.engines.packing import interpreted
 from jaxsim.frame import STATUS, Frame, memory_name
 from jaxsim.graph.nodes import Input, Value, is_constant
 from jaxsim.graph.ops import indicator, nonzero
@@ -89,7 +90,7 @@ class Problem:
             if xp is np:
                 found = self.residuals.eager(self.named(points, given))
             else:
-                found = jax.vmap(lambda x: self.residuals(self.named(x, given)))(points)
+                found = jax.vmap(lambda x: _play(self.residuals, self.named(x, given)))(points)
             return xp.stack([xp.broadcast_to(found[e], len(points)) for e in self.equations], -1)
 
         x, residuals, is_off = newton.solve(evaluate, list(self.unknowns), xp)
@@ -114,7 +115,7 @@ def _solve_traced(problem: Problem, given: dict[str, jax.Array]) -> dict[str, ja
     given = {name: jnp.where(status == 0, x, lax.stop_gradient(x)) for name, x in given.items()}
 
     def residuals(x: jax.Array) -> jax.Array:
-        found = problem.residuals(problem.named(x, given))
+        found = _play(problem.residuals, problem.named(x, given))
         return jnp.stack([found[equation] for equation in problem.equations[: len(x)]])
 
     def solve_linear(linear: Any, y: jax.Array) -> jax.Array:
@@ -124,7 +125,13 @@ def _solve_traced(problem: Problem, given: dict[str, jax.Array]) -> dict[str, ja
         return jnp.linalg.solve(matrix, y)
 
     x = lax.custom_root(residuals, root, lambda _, found: found, solve_linear)
-    return problem.state(problem.named(x, given)) | {STATUS: status}
+    return _play(problem.state, problem.named(x, given)) | {STATUS: status}
+
+
+def _play(program: Program, inputs: Mapping[str, Any]) -> dict[str, jax.Array]:
+    if not program.is_large:
+        return program(inputs)
+    return interpreted(program, {n: inputs[n] for n in program.inputs}, dict(program.outputs))
 
 
 def pose(aircraft: Aircraft, names: frozenset[str]) -> Problem:

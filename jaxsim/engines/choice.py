@@ -11,6 +11,7 @@ from jaxsim.engines.fused import primitive
 from jaxsim.engines.fused.job import Job, step_code
 from jaxsim.engines.fused.toolchain import find_toolchain
 from jaxsim.engines.loop import EngineError, Loop, Values
+from jaxsim.engines.packing import pack_operands, packed_loop, unpack_results
 
 ENGINES = ("auto", "fused", "scan")
 
@@ -28,6 +29,17 @@ def run(
 ) -> tuple[Values, Values, Choice]:
     if engine not in ENGINES:
         raise ValueError(f"engine is {engine!r}; expected one of {ENGINES}")
+    if not loop.is_large:
+        return _run(loop, held, carry, rows, engine)
+    loop, step = packed_loop(loop, held, carry, rows)
+    held, carry, rows = pack_operands(step, held, carry, rows)
+    carry, samples, choice = _run(loop, held, carry, rows, engine)
+    return (*unpack_results(step, carry, samples), choice)
+
+
+def _run(
+    loop: Loop, held: Values, carry: Values, rows: Values, engine: str
+) -> tuple[Values, Values, Choice]:
     choice = Choice(str(engine), "it was asked for")
     if engine != "scan":
         job = Job.of(loop, held, carry, rows, is_required=engine == "fused")

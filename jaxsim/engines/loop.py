@@ -23,3 +23,4 @@ class Loop:
     steps: int
     every: int
     watched: tuple[str, ...]
+    is_large: bool = False  # too long for XLA to compile as it is written

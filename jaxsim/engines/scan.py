@@ -21,7 +21,12 @@ def run(loop: Loop, held: Values, carry: Values, rows: Values) -> tuple[Values, 
     """
     shape = _nesting(loop)
     spare = math.prod(shape) - loop.steps
-    rows = {name: jnp.pad(row, (0, spare), "edge").reshape(shape) for name, row in rows.items()}
+
+    def nested(row: jax.Array) -> jax.Array:
+        padded = jnp.pad(row, [(0, spare)] + [(0, 0)] * (row.ndim - 1), "edge")
+        return padded.reshape(*shape, *row.shape[1:])
+
+    rows = {name: nested(row) for name, row in rows.items()}
     is_real = (jnp.arange(math.prod(shape)) < loop.steps).reshape(shape) if spare else None
 
     def step(carry: Values, row: Any) -> tuple[Values, None]:
@@ -33,7 +38,9 @@ def run(loop: Loop, held: Values, carry: Values, rows: Values) -> tuple[Values, 
             )
 
         leaves, structure = jax.tree.flatten((held, carry, row))
-        new = region(of_leaves, jax.tree.leaves(carry), *leaves)
+        new = region(
+            of_leaves, jax.tree.leaves(carry), *leaves, batch=() if loop.is_large else None
+        )
         return dict(zip(sorted(carry), new, strict=True)), None
 
     def sample(carry: Values, rows: Any) -> tuple[Values, Values]:
@@ -47,7 +54,7 @@ def run(loop: Loop, held: Values, carry: Values, rows: Values) -> tuple[Values, 
     carry, samples = lax.scan(block, carry, (rows, is_real), length=shape[0])
     stride = loop.every // shape[2]
     kept = slice(stride - 1, loop.steps // loop.every * stride, stride)
-    return carry, {name: values.ravel()[kept] for name, values in samples.items()}
+    return carry, {name: lax.collapse(values, 0, 2)[kept] for name, values in samples.items()}
 
 
 def _nesting(loop: Loop) -> tuple[int, int, int]:

@@ -54,12 +54,12 @@ def design_interface(model: Model, start: State, record: Sequence[str]) -> Inter
             return error
         return None
 
-    components = [c for section in model.description.sections for c in section.components]
     printed = [model.readable(name) for name in record] or [
         *(_FLIGHT_OUTPUTS.split() if flies else ()),
-        *(component.name for component in components),
+        *model.outputs,
     ]
-    targets = [] if record else [target for c in components for target in c.targets]
+    written = (name for component in model.description.components for name in component.writes)
+    targets = [] if record else [name for name in written if name not in model.layout.read_only]
     outputs = list(dict.fromkeys([*printed, *targets, *[STATUS] * flies]))
     free, left_out = settable, {}
     # A whole aircraft may hold an idle branch that we can't compute. It is left switched off.

@@ -150,7 +150,8 @@ class Sources:
         for name, numbers in arguments.items():
             for i, number in enumerate(numbers.ravel().tolist()):
                 places[number] = f"{where[name]}[{i}]" if numbers.shape else where[name]
-        found = scalarise(code, jax.make_jaxpr(program)(kinds), list(arguments.values()))
+        jaxpr = jax.make_jaxpr(program)(kinds)
+        found = scalarise(code, jaxpr, list(arguments.values()), is_large=True)
         results = dict(zip(sorted(dict(program.outputs)), found, strict=True))
 
         assignments = [

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 
 from jaxsim.graph.nodes import Op, Value, is_constant
-from jaxsim.graph.ops import clamp
+from jaxsim.graph.ops import clamp, equal, where
 from jaxsim.parsers.tables import Grid
 
 _LONGEST_LINEAR_SEARCH = 6
@@ -105,6 +105,8 @@ def pick(values: np.ndarray, index: Value) -> Value:
 
 def interpolate(grid: Grid, *point: Value) -> Value:
     """Multilinear, and held at the edges. Constant keys are resolved now, once."""
+    if grid.values.shape == (1,):  # even a lone row gives NaN for a NaN key
+        return where(equal(point[0], point[0]), grid.values.item(), np.nan)
     for axis, x in enumerate(point):
         if is_constant(x):
             grid = grid.along(axis, np.array([x]))

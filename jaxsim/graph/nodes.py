@@ -115,11 +115,11 @@ class Input(Node):
 class Refusal(Node):
     """A value that can't be had. It raises its error only if a result depends on it."""
 
-    __slots__ = ("error",)
+    __slots__ = ("error", "missing")
 
-    def __init__(self, error: Callable[[], ModelError]) -> None:
+    def __init__(self, error: Callable[[], ModelError], missing: str | None = None) -> None:
         super().__init__()
-        self.error = error
+        self.error, self.missing = error, missing  # the input that would supply it
 
 
 ADD = Op(operator.add, np.add, linear=True)

@@ -114,6 +114,16 @@ def truncate(x: Value) -> Value:
     return where(x < 0.0, ceil(x), floor(x))
 
 
+def to_int32(x: Value) -> Value:
+    """As 64-bit Arm converts, where C leaves it open: NaN gives 0, and the ends hold."""
+    return where(abs(x) >= 1.0, truncate(clamp(x, -(2.0**31), 2.0**31 - 1)), 0.0)
+
+
+def sign(x: Value) -> Value:
+    """Zero and NaN count as positive."""
+    return where(x < 0.0, -1.0, 1.0)
+
+
 def times(*factors: Value) -> Value:
     """A product of finite factors: constants are gathered, and a constant zero drops the rest."""
     constant = math.prod((f for f in factors if is_constant(f)), start=1.0)

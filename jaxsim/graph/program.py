@@ -1,5 +1,6 @@
 """The operations that a set of outputs needs, in order, with repeats merged."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -11,6 +12,10 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from jaxsim.graph.nodes import Input, Node, Op, Refusal, Value
+from jaxsim.parsers.errors import ModelError
+
+_MOST_NAMED = 10
+_LARGE = 6000
 
 # Operands are places in one list: first the inputs, then the results in order. A constant is an
 # operation without operands.
@@ -37,19 +42,26 @@ def input_names(values: Iterable[Value]) -> set[str]:
 def computable(values: Mapping[str, Value]) -> dict[str, Value]:
     """Those of ``values`` that depend on no refusal, even through an input of their own name."""
     nodes = ancestors(values.values())
-    refused = {node.serial for node in nodes if isinstance(node, Refusal)}
+    readers = defaultdict(list)
+    for node in nodes:
+        for source in [values.get(node.name)] if isinstance(node, Input) else node.operands:
+            if isinstance(source, Node):
+                readers[source.serial].append(node.serial)
+    refused = _reached([node.serial for node in nodes if isinstance(node, Refusal)], readers)
+    return {
+        name: value
+        for name, value in values.items()
+        if not (isinstance(value, Node) and value.serial in refused)
+    }
 
-    def is_refused(value: Value) -> bool:
-        return isinstance(value, Node) and value.serial in refused
 
-    size = 0
-    while len(refused) > size:
-        size = len(refused)
-        for node in nodes:
-            sources = [values.get(node.name)] if isinstance(node, Input) else node.operands
-            if any(map(is_refused, sources)):
-                refused.add(node.serial)
-    return {name: value for name, value in values.items() if not is_refused(value)}
+def _reached(pending: list[int], successors: Mapping[int, list[int]]) -> set[int]:
+    found: set[int] = set()
+    while pending:
+        if (place := pending.pop()) not in found:
+            found.add(place)
+            pending += successors.get(place, ())
+    return found
 
 
 @dataclass(frozen=True)
@@ -63,9 +75,8 @@ class Program:
     @staticmethod
     def of(outputs: Mapping[str, Value]) -> "Program":
         nodes = ancestors(outputs.values())
-        if errors := [node.error() for node in nodes if isinstance(node, Refusal)]:
-            # An error that has a place in a file is the cause of those that have none.
-            raise min(errors, key=lambda error: error.source is None)
+        if refusals := [node for node in nodes if isinstance(node, Refusal)]:
+            raise _explain(refusals)
         inputs = sorted({node.name for node in nodes if isinstance(node, Input)})
         input_places = {name: place for place, name in enumerate(inputs)}
         instructions: dict[Instruction, int] = {}
@@ -87,6 +98,11 @@ class Program:
                 places[node.serial] = add((node.op, tuple(map(place, node.operands))))
         results = tuple((name, place(value)) for name, value in outputs.items())
         return Program(tuple(inputs), tuple(instructions), results)
+
+    @property
+    def is_large(self) -> bool:
+        """From about 400 components, XLA would take over ten seconds and a gigabyte to compile."""
+        return len(self.instructions) > _LARGE
 
     def __hash__(self) -> int:
         return hash((self.inputs, len(self.instructions), self.outputs))
@@ -123,21 +139,30 @@ class Program:
         return functions
 
     def _may_not_be_finite(self) -> set[int]:
-        """An output named as an input is that input's next value, so this is a fixed point."""
-        results = dict(self.outputs)
-        wild: set[int] = set()
-        while True:
-            size = len(wild)
-            for place, (op, operands) in enumerate(self.instructions, start=len(self.inputs)):
-                if isinstance(op, str):
-                    is_wild = op in ("inf", "-inf", "nan")
-                else:
-                    is_wild = op.singular or (not op.settles and not wild.isdisjoint(operands))
-                if is_wild:
-                    wild.add(place)
-            wild |= {place for place, name in enumerate(self.inputs) if results.get(name) in wild}
-            if len(wild) == size:
-                return wild
+        """An output named as an input is that input's next value."""
+        results, readers, wild = dict(self.outputs), defaultdict(list), []
+        for place, name in enumerate(self.inputs):
+            readers[results.get(name, place)].append(place)
+        for place, (op, operands) in enumerate(self.instructions, start=len(self.inputs)):
+            if op in ("inf", "-inf", "nan") if isinstance(op, str) else op.singular:
+                wild.append(place)
+            for operand in () if isinstance(op, str) or op.settles else operands:
+                readers[operand].append(place)
+        return _reached(wild, readers)
+
+
+def _explain(refusals: list[Refusal]) -> ModelError:
+    """Names the missing inputs together, so that nobody has to find them one by one."""
+    missing = {refusal.missing: refusal for refusal in reversed(refusals) if refusal.missing}
+    if not missing:
+        # An error that has a place in a file is the cause of those that have none.
+        return min((refusal.error() for refusal in refusals), key=lambda e: e.source is None)
+    first, *others = reversed(missing)
+    error = missing[first].error()
+    if not others:
+        return error
+    named = ", ".join(others[:_MOST_NAMED]) + (", ..." if others[_MOST_NAMED:] else "")
+    return ModelError(f"{error.cause}. {len(others)} more are missing: {named}", error.source)
 
 
 def _constant(text: str) -> Callable[[], Any]:

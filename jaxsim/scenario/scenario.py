@@ -51,7 +51,14 @@ class Scenario:
         with text.at("airframe"):
             airframe = locate(file.airframe, text.path.parent) if file.airframe else None
         with text.at("aircraft"):
-            self.aircraft = load(model, dt=file.dt, airframe=airframe, command=file.command)
+            self.aircraft = load(
+                model,
+                dt=file.dt,
+                airframe=airframe,
+                command=file.command,
+                systems=[text.path.parent / Path(folder).expanduser() for folder in file.systems],
+                zero_missing=file.zero_missing,
+            )
         self.frames = round(file.seconds / file.dt)
         self.every = min(max(round(file.sample_seconds / file.dt), 1), self.frames)
         self.terms = [Term(**term.model_dump()) for term in file.cost]

@@ -12,9 +12,14 @@ from jaxsim.parsers.errors import suggest
 MAX_FRAMES = 10_000_000
 MAX_CASES = 2**31 - 1
 
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | dict) else given
+
+
 Positive = Annotated[float, Field(gt=0)]
 FileName = Annotated[str, Field(pattern=r"^[^\x00]+$")]
-Names = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
 
 
 class Table(BaseModel):
@@ -114,6 +119,8 @@ class ScenarioFile(Table):
     airframe: FileName | None = None
     dynamics: Literal["point-mass"] = "point-mass"
     command: Command | None = None
+    systems: Annotated[list[FileName], BeforeValidator(_as_list)] = []
+    zero_missing: bool = False
     dt: Positive = DEFAULT_DT
     seconds: Positive
     sample_seconds: Positive = 0.1
@@ -123,9 +130,7 @@ class ScenarioFile(Table):
     start: dict[str, Amount]
     params: dict[str, Amount] = {}
     inputs: dict[str, Signal] = {}
-    cost: Annotated[
-        list[CostTerm], BeforeValidator(lambda x: [x] if isinstance(x, dict) else x)
-    ] = []
+    cost: Annotated[list[CostTerm], BeforeValidator(_as_list)] = []
     tune: Tune | None = None
 
     @model_validator(mode="after")

@@ -11,8 +11,8 @@ from jaxsim.airframe.mass import update_mass
 from jaxsim.airframe.motion import Motion, publish_motion
 from jaxsim.airframe.pitot import calibrated_speed, true_speed
 from jaxsim.airframe.propeller import speed_name
-from jaxsim.airframe.vectors import Axes, Vector
 from jaxsim.frame import Frame, memory_name
+from jaxsim.graph.vectors import Axes, Vector
 from tests import oracle
 from tests.compare import approx
 

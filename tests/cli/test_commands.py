@@ -120,11 +120,26 @@ def test_inspect(jaxsim):
         "channel 'Pitch altitude hold' summer fcs/altitude-error",
         "ap/altitude_hold 0 unless it is set",
         "fcs/roll-ap-error-pid/kp 50",
-        "GNCUtilities.xml:45: <waypoint_heading> is not supported",
+        "Problems: none",
     ):
         assert expected in printed
     assert "it can't be flown: <turbine_engine>" in jaxsim("inspect", "f16").out
     assert "aero/alpha-deg" in jaxsim("inspect", "trainer", "--properties").out.split()
+
+
+def test_inspect_lists_host_inputs_and_problems_and_draws(jaxsim, system, tmp_path):
+    path = system(
+        '<switch name="t/x"><defualt value="1"/><test value="/controls/x">t/a gt 0</test></switch>'
+        '<summer name="t/y"><input>aero/qbar-psF</input></summer>'
+    )
+    printed = " ".join(jaxsim("inspect", path, "--diagram", tmp_path / "flow.svg").out.split())
+    assert "/controls/x nothing defines it: it must be given" in printed
+    assert "or is aero/qbar-psf" in printed
+    assert "controls.xml:3: <defualt> has no effect in <switch>; did you mean <default>?" in printed
+    assert "/controls/x" in (tmp_path / "flow.svg").read_text()
+    (tmp_path / "in.csv").write_text("t/a\n1\n")
+    replayed = jaxsim("replay", path, "--inputs", tmp_path / "in.csv", "--zero-missing")
+    assert replayed.out.split() == ["t/x,t/y", "0.0,0.0"]
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,12 @@ def _operands(name, fewest, most):
             "<p>t/a</p>",
             *["<v>-1</v>", "<p>t/b</p>", "<v>0</v>", "<v>2</v>", "<p>t/c</p>", "<v>-1</v>"],
         ]
+    if name.startswith("rotation"):
+        angles = (
+            f"<product><p>t/{x}</p><v>{k}</v></product>"
+            for x, k in zip("abcbca", (9, 31, 7, 50, -8, 70), strict=True)
+        )
+        return [*angles, "<v>2</v>"][:most]
     if name == "mod":
         return ["<product><p>t/a</p><v>9</v></product>", "<sum><p>t/c</p><v>1</v></sum>"]
     return ["<p>t/a</p>", "<p>t/flag</p>", "<p>-t/c</p>"][: int(min(most, 3))]
@@ -86,6 +92,10 @@ def _slices(seed):
     )
 
 
+_WAYPOINTS = """<source_latitude unit="DEG">t/a</source_latitude>
+    <source_longitude unit="DEG">t/b</source_longitude>
+    <target_latitude unit="DEG">t/c</target_latitude>
+    <target_longitude unit="DEG">-t/a</target_longitude>"""
 _TWO = [("column", "t/b"), ("row", "-t/a")]
 _LONG = "\n".join(
     f"{key:.4f} {np.cos(9 * key):.4f}"
@@ -190,6 +200,31 @@ COMPONENTS = {
     + failing(
         f'<sensor name="t/out">{A}<lag>20</lag><drift_rate>1</drift_rate>{CLIP}</sensor>',
         ("low", "high", "stuck"),
+    ),
+    "distributor": '<summer name="t/x"/><summer name="t/y"><input>t/y</input></summer>'
+    + "".join(
+        each(
+            f'distributor type="{kind}"',
+            """<case><test>t/a gt 0</test><property value="t/b">t/x</property></case>
+            <case><test>t/b gt 0</test><property value="-t/x">t/y</property></case>
+            <case><property value="t/y">t/c</property></case>""",
+        )
+        + f'<summer name="t/{kind}"><input>t/x</input><input>t/y</input></summer>'
+        for kind in ("inclusive", "exclusive")
+    ),
+    "navigation": each(
+        'angle unit="DEG"',
+        '<source_angle>t/a</source_angle><target_angle unit="DEG">t/b</target_angle>',
+        "<source_angle>t/c</source_angle><target_angle>t/b</target_angle>",
+    )
+    + each("waypoint_heading", _WAYPOINTS)
+    + each('waypoint_distance unit="M"', _WAYPOINTS),
+    "linear_actuator": each(
+        "linear_actuator",
+        A,
+        f"{A}<module>3</module><versus>t/b</versus><bias>t/c</bias><gain>2</gain><lag>9</lag>",
+        "<input>t/b</input><versus>-1</versus><module>9</module><reset>t/flag</reset>",
+        f"{A}<set>t/b</set><rate>0.1</rate><hysteresis>0</hysteresis>",
     ),
     "operators": "\n".join(
         f'<fcs_function name="t/{name}"><function><{name}>{"".join(_operands(name, *counts))}'

@@ -63,7 +63,7 @@ def test_gradient_agrees_with_finite_differences(kind, system, engine, float64):
         outputs = jnp.array(
             list(controls.replay(inputs | flag, params=params, engine=engine).values())
         )
-        return jnp.sin(jnp.where(jnp.isfinite(outputs), outputs, 0.0)).sum()
+        return jnp.arcsinh(jnp.where(jnp.isfinite(outputs), outputs, 0.0)).sum()
 
     def along(step):
         return loss(*jax.tree.map(lambda x, d: x + step * d, (inputs, params), direction))
@@ -71,6 +71,57 @@ def test_gradient_agrees_with_finite_differences(kind, system, engine, float64):
     slopes = jax.grad(loss, (0, 1))(inputs, params)
     slope = sum(jax.tree.leaves(jax.tree.map(jnp.vdot, slopes, direction)))
     assert slope == approx((along(1e-8) - along(-1e-8)) / 2e-8, rel=2e-5)
+
+
+@pytest.mark.parametrize("kind", COMPONENTS)
+def test_gradient_is_finite_at_every_kink(kind, system):
+    controls = jaxsim.load_controls(system(COMPONENTS[kind]))
+    kinks = np.random.default_rng(0).choice([0, 0, 1, -1, 0.5, 0.2], (4, 64, 4))
+    inputs = {n: x for n, x in zip(signals(), kinks, strict=True) if controls.reads(n)}
+
+    def loss(inputs, params):
+        outputs = jnp.array(list(controls.replay(inputs, params=params).values()))
+        return jnp.where(jnp.isfinite(outputs), outputs, 0.0).sum()
+
+    params = {key: t.value for key, t in controls.tunables.items() if not t.is_declared}
+    slopes = jax.vmap(jax.grad(loss, (0, 1)), (0, None))(inputs, params)
+    assert all(np.isfinite(slope).all() for slope in jax.tree.leaves(slopes))
+
+
+@pytest.mark.parametrize(
+    ("component", "at", "slopes"),
+    [
+        (
+            each("summer", f"{A}<clipto><min>0</min><max>1</max></clipto>"),
+            [-1, 0, 1, 2],
+            [0, 1, 1, 0],
+        ),
+        (each("deadband", f"{A}<width>2</width>"), [-2, -1, 0, 1], [1, 0, 0, 1]),
+        (
+            each("switch", '<test value="t/a">t/a gt 0</test><default value="5"/>'),
+            [-1, 0, 1],
+            [0, 0, 1],
+        ),
+        # The second input moves the output, and it stays there for two more frames.
+        (
+            each("actuator", f"{A}<hysteresis_width>2</hysteresis_width>"),
+            [0, 3, 2, 2.5],
+            [1, 3, 0, 0],
+        ),
+        (
+            each("fcs_function", f"<function>{TABLE.replace('t/b', 't/a')}</function>"),
+            [-2, 0.2, 2],
+            [0, 2.5 / 1.3, 0],
+        ),
+    ],
+)
+def test_slopes_at_kinks_are_as_documented(component, at, slopes, system, engine):
+    controls = jaxsim.load_controls(system(component))
+
+    def total(a):
+        return sum(controls.replay({"t/a": a}, engine=engine).values()).sum()
+
+    assert jax.grad(total)(jnp.array(at, float)).tolist() == approx(slopes)
 
 
 @pytest.mark.parametrize(

@@ -51,15 +51,13 @@ def test_every_component_replays_as_jsbsim_does(kind, system, tmp_path):
 
 def test_the_c172xs_controls_with_noise_and_a_changed_gain(tmp_path, float64):
     controls, rng = jaxsim.load_controls("c172x"), np.random.default_rng(0)
-    notes = export_c(controls, tmp_path).notes
-    sensed = [name for name in controls.missing if "position/l" not in name]
+    export_c(controls, tmp_path)
+    sensed = controls.missing
     inputs = {name: rng.normal(size=400).cumsum() / 30 * ("WOW" not in name) for name in sensed}
     inputs |= {"ap/heading_hold": np.ones(400), "fcs/heading-pi-controller/kp": np.full(400, 2.0)}
     ours = replay(tmp_path, inputs)
     oracle.assert_agree(ours, controls.replay(inputs, list(ours)))
     assert "fcs/attitude/sensor/phi-rad" in ours
-    assert "ap/roll-attitude-mode is fixed" in notes[-1]
-    assert "fixed on export" in build(tmp_path)("ap/roll-attitude-mode\n1\n").stderr
     assert "a column is missing" in build(tmp_path)("ap/heading_hold\n1\n").stderr
 
 
@@ -116,5 +114,8 @@ def test_a_file_that_somebody_edited_is_kept(system, tmp_path):
 
 
 def test_a_lone_file_with_something_unsupported_is_refused(system, tmp_path):
-    with pytest.raises(jaxsim.ModelError, match="<gyro> is not supported"):
-        export_c(jaxsim.load_controls(system('<gyro name="t/g"/>')), tmp_path)
+    path = system(
+        '<fcs_function name="t/x"><function name="t/f"><p>t/f</p></function></fcs_function>'
+    )
+    with pytest.raises(jaxsim.ModelError, match="t/f reads itself"):
+        export_c(jaxsim.load_controls(path), tmp_path)

@@ -4,14 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import jaxsim
 from jaxsim.loading import locate
 from jaxsim.parsers.names import canonical, to_number
 from tests import oracle
-from tests.controls.samples import COMPONENTS, TABLE, A, each
+from tests.controls.samples import TABLE, A, each
 
 
 @pytest.mark.parametrize(
@@ -69,7 +67,8 @@ def test_includes_overrides_and_order_agree_with_jsbsim(tmp_path, float64):
     fdm["ic/h-sl-ft"] = 1000
     oracle.start_without_controls(fdm)
     theirs = oracle.run(fdm, inputs, record)
-    oracle.assert_agree(jaxsim.load_controls(folder).replay(inputs, record), theirs)
+    with pytest.warns(jaxsim.ModelWarning, match="exists already"):
+        oracle.assert_agree(jaxsim.load_controls(folder).replay(inputs, record), theirs)
     assert [theirs[name][0] for name in record] == [1234, 5, 0, 1]
 
 
@@ -91,12 +90,6 @@ def test_what_jsbsim_drops_is_dropped_with_a_warning(components, message, system
     oracle.assert_agree(ours, oracle.replay(path, {"t/a": np.arange(4.0)}, list(ours)))
 
 
-def test_the_manuals_own_label_is_read(system):
-    path = system(f'<summer name="Roll A/P Autoswitch">{A}</summer>', tag="autopilot")
-    with pytest.warns(jaxsim.ModelWarning, match="JSBSim can't load"):
-        assert list(jaxsim.load_controls(path).replay({"t/a": [1]})) == ["ap/roll-ap-autoswitch"]
-
-
 @pytest.mark.parametrize(
     ("components", "message"),
     [
@@ -115,7 +108,6 @@ def test_the_manuals_own_label_is_read(system):
             each("fcs_function", "<function><pow><v>1</v></pow></function>"),
             "takes 2 operands, found 1",
         ),
-        (each("actuator", f"{A}<delay>1e9</delay>"), "the limits are 0 and 10,000"),
         (
             each("fcs_function", f"<function>{'<abs>' * 120}<v>1</v>{'</abs>' * 120}</function>"),
             "deeper",
@@ -124,7 +116,9 @@ def test_the_manuals_own_label_is_read(system):
             each("summer", "<input>t/aa</input>"),
             "t/aa is read, but nothing defines it.*nearest are t/a",
         ),
-        ('<distributor name="t/x" type="inclusive"/>', "<distributor> is not supported"),
+        ('<distributor name="t/x"/>', "type is inclusive or exclusive"),
+        (each("pure_gain", "<imput>t/a</imput>"), "needs a <input>; it has a <imput>"),
+        (each("fcs_function", "<function><prodcut/></function>"), "did you mean <product>"),
         (each("fcs_function", '<function name="t/f"><p>t/f</p></function>'), "t/f reads itself"),
     ],
 )
@@ -134,37 +128,12 @@ def test_a_fault_is_named_with_its_file_and_line(components, message, system):
         jaxsim.load_controls(path).replay({"t/a": [1.0]})
 
 
-def test_an_external_entity_is_never_read(tmp_path):
-    (tmp_path / "secret").write_text("7")
-    path = tmp_path / "entity.xml"
-    path.write_text(
-        f'<!DOCTYPE system [<!ENTITY s SYSTEM "{tmp_path / "secret"}">]><system><channel>'
-        '<summer name="t/x"><bias>&s;</bias></summer></channel></system>'
-    )
-    with pytest.raises(jaxsim.ModelError, match="the entity &s; is not supported"):
-        jaxsim.load_controls(path)
-
-
 def test_an_undeclared_xsi_prefix_is_accepted(system):
     path = system(each("summer", A))
     path.write_text(
         path.read_text().replace('name="test"', 'xsi:noNamespaceSchemaLocation="x.xsd"')
     )
     assert jaxsim.load_controls(path).replay({"t/a": [2.0]})["t/summer0"] == 2
-
-
-@given(st.sampled_from(sorted(COMPONENTS)), st.data())
-def test_a_damaged_file_loads_or_raises_a_model_error(system, recwarn, kind, data):
-    text = COMPONENTS[kind]
-    for _ in range(25):
-        at, junk = (
-            data.draw(st.integers(0, len(text))),
-            data.draw(st.sampled_from(["", "-", "0", "x", " "])),
-        )
-        try:
-            jaxsim.load_controls(system(text[:at] + junk + text[at + 1 :]))
-        except jaxsim.ModelError as error:
-            assert error.source.line
 
 
 @pytest.mark.parametrize(

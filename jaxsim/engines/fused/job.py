@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import jax
@@ -25,6 +25,7 @@ class Step:
     types: tuple[jax.ShapeDtypeStruct, ...]  # for one aircraft and one step
     carried: range
     watched: tuple[int, ...]  # among the carried
+    is_large: bool
 
     @property
     def rows(self) -> range:
@@ -56,8 +57,10 @@ class Job:
             jax.ShapeDtypeStruct(jnp.shape(leaf)[place >= carried.stop :], jnp.result_type(leaf))
             for place, leaf in enumerate(leaves)
         )
-        watched = tuple(sorted(carry).index(name) for name in loop.watched)
-        return Job(loop, Step(loop.step, structure, types, carried, watched), is_required)
+        places = {name: place for place, name in enumerate(sorted(carry))}
+        watched = tuple(places[name] for name in loop.watched)
+        step = Step(loop.step, structure, types, carried, watched, loop.is_large)
+        return Job(loop, step, is_required)
 
     @property
     def block(self) -> int:
@@ -67,11 +70,13 @@ class Job:
     def shape_of(self, operand: int) -> tuple[int, ...]:
         return (self.loop.steps,) * (operand in self.step.rows) + self.step.types[operand].shape
 
-    @property
+    @cached_property
     def result_shapes(self) -> list[tuple[int, ...]]:
         """The last carry, the samples of what is watched, and then the checkpoints."""
         carry = [self.shape_of(place) for place in self.step.carried]
-        samples = [(self.loop.steps // self.loop.every,)] * len(self.step.watched)
+        samples = [
+            (self.loop.steps // self.loop.every, *carry[place]) for place in self.step.watched
+        ]
         return [*carry, *samples, (-(-self.loop.steps // self.block), self.step.carry_size)]
 
 
@@ -100,9 +105,8 @@ def step_code(step: Step, differentiated: tuple[int, ...] | None = None) -> Step
     code = Code(step.real)
     kinds = [*step.types, *(carry_types if moving else ())]
     arguments = [inputs(code, place, kind) for place, kind in enumerate(kinds)]
-    results = _flat(
-        scalarise(code, jax.make_jaxpr(both_ways if moving else step)(*kinds), arguments)
-    )
+    jaxpr = jax.make_jaxpr(both_ways if moving else step)(*kinds)
+    results = _flat(scalarise(code, jaxpr, arguments, step.is_large))
     return StepCode(
         code=code,
         operands=_flat(arguments[:count]),

@@ -9,9 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from jaxsim.engines.fused.job import Step, StepCode, step_code
+from jaxsim.engines.fused.pieces import in_pieces
 from jaxsim.engines.fused.statements import Writer
 
 _WORTH_A_BRANCH = 8  # selects
+_LONGEST_FUNCTION = 12_000  # lines
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Kernel:
     buffers: int
     tape_width: int  # values that the backward pass keeps for each step of a block
     is_double: bool
+    is_in_pieces: bool = False
 
 
 def forward_kernel(step: Step, wanted: tuple[int, ...], style: Style) -> Kernel:
@@ -57,7 +60,9 @@ def forward_kernel(step: Step, wanted: tuple[int, ...], style: Style) -> Kernel:
         loop += _block("if (k == b * job->block)", [*stores, "b++;"])
     loop += text.advance(moves)
     stores = [
-        f"store(job, {b}, sample, lane, v{text.carry[place][0]});" for place, b in samples.items()
+        f"store(job, {buffer}, {_row('sample', text.carry[place], element)}, lane, v{v});"
+        for place, buffer in samples.items()
+        for element, v in enumerate(text.carry[place])
     ]
     loop += _block("if (--due == 0)", [*stores, "due = job->every, sample++;"])
     body = [
@@ -81,71 +86,27 @@ def backward_kernel(
     ``given`` are the results that have cotangents.
     """
     both = step_code(step, differentiated)
-    text, code = _Text(step, both, style), both.code
-    carried, checkpoints = len(step.carried), len(step.types)
+    text, checkpoints = _Text(step, both, style), len(step.types)
     cotangents = {result: checkpoints + 1 + place for place, result in enumerate(given)}
     outputs = {
         operand: checkpoints + 1 + len(given) + i for i, operand in enumerate(differentiated)
     }
-    results = [g for operand in differentiated for g in both.gradients[operand]]
-    all_moves = {
-        cotangent: gradient
-        for place, operand in enumerate(step.carried)
-        for cotangent, gradient in zip(both.cotangents[place], both.gradients[operand], strict=True)
-    }
-    returned = [
-        c
-        for o in differentiated
-        if o in step.carried
-        for c in both.cotangents[o - step.carried.start]
-    ]
-    back_moves = _closed(text, all_moves, [*results, *returned])
-    results += back_moves.values()
-
-    needed = code.needed(results)
-    if style.tapes_everything:
-        backward = code.dependents(all_moves)
-        read = {operand for v in needed if v in backward for operand in code[v].operands}
-        taped = sorted({*read, *results} & text.varying - backward)
-    else:
-        taped = [v for v in needed if v in text.moves]
+    back_moves, results, taped = _plan_unwinding(text, both, differentiated, style)
     moves = _closed(text, text.moves, taped)
-
     replay = text.advance(moves, taped)
-    seeds = [
-        f"v{v} += load_real(job, {cotangents[carried + i]}, sample, lane);"
-        for i, place in enumerate(step.watched)
-        if carried + i in cotangents and (v := both.cotangents[place][0]) in back_moves
-    ]
-    unwind = [
-        *_block("if (k + 1 == (sample + 1) * job->every)", [*seeds, "sample--;"]),
-        *(f"recall(tape, k - first, {i}, {code[v].type}, v{v});" for i, v in enumerate(taped)),
-        *text.compute(results, given=taped),
-    ]
-    start, finish = [], []
-    for place, numbers in enumerate(both.cotangents):
-        for element, v in enumerate(numbers):
-            if v in back_moves:
-                loaded = f"load_real(job, {cotangents.get(place)}, {element}, lane)"
-                start.append(f"real v{v} = {loaded if place in cotangents else 'splat_real(0)'};")
-    for operand, buffer in outputs.items():
-        for element, gradient in enumerate(map(text.writer.name, both.gradients[operand])):
-            if operand in step.rows:
-                unwind.append(f"store(job, {buffer}, k, lane, {gradient});")
-                continue
-            total = f"total{operand}_{element}"
-            if operand in step.carried:
-                total = f"v{both.cotangents[operand - step.carried.start][element]}"
-            else:
-                start.append(f"real {total} = splat_real(0);")
-                unwind.append(f"{total} += {gradient};")
-            finish.append(f"store(job, {buffer}, {element}, lane, {total});")
-    unwind += text.assign(back_moves)
-
     restore = [
         f"real v{v} = load_real(job, {checkpoints}, b * {step.carry_size} + {i}, lane);"
         for i, v in enumerate(text.moves)
         if v in moves
+    ]
+    first, seeds = _load_cotangents(step, both, cotangents, back_moves)
+    zeros, gather, finish = _store_gradients(text, both, outputs)
+    unwind = [
+        *_block("if (k + 1 == (sample + 1) * job->every)", [*seeds, "sample--;"]),
+        *(f"recall(tape, k - first, {i}, {text.code[v].type}, v{v});" for i, v in enumerate(taped)),
+        *text.compute(results, given=taped),
+        *gather,
+        *text.assign(back_moves),
     ]
     each_block = [
         "const int64_t first = b * job->block;",
@@ -154,7 +115,8 @@ def backward_kernel(
         *_block("for (int64_t k = end - 1; k >= first; k--)", unwind),
     ]
     body = [
-        *start,
+        *first,
+        *zeros,
         "int64_t sample = job->steps / job->every - 1;",
         *_block("for (int64_t b = (job->steps - 1) / job->block; b >= 0; b--)", each_block),
         *finish,
@@ -162,11 +124,86 @@ def backward_kernel(
     return text.kernel(body, checkpoints + 1 + len(given) + len(differentiated), len(taped))
 
 
+def _plan_unwinding(
+    text: "_Text", both: StepCode, differentiated: tuple[int, ...], style: Style
+) -> tuple[dict[int, int], list[int], list[int]]:
+    """The cotangents that move from step to step, all that unwinding computes, and the tape."""
+    step, code = text.step, text.code
+    results = [g for operand in differentiated for g in both.gradients[operand]]
+    all_moves = {
+        cotangent: gradient
+        for place, operand in enumerate(step.carried)
+        for cotangent, gradient in zip(both.cotangents[place], both.gradients[operand], strict=True)
+    }
+    returned = [
+        cotangent
+        for operand in differentiated
+        if operand in step.carried
+        for cotangent in both.cotangents[operand - step.carried.start]
+    ]
+    back_moves = _closed(text, all_moves, [*results, *returned])
+    results += back_moves.values()
+    needed = code.needed(results)
+    if not style.tapes_everything:
+        return back_moves, results, [v for v in needed if v in text.moves]
+    backward = code.dependents(all_moves)
+    read = {operand for v in needed if v in backward for operand in code[v].operands}
+    return back_moves, results, sorted({*read, *results} & text.varying - backward)
+
+
+def _load_cotangents(
+    step: Step, both: StepCode, buffers: Mapping[int, int], moving: Mapping[int, int]
+) -> tuple[list[str], list[str]]:
+    """Those of the last carry, and those that each sample adds."""
+    first, seeds = [], []
+    for place, numbers in enumerate(both.cotangents):
+        for element, v in enumerate(numbers):
+            loaded = f"load_real(job, {buffers.get(place)}, {element}, lane)"
+            if v in moving:
+                first.append(f"real v{v} = {loaded if place in buffers else 'splat_real(0)'};")
+    for result, place in enumerate(step.watched, start=len(step.carried)):
+        numbers = both.cotangents[place]
+        seeds += [
+            f"v{v} += load_real(job, {buffers[result]}, {_row('sample', numbers, element)}, lane);"
+            for element, v in enumerate(numbers)
+            if result in buffers and v in moving
+        ]
+    return first, seeds
+
+
+def _store_gradients(
+    text: "_Text", both: StepCode, buffers: Mapping[int, int]
+) -> tuple[list[str], list[str], list[str]]:
+    """The lines ahead of the loops, within them, and after them."""
+    step = text.step
+    zeros, gather, finish = [], [], []
+    for operand, buffer in buffers.items():
+        numbers = both.gradients[operand]
+        for element, gradient in enumerate(map(text.writer.name, numbers)):
+            if operand in step.rows:
+                row = _row("k", numbers, element)
+                gather.append(f"store(job, {buffer}, {row}, lane, {gradient});")
+                continue
+            total = f"total{operand}_{element}"
+            if operand in step.carried:
+                total = f"v{both.cotangents[operand - step.carried.start][element]}"
+            else:
+                zeros.append(f"real {total} = splat_real(0);")
+                gather.append(f"{total} += {gradient};")
+            finish.append(f"store(job, {buffer}, {element}, lane, {total});")
+    return zeros, gather, finish
+
+
+def _row(counter: str, array: Sequence[int], element: int) -> str:
+    """Where an element is, in a buffer that holds the array for each value of a counter."""
+    return f"{counter} * {len(array)} + {element}"
+
+
 class _Text:
     """Writes the parts of one kernel, and gathers what they need that doesn't change in time."""
 
     def __init__(self, step: Step, both: StepCode, style: Style) -> None:
-        self.step, self.code = step, both.code
+        self.step, self.code, self.operands = step, both.code, both.operands
         self.writer = Writer(both.code, style.interleaves_tables)
         self.carry = [both.operands[place] for place in step.carried]
         pairs = zip(self.carry, both.next_carry, strict=True)
@@ -178,7 +215,7 @@ class _Text:
 
     def load(self, number: int, declaration: str) -> str:
         (operand, element), type = self.code[number].detail, self.code[number].type
-        element = "k" if number in self.rows else element
+        element = _row("k", self.operands[operand], element) if number in self.rows else element
         return f"{declaration} v{number} = load_{type}(job, {operand}, {element}, lane);"
 
     def compute(self, results: Iterable[int], given: Iterable[int] = ()) -> list[str]:
@@ -223,12 +260,12 @@ class _Text:
             for v in hoisted
             if self.code[v].op == "input"
         ]
-        function = _block(
-            "KERNEL void fly(const job_t *job, const int64_t lane, const tape_t tape)",
-            [*loads, *self.writer.statements(hoisted), *body],
-        )
-        text = "\n".join([*self.writer.tables(), *function, ""])
-        return Kernel(text, buffers, tape_width, is_double=self.step.real.itemsize == 8)
+        body = [*loads, *self.writer.statements(hoisted), *body]
+        is_long = self.step.is_large or len(body) > _LONGEST_FUNCTION
+        pieces, body = in_pieces(body) if is_long else ([], body)
+        head = "KERNEL void fly(const job_t *job, const int64_t lane, const tape_t tape)"
+        text = "\n".join([*self.writer.tables(), *pieces, *_block(head, body), ""])
+        return Kernel(text, buffers, tape_width, self.step.real.itemsize == 8, is_long)
 
 
 def _closed(text: _Text, moves: Mapping[int, int], roots: Iterable[int]) -> dict[int, int]:

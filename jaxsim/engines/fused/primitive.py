@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 from jax.interpreters import partial_eval as pe
@@ -30,7 +31,7 @@ def run(job: Job, held: Values, carry: Values, rows: Values) -> tuple[Values, Va
     operands = jax.tree.leaves((held, carry, rows))
     wanted = tuple(range(len(job.result_shapes) - 1))
     launch = Launch(job, "forward", 1, (False,) * len(operands), wanted)
-    results = [result[..., 0] for result in _bind(launch, operands)]
+    results = [lax.reshape(result, result.shape[:-1]) for result in _bind(launch, operands)]
     final = dict(zip(sorted(carry), results, strict=False))
     return final, dict(zip(job.loop.watched, results[len(carry) :], strict=True))
 

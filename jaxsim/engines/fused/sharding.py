@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.sharding import (
     AbstractMesh,
     AxisType,
@@ -30,7 +31,7 @@ def over_devices(launch: Launch, call: Call, context: Any) -> Call:
 
     def local(*operands: jax.Array) -> list[jax.Array]:
         pairs = zip(operands, launch.has_lanes, strict=True)
-        return list(call(each, *(x if has else x[..., None] for x, has in pairs)))
+        return list(call(each, *(x if has else lax.reshape(x, (*x.shape, 1)) for x, has in pairs)))
 
     def split(*operands: jax.Array) -> list[jax.Array]:
         mesh = get_abstract_mesh()

@@ -55,6 +55,7 @@ class Toolchain:
     def source(self, kernel: Kernel) -> str:
         sizes = {
             "IS_DOUBLE": int(kernel.is_double),
+            "IN_PIECES": int(kernel.is_in_pieces),
             "BUFFERS": kernel.buffers + self.has_tape_buffer,
             "TAPE_WIDTH": kernel.tape_width,
         }

@@ -41,6 +41,14 @@ typedef VECTOR(int64_t) i64;
 #define KERNEL static
 #define TABLE static const __attribute__((aligned(64)))
 #define INLINE static inline __attribute__((always_inline))
+#define PIECE static __attribute__((noinline))
+#define SHARED(type) static __thread type /* too large for a stack */
+/* Thousands of copies of a long function would take the compiler a minute. */
+#if IN_PIECES
+#define LONG PIECE
+#else
+#define LONG INLINE
+#endif
 #define EACH_LANE for (int i = 0; i < LANES; i++)
 
 #define convert __builtin_convertvector
@@ -56,7 +64,7 @@ typedef VECTOR(int64_t) i64;
     return (type)((chosen & (bits)a) | (~chosen & (bits)b));                                 \
   }                                                                                          \
   /* Lanes past the last aircraft fly a copy of it. */                                       \
-  static type load_##type(const job_t *job, int buffer, int64_t row, int64_t lane) {         \
+  PIECE type load_##type(const job_t *job, int buffer, int64_t row, int64_t lane) {         \
     const element *values = (const element *)job->buffers[buffer];                           \
     if (job->is_shared[buffer]) return splat_##type(values[row]);                            \
     const int64_t last = job->lanes - 1 - lane;                                              \
@@ -81,7 +89,7 @@ static mask load_mask(const job_t *job, int buffer, int64_t row, int64_t lane) {
   return m;
 }
 
-INLINE void store(const job_t *job, int buffer, int64_t row, int64_t lane, real x) {
+PIECE void store(const job_t *job, int buffer, int64_t row, int64_t lane, real x) {
   scalar *values = (scalar *)job->buffers[buffer] + row * job->lanes + lane;
   if (lane + LANES <= job->lanes) memcpy(values, &x, sizeof x);
   else for (int i = 0; lane + i < job->lanes; i++) values[i] = x[i];
@@ -178,7 +186,7 @@ INLINE uint8x16_t pick_bytes(const byte *table, int size, uint8x16_t at) {
 }
 #endif
 
-INLINE real pick_scalar(const scalar *table, int size, i32 index) {
+LONG real pick_scalar(const scalar *table, int size, i32 index) {
   index = within(index, size);
 #if defined(NEON) && !IS_DOUBLE
   const u32 bytes = (u32)index * 0x04040404 + 0x03020100;
@@ -199,7 +207,7 @@ INLINE real pick_scalar(const scalar *table, int size, i32 index) {
 
 typedef struct { real at[4]; } row;
 
-INLINE row pick_row(const scalar *table, int size, i32 index) {
+LONG row pick_row(const scalar *table, int size, i32 index) {
   const i32 safe = within(index, size);
   row r;
 #if defined(NEON) && !IS_DOUBLE
@@ -219,7 +227,7 @@ INLINE row pick_row(const scalar *table, int size, i32 index) {
   return r;
 }
 
-INLINE i32 pick_int32_t(const int32_t *table, int size, i32 index) {
+LONG i32 pick_int32_t(const int32_t *table, int size, i32 index) {
 #if IS_DOUBLE
   const i32 safe = within(index, size);
   EACH_LANE index[i] = table[safe[i]];
@@ -229,7 +237,7 @@ INLINE i32 pick_int32_t(const int32_t *table, int size, i32 index) {
 #endif
 }
 
-INLINE i32 pick_byte(const byte *table, int size, i32 index) {
+LONG i32 pick_byte(const byte *table, int size, i32 index) {
   index = within(index, size);
 #if defined(NEON) && !IS_DOUBLE
   if (size <= 64) return (i32)pick_bytes(table, size, (uint8x16_t)(index | ~0xff));

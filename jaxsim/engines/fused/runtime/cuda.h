@@ -4,9 +4,11 @@
 
 #ifdef __CUDACC__
 #define KERNEL static __device__ __forceinline__
+#define PIECE static __device__ __noinline__
 #define TABLE static __device__ const __attribute__((aligned(32)))
 #else
 #define KERNEL static inline
+#define PIECE static __attribute__((noinline))
 #define TABLE static const __attribute__((aligned(32)))
 #endif
 
@@ -16,6 +18,7 @@ typedef int32_t i32;
 typedef uint32_t u32;
 typedef int64_t i64;
 
+#define SHARED(type) type
 #define convert(x, type) ((type)(x))
 #define to_mask(comparison) (comparison)
 #define negated(m) (!(m))

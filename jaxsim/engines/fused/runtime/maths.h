@@ -35,7 +35,7 @@ static __attribute__((noinline, cold)) angle angle_from_library(real x, mask is_
   return a;
 }
 
-INLINE angle angle_of(real x) {
+LONG angle angle_of(real x) {
   static const double sine[] = {-1 / 6., 1 / 120., -1 / 5040., 1 / 362880., -1 / 39916800.,
                                 1 / 6227020800., -1 / 1307674368000., 1 / 355687428096000.};
   static const double cosine[] = {-1 / 2., 1 / 24., -1 / 720., 1 / 40320., -1 / 3628800.,
@@ -60,7 +60,7 @@ INLINE angle angle_of(real x) {
 #define LN2_HIGH S(0.693145751953125)
 #define LN2_LOW S(1.42860682030941723212e-6)
 
-INLINE real real_exp(real x) {
+LONG real real_exp(real x) {
   static const double terms[] = {1 / 2., 1 / 6., 1 / 24., 1 / 120., 1 / 720., 1 / 5040., 1 / 40320., 1 / 362880.,
                                  1 / 3628800., 1 / 39916800., 1 / 479001600., 1 / 6227020800.};
   const real most = splat_real(BY_WIDTH(110, 760)); /* beyond this the result is 0 or inf anyway */
@@ -78,7 +78,7 @@ static const double ODD_RECIPROCALS[] = {
     1 / 23., 1 / 25., 1 / 27., 1 / 29., 1 / 31., 1 / 33., 1 / 35., 1 / 37., 1 / 39.};
 
 /* Like XLA, it takes a denormal number for zero. */
-INLINE real real_log(real x) {
+LONG real real_log(real x) {
   const mask twos = ((mask)x - (mask)splat_real(0.70710678118654752440)) >> MANTISSA_BITS;
   const real m = (real)((mask)x - (twos << MANTISSA_BITS));
   const real k = (real)(twos + (mask)splat_real(ROUNDER)) - ROUNDER;
@@ -90,7 +90,7 @@ INLINE real real_log(real x) {
   return select_real((x >= least) & (x < S(INFINITY)), y, edge);
 }
 
-INLINE real real_atan2(real y, real x) {
+LONG real real_atan2(real y, real x) {
   const real across = real_fabs(x), up = real_fabs(y);
   const mask is_steep = up > across;
   const real small = select_real(is_steep, across, up), large = select_real(is_steep, up, across);
@@ -117,7 +117,7 @@ static __attribute__((noinline, cold)) real fmod_from_library(real x, real y) {
 }
 
 /* Exact. Wrapping an angle takes one subtraction at most. */
-INLINE real real_fmod(real x, real y) {
+LONG real real_fmod(real x, real y) {
   const real size = real_fabs(x), period = real_fabs(y);
   if (__builtin_expect(any(~(size < 2 * period)), 0)) return fmod_from_library(x, y);
   return flipped(select_real(size < period, size, size - period), (mask)x);

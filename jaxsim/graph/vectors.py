@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import times
+from jaxsim.graph.ops import cos, sin, times
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,21 @@ class Axes:
     y: Vector
     z: Vector
 
+    @staticmethod
+    def turned(roll: Value, pitch: Value, yaw: Value) -> Axes:
+        """Those of a body that yaws, then pitches, then rolls."""
+        level = Vector(cos(yaw), sin(yaw))
+        right, down = Vector(-level.y, level.x), Vector(z=1.0)
+        below = level * sin(pitch) + down * cos(pitch)
+        return Axes(
+            level * cos(pitch) - down * sin(pitch),
+            right * cos(roll) + below * sin(roll),
+            below * cos(roll) - right * sin(roll),
+        )
+
+    def __iter__(self) -> Iterator[Vector]:
+        return iter((self.x, self.y, self.z))
+
     def compose(self, parts: Vector) -> Vector:
         """The vector that has these parts along the axes."""
         return self.x * parts.x + self.y * parts.y + self.z * parts.z
@@ -68,3 +83,8 @@ class Load:
 
     def __add__(self, other: Load) -> Load:
         return Load(self.force + other.force, self.moment + other.moment)
+
+
+def structural_arm(place: Vector, cg: Vector) -> Vector:
+    """From the structural frame (aft, right, up; inches) to body axes (feet from the CG)."""
+    return Vector(cg.x - place.x, place.y - cg.y, cg.z - place.z) * (1 / 12)

@@ -1,0 +1,27 @@
+"""What a ``gyro``, an ``accelerometer`` and a ``magnetometer`` measure."""
+
+from jaxsim.controls.execution import Execution
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import divide, equal, where
+from jaxsim.graph.vectors import Axes, Vector, structural_arm
+from jaxsim.parsers.components import Mounted
+
+
+def signal(mount: Mounted, run: Execution) -> Value:
+    def read(pattern: str, parts: str | tuple[str, ...]) -> Vector:
+        names = (pattern.format(part) for part in parts)
+        return Vector(*(run.frame.read(name, run.component.source) for name in names))
+
+    vector = read("velocities/{}i-rad_sec", "pqr")
+    if mount.kind == "accelerometer":
+        rates, mass = vector, run.frame.read("inertia/mass-slugs", run.component.source)
+        arm = structural_arm(Vector(*mount.location), read("inertia/cg-{}-in", "xyz"))
+        felt = read("forces/fb{}-total-lbs", "xyz") * where(
+            equal(mass, 0.0), 0.0, divide(1.0, mass)
+        )
+        spin = read("accelerations/{}idot-rad_sec2", "pqr")
+        vector = felt + spin.cross(arm) + rates.cross(rates.cross(arm))
+    elif mount.kind == "magnetometer":
+        body = Axes.turned(*read("attitude/{}-rad", ("phi", "theta", "psi")))
+        vector = body.resolve(read("magnetic-field/{}-nT", ("north", "east", "down")))
+    return tuple(Axes.turned(*mount.orientation).resolve(vector))[mount.axis]

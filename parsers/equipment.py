@@ -1,0 +1,59 @@
+"""What an airframe brings that its controls can name. It is read even if it can't be flown."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxsim.parsers.document import Element
+from jaxsim.parsers.mass import Payload, Tank, read_payload, read_tank
+from jaxsim.parsers.reader import Reader
+from jaxsim.parsers.sections import Declaration, read_declarations
+
+# In the order that JSBSim loads them, which is ahead of the controls.
+_EARLY_PARTS = (
+    "mass_balance",
+    "ground_reactions",
+    "external_reactions",
+    "buoyant_forces",
+    "propulsion",
+)
+
+
+@dataclass(frozen=True)
+class Contact:
+    stem: str  # of its properties
+    max_steer: float  # degrees
+
+
+@dataclass(frozen=True)
+class Equipment:
+    has_propulsion: bool = False
+    engine_count: int = 0
+    tanks: tuple[Tank, ...] = ()
+    payloads: tuple[Payload, ...] = ()
+    contacts: tuple[Contact, ...] = ()
+    early_declarations: tuple[Declaration, ...] = ()
+    late_declarations: tuple[Declaration, ...] = ()  # those of the aerodynamics
+
+
+def read_equipment(root: Element, folder: Path, reader: Reader) -> Equipment:
+    def within(tag: str, child: str) -> list[Element]:
+        return [found for part in reader.parts(root, tag, folder) for found in part.children(child)]
+
+    def declarations(*tags: str) -> tuple[Declaration, ...]:
+        parts = (part for tag in tags for part in reader.parts(root, tag, folder))
+        return tuple(declaration for part in parts for declaration in read_declarations(part))
+
+    return Equipment(
+        has_propulsion=bool(root.child("propulsion")),
+        engine_count=len(within("propulsion", "engine")),
+        tanks=tuple(map(read_tank, within("propulsion", "tank"))),
+        payloads=tuple(map(read_payload, within("mass_balance", "pointmass"))),
+        contacts=tuple(map(_contact, within("ground_reactions", "contact"))),
+        early_declarations=declarations(*_EARLY_PARTS),
+        late_declarations=declarations("aerodynamics"),
+    )
+
+
+def _contact(element: Element) -> Contact:
+    stem = "gear/unit" if element.get("type") == "BOGEY" else "contact/unit"
+    return Contact(stem, element.quantity("max_steer", 0.0, "DEG"))

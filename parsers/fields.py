@@ -1,0 +1,57 @@
+"""The children of one component, as its settings."""
+
+from jaxsim.parsers.components import Delay
+from jaxsim.parsers.document import Element, Number, Param, Ref
+from jaxsim.parsers.reader import Reader
+
+ZERO, ONE = Number(0.0), Number(1.0)
+
+
+class Fields:
+    """Notes each setting that it hands out as tunable."""
+
+    def __init__(self, element: Element, label: str, reader: Reader) -> None:
+        self.element, self.label, self.reader = element, label, reader
+        self.tunable: dict[str, Param] = {}
+
+    def input(self) -> Ref:
+        return self.element.required("input").ref()
+
+    def ref(self, tag: str) -> Ref | None:
+        child = self.element.child(tag)
+        return child.ref() if child else None
+
+    def setting(self, child: Element, name: str | None = None) -> Param:
+        key, param = f"{self.label}/{name or child.tag}", child.param()
+        if isinstance(param, Number):
+            param = Number(param.value, key, child.site)
+        self.tunable[key] = param
+        return param
+
+    def required(self, tag: str) -> Param:
+        return self.setting(self.element.required(tag))
+
+    def param(self, tag: str, default: Number = ZERO) -> Param:
+        child = self.element.child(tag)
+        return self.setting(child) if child else default
+
+    def number(self, tag: str, default: Number = ZERO) -> Param:
+        """A setting for which JSBSim takes no property."""
+        if child := self.element.child(tag):
+            child.number()
+        return self.param(tag, default)
+
+    def stage(self, tag: str) -> Param | None:
+        """A number for a stage with memory, which is left out without it."""
+        return self.number(tag) if self.element.child(tag) else None
+
+    def delay(self) -> Delay | None:
+        if not (delay := self.element.child("delay")):
+            return None
+        if (unit := delay.get("type", "time")) not in ("time", "frames"):
+            delay.drop(f"a <delay> of type {unit!r} is ignored, as in JSBSim; use time or frames")
+        elif not delay.text:
+            delay.drop("an empty <delay> is ignored, as in JSBSim; put its length between the tags")
+        else:
+            return Delay(delay.param(), unit == "frames", delay.source)
+        return None

@@ -1,0 +1,153 @@
+"""Whatever a file holds, it loads, or gets one message with its place and its cause."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxsim
+from jaxsim.planning import Request
+from tests.controls.grammar import Grammar
+from tests.controls.samples import A, each
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxsim.ModelWarning")
+
+_JUNK = [
+    *[
+        "-",
+        "0",
+        "-1",
+        "1e308",
+        "1e-320",
+        "99999999999",
+        "x",
+        "#",
+        "/",
+        ".",
+        "..",
+        "[",
+        "]",
+        "<",
+        "&",
+        '"',
+        "é",
+        "\x00",
+        "\n",
+    ],
+    *("", " ", "\xa0", "t/a", "fcs", "template", "<p/>", "<tableData/>", "<test/>", "<!--"),
+]
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "message"),
+    [
+        (b"", 1, "the file is empty"),
+        (b"time,x\n0,1\n", 1, "not XML: it doesn't start with <"),
+        (b"\x89PNG\r\n\x1a\n\0\0", 1, "not XML"),
+        (b"<PropertyList>\n</PropertyList>", 1, "found <PropertyList>"),
+        (b"<system>\n<channel>\n<summer na", 3, "cut short"),
+        (b"<system>\n<channel>\n<summer/>\n", 4, "cut short"),
+        ("<system>\n<channel name=“a”/>\n</system>".encode(), 2, r'type plain ones \("\)'),
+        ('<system>\n<channel name="a”>\n</channel>\n</system>'.encode(), 2, "type plain ones"),
+        (b"<system>\n<test>\na < 1\n</test></system>", 3, "type lt or &lt; for <"),
+        (b"<system>\n<test>a <= 1</test></system>", 2, "le or &lt;= for <="),
+        (b"<system>\n<test>a <b/c\n</test></system>", 2, "type lt or &lt; for <"),
+        (b"<system>\n<test>a gt 1 && b gt 1</test></system>", 2, "a bare &"),
+        (b"<system>" + b"<a>" * 5000, 1, "deeper than the limit of 100"),
+    ],
+)
+def test_what_is_not_our_xml_is_told_what_to_type(content, line, message, tmp_path):
+    (path := tmp_path / "bad.xml").write_bytes(content)
+    with pytest.raises(jaxsim.ModelError, match=f"bad.xml:{line}: .*{message}"):
+        jaxsim.load_controls(path)
+
+
+def _doubling(kind, operand):
+    return "".join(
+        f'<function name="f{i + 1}" type="{kind}"><sum>{operand.format(i) * 2}</sum></function>'
+        for i in range(40)
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: " " * 64_000_000, "64,000,000 bytes"),
+        (lambda: "<a/>" * 1_000_000, "1,000,000 elements"),
+        (lambda: f"<channel>{'<summer/>' * 50_001}</channel>", "50,000 components"),
+        (
+            lambda: (
+                "<function><table><independentVar>a</independentVar><tableData>"
+                + "0 0\n" * 1_000_001
+                + "</tableData></table></function>"
+            ),
+            "2,000,000 table cells",
+        ),
+        (
+            lambda: (
+                '<function name="f0" type="template"><p>#</p></function>'
+                + _doubling("template", '<p apply="f{}">a</p>')
+            ),
+            "1,000,000 operands",
+        ),
+        (
+            lambda: f"<channel>{each('actuator', A + '<delay>1e9</delay>')}</channel>",
+            "limit of 100,000",
+        ),
+    ],
+    ids=["bytes", "elements", "components", "cells", "operands", "delay"],
+)
+def test_a_file_past_a_limit_is_refused(make, message, tmp_path):
+    (path := tmp_path / "big.xml").write_text(f"<system>{make()}</system>")
+    with pytest.raises(jaxsim.ModelError, match=message):
+        jaxsim.load_controls(path)
+
+
+def test_named_functions_that_share_others_cost_no_more_than_their_number(system):
+    def chain(count):
+        return system(
+            "".join(
+                f'<fcs_function name="t/c{i}"><function name="t/f{i + 1}">'
+                f"<sum><p>t/f{i}</p><p>t/f{i}</p></sum></function></fcs_function>"
+                for i in range(count)
+            )
+        )
+
+    assert jaxsim.load_controls(chain(60)).replay({"t/f0": [1.0]}, ["t/f60"])["t/f60"] == 2.0**60
+    with pytest.raises(jaxsim.ModelError, match=r"xml:3: .*too long a chain"):
+        jaxsim.load_controls(chain(400))
+
+
+@pytest.mark.parametrize("declaration", ['SYSTEM "secret"', '"<input>t/a</input>"'])
+def test_only_entities_of_plain_text_are_read(declaration, tmp_path):
+    (tmp_path / "secret").write_text("7")
+    text = """<!DOCTYPE system [<!ENTITY s {}>]><system><channel>
+        <summer name="t/x"><bias>&s;</bias></summer></channel></system>"""
+    (path := tmp_path / "entity.xml").write_text(text.format(declaration))
+    with pytest.raises(jaxsim.ModelError, match="the entity &s; is not supported"):
+        jaxsim.load_controls(path)
+    path.write_text(text.format('"3"'))
+    assert jaxsim.load_controls(path).params() == {"t/x/bias": 3}
+
+
+@given(st.integers(0, 2**32))
+def test_a_damaged_file_runs_or_raises_a_model_error(tmp_path, seed):
+    draw, path = Grammar(seed), tmp_path / "damaged.xml"
+    text, _ = draw.file(8)
+    for _ in range(40):
+        parts = re.split(r'([<>"\s])', text)
+        for at in draw.sample(range(len(parts)), draw.randint(1, 3)):
+            parts[at] = draw.choice([draw.choice(_JUNK), draw.choice(parts)])
+        elements = re.findall(r"<(\w+)[^<]*</\1>", text)
+        if draw.random() < 0.5:  # it stays XML, but an element becomes another
+            old, new = draw.choices(elements, k=2)
+            parts = [re.sub(rf"(</?){old}\b", rf"\1{new}", text, count=2 * draw.randint(1, 99))]
+        path.write_text("".join(parts))
+        try:
+            controls = jaxsim.load_controls(path, zero_missing=True)
+            inputs = tuple(sorted(filter(controls.reads, ["t/a", "t/b"])))
+            none = frozenset()
+            controls.plan(Request(none, (), none, inputs, tuple(controls.outputs), False))
+        except jaxsim.ModelError as error:
+            assert error.source.line and "\n" not in str(error)
