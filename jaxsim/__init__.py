@@ -3,9 +3,11 @@
 from jaxsim.aircraft import Aircraft
 from jaxsim.cost import Properties
 from jaxsim.devices import shard
+from jaxsim.dynamics.modes import LinearModel, Mode
 from jaxsim.dynamics.point_mass import PointMass
 from jaxsim.engines.loop import EngineError
 from jaxsim.flight import Flight, simulate
+from jaxsim.linear import linearize
 from jaxsim.loading import load, load_controls
 from jaxsim.parsers.errors import ModelError, ModelWarning
 from jaxsim.replay import Controls
@@ -17,6 +19,8 @@ __all__ = [
     "Controls",
     "EngineError",
     "Flight",
+    "LinearModel",
+    "Mode",
     "ModelError",
     "ModelWarning",
     "PointMass",
@@ -24,6 +28,7 @@ __all__ = [
     "State",
     "Status",
     "TrimError",
+    "linearize",
     "load",
     "load_controls",
     "shard",

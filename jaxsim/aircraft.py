@@ -1,107 +1,163 @@
-"""An airframe with its controls, on the point mass."""
+"""An airframe with its controls and its equations of motion."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
+from os import PathLike
+from pathlib import Path
 from typing import get_args
 
 import jax
+import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxsim.airframe import inertial
 from jaxsim.airframe.atmosphere import update_atmosphere
 from jaxsim.airframe.loads import airframe_constants, airframe_settings, total_load
 from jaxsim.airframe.mass import update_mass
 from jaxsim.airframe.motion import publish_motion
 from jaxsim.airframe.unmodelled import is_acted_on_by_jsbsim_alone, is_computed_by_jsbsim_alone
 from jaxsim.controls.system import run_controls
-from jaxsim.dynamics import attitude, coordinated, trim
+from jaxsim.dynamics import attitude, trim
 from jaxsim.dynamics.attitude import Command
-from jaxsim.dynamics.conditions import is_condition
-from jaxsim.dynamics.coordinated import POSITION, STATES, WIND, rate_name
+from jaxsim.dynamics.conditions import RATES, SIDESLIPS, is_condition
+from jaxsim.dynamics.coordinated import Coordinated
+from jaxsim.dynamics.interface import Dynamics
+from jaxsim.dynamics.rigid_body import RigidBody
 from jaxsim.frame import FRAMES, STATUS, Frame, Layout
 from jaxsim.graph.nodes import Value
 from jaxsim.model import Model, refuse_batches
 from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.initial import read_initial
 from jaxsim.parsers.model import Description
+from jaxsim.propulsion.tanks import fill, tank_name
 from jaxsim.state import State
 from jaxsim.status import Status, TrimError
 
+DYNAMICS = ("point-mass", "rigid-body")
 _DEFAULT_ALPHA_LIMITS = (math.radians(-5), math.radians(20))
+
+Conditions = Mapping[str, ArrayLike] | str | PathLike[str]
 
 
 class Aircraft(Model):
     """What ``jaxsim.load`` returns."""
 
-    essential = (*STATES, FRAMES)
-
     def __init__(
-        self, description: Description, dt: float, command: Command | None, zero_missing: bool
+        self,
+        description: Description,
+        dynamics: str,
+        dt: float,
+        command: Command | None,
+        zero_missing: bool,
     ) -> None:
         assert description.airframe
-        self.airframe = description.airframe
-        self.alpha_limits = self.airframe.aerodynamics.alpha_limits or _DEFAULT_ALPHA_LIMITS
+        self.airframe = airframe = description.airframe
+        self.alpha_limits = airframe.aerodynamics.alpha_limits or _DEFAULT_ALPHA_LIMITS
         self.command = _choose_command(description, command)
-        settings = airframe_settings(self.airframe) | dict.fromkeys((*STATES, *WIND), 0.0)
-        if self.command != "surfaces":
-            settings |= attitude.attitude_settings(self.command, self.alpha_limits)
-        constants = airframe_constants(self.airframe)
-        self.layout = Layout(
-            dt, settings | constants, zero_missing, is_unmodelled=is_computed_by_jsbsim_alone
+        if dynamics == "rigid-body" and self.command != "surfaces":
+            raise ModelError(f"a rigid body is flown by its surfaces, not by {self.command!r}")
+        self.dynamics: Dynamics = (
+            RigidBody(airframe)
+            if dynamics == "rigid-body"
+            else Coordinated(airframe.metrics.span, self.command, self.alpha_limits)
         )
+        self.essential = (*self.dynamics.states, FRAMES)
+        settings = airframe_settings(airframe) | self.dynamics.settings
+        constants = airframe_constants(airframe)
+        self.layout = Layout(dt, settings | constants, zero_missing)
+        self.layout.is_unmodelled = is_computed_by_jsbsim_alone
+        self.layout.derived |= inertial.PROPERTIES
+        for index, tank in enumerate(airframe.equipment.tanks):
+            name = f"{tank_name(index)}/contents-lbs"
+            self.layout.setters[name] = partial(fill, tank, name)
         outputs, _ = self.survey(partial(self.advance, with_controls=False))
         self.computed = frozenset(outputs - settings.keys() | constants.keys())
         self.layout.defaults |= dict.fromkeys(outputs - settings.keys(), 0.0)
         super().__init__(description, self.layout)
         self._refuse_unmodelled_writes()
-        self._trim_problem = lru_cache(maxsize=32)(partial(trim.pose, self))
+        self._problem = lru_cache(maxsize=32)(partial(trim.pose, self))
 
     def advance(self, frame: Frame, with_controls: bool = True) -> None:
         frame.tick()
-        coordinated.integrate(frame)
-        instant = coordinated.observe(frame)
-        publish_motion(instant.motion, frame)
-        air = update_atmosphere(instant.motion.altitude, frame)
-        if with_controls:
-            run_controls(self.description, frame)
+        self.dynamics.integrate(frame)
+        self.evaluate(frame, self.run_controls if with_controls else lambda _: None)
+
+    def evaluate(self, frame: Frame, controls: Callable[[Frame], None]) -> None:
+        """From the state to its rates, in JSBSim's order."""
+        motion, instant = self.dynamics.observe(frame)
+        publish_motion(motion, frame)
+        air = update_atmosphere(motion.place.altitude, frame)
+        controls(frame)
         mass = update_mass(self.airframe, frame)
         load_at = partial(total_load, self.airframe, air=air, mass=mass, frame=frame.fork())
-        load = total_load(self.airframe, instant.motion, air, mass, frame)
-        rates = coordinated.free_rates(instant, load, mass)
-        if self.command != "surfaces":
-            rates = attitude.commanded_rates(
-                self.command, rates, instant, load, mass, load_at, frame
-            )
-        coordinated.publish_accelerations(instant, rates, frame)
-        frame[STATUS] = coordinated.range_status(rates, frame)
-        if frame.settling:
-            spin = coordinated.angular_acceleration(instant.motion, load, mass)
-            for name, rate in (rates | spin.named("{}", ("roll", "pitch", "yaw"))).items():
-                frame[trim.imbalance_name(name)] = rate
-            rates = {name: rate if name in POSITION else 0.0 for name, rate in rates.items()}
-        frame.update({rate_name(name): rate for name, rate in rates.items()})
+        load = total_load(self.airframe, motion, air, mass, frame)
+        self.dynamics.respond(instant, load, mass, load_at, frame)
 
-    def trim(
-        self, conditions: Mapping[str, ArrayLike], params: Mapping[str, ArrayLike] | None = None
-    ) -> State:
-        """Steady, straight flight with the engines running. It vmaps and differentiates.
+    def run_controls(self, frame: Frame) -> None:
+        run_controls(self.description, frame)
+
+    def trim(self, conditions: Conditions, params: Mapping[str, ArrayLike] | None = None) -> State:
+        """Steady flight with the engines running. It vmaps and differentiates.
 
         ``conditions`` holds a height and a speed (``ic/h-sl-ft``, ``ic/vc-kts``), and any other
-        ``ic/`` property or setting. Trim moves α, the throttles, and the pitch trim, aileron and
-        rudder commands. Filters start steady, actuators at their commands, integrators at zero.
+        ``ic/`` property or setting; or it names an ``<initialize>`` file. With ``ic/phi-deg`` or
+        ``ic/turn-rate-deg_sec`` it is a turn. Trim moves α, the throttles, and the pitch trim,
+        aileron and rudder commands. Filters start steady, actuators at their commands, and
+        integrators at zero.
 
         Failure raises ``TrimError``. Inside a JAX transform it is the state's ``status``, which
         every flight from that state reports.
         """
+        return self._begin(conditions, params, is_trimmed=True)
+
+    def start(self, conditions: Conditions, params: Mapping[str, ArrayLike] | None = None) -> State:
+        """Like ``trim``, but the state is as it is given, whatever is out of balance.
+
+        It also takes α, the attitude and the body rates. Engines are steady at their throttles.
+        """
+        return self._begin(conditions, params, is_trimmed=False)
+
+    def conditions(self, file: str | PathLike[str]) -> dict[str, float]:
+        """Those of an ``<initialize>`` file: a path, or the name of one in the aircraft's folder."""
+        beside = self.description.path.parent / file
+        found = (p for p in (Path(file), beside, Path(f"{beside}.xml")) if p.is_file())
+        given = read_initial(next(found, Path(file)))
+        # Files spell out their zeros, and a bank that is given would make a turn.
+        return {n: x for n, x in given.items() if x or n not in (*SIDESLIPS, *RATES, "ic/phi-rad")}
+
+    def check(self, state: State) -> None:
+        if state.signature != self.signature:
+            raise ValueError(
+                f"start comes from an aircraft with other controls, dynamics or dt than {self}"
+            )
+        if jnp.shape(state.values[STATUS]):
+            raise ValueError("start holds a batch of aircraft; fly it under jax.vmap")
+
+    def _begin(
+        self, conditions: Conditions, params: Mapping[str, ArrayLike] | None, is_trimmed: bool
+    ) -> State:
+        if not isinstance(conditions, Mapping):
+            conditions = self.conditions(conditions)
         given: dict[str, Value] = {n: v for n, v in conditions.items() if is_condition(n)}
         given |= self.settings({n: v for n, v in conditions.items() if n not in given})
         given |= self.settings(params or {})
         for name in given:
-            if name in STATES:
+            if name in self.dynamics.states:
                 raise ModelError(f"trim sets {name} itself; to disturb it, give it in params=")
+            if name in SIDESLIPS and "side" not in self.dynamics.balances:
+                raise ModelError(
+                    f'{name} needs dynamics="rigid-body": a point mass has no sideslip'
+                )
+            if name in RATES and is_trimmed:
+                raise ModelError(
+                    f"trim sets {name} itself; give ic/turn-rate-deg_sec, or use start"
+                )
         refuse_batches(given)
         self.warn_of_idle([name for name in given if name in self.written])
-        state = replace(self._trim_problem(frozenset(given)).solve(given), signature=self.signature)
+        problem = self._problem(frozenset(given), is_trimmed)
+        state = replace(problem.solve(given), signature=self.signature)
         code = state.status
         if not isinstance(code, jax.core.Tracer) and (status := Status(int(code))):
             asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())

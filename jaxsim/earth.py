@@ -1,4 +1,4 @@
-"""The WGS84 ellipsoid, in feet, and the shortest path between two places on it."""
+"""The WGS84 Earth, in feet: places on it, its gravity, and the shortest path between two."""
 
 import math
 import operator
@@ -6,10 +6,14 @@ import operator
 from jaxsim.graph import ops
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, at_most, clamp, cos, equal, in_float32, sin, where
+from jaxsim.graph.vectors import Vector
 
 EQUATORIAL_RADIUS, POLAR_RADIUS = 20925646.32546, 20855486.5951
 FLATTENING = 1 - POLAR_RADIUS / EQUATORIAL_RADIUS
 ECCENTRICITY_SQUARED = FLATTENING * (2 - FLATTENING)
+MEAN_RADIUS = (2 * EQUATORIAL_RADIUS + POLAR_RADIUS) / 3
+GRAVITATIONAL_PARAMETER, ROTATION_RATE = 1.40764417572e16, 7.292115e-5
+_J2 = 1.08262982e-3
 
 _NEWTON_STEPS = 7
 # In powers of t = e′²·cos²α₀·sin²σ, with σ the arc from the equator: √(1 + t) for the length,
@@ -18,6 +22,53 @@ _Q = (1 - FLATTENING) / (2 - FLATTENING)
 _LENGTH_SERIES = (1.0, 1 / 2, -1 / 8, 1 / 16, -5 / 128)
 _LONGITUDE_SERIES = (1.0, -_Q / 2, _Q / 8 + _Q**2 / 4, -_Q / 16 - _Q**2 / 8 - _Q**3 / 8)
 _atan2, _sqrt = ops.singular(ops.atan2), ops.singular(ops.sqrt)
+
+
+def radii(latitude: Value) -> tuple[Value, Value]:
+    """Of the surface's curvature: northwards, and eastwards."""
+    per_squash = 1.0 / (1.0 - ECCENTRICITY_SQUARED * sin(latitude) * sin(latitude))
+    east = EQUATORIAL_RADIUS * ops.sqrt(per_squash)
+    return east * per_squash * (1 - ECCENTRICITY_SQUARED), east
+
+
+def meridian_place(latitude: Value, height: Value) -> tuple[Value, Value]:
+    """How far a place is from the Earth's axis, and from the equator's plane."""
+    _, east = radii(latitude)
+    return (east + height) * cos(latitude), (east * (1 - ECCENTRICITY_SQUARED) + height) * sin(
+        latitude
+    )
+
+
+def gravitation(latitude: Value, height: Value) -> Vector:
+    """North, east and down, without the centrifugal part."""
+    out, up = (part / EQUATORIAL_RADIUS for part in meridian_place(latitude, height))
+    per_square = 1.0 / (out * out + up * up)
+    pull = per_square * ops.sqrt(per_square) * (GRAVITATIONAL_PARAMETER / EQUATORIAL_RADIUS**2)
+    bulge = 1.5 * _J2 * per_square
+    common = 1.0 + bulge * (1.0 - 5.0 * up * up * per_square)
+    inward, southward = pull * out * common, pull * up * (common + 2.0 * bulge)
+    s, c = sin(latitude), cos(latitude)
+    return Vector(inward * s - southward * c, 0.0, inward * c + southward * s)
+
+
+def displacement(latitude: Value, north: Value, east: Value, up: Value) -> Vector:
+    """North, east and up, from the sea at a latitude to a height at other coordinates.
+
+    ``north`` and ``east`` are the changes in those.
+    No two large numbers cancel, so float32 keeps its digits.
+    """
+    s0, c0, c1 = sin(latitude), cos(latitude), cos(latitude + north)
+    rise = 2.0 * cos(latitude + 0.5 * north) * sin(0.5 * north)  # in the latitude's sine
+    (_, r0), (_, r1) = radii(latitude), radii(latitude + north)
+    a, b = r0 / EQUATORIAL_RADIUS, r1 / EQUATORIAL_RADIUS
+    growth = r0 * a * b * b * rise * (2.0 * s0 + rise) / (a + b) * ECCENTRICITY_SQUARED
+    axial, radius = (r1 * rise + growth * s0) * ECCENTRICITY_SQUARED, r1 + up
+    dip, swing = (2.0 * sin(0.5 * angle) * sin(0.5 * angle) for angle in (north, east))
+    return Vector(
+        radius * (sin(north) + s0 * c1 * swing) - axial * c0,
+        radius * c1 * sin(east),
+        growth + up - radius * (dip + c0 * c1 * swing) - axial * s0,
+    )
 
 
 def geodesic(start: tuple[Value, Value], end: tuple[Value, Value]) -> tuple[Value, Value]:

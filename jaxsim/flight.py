@@ -98,12 +98,7 @@ def simulate(
     steps = _count_steps(seconds, aircraft.dt)
     if not isinstance(every, int | np.integer) or every < 1:
         raise ValueError(f"every is {every!r}; it must be a whole number of frames, from 1")
-    if start.signature != aircraft.signature:
-        raise ValueError(
-            f"start comes from an aircraft with other controls or another dt than {aircraft}"
-        )
-    if jnp.shape(start.values[STATUS]):
-        raise ValueError("start holds a batch of aircraft; fly it under jax.vmap")
+    aircraft.check(start)
     names = [aircraft.readable(name) for name in ([record] if isinstance(record, str) else record)]
     held: dict[str, Any] = {}
     carry: dict[str, Any] = {IS_BLANK: 1.0, STATUS: start.values[STATUS]}

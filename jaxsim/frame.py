@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from jaxsim.graph import noise
 from jaxsim.graph.nodes import Refusal, Value, is_exactly
 from jaxsim.graph.ops import accumulate, in_float32, where
+from jaxsim.graph.vectors import Vector
 from jaxsim.parsers.document import Number, Param
 from jaxsim.parsers.errors import ModelError, Source, suggest
 from jaxsim.parsers.functions import Copied
@@ -79,6 +80,9 @@ class Frame:
             setter(self, value)
         elif name not in self.layout.derived:
             self.values[name] = self.pinned.get(name, value)
+
+    def vector(self, pattern: str, parts: str | tuple[str, ...] = "xyz") -> Vector:
+        return Vector(*(self[pattern.format(part)] for part in parts))
 
     def output(self, name: str, value: Value) -> None:
         """A write by the XML."""

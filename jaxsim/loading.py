@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from jaxsim.aircraft import Aircraft
+from jaxsim.aircraft import DYNAMICS, Aircraft
 from jaxsim.dynamics.attitude import Command
 from jaxsim.frame import Layout
 from jaxsim.parsers.errors import ModelError, suggest
@@ -35,18 +35,19 @@ def load(
         model: a file, an aircraft's folder, the built-in ``"trainer"``, or the name of an aircraft
             in the ``jsbsim`` package. A lone ``<autopilot>``, ``<system>`` or ``<flight_control>``
             file flies the ``airframe``, by default the built-in one.
-        command: ``"surfaces"``; or ``"alpha"`` or ``"load-factor"``, each with a commanded bank.
+        dynamics: ``"point-mass"``, which is the faster and has no sideslip; or ``"rigid-body"``.
+        command: for a point mass, ``"surfaces"``; or ``"alpha"`` or ``"load-factor"``, each with a commanded bank.
             By default, whichever the controls write.
         systems: more folders to look in for the files that ``<system>`` includes.
         zero_missing: holds at zero each property that is read but that nothing defines or gives,
             such as those that FlightGear would supply. By default that is an error.
     """
-    if dynamics != "point-mass":
-        raise ModelError(f"the dynamics {dynamics!r} are not supported; use 'point-mass'")
+    if dynamics not in DYNAMICS:
+        raise ModelError(f"there are no dynamics {dynamics!r}; use {' or '.join(DYNAMICS)}")
     description = read_model(locate(model), locate(airframe or BUILTIN), _folders(systems))
     if airframe and description.is_aircraft:
         raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
-    return Aircraft(description, float(dt), command, zero_missing)
+    return Aircraft(description, dynamics, float(dt), command, zero_missing)
 
 
 def load_controls(

@@ -43,7 +43,9 @@ class Model(ABC):
         self.written, self.needed = self.survey(self.advance)
         self.carried = self.written & self.needed
         self.signature = (layout.dt, zlib.crc32("\n".join(sorted(self.carried)).encode()))
-        self.tunables = find_tunables(description, loading.declarations, self.written)
+        self.tunables = find_tunables(
+            description, loading.declarations, self.written, self._is_property
+        )
         self.plan = lru_cache(maxsize=32)(partial(plan_step, self))
         shown = [str(problem) for problem in self.problems if not problem.is_harmless]
         if len(shown) > _MOST_WARNINGS + 1:
@@ -77,9 +79,13 @@ class Model(ABC):
 
     @property
     def outputs(self) -> list[str]:
-        """Each component's own property, in the order that they run."""
-        names = dict.fromkeys(component.name for component in self.description.components)
-        return [name for name in names if name not in self.layout.read_only]
+        """Each component's own property, in the order that they run; or else each function's."""
+        sections = self.description.sections
+        functions = (f for s in sections for f in (*s.pre_functions, *s.post_functions))
+        names = [c.name for c in self.description.components] or [
+            f.name for f in functions if f.name
+        ]
+        return list(dict.fromkeys(names))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}, dt={self.dt:g}>"

@@ -51,7 +51,7 @@ def plan_step(model: Model, request: Request) -> Plan:
     outputs = {output_name(name): frame.branch()[name] for name in request.outputs}
     changing = {name: frame[name] for name in model.carried & (varying | request.frozen)}
     wanted = changing.keys() if request.keep_all else {*model.essential, *touched}
-    carried = _needed(outputs, changing, set(wanted))
+    carried = needed_state(outputs, changing, set(wanted))
     constants = {name: value for name, value in request.constants if name not in varying}
     return Plan(
         program=Program.of(outputs | {name: changing[name] for name in carried}),
@@ -85,7 +85,7 @@ def _fold_constants(model: Model, request: Request) -> tuple[Frame, set[str], se
     return frame, varying, touched
 
 
-def _needed(
+def needed_state(
     outputs: Mapping[str, Value], changing: Mapping[str, Value], wanted: set[str]
 ) -> tuple[str, ...]:
     """The state that the outputs depend on; and, where it can be computed, the ``wanted`` state

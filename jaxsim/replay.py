@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import jax
 from jax.typing import ArrayLike
@@ -53,9 +54,13 @@ class Controls(Model):
         settings = self._read_columns(columns, {canonical(name) for name in asked})
         names = {name: self.readable(name, settings) for name in asked}
 
+        if not names:
+            return {}
         run = Run.of(self, State({}), params or {}, settings, steps, list(names.values()))
         recorded = tuple(sorted({output_name(name) for name in names.values()}))
-        loop = Loop(ControlsStep(run.plan.program), steps, 1, recorded, run.plan.program.is_large)
+        # A log may hold inf or NaN, and a replay has no frame to drop as a flight has.
+        program = replace(run.plan.program, guards_all=not run.plan.program.is_large)
+        loop = Loop(ControlsStep(program), steps, 1, recorded, run.plan.program.is_large)
         _, samples, _ = run.execute(loop, {}, as_floats(dict.fromkeys(recorded, 0.0)), key, engine)
         return {name: samples[output_name(spelling)] for name, spelling in names.items()}
 

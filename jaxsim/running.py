@@ -61,7 +61,7 @@ class Run:
             frozenset(start.values),
             start.constants,
             start.frozen,
-            tuple(sorted(inputs)),
+            tuple(inputs),
             tuple(sorted(set(outputs))),
             keep_all,
         )

@@ -13,6 +13,7 @@ class Status(IntEnum):
     TUMBLING = 4
     TOO_HIGH = 5
     DIVERGED = 6
+    POLE = 7
     TRIM_CONDITIONS = 10
     TRIM_LIFT = 11
     TRIM_NEGATIVE_LIFT = 12
@@ -23,6 +24,7 @@ class Status(IntEnum):
     TRIM_YAW = 17
     TRIM_ENGINE = 18
     TRIM_UNSETTLED = 19
+    TRIM_SIDE = 20
 
     @property
     def cause(self) -> str:
@@ -39,14 +41,17 @@ class TrimError(ValueError):
 
 _CAUSES = {
     Status.FLYING: "flying",
-    Status.GROUND: "reached the ground",
+    Status.GROUND: "reached the ground, and ground contact is not simulated",
     Status.TOO_SLOW: "lost its airspeed",
     Status.VERTICAL: "flew straight up or down, where the point mass has no heading",
     Status.TUMBLING: "reached an angle of attack of 80°",
     Status.TOO_HIGH: "left the standard atmosphere",
     Status.DIVERGED: "a force or a moment was infinite or not a number",
+    Status.POLE: "came within 0.1° of a pole, where north has no meaning",
+    Status.TRIM_SIDE: "no trim: no bank or rate of turn balances the side force",
     Status.TRIM_CONDITIONS: (
-        "no trim: the conditions are on the ground, without airspeed, vertical or not finite"
+        "no trim: the conditions are on the ground (contact is not simulated), too high, "
+        "without airspeed, vertical or not finite"
     ),
     Status.TRIM_LIFT: "no trim: too slow, as no angle of attack within its limits gives the lift",
     Status.TRIM_NEGATIVE_LIFT: "no trim: the lowest angle of attack still gives too much lift",

@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from jax.typing import ArrayLike
 
 from jaxsim.frame import number_name
-from jaxsim.parsers.document import Number, Site
+from jaxsim.parsers.document import Number, Ref, Site
 from jaxsim.parsers.edits import Edit, SetText, SetValueAttribute
 from jaxsim.parsers.errors import ModelError, suggest
 from jaxsim.parsers.model import Description
@@ -40,7 +40,10 @@ class Tunable:
 
 
 def find_tunables(
-    model: Description, declarations: Mapping[str, Declaration], written: Collection[str]
+    model: Description,
+    declarations: Mapping[str, Declaration],
+    written: Collection[str],
+    is_property: Callable[[str], bool],
 ) -> dict[str, Tunable]:
     """Components' settings by their keys, and then declared properties by their own names."""
 
@@ -51,12 +54,12 @@ def find_tunables(
     found = {}
     for component in model.components:
         for key, param in component.tunable:
+            is_own = isinstance(param, Ref) and param.name == key
+            shown = f"{key}#setting" if is_property(key) and not is_own else key  # a property wins
             if isinstance(param, Number) and param.site:
-                found[key] = Tunable(number_name(key), param.value, 1.0, param.site, False)
-            elif (
-                not isinstance(param, Number) and param.name in constant and key not in declarations
-            ):
-                found[key] = declared(param.name, -1.0 if param.negated else 1.0)
+                found[shown] = Tunable(number_name(key), param.value, 1.0, param.site, False)
+            elif isinstance(param, Ref) and param.name in constant and not is_own:
+                found[shown] = declared(param.name, -1.0 if param.negated else 1.0)
     return found | {name: declared(name, 1.0) for name in constant if name not in found}
 
 

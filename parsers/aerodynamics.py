@@ -27,6 +27,7 @@ _AXES = {
 class Aerodynamics:
     functions: tuple[Function, ...]  # evaluated ahead of the axes
     axes: tuple[tuple[Function, ...], ...]
+    at_cg: tuple[tuple[bool, ...], ...]  # for each function: its force makes no moment
     force_frame: str  # WIND, STABILITY, AXIAL or BODY
     moment_frame: str  # WIND, STABILITY or BODY
     reference_shift: Expression | None  # in chords, aft
@@ -37,6 +38,7 @@ class Aerodynamics:
 def read_aerodynamics(element: Element, reader: Reader) -> Aerodynamics:
     functions = read_leading_functions(element, reader)
     axes: list[tuple[Function, ...]] = [()] * 6
+    at_cg: list[tuple[bool, ...]] = [()] * 6
     frames: dict[bool, str] = {}
     for axis in element.children("axis"):
         if axis.get("name") not in _AXES:
@@ -48,15 +50,15 @@ def read_aerodynamics(element: Element, reader: Reader) -> Aerodynamics:
                 raise axis.error(f"the axis' frame is {frame!r}; use BODY, STABILITY or WIND")
         if frame and frames.setdefault(place < 3, frame) != frame:
             raise axis.error(f"the axis {axis.get('name')} is in another frame than the others")
-        for function in axis.children("function"):
-            if function.get("apply_at_cg") == "true":
-                raise function.error("apply_at_cg is not supported")
-        axes[place] = tuple(read_latched(f, reader) for f in axis.children("function"))
+        elements = axis.children("function")
+        axes[place] = tuple(read_latched(element, reader) for element in elements)
+        at_cg[place] = tuple(element.get("apply_at_cg") == "true" for element in elements)
     shift = element.child("aero_ref_pt_shift_x")
     hysteresis = _limits(element.child("hysteresis_limits"))
     return Aerodynamics(
         functions=functions,
         axes=tuple(axes),
+        at_cg=tuple(at_cg),
         force_frame=frames.get(True, "WIND"),
         moment_frame=frames.get(False, "BODY"),
         reference_shift=read_function(shift.required("function"), reader) if shift else None,

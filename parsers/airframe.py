@@ -1,12 +1,14 @@
 """Everything in an ``<fdm_config>`` but its controls."""
 
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from jaxsim.parsers.aerodynamics import Aerodynamics, read_aerodynamics
-from jaxsim.parsers.document import Element, Ref
+from jaxsim.parsers.document import Element
 from jaxsim.parsers.equipment import Equipment
-from jaxsim.parsers.functions import Expression, Unsupported, read_function
+from jaxsim.parsers.external import ExternalLoad, read_external_load
+from jaxsim.parsers.functions import Function, read_leading_functions
 from jaxsim.parsers.mass import (
     MassBalance,
     Triplet,
@@ -29,14 +31,7 @@ class Metrics:
     vertical_tail_arm: float
     reference_point: Triplet
     eye_point: Triplet
-
-
-@dataclass(frozen=True)
-class ExternalLoad:
-    """A tow, a hook or a parachute. It can be flown as long as its magnitude stays zero."""
-
-    magnitude: Expression
-    unsupported: Unsupported
+    visual_point: Triplet
 
 
 @dataclass(frozen=True)
@@ -47,6 +42,15 @@ class Airframe:
     engines: tuple[Engine, ...]
     aerodynamics: Aerodynamics
     external_loads: tuple[ExternalLoad, ...]
+    functions: dict[str, tuple[Function, ...]]  # those that run ahead of a part, by its tag
+
+    @property
+    def all_functions(self) -> list[Function]:
+        engines = (engine.functions for engine in self.engines)
+        aerodynamics = self.aerodynamics
+        return [
+            *chain(*self.functions.values(), *engines, aerodynamics.functions, *aerodynamics.axes)
+        ]
 
 
 def read_airframe(root: Element, folder: Path, equipment: Equipment, reader: Reader) -> Airframe:
@@ -61,16 +65,21 @@ def read_airframe(root: Element, folder: Path, equipment: Equipment, reader: Rea
     for tag in ("metrics", "mass_balance", "aerodynamics"):
         root.required(tag)
     return Airframe(
+        functions={
+            tag: tuple(f for part in parts(tag) for f in read_leading_functions(part, reader))
+            for tag in ("mass_balance", "propulsion", "external_reactions")
+        },
         metrics=_metrics(*parts("metrics")),
         mass=read_mass_balance(*parts("mass_balance")),
         equipment=equipment,
         engines=tuple(
-            read_engine(engine, len(equipment.tanks), folder, reader)
-            for engine in within("propulsion", "engine")
+            read_engine(engine, index, len(equipment.tanks), folder, reader)
+            for index, engine in enumerate(within("propulsion", "engine"))
         ),
         aerodynamics=read_aerodynamics(parts("aerodynamics")[0], reader),
         external_loads=tuple(
-            _external_load(load, reader) for load in within("external_reactions", "force", "moment")
+            read_external_load(load, reader)
+            for load in within("external_reactions", "force", "moment")
         ),
     )
 
@@ -87,14 +96,5 @@ def _metrics(e: Element) -> Metrics:
         vertical_tail_arm=e.quantity("vtailarm", 0.0, "FT"),
         reference_point=named_location(e, "AERORP"),
         eye_point=named_location(e, "EYEPOINT"),
-    )
-
-
-def _external_load(load: Element, reader: Reader) -> ExternalLoad:
-    function, name = load.child("function"), load.get("name")
-    return ExternalLoad(
-        read_function(function, reader)
-        if function
-        else Ref(load.name(f"external_reactions/{name}/magnitude"), load.source),
-        Unsupported(f"the external <{load.tag}> {name!r}", load.source),
+        visual_point=named_location(e, "VRP"),
     )

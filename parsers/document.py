@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,6 +62,14 @@ class Document:
         self.asked: dict[etree._Element, set[str]] = defaultdict(set)  # tags, @attributes and TEXT
         self.used: set[etree._Element] = set()
         self.dropped: set[etree._Element] = set()
+        self.number = "#"
+
+    @contextmanager
+    def numbered(self, number: int) -> Iterator[None]:
+        """An engine's file writes ``#`` for the engine's number."""
+        self.number = str(number)
+        yield
+        self.number = "#"
 
 
 @dataclass(frozen=True)
@@ -150,8 +159,8 @@ class Element:
         if not text:
             self.warn(f"<{self.tag}> names no property: as in JSBSim it reads 0, and sets nothing")
             return ROOT
-        if (name := canonical(text)) is None:
-            raise self.error(f"expected a property's name in <{self.tag}>, found {text!r}")
+        if (name := canonical(text.replace("#", self.document.number))) is None:
+            raise self.error(f"expected a property's name in <{self.tag}>, found {text[:99]!r}")
         return name
 
     def ref(self, text: str | None = None) -> Ref:
@@ -174,11 +183,11 @@ class Element:
             raise self.error(f"expected a number or a property in <{self.tag}>, found {text!r}")
         return self.ref(text)
 
-    def factor(self, unit: str | None, assumed: str | None = None) -> float:
+    def factor(self, unit: str | None) -> float:
         """What turns the element's ``unit=`` into ``unit``."""
         if unit is None:
             return 1.0
-        factors, given = factors_to(unit), self.get("unit") or assumed or unit
+        factors, given = factors_to(unit), self.get("unit", unit)
         if given not in factors:
             raise self.error(f"the unit of <{self.tag}> is {given!r}; use {', '.join(factors)}")
         return factors[given]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxsim.parsers.document import Element
-from jaxsim.parsers.mass import Payload, Tank, read_payload, read_tank
+from jaxsim.parsers.mass import Payload, Tank, Triplet, read_payload, read_tank
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.sections import Declaration, read_declarations
 
@@ -22,6 +22,8 @@ _EARLY_PARTS = (
 class Contact:
     stem: str  # of its properties
     max_steer: float  # degrees
+    location: Triplet
+    retracts: bool
 
 
 @dataclass(frozen=True)
@@ -56,4 +58,10 @@ def read_equipment(root: Element, folder: Path, reader: Reader) -> Equipment:
 
 def _contact(element: Element) -> Contact:
     stem = "gear/unit" if element.get("type") == "BOGEY" else "contact/unit"
-    return Contact(stem, element.quantity("max_steer", 0.0, "DEG"))
+    location = element.child("location")
+    return Contact(
+        stem,
+        element.quantity("max_steer", 0.0, "DEG"),
+        location.triplet("IN") if location else (0.0, 0.0, 0.0),
+        bool(element.quantity("retractable", 0.0)),
+    )

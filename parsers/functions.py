@@ -109,9 +109,10 @@ def read_leading_functions(parent: Element, reader: Reader) -> tuple[Function, .
     return tuple(found)
 
 
-def read_latched(function: Element, reader: Reader) -> Function:
+def read_latched(function: Element, reader: Reader, folder: str = "") -> Function:
+    """A name that is no path goes in the ``folder``."""
     parser = _Parser(reader)
-    return Function(parser.name(function), parser.copying_body(function), function.source)
+    return Function(parser.name(function, folder), parser.copying_body(function), function.source)
 
 
 def read_function(function: Element, reader: Reader) -> Expression:
@@ -138,9 +139,10 @@ class _Parser:
             raise _miscounted(function, "one operand", len(operands))
         return operands[0]
 
-    def name(self, element: Element) -> str | None:
+    def name(self, element: Element, folder: str = "") -> str | None:
         if not (given := element.get("name")):
             return None
+        given = f"{folder}/{given}" if folder and "/" not in given else given
         name = element.name(re.sub(r"\s", "-", given))
         if name in self.reader.function_names:
             raise element.error(f"another function or table is named {name} already")

@@ -4,7 +4,7 @@ from jaxsim.parsers import components as c
 from jaxsim.parsers.document import Element, Number, Param
 from jaxsim.parsers.fields import ONE, ZERO, Fields
 from jaxsim.parsers.functions import Unsupported
-from jaxsim.parsers.names import mangled
+from jaxsim.parsers.names import mangled, to_number
 
 _MOST_BITS = 30  # JSBSim counts levels in a 32-bit integer
 
@@ -35,6 +35,10 @@ def actuator(f: Fields) -> c.Actuator:
             limit.drop(f"a <rate_limit> of sense {sense!r} is ignored; use incr or decr")
         else:
             up = down = f.setting(limit)
+    if isinstance(down, Number) and down.value < 0:
+        f.element.warn("a negative <rate_limit> drives the output upwards; drop its minus sign")
+    if (lag := f.element.child("lag")) and to_number(lag.text) == 0:
+        lag.warn("a <lag> of 0 freezes an actuator at its first command; remove it for no lag")
     return c.Actuator(
         f.input(),
         lag=f.required("lag") if f.element.child("lag") else None,

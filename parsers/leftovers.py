@@ -5,7 +5,7 @@ from jaxsim.parsers.document import PROSE, TEXT, Element
 from jaxsim.parsers.errors import closest
 
 _PROSE = (*PROSE, "fileheader", "note", "limitation", "reference")
-_LABELS = ("name", "description", "version", "release")
+_LABELS = ("name", "description", "version", "release", "persistent")
 # Children that JSBSim knows, and gives no effect here.
 _ADVICE = {
     "clipto": "clip in a <summer> that follows it",

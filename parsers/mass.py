@@ -8,7 +8,18 @@ Triplet = tuple[float, float, float]
 _ORIGIN = (0.0, 0.0, 0.0)
 
 # lb/gal by the tank's <type>.
-_FUEL_DENSITY = {"AVGAS": 6.02, "JET-A": 6.74, "JET-A1": 6.74, "JET-B": 6.48, "DIESEL": 7.09}
+_FUEL_DENSITY = {
+    name: density
+    for density, names in {
+        6.02: "AVGAS",
+        6.74: "JET-A JET-A1 F-35",
+        6.48: "JET-B JP-4 F-40 AVTAG",
+        6.81: "JP-5 F-44 AVCAT",
+        6.66: "JP-8 JP-8+100 F-34",
+        7.09: "DIESEL",
+    }.items()
+    for name in names.split()
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,15 @@ class Payload:
 
 
 @dataclass(frozen=True)
+class Grain:
+    """Solid propellant, in feet. With no bore it burns from its end."""
+
+    radius: float
+    length: float
+    bore_radius: float | None
+
+
+@dataclass(frozen=True)
 class Tank:
     capacity: float
     contents: float
@@ -40,6 +60,9 @@ class Tank:
     drain: Triplet
     gyration: float  # inertia per slug about each axis, in ft²
     priority: float  # engines draw from the lowest that isn't zero
+    unusable: float  # lb
+    holds_oxidiser: bool
+    grain: Grain | None
 
 
 @dataclass(frozen=True)
@@ -53,8 +76,11 @@ def read_mass_balance(element: Element) -> MassBalance:
     for moment in ("ixx", "iyy", "izz"):
         if element.quantity(moment, 0.0, "SLUG*FT2") < 0:
             raise element.required(moment).error(f"<{moment}> can't be negative")
+    weight = element.quantity("emptywt", 0.0, "LBS")
+    if not element.child("pointmass") or weight < 0:  # a rocket may be all point masses
+        weight = element.positive("emptywt", unit="LBS")
     return MassBalance(
-        empty_weight=element.positive("emptywt", unit="LBS"),
+        empty_weight=weight,
         empty_cg=named_location(element, "CG"),
         inertia=_inertia(element),
     )
@@ -67,15 +93,30 @@ def read_tank(element: Element) -> Tank:
     contents = element.quantity("contents", 0.0, "LBS")
     capacity = element.quantity("capacity", 0.0, "LBS")
     density = element.quantity("density", 6.6, "LBS/GAL")
+    density = _FUEL_DENSITY.get(fuel.text, density) if fuel else density
     return Tank(
         capacity=max(capacity, contents, 1e-5),
         contents=contents,
-        density=_FUEL_DENSITY.get(fuel.text, density) if fuel else density,
+        density=density,
         location=location,
         drain=drain.triplet("IN") if drain else location,
         gyration=0.4 * radius**2 * element.quantity("inertia_factor", 1.0),
         priority=float(int(element.quantity("priority", 1.0))),
+        unusable=element.quantity("unusable", 0.0) * density,
+        holds_oxidiser=element.get("type") == "OXIDIZER",
+        grain=_grain(grain, radius) if (grain := element.child("grain_config")) else None,
     )
+
+
+def _grain(element: Element, radius: float) -> Grain | None:
+    length, bore = (
+        element.quantity("length", 0.0, "IN"),
+        element.quantity("bore_diameter", 0.0, "IN"),
+    )
+    kinds = {"CYLINDRICAL": bore / 24, "ENDBURNING": None}
+    if element.get("type") not in kinds:
+        raise element.error(f"a <grain_config> of type {element.get('type')!r} is not supported")
+    return Grain(radius, length / 12, kinds[element.get("type")])
 
 
 def named_location(parent: Element, name: str) -> Triplet:

@@ -4,6 +4,7 @@ import math
 import re
 from functools import lru_cache
 
+MAX_LENGTH = 1000
 ROOT = "/fdm/jsbsim"  # what an empty name means
 SURFACES = ("elevator", "left-aileron", "right-aileron", "rudder", "flap", "speedbrake", "spoiler")
 
@@ -19,6 +20,8 @@ def canonical(path: str) -> str | None:
 
     ``/fdm/jsbsim/a[0]//b`` is ``a/b``, but ``/a/b`` is another property.
     """
+    if len(path) > MAX_LENGTH:
+        return None
     segments = [] if path.startswith("/") else list(_ROOT)
     for segment in path.split("/"):
         if segment == ".." and segments:

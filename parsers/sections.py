@@ -54,7 +54,9 @@ class Section:
 
 def read_sections(elements: list[Element], folder: Path, reader: Reader) -> list[Section]:
     # An including element's own channels run ahead of its file's.
-    parts = [list(dict.fromkeys([e, reader.resolve(e, folder)])) for e in elements]
+    # Includes don't nest, so a lone file's own file= means nothing.
+    bodies = [e if e == e.document.root else reader.resolve(e, folder) for e in elements]
+    parts = [list(dict.fromkeys(both)) for both in zip(elements, bodies, strict=True)]
     for channel in (c for both in parts for part in both for c in part.children("channel")):
         reader.count("components", len(channel.node), channel)
     sections = [_section(both, reader) for both in parts]

@@ -49,6 +49,12 @@ def read_table(table: Element, reader: Reader) -> Table:
     return Table(tuple(axes[axis] for axis in sorted(axes)), read_grid(table, len(axes), reader))
 
 
+def named_grid(parent: Element, name: str, dimensions: int, reader: Reader) -> Grid | None:
+    """An engine's or a propeller's table, whose keys its model supplies."""
+    found = [table for table in parent.children("table") if table.get("name") == name]
+    return read_grid(found[-1], dimensions, reader) if found else None
+
+
 def read_grid(parent: Element, dimensions: int, reader: Reader) -> Grid:
     slices = parent.children("tableData")
     if dimensions <= 2:
@@ -65,6 +71,11 @@ def read_grid(parent: Element, dimensions: int, reader: Reader) -> Grid:
     # Each slice may have its own keys. Sampling all at the union of them changes no value.
     union = [np.unique(np.concatenate(keys)) for keys in zip(*(g.keys for g in grids), strict=True)]
     added = len(grids) * math.prod(map(len, union)) - sum(grid.values.size for grid in grids)
+    if reader.sizes["table cells"] + added > MAX_CELLS:
+        cause = (
+            f"with the keys of all its slices, the table passes the limit of {MAX_CELLS:,} cells"
+        )
+        raise parent.error(f"{cause}; give the slices the same keys")
     reader.count("table cells", added, parent)
     for axis, keys in enumerate(union):
         grids = [g if len(g.keys[axis]) == len(keys) else g.along(axis, keys) for g in grids]
@@ -73,7 +84,7 @@ def read_grid(parent: Element, dimensions: int, reader: Reader) -> Grid:
 
 def _read_rows(data: Element, dimensions: int, reader: Reader) -> Grid:
     reader.count("table cells", len(data.text.split(maxsplit=MAX_CELLS)), data)
-    words = [line.split() for line in data.lines]
+    words = [found for line in data.lines if (found := line.split())]
     rows = [[data.number(word) for word in line] for line in words]
     columns = [_ascending(data, rows.pop(0))] if dimensions == 2 and rows else []
     width = 1 + (len(columns[0]) if columns else 1)

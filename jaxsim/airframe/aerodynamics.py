@@ -1,51 +1,71 @@
 """The aerodynamic force and moment: the XML's functions, summed and brought to the CG."""
 
+from collections.abc import Sequence
+from itertools import chain, compress
+
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
 from jaxsim.controls.functions import evaluate, latch
 from jaxsim.frame import Frame
-from jaxsim.graph.ops import at_least, checked_later, where
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import at_least, checked_later, factored_sum, where
 from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.aerodynamics import Aerodynamics
 from jaxsim.parsers.airframe import Metrics
+from jaxsim.parsers.functions import Function
+
+
+def coefficient_scales(model: Aerodynamics) -> dict[str, float]:
+    """A factor on each named function, for dispersing it."""
+    return {f"{f.name}/scale": 1.0 for f in chain(model.functions, *model.axes) if f.name}
+
+
+def _scaled(functions: Sequence[Function], frame: Frame) -> list[Value]:
+    factors = [frame[f"{f.name}/scale"] if f.name else 1.0 for f in functions]
+    return latch(functions, frame, finite=True, factors=factors)
 
 
 def aerodynamic_load(
     model: Aerodynamics, metrics: Metrics, motion: Motion, mass: Mass, frame: Frame
 ) -> Load:
-    latch(model.functions, frame, finite=True)  # they see the last frame's qbar-area and ci2vel
+    _scaled(model.functions, frame)  # they see the last frame's qbar-area and ci2vel
     _publish_inputs(model, metrics, motion, frame)
-    sums = [checked_later(sum(latch(axis, frame, finite=True), 0.0)) for axis in model.axes]
-    force, moment = Vector(*sums[:3]), Vector(*sums[3:])
-
+    sums, at_cg, qbar = [], [], frame["aero/qbar-psf"]
+    for functions, flags in zip(model.axes, model.at_cg, strict=True):
+        terms = _scaled(functions, frame)
+        sums.append(checked_later(factored_sum(terms, qbar)))
+        at_cg.append(checked_later(sum(compress(terms, flags), 0.0)))
     frames = {"WIND": motion.wind_axes, "STABILITY": motion.stability_axes}
-    if model.force_frame != "BODY":
-        force = Vector(-force.x, force.y, -force.z)
-    in_wind_axes = force
-    if model.force_frame in frames:
-        force = frames[model.force_frame].compose(force)
+
+    def in_body(parts: list[Value]) -> Vector:
+        x, y, z = parts[:3]
+        force = Vector(x, y, z) if model.force_frame == "BODY" else Vector(-x, y, -z)
+        return frames[model.force_frame].compose(force) if model.force_frame in frames else force
+
+    force, moment = in_body(sums), Vector(*sums[3:])
+    in_wind_axes = Vector(-sums[0], sums[1], -sums[2])
     if model.force_frame != "WIND":
         in_wind_axes = motion.wind_axes.resolve(force)
     if model.moment_frame in frames:
         moment = frames[model.moment_frame].compose(moment)
     shift = evaluate(model.reference_shift, frame) if model.reference_shift else 0.0
-    moment += (mass.arm(metrics.reference_point) - Vector(shift * metrics.chord)).cross(force)
+    arm = mass.arm(metrics.reference_point) - Vector(shift * metrics.chord)
+    moment += arm.cross(force - in_body(at_cg))
 
     drag, side, lift = -in_wind_axes.x, in_wind_axes.y, -in_wind_axes.z
     frame.update(Vector(drag, side, lift).named("forces/fw{}-aero-lbs"))
-    frame.update(force.named("forces/fb{}-aero-lbs") | moment.named("moments/{}-aero-lbsft", "lmn"))
-    frame["forces/load-factor"] = lift / mass.weight
     return Load(force, moment)
 
 
 def _publish_inputs(model: Aerodynamics, metrics: Metrics, motion: Motion, frame: Frame) -> None:
     alpha, qbar = motion.alpha, frame["aero/qbar-psf"]
-    half_per_speed = 0.5 / motion.airspeed
+    per_speed = 1.0 / motion.airspeed
     qbar_area = frame["aero/qbar-area"] = qbar * metrics.wing_area
-    frame["aero/bi2vel"] = metrics.span * half_per_speed
-    frame["aero/ci2vel"] = metrics.chord * half_per_speed
+    frame["aero/bi2vel"] = per_speed * (metrics.span / 2)
+    frame["aero/ci2vel"] = per_speed * (metrics.chord / 2)
     frame["aero/alpha-wing-rad"] = alpha + metrics.incidence
-    lift = frame["forces/fwz-aero-lbs"] / qbar_area  # the last frame's lift, on this frame's qbar
+    # The last frame's lift, on this frame's qbar.
+    lift = frame["forces/fwz-aero-lbs"] / at_least(qbar_area, metrics.wing_area)
     frame["aero/cl-squared"] = where(qbar > 1.0, lift * lift, frame["aero/cl-squared"])
 
     stalled = warning = 0.0

@@ -3,17 +3,17 @@
 from jaxsim.airframe.atmosphere import SEA_LEVEL_DENSITY, Air
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN, FPS_PER_KNOT, GRAVITY, METRES_PER_FOOT
 from jaxsim.airframe.mass import Mass
-from jaxsim.airframe.motion import Motion, length, publish_angle
+from jaxsim.airframe.motion import Motion, publish_angle
 from jaxsim.airframe.pitot import calibrated_speed, impact_ratio
 from jaxsim.frame import Frame
-from jaxsim.graph.ops import atan2, cos, sin, sqrt, wrap_angle
+from jaxsim.graph.ops import atan2, cos, length, sin, sqrt, wrap_angle
 from jaxsim.graph.vectors import Vector
 from jaxsim.parsers.airframe import Metrics
 
 
 def update_air_data(metrics: Metrics, motion: Motion, air: Air, mass: Mass, frame: Frame) -> None:
     speed, (u, v, w) = motion.airspeed, motion.air_velocity
-    qbar, mach = 0.5 * air.density * speed * speed, speed / air.sound_speed
+    qbar, mach = 0.5 * air.density * speed * speed, speed * (1.0 / air.sound_speed)
     height = frame["position/h-agl-ft"]
     reference_height = height - motion.body.compose(mass.arm(metrics.reference_point)).z
     speeds = {
@@ -35,20 +35,21 @@ def update_air_data(metrics: Metrics, motion: Motion, air: Air, mass: Mass, fram
             "aero/Re": speed * metrics.chord / air.kinematic_viscosity,
             "aero/alphadot-rad_sec": motion.alpha_rate,
             "aero/alphadot-deg_sec": motion.alpha_rate * DEGREES_PER_RADIAN,
-            "aero/betadot-rad_sec": 0.0,
-            "aero/betadot-deg_sec": 0.0,
+            "aero/betadot-rad_sec": motion.beta_rate,
+            "aero/betadot-deg_sec": motion.beta_rate * DEGREES_PER_RADIAN,
             "aero/h_b-cg-ft": height / metrics.span,
             "aero/h_b-mac-ft": reference_height / metrics.span,
+            "forces/load-factor": frame["forces/fwz-aero-lbs"] / mass.weight,  # the last frame's
             "velocities/mach": mach,
             "velocities/machU": u / air.sound_speed,
             "propulsion/pt-lbs_sqft": air.pressure + air.pressure * impact_ratio(mach),
             "propulsion/tat-r": air.temperature * (1.0 + 0.2 * mach * mach),
             **motion.air_velocity.named("velocities/{}-aero-fps", "uvw"),
-            **motion.rates.named("velocities/{}-aero-rad_sec", "pqr"),
+            **motion.air_rates.named("velocities/{}-aero-rad_sec", "pqr"),
         }
     )
     _publish_path(motion, frame)
-    _publish_load_factors(mass.arm(metrics.eye_point), motion, mass, frame)
+    _publish_load_factors(mass.arm(metrics.eye_point), motion, frame)
 
 
 def _publish_path(motion: Motion, frame: Frame) -> None:
@@ -65,18 +66,15 @@ def _publish_path(motion: Motion, frame: Frame) -> None:
             "velocities/phidot-rad_sec": p + heading_rate * sin(pitch),
             "velocities/thetadot-rad_sec": q * cos(roll) - r * sin(roll),
             "velocities/psidot-rad_sec": heading_rate,
-            "position/distance-from-start-lat-mt": abs(motion.north) * METRES_PER_FOOT,
-            "position/distance-from-start-lon-mt": abs(motion.east) * METRES_PER_FOOT,
-            "position/distance-from-start-mag-mt": length(motion.north, motion.east)
-            * METRES_PER_FOOT,
+            **(motion.place.distances * METRES_PER_FOOT).named(
+                "position/distance-from-start-{}-mt", ("lat", "lon", "mag")
+            ),
         }
     )
 
 
-def _publish_load_factors(eye: Vector, motion: Motion, mass: Mass, frame: Frame) -> None:
-    """From the last frame's forces."""
-    felt = Vector(*(frame[f"forces/fb{axis}-total-lbs"] for axis in "xyz")) * (1.0 / mass.slugs)
-    rates = motion.rates
+def _publish_load_factors(eye: Vector, motion: Motion, frame: Frame) -> None:
+    felt, rates = motion.felt, motion.inertial_rates
     pilot = felt + motion.angular_acceleration.cross(eye) + rates.cross(rates.cross(eye))
     frame.update((Vector(felt.x, felt.y, -felt.z) * (1 / GRAVITY)).named("accelerations/N{}"))
     frame.update(pilot.named("accelerations/a-pilot-{}-ft_sec2"))

@@ -1,16 +1,16 @@
-"""The 1976 US standard atmosphere: dry, and up to 282,000 ft."""
+"""The 1976 US standard atmosphere: dry, up to 282,000 ft, and warmer or colder throughout."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
 from jaxsim.airframe.constants import GRAVITY, METRES_PER_FOOT
 from jaxsim.frame import Frame
-from jaxsim.graph.lookup import interval, pick
-from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import exp, log, sqrt
+from jaxsim.graph.lookup import choose, interval, pick
+from jaxsim.graph.nodes import Value, is_constant
+from jaxsim.graph.ops import equal, exp, log, sqrt, where
 
+TEMPERATURE_OFFSET = "atmosphere/delta-T"  # °R
 CEILING = 282_000.0  # geometric ft
 GAS_CONSTANT = 1716.557158
 SEA_LEVEL_PRESSURE = 2116.228
@@ -24,11 +24,9 @@ _HEIGHTS = np.array(  # geopotential
 )
 _TEMPERATURES = np.array([518.67, 389.97, 389.97, 411.57, 487.17, 487.17, 386.37, 336.5028])
 _LAPSES = np.diff(_TEMPERATURES) / np.diff(_HEIGHTS)
-# In each layer ln P = a + b·ln T + c·height: b is zero where T is constant, and c elsewhere.
+# In each layer ln P = a + b·ln T + c·height/T: b is zero where T is constant, and c elsewhere.
 _B = np.array([-GRAVITY / (GAS_CONSTANT * lapse) if lapse else 0.0 for lapse in _LAPSES])
-_C = np.where(_LAPSES == 0, -GRAVITY / (GAS_CONSTANT * _TEMPERATURES[:-1]), 0.0)
-_FALLS = np.exp(_B * np.diff(np.log(_TEMPERATURES)) + _C * np.diff(_HEIGHTS))
-_PRESSURES = np.array(list(accumulate(_FALLS, np.multiply, initial=SEA_LEVEL_PRESSURE)))
+_C = np.where(_LAPSES == 0, -GRAVITY / GAS_CONSTANT, 0.0)
 
 
 @dataclass(frozen=True)
@@ -44,36 +42,77 @@ class Air:
         return 2.26969e-8 * t * sqrt(t) / (t + 198.72) / self.density
 
 
-def standard_air(altitude: Value) -> Air:
+def standard_air(altitude: Value, warmer: Value = 0.0) -> Air:
     height = altitude * _EARTH_RADIUS / (_EARTH_RADIUS + altitude)
     layer = interval(_HEIGHTS[:-1], height)
+    bases = [temperature + warmer for temperature in _TEMPERATURES.tolist()]
+
+    def of_layer(values: list[Value]) -> Value:
+        return pick(np.array(values), layer) if is_constant(warmer) else choose(values, layer)
+
+    def per_base(values: np.ndarray) -> Value:
+        return of_layer([x / base for x, base in zip(values.tolist(), bases, strict=False)])
+
     above = height - pick(_HEIGHTS[:-1], layer)
-    ratio = 1.0 + pick(_LAPSES / _TEMPERATURES[:-1], layer) * above
-    fall = exp(pick(_B, layer) * log(ratio) + pick(_C, layer) * above)
-    temperature = pick(_TEMPERATURES[:-1], layer) * ratio
-    pressure = pick(_PRESSURES[:-1], layer) * fall
+    ratio = 1.0 + per_base(_LAPSES) * above
+    fall = exp(pick(_B, layer) * log(ratio) + per_base(_C) * above)
+    temperature, pressure = of_layer(bases[:-1]) * ratio, of_layer(_base_pressures(bases)) * fall
     density = pressure / (GAS_CONSTANT * temperature)
     return Air(temperature, pressure, density, sqrt(1.4 * GAS_CONSTANT * temperature))
 
 
+def _base_pressures(bases: list[Value]) -> list[Value]:
+    pressures: list[Value] = [SEA_LEVEL_PRESSURE]
+    for i, depth in enumerate(np.diff(_HEIGHTS[:-1]).tolist()):
+        fall = _B[i].item() * log(bases[i + 1] / bases[i]) + _C[i].item() * depth / bases[i]
+        pressures.append(pressures[-1] * exp(fall))
+    return pressures
+
+
+def _standard_altitude(value: Value, is_density: bool) -> Value:
+    """Where the standard day has this density, or this pressure."""
+    temperatures = _TEMPERATURES[:-1]
+    bases = np.array(_base_pressures(_TEMPERATURES.tolist()))
+    bases /= GAS_CONSTANT * temperatures if is_density else 1
+    layer, is_level = interval(-bases, -value), _LAPSES == 0
+    fall = log(value / pick(bases, layer))
+    powers = np.where(is_level, 0.0, 1 / np.where(is_level, 1.0, _B - is_density))
+    sloping = np.where(is_level, 0.0, temperatures / np.where(is_level, 1.0, _LAPSES))
+    level = np.where(is_level, -GAS_CONSTANT * temperatures / GRAVITY, 0.0)
+    above = (
+        pick(sloping, layer) * (exp(pick(powers, layer) * fall) - 1.0) + pick(level, layer) * fall
+    )
+    height = pick(_HEIGHTS[:-1], layer) + above
+    return height * _EARTH_RADIUS / (_EARTH_RADIUS - height)
+
+
 def update_atmosphere(altitude: Value, frame: Frame) -> Air:
-    air = standard_air(altitude)
+    warmer = frame[TEMPERATURE_OFFSET]
+    air, sea, is_standard = (
+        standard_air(altitude, warmer),
+        standard_air(0.0, warmer),
+        equal(warmer, 0.0),
+    )
     frame.update(
         {
             "atmosphere/T-R": air.temperature,
             "atmosphere/P-psf": air.pressure,
             "atmosphere/rho-slugs_ft3": air.density,
             "atmosphere/a-fps": air.sound_speed,
-            "atmosphere/T-sl-R": SEA_LEVEL_TEMPERATURE,
+            "atmosphere/T-sl-R": sea.temperature,
             "atmosphere/P-sl-psf": SEA_LEVEL_PRESSURE,
-            "atmosphere/rho-sl-slugs_ft3": SEA_LEVEL_DENSITY,
-            "atmosphere/a-sl-fps": SEA_LEVEL_SOUND_SPEED,
-            "atmosphere/theta": air.temperature / SEA_LEVEL_TEMPERATURE,
+            "atmosphere/rho-sl-slugs_ft3": sea.density,
+            "atmosphere/a-sl-fps": sea.sound_speed,
+            "atmosphere/theta": air.temperature / sea.temperature,
             "atmosphere/delta": air.pressure / SEA_LEVEL_PRESSURE,
-            "atmosphere/sigma": air.density / SEA_LEVEL_DENSITY,
-            "atmosphere/a-ratio": air.sound_speed / SEA_LEVEL_SOUND_SPEED,
-            "atmosphere/density-altitude": altitude,
-            "atmosphere/pressure-altitude": altitude,
+            "atmosphere/sigma": air.density / sea.density,
+            "atmosphere/a-ratio": air.sound_speed / sea.sound_speed,
+            "atmosphere/density-altitude": where(
+                is_standard, altitude, _standard_altitude(air.density, True)
+            ),
+            "atmosphere/pressure-altitude": where(
+                is_standard, altitude, _standard_altitude(air.pressure, False)
+            ),
         }
     )
     return air

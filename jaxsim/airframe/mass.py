@@ -3,13 +3,24 @@
 from dataclasses import dataclass
 
 from jaxsim.airframe.constants import POUNDS_PER_SLUG
+from jaxsim.controls.functions import latch
 from jaxsim.frame import Frame
-from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import clamp, times
+from jaxsim.graph.nodes import Value, is_constant
+from jaxsim.graph.ops import times
 from jaxsim.graph.vectors import Axes, Vector, structural_arm
 from jaxsim.parsers.airframe import Airframe
-from jaxsim.parsers.mass import Triplet
+from jaxsim.parsers.mass import Tank, Triplet
 from jaxsim.parsers.names import indexed
+from jaxsim.propulsion.tanks import contents
+
+EXTRA_WEIGHT = "inertia/empty-weight-offset-lbs"
+CG_OFFSET, INERTIA_SCALE = "inertia/cg-{}-offset-in", "inertia/i{}-scale"
+DISPERSIONS = {
+    EXTRA_WEIGHT: 0.0,
+    **Vector().named(CG_OFFSET),
+    **Vector(1.0, 1.0, 1.0).named(INERTIA_SCALE, ("xx", "yy", "zz")),
+}
+_ELEMENTS = ("xx", "yy", "zz", "xy", "xz", "yz")
 
 
 @dataclass(frozen=True)
@@ -22,53 +33,72 @@ class Mass:
     def slugs(self) -> Value:
         return self.weight / POUNDS_PER_SLUG
 
+    @property
+    def per_slug(self) -> Value:
+        return 1.0 / self.weight * POUNDS_PER_SLUG
+
     def arm(self, location: Triplet | Vector) -> Vector:
         return structural_arm(Vector(*location), self.cg)
 
 
-def fuel_in(airframe: Airframe, index: int, frame: Frame) -> Value:
-    contents = frame[f"{indexed('propulsion/tank', index)}/contents-lbs"]
-    return clamp(contents, 0.0, airframe.equipment.tanks[index].capacity)
+@dataclass(frozen=True)
+class _Part:
+    weight: Value
+    place: Vector
+    gyration: tuple[Value, Value] = (0.0, 0.0)  # its own inertia per slug: about x, and across it
 
 
 def update_mass(airframe: Airframe, frame: Frame) -> Mass:
-    balance = airframe.mass
-    # Each part: its weight, its place, and its own inertia per slug about x and across x.
-    parts = [(balance.empty_weight, Vector(*balance.empty_cg), (0.0, 0.0))]
-    for i, payload in enumerate(airframe.equipment.payloads):
-        place = Vector(*(frame[_payload_location(i).format(axis)] for axis in "XYZ"))
-        parts.append((frame[indexed("inertia/pointmass-weight-lbs", i)], place, payload.gyration))
-    total_fuel = 0.0
-    for i, tank in enumerate(airframe.equipment.tanks):
-        fuel, drain = fuel_in(airframe, i, frame), Vector(*tank.drain)
-        place = drain + (Vector(*tank.location) - drain) * (fuel / tank.capacity)
-        parts.append((fuel, place, (tank.gyration, tank.gyration)))
-        total_fuel += fuel
-        frame[f"{indexed('propulsion/tank', i)}/density-lbs_per_gal"] = tank.density
-        frame[f"{indexed('propulsion/tank', i)}/pct-full"] = fuel * (100 / tank.capacity)
+    """Moments are taken about the empty CG, so that a part that stays adds only constants."""
+    latch(airframe.functions["mass_balance"], frame, finite=True)
+    balance, payloads = airframe.mass, airframe.equipment.payloads
+    origin, empty = Vector(*balance.empty_cg), balance.empty_weight + frame[EXTRA_WEIGHT]
+    parts = [_tank(tank, i, frame) for i, tank in enumerate(airframe.equipment.tanks)]
+    for i, payload in enumerate(payloads):
+        names = (indexed(f"inertia/pointmass-location-{axis}-inches", i) for axis in "XYZ")
+        weight = frame[indexed("inertia/pointmass-weight-lbs", i)]
+        parts.append(_Part(weight, Vector(*(frame[name] for name in names)), payload.gyration))
 
-    weight = sum(part[0] for part in parts)
-    cg = sum((place * part_weight for part_weight, place, _ in parts), Vector()) * (1.0 / weight)
-    given = [balance.inertia, *(payload.inertia for payload in airframe.equipment.payloads)]
-    j = {k: sum(getattr(own, k) for own in given) for k in ("xx", "yy", "zz", "xy", "xz", "yz")}
-    for part_weight, place, (about_x, across_x) in parts:
-        slugs, (x, y, z) = part_weight / POUNDS_PER_SLUG, structural_arm(place, cg)
-        j["xx"] += times(slugs, y * y + z * z + about_x)
-        j["yy"] += times(slugs, x * x + z * z + across_x)
-        j["zz"] += times(slugs, x * x + y * y + across_x)
-        j["xy"] -= times(slugs, x, y)
-        j["xz"] -= times(slugs, x, z)
-        j["yz"] -= times(slugs, y, z)
+    j = {k: getattr(balance.inertia, k) for k in _ELEMENTS}
+    j |= {k: j[k] * frame[INERTIA_SCALE.format(k)] for k in _ELEMENTS[:3]}
+    j = {k: j[k] + sum(getattr(payload.inertia, k) for payload in payloads) for k in j}
+    weight, moment = empty, Vector()
+    for part in sorted(parts, key=lambda part: not is_constant(part.weight)):
+        arm = structural_arm(part.place, origin)
+        weight, moment = weight + part.weight, moment + arm * part.weight
+        for k, per_slug in _per_slug(arm, arm, part.gyration).items():
+            j[k] += times(part.weight, per_slug, 1 / POUNDS_PER_SLUG)
+    shift = moment * (1.0 / weight)
+    for k, about_origin in _per_slug(shift, moment * (1 / POUNDS_PER_SLUG)).items():
+        j[k] -= about_origin
+    offset = Vector(*(frame[CG_OFFSET.format(axis)] for axis in "xyz"))
+    cg = origin + offset + Vector(shift.x * -12.0, shift.y * 12.0, shift.z * -12.0)
     rows = (("xx", "xy", "xz"), ("xy", "yy", "yz"), ("xz", "yz", "zz"))
     mass = Mass(weight, cg, Axes(*(Vector(*(j[k] for k in row)) for row in rows)))
 
     frame.update(cg.named("inertia/cg-{}-in"))
     frame.update({f"inertia/i{k}-slugs_ft2": -v if k in ("xy", "yz") else v for k, v in j.items()})
     frame["inertia/weight-lbs"], frame["inertia/mass-slugs"] = weight, mass.slugs
-    frame["inertia/empty-weight-lbs"] = balance.empty_weight
-    frame["propulsion/total-fuel-lbs"] = total_fuel
+    frame["inertia/empty-weight-lbs"] = empty
     return mass
 
 
-def _payload_location(index: int) -> str:
-    return indexed("inertia/pointmass-location-{}-inches", index)
+def _per_slug(a: Vector, b: Vector, own: tuple[Value, Value] = (0.0, 0.0)) -> dict[str, Value]:
+    """A point's inertia, with its arm given twice so that one may carry a factor."""
+    x, y, z = (times(*pair) for pair in zip(a, b, strict=True))
+    products = (-times(a.x, b.y), -times(a.x, b.z), -times(a.y, b.z))
+    moments = (y + z + own[0], x + z + own[1], x + y + own[1])
+    return dict(zip(_ELEMENTS, (*moments, *products), strict=True))
+
+
+def _tank(tank: Tank, index: int, frame: Frame) -> _Part:
+    fuel, drain = contents(index, frame), Vector(*tank.drain)
+    place = drain + (Vector(*tank.location) - drain) * (fuel / tank.capacity)
+    if not (grain := tank.grain):
+        return _Part(fuel, place, (tank.gyration, tank.gyration))
+    left, outer, length = fuel / (tank.contents or tank.capacity), grain.radius**2, grain.length
+    if grain.bore_radius is None:
+        squares, length = outer, length * left
+    else:
+        squares = 2 * outer - (outer - grain.bore_radius**2) * left
+    return _Part(fuel, place, (0.5 * squares, (3.0 * squares + length * length) / 12.0))

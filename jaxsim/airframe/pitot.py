@@ -1,10 +1,23 @@
 """What a pitot tube reads, and the speeds that follow from it."""
 
+import numpy as np
+
 from jaxsim.airframe.atmosphere import SEA_LEVEL_PRESSURE, SEA_LEVEL_SOUND_SPEED, Air
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, exp, log, sqrt, where
+from jaxsim.graph.ops import at_least, at_most, exp, log, sqrt, where
 
 _RAYLEIGH = 166.92158009316827
+_SONIC = 1.2**-3.5  # P/Pt at Mach 1
+
+
+def _fit_shock() -> list[float]:
+    """M²·P/Pt by P/Pt, to 1e-8. JSBSim's ten passes cost twenty roots, and are no nearer."""
+    squared = 2 / (1 + np.cos(np.linspace(0, 3.14, 200)))
+    x = (7 * squared - 1) ** 2.5 / (_RAYLEIGH * squared**3.5)
+    return np.polyfit(x, squared * x, 9).tolist()
+
+
+_SHOCK_SERIES = _fit_shock()
 
 
 def impact_ratio(mach: Value) -> Value:
@@ -33,10 +46,10 @@ def _mach(ratio: Value) -> Value:
     # With s = (1 + ratio)^(1/7), s − 1 = ratio/(1 + s + … + s⁶): again nothing cancels.
     s = exp(log(1.0 + ratio) / 7.0)
     s2 = s * s
-    subsonic = sqrt(5.0 * ratio * (s + 1.0) / (1.0 + (s + s2) * (1.0 + s2 * (1.0 + s2))))
-    supersonic = at_least(subsonic, 1.0)
-    for _ in range(10):  # as many passes as JSBSim makes
-        shock = 1.0 - 1.0 / (7.0 * supersonic * supersonic)
-        supersonic = sqrt(7.0**2.5 / _RAYLEIGH * (1.0 + ratio) * shock * shock * sqrt(shock))
-        supersonic = at_least(supersonic, 1.0)
-    return where(subsonic > 1.0, supersonic, subsonic)
+    subsonic = 5.0 * ratio * (s + 1.0) / (1.0 + (s + s2) * (1.0 + s2 * (1.0 + s2)))  # M²
+    # Behind a shock, M² is nearly in proportion to Pt/P; what is left is smooth in P/Pt.
+    x = at_most(1.0 / (1.0 + ratio), _SONIC)
+    factor: Value = _SHOCK_SERIES[0]
+    for coefficient in _SHOCK_SERIES[1:]:
+        factor = factor * x + coefficient
+    return sqrt(at_least(where(subsonic > 1.0, factor * (1.0 + ratio), subsonic), 1e-30))

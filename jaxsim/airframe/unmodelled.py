@@ -4,27 +4,24 @@ import re
 
 # JSBSim computes these, so declaring one gives it no value there, and must give it none here.
 _COMPUTED = re.compile(
-    r"""accelerations/[uvw]idot-.* | inertial/.* | orbital/.* | velocities/ec(ef|i)-.*
-    | atmosphere/(total-wind-.*|wind-mag-fps|psiw-rad|dew-point-R|(saturated-)?vapor-pressure-psf)
+    r"""accelerations/[uvw]idot-.* | orbital/.*
+    | atmosphere/(wind-mag-fps|psiw-rad|dew-point-R|(saturated-)?vapor-pressure-psf)
     | forces/(fb[xyz]-weight-lbs|fs[xyz]-aero-lbs|lod-norm) | moments/\w+-(stab|wind)-aero-lbsft
-    | metrics/((lh|lv|vbarh|vbarv)-norm|terrain-radius|visualrefpoint-.*)
-    | position/(ec(ef|i)-.*|epa-rad|geod-alt-km|radius-to-vehicle-ft|vrp-.*)
-    | (gear|contact)/unit/(AGL-ft|[xyz]-position)
-    | propulsion/(tat-c|tank/(local-i.*|[xyz]-position))
-    | propulsion/engine/(AFR|blade-angle|(cht|egt|oil-temperature)-degF|oil-pressure-psi|friction-hp
-        |fuel-(flow-rate-gph|used-lbs)|propeller-(power-ftlbps|sense|torque-ftlb)
-        |[xyz]-(reference-)?position|(ram-air|cooling|air-intake-impedance)-factor
-        |volumetric-efficiency)""",
+    | metrics/((lh|lv|vbarh|vbarv)-norm|terrain-radius) | position/(geod-alt-km|vrp-.*)
+    | (gear|contact)/unit/(AGL-ft|[xyz]-position) | propulsion/(tat-c|tank/(local-i.*|[xyz]-position))
+    | propulsion/engine/(AFR|(cht|egt|oil-temperature)-degF|oil-pressure-psi|friction-hp
+        |fuel-used-lbs|propeller-sense|[xyz]-(reference-)?position|a?tsfc|itt-c|engtemp-c
+        |(ram-air|cooling|air-intake-impedance)-factor|total-(vac-)?impulse)""",
     re.VERBOSE,
 )
 # JSBSim acts on a write to one of these.
 _ACTED_ON = re.compile(
-    r"""ic/.* | forces/hold-down | propulsion/(set-running|cutoff_cmd|refuel|fuel_dump)
-    | atmosphere/(delta-T|SL-graded|turb|p-turb|gust|cosine-gust|updownburst|wind-mag|psiw).*
+    r"""ic/.* | forces/hold-down | propulsion/(set-running|refuel|fuel_dump|active_engine)
+    | atmosphere/(SL-graded|turb-(rate|gain|rhythm)|updownburst|wind-mag|psiw|P-sl|RH|dew|vapor).*
     | simulation/(terminate|reset|pause|do_simple_trim|gravity-model|models/.*)
-    | propulsion/engine/((pitch|yaw)-angle-rad|[xyz]-position|volumetric-efficiency
-        |(ram-air|air-intake-impedance)-factor)
-    | propulsion/tank/([xyz]-position|external-flow-rate-pps)""",
+    | propulsion/engine/([xyz]-position|(ram-air|air-intake-impedance)-factor|reverser|stalled
+        |constant-speed-mode|injection_cmd|MaxN[12])
+    | propulsion/tank/([xyz]-position|unusable-volume-gal)""",
     re.VERBOSE,
 )
 

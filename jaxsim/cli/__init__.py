@@ -12,6 +12,7 @@ from jaxsim.cli.fly import fly
 from jaxsim.cli.inspect import inspect
 from jaxsim.cli.replay import replay
 from jaxsim.cli.tune import tune
+from jaxsim.cli.verify import verify
 
 app = typer.Typer(
     help="Flies JSBSim aircraft in batches, and tunes their autopilots by gradient.",
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (tune, fly, replay, inspect, export):
+for _command in (tune, fly, verify, replay, inspect, export):
     app.command()(_command)
 
 

@@ -15,6 +15,8 @@ from jaxsim import Flight, ModelError
 from jaxsim.devices import describe_devices
 from jaxsim.parsers.errors import Source
 
+PLOTS = (".png", ".svg", ".pdf")
+
 
 class Engine(StrEnum):
     auto = "auto"
@@ -110,6 +112,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) ->
         print(
             "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, aligns, widths, strict=True)).rstrip()
         )
+
+
+def check_output(output: Path, kinds: Sequence[str], sources: Iterable[Path]) -> None:
+    if output.suffix.lower() not in kinds:
+        raise ModelError(f"expected a name that ends in {', '.join(kinds)}", Source(output))
+    refuse_to_overwrite(output, sources)
 
 
 def refuse_to_overwrite(output: Path, sources: Iterable[Path]) -> None:

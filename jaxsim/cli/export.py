@@ -1,7 +1,7 @@
 """``jaxsim export``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +13,6 @@ from jaxsim.cli.console import (
     RecordOption,
     SystemsOption,
     ZeroMissingOption,
-    warn,
 )
 from jaxsim.export import export_c
 from jaxsim.loading import DEFAULT_DT
@@ -35,6 +34,9 @@ def export(
             help="Export the whole aircraft, trimmed: --trim ic/h-sl-ft=4000 --trim ic/vc-kts=100",
         ),
     ] = None,
+    dynamics: Annotated[
+        str, typer.Option(help="With --trim: point-mass or rigid-body.")
+    ] = "point-mass",
     systems: SystemsOption = None,
     zero_missing: ZeroMissingOption = False,
     force: ForceOption = False,
@@ -48,10 +50,7 @@ def export(
                 f"expected NAME=NUMBER, found {condition!r}", param_hint="--trim"
             )
         conditions[name.strip()] = value
-    loaded = (load if trim else load_controls)(
-        model, dt=dt, systems=systems or (), zero_missing=zero_missing
-    )
-    result = export_c(loaded, output, record=record or (), conditions=conditions, overwrite=force)
-    for note in result.notes:
-        warn(note)
-    print(f"Wrote {', '.join(map(str, result.files))}.\nBuild them with: cc -std=c99 *.c -lm")
+    options: dict[str, Any] = {"dt": dt, "systems": systems or (), "zero_missing": zero_missing}
+    loaded = load(model, dynamics=dynamics, **options) if trim else load_controls(model, **options)
+    files = export_c(loaded, output, record=record or (), conditions=conditions, overwrite=force)
+    print(f"Wrote {', '.join(map(str, files))}.\nBuild them with: cc -std=c99 *.c -lm")

@@ -6,23 +6,22 @@ from typing import Annotated
 
 import typer
 
-from jaxsim import Flight, ModelError, Status
+from jaxsim import Flight, Status
 from jaxsim.cli.console import (
+    PLOTS,
     Engine,
     EngineOption,
     ScenarioArgument,
     Steps,
+    check_output,
     describe_engine,
     print_table,
-    refuse_to_overwrite,
 )
-from jaxsim.parsers.errors import Source
 from jaxsim.parsers.saving import replacing
 from jaxsim.report.tables import Summary, write_flights
 from jaxsim.scenario import BUILTIN_SCENARIO, load_scenario
 from jaxsim.scenario.schema import MAX_CASES
 
-_PLOTS = (".png", ".svg", ".pdf")
 _MOST_PLOTTED = 4096
 
 
@@ -45,11 +44,7 @@ def fly(
     cases, record = cases or scenario.file.cases, scenario.record
     kind = output.suffix.lower() if output else None
     if output:
-        if kind not in (".csv", *_PLOTS):
-            raise ModelError(
-                f"expected a name that ends in .csv, {', '.join(_PLOTS)}", Source(output)
-            )
-        refuse_to_overwrite(output, [scenario.text.path, *scenario.aircraft.description.places])
+        check_output(output, (".csv", *PLOTS), scenario.files)
     print(f"Flying {cases:,} {scenario.aircraft.name} for {scenario.file.seconds:g} s.", flush=True)
 
     summary, done, shown = Summary(), 0, 0
@@ -66,7 +61,7 @@ def fly(
             if table:
                 write_flights(table, flights, record, done)
             done += len(flights.cost)
-            if kind in _PLOTS and shown < _MOST_PLOTTED:
+            if kind in PLOTS and shown < _MOST_PLOTTED:
                 plotted, shown = [*plotted, flights], done
             steps.reach(done)
         if all(status >= Status.TRIM_CONDITIONS for status in summary.outcomes):

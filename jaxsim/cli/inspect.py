@@ -1,5 +1,6 @@
 """``jaxsim inspect``."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -80,6 +81,9 @@ def _print_inputs(controls: Model, from_host: set[str], whole: Model) -> None:
     def origin(name: str) -> str:
         if name in from_host:
             meant = closest(name, siblings.get(name.rpartition("/")[0].lower(), ()), cutoff=0.93)
+            meant = (
+                None if re.sub(r"\[\d+]", "", name) == re.sub(r"\[\d+]", "", meant or "") else meant
+            )
             return "nothing defines it: it must be given" + (f", or is {meant}" if meant else "")
         if controls.layout.defines(name):
             return f"{controls.layout.defaults.get(name, 0.0):g} unless it is set"

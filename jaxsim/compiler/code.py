@@ -1,5 +1,6 @@
 """Straight-line scalar code, which folds constants and shares repeats as it is written."""
 
+import math
 import operator
 from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 REAL, MASK = "real", "mask"
 _INTEGERS = {"int32": "i32", "uint32": "u32", "int64": "i64"}
 _COMMUTATIVE = {"add", "mul", "eq", "ne", "and", "or", "xor"}
+_BOUNDED, _UNBOUNDED = ("add", "mul", "convert"), (-math.inf, math.inf)
 _FOLDS: dict[str, Callable[..., Any]] = {
     **{
         name: getattr(operator, name)
@@ -94,6 +96,26 @@ class Code:
             if not found.isdisjoint(scalar.operands):
                 found.add(number)
         return found
+
+    def bounds(self, number: int, depth: int = 20) -> tuple[float, float]:
+        """What a table's index surely lies between. For a real, NaN is left aside."""
+        op, type, operands, detail = self[number]
+        if op in ("constant", "pick"):
+            values = detail if op == "pick" else [detail]
+            return (min(values), max(values)) if not np.isnan(values).any() else _UNBOUNDED
+        is_known = op in ("at_least", "at_most", "select") or (type == "i32" and op in _BOUNDED)
+        if not depth or not is_known:
+            return _UNBOUNDED
+        ends = [self.bounds(operand, depth - 1) for operand in operands[op == "select" :]]
+        (a, b), (c, d) = ends[0], ends[-1]
+        match op:
+            case "at_least" | "at_most":
+                return (max(a, c), max(b, d)) if op == "at_least" else (min(a, c), min(b, d))
+            case "select":
+                return min(a, c), max(b, d)
+        if not 0 <= min(a, c) <= max(b, d) < 2**15:  # so that nothing overflows
+            return _UNBOUNDED
+        return {"add": (a + c, b + d), "mul": (a * c, b * d), "convert": (0, int(b))}[op]
 
     def _number(self, scalar: Scalar, key: Hashable = None) -> int:
         number = self._numbers.setdefault(key or scalar, len(self.scalars))

@@ -6,7 +6,7 @@ from jaxsim.controls.delay import delayed
 from jaxsim.controls.execution import Execution
 from jaxsim.controls.filters import lag
 from jaxsim.controls.gains import dead_zone
-from jaxsim.graph.nodes import Value
+from jaxsim.graph.nodes import Value, is_constant
 from jaxsim.graph.ops import at_least, at_most, equal, indicator, negate, nonzero, where
 from jaxsim.parsers.components import Actuator
 
@@ -55,8 +55,14 @@ def _move(rule: Actuator, run: Execution, y: Value, is_fresh: Value) -> Value:
     y = where(nonzero(width), dead_zone(y, width), y)
     if rule.hysteresis_width:
         half = run[rule.hysteresis_width] * 0.5
-        held = memory["backlash"]
-        slack = where(y < held, at_most(y + half, held), where(equal(y, held), held, y))
-        slack = where(y > held, at_least(y - half, held), slack)
+        slack = _backlash(y, memory["backlash"], half)
         y = memory["backlash"] = where(is_fresh | negate(nonzero(half)), y, slack)
     return delayed(y + run[rule.bias], run)
+
+
+def _backlash(y: Value, held: Value, half: Value) -> Value:
+    if is_constant(half) and half > 0:  # the same, in fewer operations
+        inside = where(held <= y + half, held, where(equal(held, held), y + half, y))
+        return where(held < y - half, y - half, inside)
+    slack = where(y < held, at_most(y + half, held), where(equal(y, held), held, y))
+    return where(y > held, at_least(y - half, held), slack)

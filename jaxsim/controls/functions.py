@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 
 from jaxsim.controls.operators import RULES
 from jaxsim.frame import Frame, Memory
@@ -39,12 +40,17 @@ def evaluate(
     return frame.param(expression)
 
 
-def latch(functions: Iterable[f.Function], frame: Frame, finite: bool = False) -> list[Value]:
+def latch(
+    functions: Iterable[f.Function],
+    frame: Frame,
+    finite: bool = False,
+    factors: Iterable[Value] = repeat(1.0),
+) -> list[Value]:
     """Evaluates each function in turn, and keeps its value for those who read its name."""
     values = []
-    for function in functions:
+    for function, factor in zip(functions, factors, strict=False):
         with bounded_nesting(function.source):
-            values.append(evaluate(function.expression, frame, finite))
+            values.append(evaluate(function.expression, frame, finite) * factor)
         if function.name:
             memory = Memory(frame, function.name)
             memory["latched"], memory["is-latched"] = values[-1], 1.0

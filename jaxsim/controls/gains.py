@@ -6,12 +6,12 @@ from functools import reduce
 from jaxsim.controls.execution import Execution
 from jaxsim.controls.functions import evaluate
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import divide, equal, where
+from jaxsim.graph.ops import divide, equal, summed, where
 from jaxsim.parsers.components import Deadband, FcsFunction, Gain, Summer, SurfaceScale
 
 
 def summer(rule: Summer, run: Execution) -> Value:
-    return reduce(operator.add, (run[term] for term in (*rule.inputs, rule.bias)))
+    return summed(reduce(operator.add, (run[term] for term in (*rule.inputs, rule.bias))))
 
 
 def gain(rule: Gain, run: Execution) -> Value:
@@ -24,10 +24,13 @@ def surface_scale(rule: SurfaceScale, run: Execution) -> Value:
     (a, b), (low, high) = rule.domain, rule.range
     if not rule.zero_centered:
         return (low + divide(u - a, b - a) * (high - low)) * run[rule.gain]
-    up, down = divide(high, b), divide(low, a)
     # At zero itself the slope is that of a side that has one, so that a gradient can leave zero.
-    y = u * where(u >= 0.0, up, down) if b else u * where(u > 0.0, up, down)
-    return (y if a or b else where(equal(u, 0.0), 0.0, y)) * run[rule.gain]
+    is_up = u >= 0.0 if b else u > 0.0
+    if {abs(a), abs(b)} == {1.0}:
+        y = u * where(is_up, high * b, low * a)
+    else:  # dividing first makes the end of the domain exactly the end of the range
+        y = divide(u, where(is_up, b, a)) * where(is_up, high, low)
+    return summed(y if a or b else where(equal(u, 0.0), 0.0, y)) * run[rule.gain]
 
 
 def deadband(rule: Deadband, run: Execution) -> Value:

@@ -17,6 +17,9 @@ def kinematic(rule: Kinematic, run: Execution) -> Value:
         return target
     # The position is its output, whoever wrote that last.
     y = run.frame[run.component.targets[0]]
+    if len(positions) == 2 and rule.times[0] > 0:  # the usual case, in a quarter of the work
+        step = (positions[1] - positions[0]) / rule.times[0] * run.h
+        return clamp(target, y - step, y + step)
     # JSBSim takes the first segment that ends beyond y, so one within an earlier one is never used.
     up, down, top = [], [], -math.inf
     for (low, high), seconds in zip(pairwise(positions), rule.times, strict=True):

@@ -114,7 +114,7 @@ def _local_angles(operands: Sequence[Value]) -> tuple[Value, Value, Value]:
 
 
 RULES: dict[str, Callable[..., Value]] = {
-    "sum": lambda *xs: reduce(operator.add, xs),
+    "sum": lambda *xs: ops.summed(reduce(operator.add, xs)) if xs[1:] else xs[0],
     "difference": lambda *xs: reduce(operator.sub, xs),
     "product": lambda *xs: reduce(operator.mul, xs),
     "avg": lambda *xs: ops.divide(reduce(operator.add, xs), float(len(xs))),
@@ -124,7 +124,7 @@ RULES: dict[str, Callable[..., Value]] = {
     "fmod": lambda x, y: where(equal(y, 0.0), math.inf, ops.fmod(x, y)),
     "mod": _mod,
     "pow": ops.power,
-    "atan2": singular(ops.atan2),
+    "atan2": lambda *xs: singular(ops.atan2)(*map(ops.with_jsbsims_zero, xs)),
     "sqrt": lambda x: where(x >= 0.0, singular(ops.sqrt)(x), -math.inf),
     "ln": _logarithm,
     "log2": partial(_logarithm_to, 2),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import chain
 
 from jaxsim.controls.built_ins import declare_built_ins, initial_values, set_flag
 from jaxsim.controls.delay import LINE, line_length
@@ -46,8 +45,7 @@ class Loading:
             self._add_functions(section.post_functions)
         self._declare(model.equipment.late_declarations)
         if model.airframe:
-            aerodynamics = model.airframe.aerodynamics
-            self._add_functions(chain(aerodynamics.functions, *aerodynamics.axes))
+            self._add_functions(model.airframe.all_functions)
         for copy in self._early_copies:
             # What nothing here creates may be another file's, or the host's.
             if copy.target in self._existing:
@@ -65,7 +63,7 @@ class Loading:
 
     def _create(self, name: str) -> None:
         self._note(name)
-        if name not in self.layout.read_only:
+        if not self.layout.is_unmodelled(name):
             self.layout.defaults.setdefault(name, self._initial.get(name, 0.0))
 
     def _declare(self, declarations: Iterable[Declaration]) -> None:
@@ -76,7 +74,7 @@ class Loading:
                 self._create(name)
                 if value and value != layout.defaults.get(name):
                     cause = f"{name} exists already, so its value here is ignored, as in JSBSim"
-                    self._report(declaration.source, f"{cause}; set it in its first declaration")
+                    self._report(declaration.source, f"{cause}; give it as a param")
             elif not layout.is_unmodelled(name):
                 # With no airframe, this stands in for the value that JSBSim would compute.
                 if name in layout.read_only:
@@ -110,7 +108,7 @@ class Loading:
                 target in layout.derived and target != component.name
             ):
                 cause = f"{target} is read-only, so the write to it is dropped, as in JSBSim"
-                self._report(component.source, f"{cause}; use another name")
+                self._report(component.source, f"{cause} (with no airframe it reads 0); rename it")
         for target in component.targets:
             self._create(target)
         if isinstance(rule, c.FcsFunction):

@@ -8,14 +8,7 @@ from typing import Literal
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.dynamics.coordinated import (
-    ALPHA,
-    BANK,
-    PITCH_RATE,
-    ROLL_RATE,
-    Instant,
-    specific_force,
-)
+from jaxsim.dynamics.path import ALPHA, BANK, PITCH_RATE, ROLL_RATE, Instant, specific_force
 from jaxsim.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, clamp, cos

@@ -10,13 +10,7 @@ from jaxsim.graph.vectors import Axes, Vector
 
 def path_axes(flight_path: Value, heading: Value) -> Axes:
     """Along the air velocity, level to its right, and below it."""
-    sin_path, cos_path = sin(flight_path), cos(flight_path)
-    sin_heading, cos_heading = sin(heading), cos(heading)
-    return Axes(
-        Vector(cos_path * cos_heading, cos_path * sin_heading, -sin_path),
-        Vector(-sin_heading, cos_heading, 0.0),
-        Vector(sin_path * cos_heading, sin_path * sin_heading, cos_path),
-    )
+    return Axes.turned(0.0, flight_path, heading)
 
 
 def field_acceleration(gravity: Value, flight_path: Value, path: Axes, wind_rate: Vector) -> Vector:

@@ -39,7 +39,9 @@ def solve(
     ``residuals`` takes points as rows, and may return more equations than there are unknowns.
     ``xp`` is ``numpy`` or ``jax.numpy``.
     """
-    size = len(unknowns)
+    if not (size := len(unknowns)):
+        (values,) = residuals(xp.zeros((1, 0)))
+        return xp.zeros(0), values, ~(abs(values) <= _TOLERANCE)
     low, high, guess = (
         xp.array([getattr(u, k) for u in unknowns]) for k in ("low", "high", "guess")
     )

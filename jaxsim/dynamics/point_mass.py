@@ -11,9 +11,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxsim.airframe.constants import FPS_PER_KNOT
-from jaxsim.airframe.motion import length
 from jaxsim.dynamics.equations import field_acceleration, path_axes, path_rates
-from jaxsim.graph.ops import accumulate
+from jaxsim.graph.ops import accumulate, length
 from jaxsim.graph.vectors import Vector
 
 _OPTIONS = {"units": ("metric", "english", "english-kts"), "frame": ("NED", "ENU"), "order": (6, 4)}

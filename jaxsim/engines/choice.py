@@ -14,6 +14,7 @@ from jaxsim.engines.loop import EngineError, Loop, Values
 from jaxsim.engines.packing import pack_operands, packed_loop, unpack_results
 
 ENGINES = ("auto", "fused", "scan")
+_MOST_STATE = 10_000  # long delays bring it about
 
 _log = logging.getLogger("jaxsim")
 
@@ -63,6 +64,8 @@ def _obstacle(job: Job) -> str | None:
     is_cuda = "cuda" in device.client.platform_version.lower()
     if is_cuda and not job.is_required:
         return 'the CUDA kernel has yet to pass its tests on a real GPU; engine="fused" runs it'
+    if job.step.carry_size > _MOST_STATE and not job.is_required:
+        return f"a state of more than {_MOST_STATE:,} numbers would take minutes to compile"
     try:
         find_toolchain("cuda" if is_cuda else device.platform)
     except UnsupportedError as reason:

@@ -4,6 +4,7 @@ XLA takes minutes and gigabytes over a step of thousands of components that is w
 Each turn of the loop does one kind of operation, on as many values as are ready for it.
 """
 
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -107,7 +108,9 @@ class Interpreter:
     def __call__(self, *arguments: jax.Array) -> list[jax.Array]:
         """Arguments and results have one more axis, in front, for the batch."""
         lanes = len(arguments[0])
-        known = [_to_words(self.code, x.reshape(lanes, -1).T) for x in arguments]
+        known = [
+            _to_words(self.code, x.reshape(lanes, math.prod(x.shape[1:])).T) for x in arguments
+        ]
         known.append(jnp.broadcast_to(self.constants[:, None], (len(self.constants), lanes)))
         registers = jnp.concatenate(known)
         registers = jnp.pad(registers, ((0, self.size - len(registers)), (0, 0)))

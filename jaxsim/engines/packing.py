@@ -1,7 +1,7 @@
 """Many small arrays as one: XLA's time and memory grow as the square of a loop's operands."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -154,11 +154,11 @@ def packed_loop(loop: Loop, held: Values, carry: Values, rows: Values) -> tuple[
 
 
 def interpreted(
-    function: Callable[[Values], Values], arguments: Values, results: Iterable[str]
+    function: Callable[[Values], Values], arguments: Values, results: Mapping[str, tuple[int, ...]]
 ) -> Values:
-    """One call of a large function from scalars to scalars."""
-    ins, outs = Packing.of(arguments), Packing.of(dict.fromkeys(results, 0.0))
-    packed = jax.ShapeDtypeStruct((len(outs.shapes),), jnp.result_type(float))
+    """One call of a large function of floats, whose results have these shapes."""
+    ins, outs = Packing.of(arguments), Packing(tuple(results.items()))
+    packed = jax.ShapeDtypeStruct((sum(outs.sizes),), jnp.result_type(float))
     (found,) = region(_packed(function, ins, outs), [packed], ins.pack(arguments), batch=())
     return outs.unpack(found) if len(found) < _MOST_RESULTS else unpack_on_host(outs, found)
 

@@ -1,5 +1,5 @@
 """A model as stand-alone C99."""
 
-from jaxsim.export.files import Export, export_c
+from jaxsim.export.files import export_c
 
-__all__ = ["Export", "export_c"]
+__all__ = ["export_c"]

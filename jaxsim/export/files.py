@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -18,12 +17,6 @@ from jaxsim.parsers.saving import replacing
 from jaxsim.state import State
 
 
-@dataclass(frozen=True)
-class Export:
-    files: list[Path]
-    notes: list[str]  # what was left out, and why
-
-
 def export_c(
     model: Model,
     folder: str | PathLike[str],
@@ -31,7 +24,7 @@ def export_c(
     record: Sequence[str] = (),
     conditions: Mapping[str, float] | None = None,
     overwrite: bool = False,
-) -> Export:
+) -> list[Path]:
     """Writes ``NAME.h``, ``NAME.c`` and ``main.c``, which compute in double precision.
 
     Controls start as loading leaves them; an ``Aircraft`` starts trimmed at ``conditions``.
@@ -56,14 +49,7 @@ def export_c(
     for path, text in files.items():
         with replacing(path) as partial:
             partial.write_bytes(_banner(text.encode()) + text.encode())
-    notes = [
-        f"{error.source}: {error.cause.partition(',')[0]}, and is left out"
-        for error in interface.left_out
-    ]
-    notes += [
-        f"{name} is fixed, as it would switch on what is left out" for name in interface.fixed
-    ]
-    return Export(list(files), notes)
+    return list(files)
 
 
 def _banner(body: bytes) -> bytes:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from jaxsim.frame import STATUS, Frame
 from jaxsim.graph.program import Program
 from jaxsim.model import Model
-from jaxsim.parsers.errors import ModelError
-from jaxsim.planning import Plan, Request
+from jaxsim.planning import Request
 from jaxsim.state import State
 
 _FLIGHT_OUTPUTS = (
@@ -28,8 +27,6 @@ class Interface:
     state: dict[str, float]
     outputs: list[str]
     printed: list[str]  # the outputs that main.c writes
-    fixed: list[str]  # inputs that would switch on something that isn't supported
-    left_out: list[ModelError]  # why some components aren't there
 
 
 def design_interface(model: Model, start: State, record: Sequence[str]) -> Interface:
@@ -42,36 +39,16 @@ def design_interface(model: Model, start: State, record: Sequence[str]) -> Inter
     values = dict(start.constants) | {name: float(x) for name, x in start.values.items()}
     flies = STATUS in model.written
 
-    def plan(free: Sequence[str], outputs: Sequence[str]) -> Plan:
-        variables = frozenset({*free, *model.carried} - start.frozen)
-        constants = tuple(item for item in values.items() if item[0] not in variables)
-        return model.plan(Request(variables, constants, start.frozen, (), tuple(outputs), False))
-
-    def obstacle(free: Sequence[str], outputs: Sequence[str]) -> ModelError | None:
-        try:
-            plan(free, outputs)
-        except ModelError as error:
-            return error
-        return None
-
     printed = [model.readable(name) for name in record] or [
         *(_FLIGHT_OUTPUTS.split() if flies else ()),
         *model.outputs,
     ]
     written = (name for component in model.description.components for name in component.writes)
-    targets = [] if record else [name for name in written if name not in model.layout.read_only]
+    targets = [] if record else list(written)
     outputs = list(dict.fromkeys([*printed, *targets, *[STATUS] * flies]))
-    free, left_out = settable, {}
-    # A whole aircraft may hold an idle branch that we can't compute. It is left switched off.
-    if model.description.is_aircraft and obstacle(free, outputs):
-        free = [name for name in settable if name not in model.layout.defaults]
-        if not record:
-            left_out = {name: error for name in outputs if (error := obstacle(free, [name]))}
-            outputs = [name for name in outputs if name not in left_out]
-        for name in settable:
-            if name not in free and not obstacle([*free, name], outputs):
-                free.append(name)
-    chosen = plan(free, outputs)
+    variables = frozenset({*settable, *model.carried} - start.frozen)
+    constants = tuple(item for item in values.items() if item[0] not in variables)
+    chosen = model.plan(Request(variables, constants, start.frozen, (), tuple(outputs), False))
     before = Frame(model.layout, (tunable | dict.fromkeys(model.missing, 0.0) | values).get)
     read = [name for name in settable if name in chosen.program.inputs]
     return Interface(
@@ -80,7 +57,5 @@ def design_interface(model: Model, start: State, record: Sequence[str]) -> Inter
         gains={name: before[name] for name in read if name in tunable},
         state={name: before[name] for name in chosen.carried},
         outputs=outputs,
-        printed=[name for name in dict.fromkeys(printed) if name in outputs],
-        fixed=[name for name in settable if name not in free],
-        left_out=list({str(error): error for error in left_out.values()}.values()),
+        printed=list(dict.fromkeys(printed)),
     )

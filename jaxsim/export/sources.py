@@ -118,7 +118,7 @@ class Sources:
                 for name in sorted(touched.values.keys() & places.keys()):
                     place = f"&model.{places[name]}, {c_number(float(touched.values[name]))}"
                     settings.append(f'  {{"{_plain(key)}", {place}, {is_required}}},\n')
-        settings += [f'  {{"{_plain(name)}", NULL, 0, 0}},\n' for name in self.interface.fixed]
+
         outputs = (
             f'  {{"{_plain(name)}", &model.outputs.{self.fields["outputs"][name]}}},\n'
             for name in self.interface.printed

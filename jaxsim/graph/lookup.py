@@ -1,8 +1,9 @@
 """Table look-ups: find the interval that holds a key, and pick values by it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import jax
@@ -11,10 +12,11 @@ import numpy as np
 from jax import lax
 
 from jaxsim.graph.nodes import Op, Value, is_constant
-from jaxsim.graph.ops import clamp, equal, where
+from jaxsim.graph.ops import at_least, clamp, equal, where
 from jaxsim.parsers.tables import Grid
 
 _LONGEST_LINEAR_SEARCH = 6
+_LONGEST_CHAIN = 5
 _MOST_BUCKETS = 128  # what a CPU can hold in its registers
 
 
@@ -103,6 +105,15 @@ def pick(values: np.ndarray, index: Value) -> Value:
     return flat[0] if len(set(flat)) == 1 else op_of(_Pick(flat))(index)
 
 
+def choose(values: Sequence[Value], index: Value) -> Value:
+    """Like ``pick``, among a few values that needn't be constants, by an index of any type."""
+    chosen = values[0]
+    for place, value in enumerate(values[1:], start=1):
+        chosen = where(index >= place, value, chosen)
+    return chosen
+
+
+@np.errstate(all="ignore")
 def interpolate(grid: Grid, *point: Value) -> Value:
     """Multilinear, and held at the edges. Constant keys are resolved now, once."""
     if grid.values.shape == (1,):  # even a lone row gives NaN for a NaN key
@@ -113,20 +124,24 @@ def interpolate(grid: Grid, *point: Value) -> Value:
     free = [(keys, x) for keys, x in zip(grid.keys, point, strict=True) if len(keys) > 1]
     if not free:
         return grid.values.item()
+    if len(free) == 1 and grid.values.size <= _LONGEST_CHAIN:
+        return _chain(free[0][0].tolist(), grid.values.ravel().tolist(), free[0][1])
     # The longest axis goes by slopes; the others blend the lines that surround the point.
     longest = max(range(len(free)), key=lambda axis: len(free[axis][0]))
     values = np.moveaxis(grid.values.reshape([len(keys) for keys, _ in free]), longest, -1)
     keys, x = free.pop(longest)
+    # Beyond the last key there is one more cell, so that the edge is held to the last bit.
+    values = np.pad(values, [(0, 1)] * len(free) + [(0, 0)], "edge")
     slopes = np.diff(values, axis=-1, append=values[..., -1:]) / np.diff(keys, append=np.inf)
     index, beyond = _locate(keys, x)
 
     fractions = []
     stride = values.size
     for others, other in free:
-        stride //= len(others)
-        cell, past = _locate(others, other, last_is_cell=False)
+        stride //= len(others) + 1
+        cell, past = _locate(others, other)
         index = index + cell * stride
-        fractions.append(past * pick(1 / np.diff(others), cell))
+        fractions.append(past * pick(1 / _widths(others), cell))
 
     lines = []
     for corner in product((0, 1), repeat=len(free)):
@@ -138,8 +153,21 @@ def interpolate(grid: Grid, *point: Value) -> Value:
     return lines[0]
 
 
-def _locate(keys: np.ndarray, x: Value, last_is_cell: bool = True) -> tuple[Value, Value]:
+def _chain(keys: list[float], values: list[float], x: Value) -> Value:
+    """For a few keys, selects cost less than a search and three look-ups."""
+    y, x = None, at_least(x, keys[0])
+    for (key, value), (next_key, next_value) in pairwise(zip(keys, values, strict=True)):
+        line = value + (x - key) * ((next_value - value) / (next_key - key))
+        y = line if y is None else where(x >= key, line, y)
+    return where(x >= keys[-1], values[-1], y)
+
+
+def _widths(keys: np.ndarray) -> np.ndarray:
+    """The last cell has no point within it, so any width serves."""
+    return np.append(np.diff(keys), keys[-1] - keys[-2])
+
+
+def _locate(keys: np.ndarray, x: Value) -> tuple[Value, Value]:
     """The interval that holds x, and how far into it x lies."""
-    starts = keys if last_is_cell else keys[:-1]
-    index = interval(starts, x) if len(starts) > 1 else 0
-    return index, clamp(x, keys[0].item(), keys[-1].item()) - pick(starts, index)
+    index = interval(keys, x)
+    return index, clamp(x, keys[0].item(), keys[-1].item()) - pick(keys, index)

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxsim.graph.nodes import DIVIDE, Node, Op, Value, is_constant, is_exactly
+from jaxsim.graph.nodes import DIVIDE, MULTIPLY, NEGATE, Node, Op, Value, is_constant, is_exactly
 
 
 def _select(condition: Any, if_true: Any, if_false: Any) -> jax.Array:
@@ -42,7 +43,7 @@ _IS_SINGLE = Op(lambda: np.bool(jnp.result_type(float) == np.float32), bool, set
 _EQUAL = Op(operator.eq, np.equal, linear=True, settles=True)
 
 negate = Op(operator.invert, np.logical_not, linear=True, settles=True)
-sin, cos = Op(lax.sin, np.sin), Op(lax.cos, np.cos)
+_SINE, _COSINE = Op(lax.sin, np.sin), Op(lax.cos, np.cos)
 tan, atan = Op(lax.tan, np.tan), Op(lax.atan, np.arctan)
 floor, ceil = Op(lax.floor, np.floor, linear=True), Op(lax.ceil, np.ceil, linear=True)
 # The airframe keeps these within their domains; `singular` versions serve users' functions.
@@ -56,6 +57,35 @@ without_gradient = Op(lax.stop_gradient, _identity, linear=True, settles=True)
 staircase = Op(_staircase, np.floor, linear=True)
 # Marks a value that stops the aircraft unless it is finite, so gradients need no guard beyond it.
 checked_later = Op(_identity, _identity, linear=True, settles=True)
+# Marks a value that JSBSim adds to 0, so that it is never −0. Only `atan2` needs to know.
+summed = Op(_identity, lambda x: x + 0.0, linear=True)
+
+
+def with_jsbsims_zero(x: Value) -> Value:
+    return where(equal(x, 0.0), abs(x), x) if isinstance(x, Node) and x.op is summed else x
+
+
+def sin(x: Value) -> Value:
+    """An angle and its negative share one evaluation, and one from ``atan2`` needs none."""
+    if isinstance(x, Node) and x.op is NEGATE:
+        return -sin(-x)
+    return _side(x, 0) if isinstance(x, Node) and x.op is atan2 else _SINE(x)
+
+
+def cos(x: Value) -> Value:
+    if isinstance(x, Node) and x.op is NEGATE:
+        return cos(-x)
+    return _side(x, 1) if isinstance(x, Node) and x.op is atan2 else _COSINE(x)
+
+
+def _side(angle: Node, place: int) -> Value:
+    y, x = angle.operands
+    return angle.operands[place] * (1.0 / length(y, x))
+
+
+def length(*parts: Value) -> Value:
+    """Has a finite slope at zero."""
+    return sqrt(at_least(sum(part * part for part in parts), 1e-30))
 
 
 def in_float32() -> Value:
@@ -129,6 +159,23 @@ def times(*factors: Value) -> Value:
     constant = math.prod((f for f in factors if is_constant(f)), start=1.0)
     varying = [factor for factor in factors if not is_constant(factor)]
     return reduce(operator.mul, [*varying, constant]) if constant else 0.0
+
+
+def factored_sum(terms: Sequence[Value], common: Value) -> Value:
+    """The sum of finite terms, with a factor that many have taken out of those."""
+
+    def without(term: Value) -> Value | None:
+        if term is common:
+            return 1.0
+        if isinstance(term, Node) and term.op is MULTIPLY:
+            for factor, other in (term.operands, term.operands[::-1]):
+                if (rest := without(factor)) is not None:
+                    return times(rest, other)
+        return None
+
+    rests = [without(term) for term in terms]
+    others = (term for term, rest in zip(terms, rests, strict=True) if rest is None)
+    return sum(others, times(common, sum((rest for rest in rests if rest is not None), 0.0)))
 
 
 def wrap_angle(angle: Value) -> Value:

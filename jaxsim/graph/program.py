@@ -71,6 +71,7 @@ class Program:
     inputs: tuple[str, ...]
     instructions: tuple[Instruction, ...]
     outputs: tuple[tuple[str, int], ...]
+    guards_all: bool = False  # takes any value to be one that may not be finite
 
     @staticmethod
     def of(outputs: Mapping[str, Value]) -> "Program":
@@ -132,7 +133,9 @@ class Program:
         for op, operands in self.instructions:
             if isinstance(op, str):
                 functions.append(_constant(op))
-            elif op.singular or (not op.linear and not wild.isdisjoint(operands)):
+            elif op.singular or (
+                not op.linear and (self.guards_all or not wild.isdisjoint(operands))
+            ):
                 functions.append(_with_finite_slopes(op.traced))
             else:
                 functions.append(op.traced)

@@ -73,6 +73,11 @@ class Axes:
         """The parts of a vector along the axes."""
         return Vector(self.x.dot(vector), self.y.dot(vector), self.z.dot(vector))
 
+    def solve(self, vector: Vector) -> Vector:
+        """The parts that ``compose`` this vector, for axes that needn't be at right angles."""
+        rows = Axes(self.y.cross(self.z), self.z.cross(self.x), self.x.cross(self.y))
+        return rows.resolve(vector) * (1.0 / self.x.dot(rows.x))
+
 
 @dataclass(frozen=True)
 class Load:

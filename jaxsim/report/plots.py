@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from jaxsim import Flight, Status
 from jaxsim.optimize import Term, Tuning
 from jaxsim.parsers.saving import replacing
+from jaxsim.verify import Comparison
 
 _BEFORE, _AFTER = "#d1603d", "#1f6fb2"
 _TRACES = 12
@@ -66,6 +67,30 @@ def plot_tuning(
     _style(axes, "cost")
     axes.set_xlabel("step")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small")
+    _save(figure, title, path)
+
+
+def plot_comparison(comparison: Comparison, title: str, path: Path) -> None:
+    """On the left the traces of both, and on the right their differences."""
+    time, names = comparison.time, list(comparison.theirs)
+    figure = Figure(figsize=(11, 1 + 1.7 * len(names)), layout="constrained")
+    rows = figure.subplots(len(names), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
+    for (left, right), name in zip(rows, names, strict=True):
+        ours, theirs = comparison.ours[name][:_TRACES], comparison.theirs[name][:_TRACES]
+        under = left.plot(time, theirs.T, color=_BEFORE, lw=3, alpha=0.45)
+        over = left.plot(time, ours.T, color=_AFTER, lw=0.9)
+        _draw_traces(right, time, ours - theirs, "0.35", "difference")
+        _style(left, name)
+        _style(right, "jaxsim − JSBSim")
+    figure.legend(
+        [over[0], under[0]],
+        ["jaxsim", "JSBSim"],
+        loc="outside lower center",
+        ncols=2,
+        frameon=False,
+    )
+    for axes in rows[-1]:
+        axes.set_xlabel("time, s")
     _save(figure, title, path)
 
 

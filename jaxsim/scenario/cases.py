@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,16 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxsim.scenario.schema import Amount, Signal
+from jaxsim.state import State
+
+
+@dataclass(frozen=True)
+class Drawn:
+    conditions: dict[str, Any]
+    start: State
+    params: dict[str, Any]
+    inputs: dict[str, Any]
+    key: jax.Array  # for noise
 
 
 @dataclass(frozen=True)

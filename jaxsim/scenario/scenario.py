@@ -10,11 +10,11 @@ import optax
 from jax.typing import ArrayLike
 
 from jaxsim import Flight, ModelError, State, load, shard, simulate
-from jaxsim.dynamics.conditions import is_condition
+from jaxsim.dynamics.conditions import is_condition, is_rival
 from jaxsim.loading import BUILTIN_FOLDER, locate
 from jaxsim.optimize import Term, Tuning, default_optimizer, mean_squares, tune
 from jaxsim.parsers.errors import suggest
-from jaxsim.scenario.cases import Case
+from jaxsim.scenario.cases import Case, Drawn
 from jaxsim.scenario.reading import ScenarioText, read_scenario
 from jaxsim.scenario.schema import Amount, Tune
 
@@ -53,12 +53,20 @@ class Scenario:
         with text.at("aircraft"):
             self.aircraft = load(
                 model,
+                dynamics=file.dynamics,
                 dt=file.dt,
                 airframe=airframe,
                 command=file.command,
                 systems=[text.path.parent / Path(folder).expanduser() for folder in file.systems],
                 zero_missing=file.zero_missing,
             )
+        self.start = dict(file.start)
+        if file.initialize:
+            beside = text.path.parent / file.initialize
+            with text.at("initialize"):
+                found = self.aircraft.conditions(beside if beside.is_file() else file.initialize)
+            kept = {n: x for n, x in found.items() if not any(is_rival(n, o) for o in file.start)}
+            self.start |= {name: Amount.model_validate(value) for name, value in kept.items()}
         self.frames = round(file.seconds / file.dt)
         self.every = min(max(round(file.sample_seconds / file.dt), 1), self.frames)
         self.terms = [Term(**term.model_dump()) for term in file.cost]
@@ -72,6 +80,28 @@ class Scenario:
         for name in sorted(self.params.keys() & {*file.start, *file.params, *file.inputs}):
             raise text.error(["tune", "params"], f"{name} can't be both tuned and set")
 
+    @property
+    def files(self) -> list[Path]:
+        """Those that it was read from."""
+        return [self.text.path, *self.aircraft.description.places]
+
+    def draw(self, params: Mapping[str, ArrayLike], key: jax.Array) -> Drawn:
+        """One case, trimmed and ready to fly."""
+        file, case = self.file, Case(key, self.start)
+        conditions = case.conditions()
+        with self.text.at("start"):
+            start = (self.aircraft.trim if file.trim else self.aircraft.start)(conditions, params)
+        return Drawn(
+            conditions=conditions,
+            start=start,
+            params={n: case.draw(amount, f"param {n}") for n, amount in file.params.items()},
+            inputs={
+                name: case.signal(name, signal, self.frames, file.dt, self._initial(start, name))
+                for name, signal in file.inputs.items()
+            },
+            key=case.stream("noise"),
+        )
+
     def fly(
         self,
         params: Mapping[str, ArrayLike],
@@ -80,26 +110,17 @@ class Scenario:
         engine: str = "auto",
     ) -> Flight:
         """Draws one case from ``key``, trims it and flies it. ``jax.vmap`` makes a batch."""
-        file, case = self.file, Case(key, self.file.start)
-        with self.text.at("start"):
-            start = self.aircraft.trim(case.conditions(), params)
-
-        inputs = {
-            name: case.signal(name, signal, self.frames, file.dt, self._initial(start, name))
-            for name, signal in file.inputs.items()
-        }
+        drawn = self.draw(params, key)
         return simulate(
             self.aircraft,
-            start,
-            seconds=file.seconds,
-            params={
-                name: case.draw(amount, f"param {name}") for name, amount in file.params.items()
-            },
-            inputs=inputs,
+            drawn.start,
+            seconds=self.file.seconds,
+            params=drawn.params,
+            inputs=drawn.inputs,
             record=self.record if record is None else record,
             every=self.every,
-            cost=mean_squares(self.terms, file.seconds) if self.terms else None,
-            key=case.stream("noise"),
+            cost=mean_squares(self.terms, self.file.seconds) if self.terms else None,
+            key=drawn.key,
             engine=engine,
         )
 
@@ -185,7 +206,7 @@ class Scenario:
             )
 
     def _check_base(self, amount: Amount) -> None:
-        start, seen = self.file.start, set()
+        start, seen = self.start, set()
         while amount.base:
             if amount.base not in start:
                 raise ModelError(f"[start] has no {amount.base}{suggest(amount.base, start)}")

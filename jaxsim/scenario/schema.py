@@ -117,7 +117,7 @@ class Tune(Table):
 class ScenarioFile(Table):
     aircraft: FileName = BUILTIN
     airframe: FileName | None = None
-    dynamics: Literal["point-mass"] = "point-mass"
+    dynamics: Literal["point-mass", "rigid-body"] = "point-mass"
     command: Command | None = None
     systems: Annotated[list[FileName], BeforeValidator(_as_list)] = []
     zero_missing: bool = False
@@ -127,7 +127,9 @@ class ScenarioFile(Table):
     cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 1024
     seed: Annotated[int, Field(ge=0, le=MAX_CASES)] = 0
     record: Names = []
-    start: dict[str, Amount]
+    initialize: FileName | None = None
+    trim: bool = True
+    start: dict[str, Amount] = {}
     params: dict[str, Amount] = {}
     inputs: dict[str, Signal] = {}
     cost: Annotated[list[CostTerm], BeforeValidator(_as_list)] = []
@@ -135,6 +137,8 @@ class ScenarioFile(Table):
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
+        if not self.start and not self.initialize:
+            raise BadKeyError("start", "it is missing")
         if not 1 <= self.seconds / self.dt <= MAX_FRAMES:
             raise BadKeyError("seconds", f"a flight has 1 to {MAX_FRAMES:,} frames of dt")
         return self

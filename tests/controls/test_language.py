@@ -107,6 +107,23 @@ CORNERS = {
     "a quantiser with no range": each(
         "sensor", f"{A}<quantization><bits>4</bits><min>1</min><max>1</max></quantization>"
     ),
+    "held edges are exact": function(
+        '<table><independentVar>t/c</independentVar><independentVar lookup="column">t/b'
+        "</independentVar><tableData>0 1 2\n0.3 1 1 1\n0.7 0 0 0</tableData></table>"
+    )
+    + each("summer", "<input>t/c</input><bias>49</bias><clipto><min>0</min><max>49</max></clipto>")
+    + each(
+        "aerosurface_scale",
+        "<input>t/summer0</input><domain><min>-49</min><max>49</max></domain>"
+        "<range><min>-1</min><max>1</max></range>",
+    )
+    + each(
+        "switch",
+        '<test value="1">t/f gt 0</test>',
+        '<test value="1">t/aerosurface_scale0 eq 1</test>',
+    ),
+    "a sum is never minus zero": each("summer", "<input>-t/flag</input>")
+    + function("<atan2><p>t/summer0</p><v>-1</v></atan2>"),
     "templates": function('<sum><p apply="twice">-t/a</p><p apply="none">t/b</p><v>1</v></sum>'),
     "copyto": function("<p>t/a</p>", attributes='copyto="t/c"')
     + function("<p>t/b</p>", "t/g", 'copyto="t/later"')
@@ -237,6 +254,35 @@ def test_the_catalogue_is_jsbsims():
     ours = {*catalogue.expand(f"{catalogue.READ_ONLY} {catalogue.PROPULSION_READ_ONLY}")}
     assert theirs - ours - layout.derived.keys() <= {n for n in theirs if n.startswith("aero/")}
     assert ours <= theirs
+
+
+def test_inputs_are_set_in_their_order_and_a_property_wins_over_a_key(system):
+    path = system(
+        each("pure_gain", "<input>fcs/flap-pos-deg</input><gain>2</gain>")
+        + each("summer", "<input>t/pure_gain0/gain</input>")
+    )
+    inputs = {"fcs/flap-pos-rad": [1.0], "fcs/flap-pos-deg": 3.0, "t/pure_gain0/gain": 5.0}
+    assert jaxsim.load_controls(path).replay(inputs) == {"t/pure_gain0": 6, "t/summer0": 5}
+
+
+def test_a_file_of_functions_alone_is_replayed(system):
+    controls = jaxsim.load_controls(system("", '<function name="t/f"><p>t/a</p></function>'))
+    assert controls.replay({"t/a": [2.0]}) == {"t/f": 2}
+    assert controls.replay({"t/a": [2.0]}, record=[]) == {}
+
+
+def test_an_input_that_is_not_finite_leaves_a_clipped_gains_gradient_finite(system, engine):
+    path = system(each("pure_gain", f"{A}<gain>2</gain><clipto><min>0</min><max>9</max></clipto>"))
+
+    def total(gain):
+        inputs, params = {"t/a": [np.inf, 3.0]}, {"t/pure_gain0/gain": gain}
+        return (
+            jaxsim.load_controls(path)
+            .replay(inputs, params=params, engine=engine)["t/pure_gain0"]
+            .sum()
+        )
+
+    assert jax.grad(total)(2.0) == 3
 
 
 def test_a_batch_sweeps_failures(system, engine):

@@ -104,6 +104,14 @@ def test_a_file_past_a_limit_is_refused(make, message, tmp_path):
         jaxsim.load_controls(path)
 
 
+def test_a_table_row_of_a_non_breaking_space_is_empty(system):
+    data = "<tableData>0 1\n&#160;\n1 3</tableData>"
+    path = system(
+        each("scheduled_gain", f"{A}<table><independentVar>t/a</independentVar>{data}</table>")
+    )
+    assert jaxsim.load_controls(path).replay({"t/a": [0.5]})["t/scheduled_gain0"] == 1
+
+
 def test_named_functions_that_share_others_cost_no_more_than_their_number(system):
     def chain(count):
         return system(

@@ -76,8 +76,15 @@ class Writer:
         columns = [self.code[pick].detail for pick in picks] + [(0.0,)] * (_ROW - len(picks))
         rows = range(max(map(len, columns)))  # a shorter table is held at its end
         values = tuple(column[min(row, len(column) - 1)] for row in rows for column in columns)
-        index = self.name(self.code[picks[0]].operands[0])
-        return f"pick_row({self._table('scalar', values)}, {len(values) // _ROW}, {index})"
+        index = self._index(self.code[picks[0]].operands[0], len(rows))
+        return f"pick_row({self._table('scalar', values)}, {index})"
+
+    def _index(self, number: int, size: int) -> str:
+        """Held within its table, unless it is sure to be there."""
+        low, high = self.code.bounds(number)
+        return (
+            self.name(number) if 0 <= low <= high < size else f"within({self.name(number)}, {size})"
+        )
 
     def _table(self, element: str, values: tuple[float, ...]) -> str:
         return self._tables.setdefault((element, values), f"table{len(self._tables)}")
@@ -94,6 +101,8 @@ class Writer:
                 return f"-{names[0]}"
             case "not":
                 return f"negated({names[0]})" if type == MASK else f"~{names[0]}"
+            case "select" if type == "i32" and list(map(self.code.value, operands[1:])) == [1, 0]:
+                return f"counted({names[0]})"
             case "select":
                 return f"select_{type}({', '.join(names)})"
             case "convert" if self.code[operands[0]].type == REAL:
@@ -105,7 +114,8 @@ class Writer:
             case "pick":
                 fits_bytes = type != REAL and 0 <= min(detail) <= max(detail) < 256
                 element = "scalar" if type == REAL else "byte" if fits_bytes else "int32_t"
-                return f"pick_{element}({self._table(element, detail)}, {len(detail)}, {names[0]})"
+                index = self._index(operands[0], len(detail))
+                return f"pick_{element}({self._table(element, detail)}, {len(detail)}, {index})"
         return f"real_{op}({', '.join(names)})"
 
     def _literal(self, type: str, value: float) -> str:

@@ -117,6 +117,7 @@ def _c_toolchain(setting: str, path: str | None) -> Toolchain | str:
         return str(error)
     if "__aarch64__" in macros and "__clang__" not in macros:
         native += ["-mtune=native", "-fno-sched-pressure"]  # spills cost less than stalls: 20 %
+        native += ["-frename-registers"]
     command = (*compiler, *C_FLAGS, *native, "-shared", "-fPIC", "-pthread")
     return _tried(Toolchain("cpu", "cpu.h", command, macros))
 

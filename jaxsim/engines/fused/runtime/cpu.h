@@ -54,6 +54,7 @@ typedef VECTOR(int64_t) i64;
 #define convert __builtin_convertvector
 #define to_mask(comparison) convert(comparison, mask)
 #define negated(m) (~(m))
+#define counted(m) (-convert(m, i32))
 #define splat_mask(x) ((mask){0} - (word)(x))
 
 /* Subtracting zero keeps the sign of a zero, where adding would lose it. */
@@ -158,7 +159,7 @@ DEFINE_TRUNCATED(i32, INT32_MIN, INT32_MAX)
 DEFINE_TRUNCATED(u32, 0, UINT32_MAX)
 DEFINE_TRUNCATED(i64, INT64_MIN, INT64_MAX)
 
-/* Look-ups. `size` is a constant, so one branch of each is left; an index beyond an end is at it. */
+/* Look-ups. `size` is a constant, so one branch of each is left. An index is within its table. */
 INLINE i32 within(i32 index, int size) {
 #if defined(NEON) && !IS_DOUBLE
   return vminq_s32(vmaxq_s32(index, splat_i32(0)), splat_i32(size - 1));
@@ -187,7 +188,6 @@ INLINE uint8x16_t pick_bytes(const byte *table, int size, uint8x16_t at) {
 #endif
 
 LONG real pick_scalar(const scalar *table, int size, i32 index) {
-  index = within(index, size);
 #if defined(NEON) && !IS_DOUBLE
   const u32 bytes = (u32)index * 0x04040404 + 0x03020100;
   if (size <= 16) return (real)pick_bytes((const byte *)table, 4 * size, (uint8x16_t)bytes);
@@ -207,12 +207,11 @@ LONG real pick_scalar(const scalar *table, int size, i32 index) {
 
 typedef struct { real at[4]; } row;
 
-LONG row pick_row(const scalar *table, int size, i32 index) {
-  const i32 safe = within(index, size);
+LONG row pick_row(const scalar *table, i32 index) {
   row r;
 #if defined(NEON) && !IS_DOUBLE
   const real *rows = (const real *)table;
-  const uint64_t low = ((uint64x2_t)safe)[0], high = ((uint64x2_t)safe)[1];
+  const uint64_t low = ((uint64x2_t)index)[0], high = ((uint64x2_t)index)[1];
   const real a = rows[(uint32_t)low], b = rows[low >> 32], c = rows[(uint32_t)high], d = rows[high >> 32];
   const real ac01 = vzip1q_f32(a, c), bd01 = vzip1q_f32(b, d);
   const real ac23 = vzip2q_f32(a, c), bd23 = vzip2q_f32(b, d);
@@ -220,7 +219,7 @@ LONG row pick_row(const scalar *table, int size, i32 index) {
   r.at[2] = vzip1q_f32(ac23, bd23), r.at[3] = vzip2q_f32(ac23, bd23);
 #else
   EACH_LANE {
-    const scalar *found = table + 4 * safe[i];
+    const scalar *found = table + 4 * index[i];
     r.at[0][i] = found[0], r.at[1][i] = found[1], r.at[2][i] = found[2], r.at[3][i] = found[3];
   }
 #endif
@@ -229,8 +228,7 @@ LONG row pick_row(const scalar *table, int size, i32 index) {
 
 LONG i32 pick_int32_t(const int32_t *table, int size, i32 index) {
 #if IS_DOUBLE
-  const i32 safe = within(index, size);
-  EACH_LANE index[i] = table[safe[i]];
+  EACH_LANE index[i] = table[index[i]];
   return index;
 #else
   return (i32)pick_scalar((const scalar *)table, size, index);
@@ -238,7 +236,6 @@ LONG i32 pick_int32_t(const int32_t *table, int size, i32 index) {
 }
 
 LONG i32 pick_byte(const byte *table, int size, i32 index) {
-  index = within(index, size);
 #if defined(NEON) && !IS_DOUBLE
   if (size <= 64) return (i32)pick_bytes(table, size, (uint8x16_t)(index | ~0xff));
 #elif defined(X86) && !IS_DOUBLE

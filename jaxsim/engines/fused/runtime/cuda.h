@@ -22,6 +22,7 @@ typedef int64_t i64;
 #define convert(x, type) ((type)(x))
 #define to_mask(comparison) (comparison)
 #define negated(m) (!(m))
+#define counted(m) ((i32)(m))
 #define in_every_lane(m) (m)
 
 #define DEFINE_TYPE(type)                                                                    \
@@ -51,16 +52,14 @@ typedef int tape_t;
 KERNEL i32 within(i32 index, int size) { return index < 0 ? 0 : index < size ? index : size - 1; }
 
 #define DEFINE_PICK(element, type) \
-  KERNEL type pick_##element(const element *table, int size, i32 index) { return table[within(index, size)]; }
+  KERNEL type pick_##element(const element *table, int size, i32 index) { return table[index]; }
 DEFINE_PICK(scalar, real)
 DEFINE_PICK(int32_t, i32)
 DEFINE_PICK(byte, i32)
 
 typedef struct __attribute__((aligned(16))) { real at[4]; } row;
 
-KERNEL row pick_row(const scalar *table, int size, i32 index) {
-  return ((const row *)table)[within(index, size)];
-}
+KERNEL row pick_row(const scalar *table, i32 index) { return ((const row *)table)[index]; }
 
 KERNEL real real_at_least(real x, real bound) { return x < bound ? bound : x; }
 KERNEL real real_at_most(real x, real bound) { return x > bound ? bound : x; }

@@ -1,20 +1,24 @@
-"""An unboosted piston engine. As in JSBSim, this model works in SI units."""
+"""A piston engine. As in JSBSim, this model works in SI units."""
 
 import numpy as np
 
-from jaxsim.airframe.atmosphere import Air
-from jaxsim.airframe.constants import METRES_PER_FOOT, PASCALS_PER_INHG, PASCALS_PER_PSF
-from jaxsim.frame import Frame, Memory
+from jaxsim.airframe.constants import (
+    FOOT_POUNDS_PER_HP,
+    METRES_PER_FOOT,
+    PASCALS_PER_INHG,
+    PASCALS_PER_PSF,
+)
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, at_most, indicator, where
-from jaxsim.parsers.names import indexed
-from jaxsim.parsers.propulsion import Piston
+from jaxsim.parsers.engines import Piston
 from jaxsim.parsers.tables import Grid
+from jaxsim.propulsion.running import Output, Running
+from jaxsim.propulsion.supercharger import STANDARD_PRESSURE, boosted, driving_hp
 
 MAGNETOS = "propulsion/magneto_cmd"  # 0 off, 1 left, 2 right, 3 both
+INTAKE = "manifold-pressure"  # ahead of any supercharger
 
-_STANDARD_PRESSURE = 101320.73
 _CUBIC_METRES_PER_CUBIC_INCH = 1.638706e-5
 _EFFICIENCY_BY_FUEL_AIR_RATIO = {
     0.05: 0.0,
@@ -39,51 +43,54 @@ _MIXTURE_EFFICIENCY = Grid(
 )
 
 
-def shaft_power(
-    engine: Piston, index: int, rpm: Value, has_fuel: Value, air: Air, frame: Frame
-) -> Value:
-    """In hp. Below idle, or without spark or fuel, only the losses are left."""
-    name = indexed("propulsion/engine", index)
-    ambient = air.pressure * PASCALS_PER_PSF
-    manifold = _manifold_pressure(engine, index, rpm, ambient, frame)
+def piston(engine: Piston, run: Running) -> Output:
+    """Below idle, or without spark or fuel, only the losses are left."""
+    rpm, ambient, charger = run.rpm, run.air.pressure * PASCALS_PER_PSF, engine.supercharger
+    intake = _intake_pressure(engine, ambient, run)
+    manifold = boosted(charger, intake, ambient, run) if charger else intake
 
-    ratio = engine.compression_ratio
+    ratio, breathing = engine.compression_ratio, run["volumetric-efficiency"]
     filling = 0.3 / 1.3 + (ratio - at_most(ambient / manifold, ratio)) / (1.3 * (ratio - 1))
-    swept = _volume(engine) / 120 * engine.volumetric_efficiency  # m³/s at one rpm
-    air_flow = rpm * filling * manifold / air.temperature * (swept * 1.8 / 287.3)
-    mixture = frame[indexed("fcs/mixture-pos-norm", index)]
-    fuel_air = mixture / ambient * (1.3 * 101325 / 14.7)
-    fuel_flow = where(has_fuel, 2.2046 * air_flow * fuel_air, 0.0)  # lb/s
+    volume_flow = rpm * filling * (breathing * (_volume(engine) / 120))  # m³/s
+    air_flow = volume_flow * manifold / run.air.temperature * (1.8 / 287.3)
+    fuel_air = run.lever("mixture") / ambient * (1.3 * 101325 / 14.7)
+    fuel_flow = where(run.is_fed, 2.2046 * air_flow * fuel_air, 0.0)  # lb/s
 
-    magnetos = frame[MAGNETOS]
+    magnetos = run.frame[MAGNETOS]
     fires = (fuel_flow > 0.0) & (magnetos >= 1.0) & (rpm >= 0.8 * engine.idle_rpm)
     efficiency = interpolate(engine.mixture_efficiency or _MIXTURE_EFFICIENCY, fuel_air)
     spark = where(magnetos < 3.0, 1.0 - engine.spark_fail_drop, 1.0)
-    indicated = where(fires, fuel_flow * efficiency * spark * (3600 / _bsfc(engine)), 0.0)
-    pumping = (manifold - ambient) * engine.volumetric_efficiency
+    indicated = where(fires, fuel_flow * efficiency * (spark * 3600.0 / run["bsfc-lbs_hphr"]), 0.0)
+    pumping = (intake - ambient) * breathing
     losses = _hp(engine, pumping - where(fires, _friction_pressure(engine, rpm), 0.0), rpm)
     power = indicated - engine.static_friction + losses
+    if charger:
+        power -= driving_hp(charger, intake, manifold, volume_flow)
 
-    frame[f"{name}/power-hp"], frame[f"{name}/engine-rpm"] = power, rpm
-    frame[f"{name}/map-pa"], frame[f"{name}/map-inhg"] = manifold, manifold / PASCALS_PER_INHG
-    frame[f"{name}/fuel-flow-rate-pps"] = fuel_flow
-    frame[f"{name}/bsfc-lbs_hphr"] = _bsfc(engine)
-    frame[f"{name}/set-running"] = indicator(indicated - engine.static_friction >= 0.125)
-    return power
+    run["power-hp"], run["map-pa"], run["map-inhg"] = power, manifold, manifold / PASCALS_PER_INHG
+    run["set-running"] = indicator(indicated - engine.static_friction >= 0.125)
+    return Output(power * FOOT_POUNDS_PER_HP, fuel_flow)
 
 
-def _manifold_pressure(
-    engine: Piston, index: int, rpm: Value, ambient: Value, frame: Frame
-) -> Value:
+def piston_settings(engine: Piston) -> dict[str, float]:
+    settings = {
+        "volumetric-efficiency": engine.volumetric_efficiency,
+        "bsfc-lbs_hphr": _bsfc(engine),
+    }
+    return settings | ({"boost-speed": 0.0} if engine.supercharger else {})
+
+
+def _intake_pressure(engine: Piston, ambient: Value, run: Running) -> Value:
     """The intake, the throttle and the engine divide the ram pressure as three impedances."""
+    frame, rpm = run.frame, run.rpm
 
     def needed_for(inches: float, at_rpm: float) -> float:
-        drop = _STANDARD_PRESSURE / (inches * PASCALS_PER_INHG) - 1
+        drop = STANDARD_PRESSURE / (inches * PASCALS_PER_INHG) - 1
         return drop * engine.peak_piston_speed / _piston_speed(engine, at_rpm)
 
     intake = engine.intake_impedance
-    intake = needed_for(engine.max_map, engine.max_rpm) if intake is None else intake
-    closed = 1.0 - frame[indexed("fcs/throttle-pos-norm", index)]
+    intake = needed_for(min(engine.max_map, 29.9), engine.max_rpm) if intake is None else intake
+    closed = 1.0 - run.lever("throttle")
     upstream = intake + closed * closed * (needed_for(engine.min_map, engine.idle_rpm) - intake)
     total = frame["propulsion/pt-lbs_sqft"] * PASCALS_PER_PSF
     ram = (
@@ -91,11 +98,11 @@ def _manifold_pressure(
     )
     steady = ram / (1.0 + upstream * rpm * (_piston_speed(engine, 1.0) / engine.peak_piston_speed))
 
-    memory = Memory(frame, indexed("propulsion/engine", index))
-    previous = memory.exchange("manifold-pressure", steady)
+    memory = run.memory
+    previous = memory.exchange(INTAKE, steady)
     share = frame.dt / max(engine.map_lag, frame.dt)
-    memory["manifold-pressure"] = at_least(previous + share * (steady - previous), 1.0)
-    return memory["manifold-pressure"]
+    memory[INTAKE] = at_least(previous + share * (steady - previous), 1.0)
+    return memory[INTAKE]
 
 
 def _volume(engine: Piston) -> float:

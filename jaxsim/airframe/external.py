@@ -1,0 +1,42 @@
+"""External forces and moments."""
+
+from collections.abc import Sequence
+
+from jaxsim.airframe.inertial import local_axes
+from jaxsim.airframe.mass import Mass
+from jaxsim.airframe.motion import Motion
+from jaxsim.controls.functions import evaluate
+from jaxsim.frame import Frame
+from jaxsim.graph.ops import checked_later
+from jaxsim.graph.vectors import Load, Vector
+from jaxsim.parsers.external import ExternalLoad
+
+
+def external_settings(loads: Sequence[ExternalLoad]) -> dict[str, float]:
+    settings: dict[str, float] = {}
+    for load in loads:
+        settings |= Vector(*load.direction).named(*load.direction_pattern)
+        if load.location:
+            settings |= Vector(*load.location).named(f"{load.name}/location-{{}}-in")
+        if not load.magnitude:
+            settings[load.magnitude_name] = 0.0
+    return settings
+
+
+def external_load(loads: Sequence[ExternalLoad], motion: Motion, mass: Mass, frame: Frame) -> Load:
+    total = Load()
+    for load in loads:
+        if load.magnitude:
+            frame[load.magnitude_name] = evaluate(load.magnitude, frame, finite=True)
+        vector = frame.vector(*load.direction_pattern) * checked_later(frame[load.magnitude_name])
+        if load.frame == "INERTIAL":
+            vector = local_axes(frame).resolve(vector)
+        if load.frame != "BODY":
+            is_wind = load.frame == "WIND"
+            vector = motion.wind_axes.compose(vector) if is_wind else motion.body.resolve(vector)
+        if load.location:
+            arm = mass.arm(frame.vector(f"{load.name}/location-{{}}-in"))
+            total += Load(vector, arm.cross(vector))
+        else:
+            total += Load(moment=vector)
+    return total

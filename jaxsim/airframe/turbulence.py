@@ -1,0 +1,99 @@
+"""Dryden turbulence, as MIL-F-8785C gives it. It builds up from calm over a scale length."""
+
+import math
+
+import numpy as np
+
+from jaxsim.frame import Frame, Memory
+from jaxsim.graph.lookup import interpolate
+from jaxsim.graph.nodes import Value, is_exactly
+from jaxsim.graph.ops import at_least, clamp, exp, log, nonzero, sqrt, times, where
+from jaxsim.graph.vectors import Vector
+from jaxsim.parsers.tables import Grid
+
+KIND = "atmosphere/turb-type"
+SEVERITY = "atmosphere/turbulence/milspec/severity"
+LOW_WIND = "atmosphere/turbulence/milspec/windspeed_at_20ft_AGL-fps"
+SIGMA, SCALE = "atmosphere/turbulence/sigma-fps", "atmosphere/turbulence/scale-ft"
+SETTINGS = {KIND: 3.0, SEVERITY: 0.0, LOW_WIND: 0.0, SIGMA: 0.0, SCALE: 1750.0}
+
+# The standard's figure 7: ft/s, by height and by severity. Severities 1 to 7 are exceeded with the
+# probabilities 0.2, 0.1, 1e-2, 1e-3, 1e-4, 1e-5 and 1e-6.
+_INTENSITY = Grid(
+    (
+        np.array([0.5, 1.75, 3.75, 7.5, 15, 25, 35, 45, 55, 65, 75, 80]) * 1000,
+        np.arange(8.0),
+    ),
+    np.array(
+        [
+            [0.0] * 12,
+            [3.2, 2.2, 1.5, 0, 0, 0, 0, 0, 0, 0, 0, 0],
+            [4.2, 3.6, 3.3, 1.6, 0, 0, 0, 0, 0, 0, 0, 0],
+            [6.6, 6.9, 7.4, 6.7, 4.6, 2.7, 0.4, 0, 0, 0, 0, 0],
+            [8.6, 9.6, 10.6, 10.1, 8.0, 6.6, 5.0, 4.2, 2.7, 0, 0, 0],
+            [11.8, 13.0, 16.0, 15.1, 11.6, 9.7, 8.1, 8.2, 7.9, 4.9, 3.2, 2.1],
+            [15.6, 17.6, 23.0, 23.6, 22.1, 20.0, 16.0, 15.1, 12.1, 7.9, 6.2, 5.1],
+            [18.7, 21.5, 28.4, 30.2, 30.7, 31.0, 25.2, 23.1, 17.5, 10.7, 8.4, 7.2],
+        ]
+    ).T,
+)
+
+
+def turbulence(height: Value, airspeed: Value, span: float, frame: Frame) -> tuple[Vector, Vector]:
+    """The air's velocity and its rates of turn: along the flight, to its right, and down."""
+    is_on = nonzero(frame[KIND]) & (nonzero(frame[SEVERITY]) | nonzero(frame[SIGMA]))
+    if frame.settling or is_exactly(is_on, False):
+        return Vector(), Vector()
+    (sigma, scale), (sigma_down, scale_down) = _statistics(height, frame)
+    sigma, sigma_down = where(is_on, sigma, 0.0), where(is_on, sigma_down, 0.0)
+    memory, flown = Memory(frame, "turbulence"), at_least(airspeed, 1.0) * frame.dt
+
+    def lagged(slot: str, value: Value, length: Value) -> Value:
+        memory[slot] += _share(flown / length) * (value - memory[slot])
+        return memory[slot]
+
+    def markov(slot: str, length: Value) -> Value:
+        """Of variance one, with the correlation exp(−distance/length)."""
+        share = _share(flown / length)
+        kick = sqrt(share * (2.0 - share)) * frame.random(f"turbulence {slot}", gaussian=True)
+        memory[slot] += kick - share * memory[slot]
+        return memory[slot]
+
+    def across(slot: str, length: Value) -> Value:
+        """(1 + √3·s)/(1 + s)², of variance one."""
+        first = markov(slot, length)
+        return math.sqrt(1.5) * first + (1 - math.sqrt(3)) / math.sqrt(2) * lagged(
+            f"{slot}2", first, length
+        )
+
+    u, v = sigma * markov("u", scale), sigma * across("v", scale)
+    w = sigma_down * across("w", scale_down)
+    long, short = 4 * span / math.pi, 3 * span / math.pi
+    sigma_p = sigma_down * exp(log(scale_down) / -3.0) * math.sqrt(0.4 * math.pi / long ** (4 / 3))
+    # The slopes of w and of v along the flight, over about a span.
+    q, r = (lagged("q", w, long) - w) / long, (v - lagged("r", v, short)) / short
+    return Vector(u, v, w), Vector(sigma_p * markov("p", long), q, r)
+
+
+def _share(lengths: Value) -> Value:
+    """1 − exp(−x), by Padé's form: in float32 the difference would lose half its digits."""
+    return clamp(lengths / (1.0 + lengths * (0.5 + lengths / 12.0)), 0.0, 1.0)
+
+
+def _statistics(height: Value, frame: Frame) -> list[tuple[Value, Value]]:
+    """The deviation and the scale length: across the ground, and then downwards."""
+    low = clamp(height, 10.0, 1000.0)
+    roughness, aloft = log(0.177 + 0.000823 * low), clamp(height / 1000.0 - 1.0, 0.0, 1.0)
+    sigma_high = interpolate(_INTENSITY, height, frame[SEVERITY])
+    sigma_low, is_given = 0.1 * frame[LOW_WIND], nonzero(frame[SIGMA])
+    near_ground = [
+        (times(sigma_low, exp(-0.4 * roughness)), low * exp(-1.2 * roughness)),
+        (sigma_low, low),
+    ]
+    return [
+        (
+            where(is_given, frame[SIGMA], sigma + aloft * (sigma_high - sigma)),
+            where(is_given, frame[SCALE], scale + aloft * (frame[SCALE] - scale)),
+        )
+        for sigma, scale in near_ground
+    ]

@@ -1,0 +1,86 @@
+"""The air's own motion: a steady wind with its shear, gusts, and turbulence."""
+
+import math
+from dataclasses import dataclass
+
+from jaxsim.airframe import turbulence
+from jaxsim.airframe.motion import ORIGIN_ALTITUDE, TERRAIN
+from jaxsim.frame import Frame, Memory
+from jaxsim.graph.nodes import Value, is_exactly
+from jaxsim.graph.ops import at_least, clamp, cos, equal, exp, log, nonzero, sqrt, times, where
+from jaxsim.graph.vectors import Axes, Vector
+
+NED = ("north", "east", "down")
+WIND, GUST = "atmosphere/wind-{}-fps", "atmosphere/gust-{}-fps"
+SHEAR = "atmosphere/shear/{}-fps_ft"
+EXPONENT, REFERENCE = "atmosphere/shear/exponent", "atmosphere/shear/reference-agl-ft"
+_COSINE = "atmosphere/cosine-gust/"
+SETTINGS = {
+    **{pattern.format(axis): 0.0 for pattern in (WIND, GUST, SHEAR) for axis in NED},
+    EXPONENT: 0.0,
+    REFERENCE: 20.0,
+    **{f"{_COSINE}{axis}-velocity-ft_sec": 0.0 for axis in "XYZ"},
+    f"{_COSINE}startup-duration-sec": 2.0,
+    f"{_COSINE}steady-duration-sec": 4.0,
+    f"{_COSINE}end-duration-sec": 2.0,
+    f"{_COSINE}magnitude-ft_sec": 1.0,
+    f"{_COSINE}frame": 3.0,
+    f"{_COSINE}start": 0.0,
+    **turbulence.SETTINGS,
+}
+
+
+@dataclass(frozen=True)
+class Wind:
+    velocity: Vector  # north, east, down
+    rates: Vector  # in body axes
+
+
+def mean_wind(altitude: Value, frame: Frame) -> Vector:
+    height = at_least(altitude - frame[TERRAIN], 1.0)
+    profile = exp(times(frame[EXPONENT], log(height / frame[REFERENCE])))
+    shear = frame.vector(SHEAR, NED) * (altitude - frame[ORIGIN_ALTITUDE])
+    return frame.vector(WIND, NED) * profile + shear + frame.vector(GUST, NED)
+
+
+def update_wind(altitude: Value, body: Axes, heading: Value, span: float, frame: Frame) -> Wind:
+    """Turbulence lies along the ``heading``, and passes at the last frame's airspeed."""
+    height, airspeed = altitude - frame[TERRAIN], frame["velocities/vt-fps"]
+    rough, rates = turbulence.turbulence(height, airspeed, span, frame)
+    rough = Axes.turned(0.0, 0.0, heading).compose(rough)
+    total = mean_wind(altitude, frame) + _cosine_gust(body, frame) + rough
+    frame.update(rough.named("atmosphere/turb-{}-fps", NED))
+    frame.update(rates.named("atmosphere/{}-turb-rad_sec", "pqr"))
+    frame.update(total.named("atmosphere/total-wind-{}-fps", NED))
+    return Wind(total, rates)
+
+
+def _cosine_gust(body: Axes, frame: Frame) -> Vector:
+    """It blows once each time that ``start`` turns on, in the direction that it has then."""
+    start, memory = frame[f"{_COSINE}start"], Memory(frame, "cosine-gust")
+    if frame.settling or (
+        is_exactly(start, 0.0)
+        and is_exactly(memory["start"], 0.0)
+        and is_exactly(memory["left"], 0.0)
+    ):
+        return Vector()
+    begins = nonzero(start) & equal(memory.exchange("start", start), 0.0)
+    rise, stay, fall = (frame[f"{_COSINE}{p}-duration-sec"] for p in ("startup", "steady", "end"))
+    left = where(begins, rise + stay + fall, memory["left"])
+    memory["left"] = at_least(left - frame.dt, 0.0)
+
+    given, axes = frame.vector(f"{_COSINE}{{}}-velocity-ft_sec", "XYZ"), frame[f"{_COSINE}frame"]
+    given *= frame[f"{_COSINE}magnitude-ft_sec"] / sqrt(at_least(given.dot(given), 1e-30))
+    of_wind = wind_axes(frame["aero/alpha-rad"], frame["aero/beta-rad"]).compose(given)
+    choices = zip(body.compose(given), body.compose(of_wind), given, strict=True)
+    for axis, (by_body, by_wind, local) in zip(NED, choices, strict=True):
+        chosen = where(equal(axes, 1.0), by_body, where(equal(axes, 2.0), by_wind, local))
+        memory[axis] = where(begins, chosen, memory[axis])
+    risen = clamp((rise + stay + fall - left) / at_least(rise, 1e-6), 0.0, 1.0)
+    phase = risen * clamp(left / at_least(fall, 1e-6), 0.0, 1.0)
+    return Vector(*(memory[axis] for axis in NED)) * (0.5 - 0.5 * cos(math.pi * phase))
+
+
+def wind_axes(alpha: Value, beta: Value) -> Axes:
+    """In body axes."""
+    return Axes(*map(Axes.turned(0.0, -alpha, 0.0).compose, Axes.turned(0.0, 0.0, beta)))

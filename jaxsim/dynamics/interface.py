@@ -1,0 +1,55 @@
+"""What an aircraft asks of its equations of motion."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from jaxsim.airframe.mass import Mass
+from jaxsim.airframe.motion import Motion
+from jaxsim.dynamics.conditions import Initial
+from jaxsim.frame import Frame, memory_name
+from jaxsim.graph.nodes import Value, is_exactly
+from jaxsim.graph.vectors import Load, Vector
+
+BALANCED = "trim balanced"  # 1 while trim supposes that it has found its answer
+FELT = "felt {}"  # the last frame's acceleration, less gravity's
+GREATEST_RATE = 1e6
+
+
+def is_balanced(frame: Frame) -> bool:
+    """The forces are then taken to be those of steady flight, which cuts every loop through them."""
+    return is_exactly(frame[BALANCED], 1.0) if frame.settling else False
+
+
+def imbalance_name(equation: str) -> str:
+    """Where a settling frame leaves what is out of balance, in g or in rad/s²."""
+    return memory_name("imbalance", equation)
+
+
+def note_imbalance(lift: Value, thrust: Value, side: Value, spin: Vector, frame: Frame) -> None:
+    found = {"lift": lift, "thrust": thrust, "side": side}
+    found |= spin.named("{}", ("roll", "pitch", "yaw"))
+    frame.update({imbalance_name(name): value for name, value in found.items()})
+
+
+class Dynamics(Protocol):
+    """As in JSBSim, a frame starts by moving the state along the rates that the last one left."""
+
+    states: tuple[str, ...]
+    track: tuple[str, ...]  # those of them that say where it is on the map
+    settings: dict[str, float]
+    balances: tuple[str, ...]  # the equations that trim must meet
+    reported: tuple[str, ...]  # properties that a trimmed state holds for its user
+    linear_states: tuple[str, ...]  # properties, which `named` gives
+
+    def initial(self, start: Initial, frame: Frame) -> dict[str, Value]:
+        """The states, less the ``track``."""
+
+    def integrate(self, frame: Frame) -> None: ...
+
+    def observe(self, frame: Frame) -> tuple[Motion, Any]:
+        """The motion, and whatever else ``respond`` will need of it."""
+
+    def respond(
+        self, instant: Any, load: Load, mass: Mass, load_at: Callable[[Motion], Load], frame: Frame
+    ) -> None:
+        """Leaves the rates, the accelerations and the status."""

@@ -1,0 +1,233 @@
+"""Six degrees of freedom over the turning WGS84 Earth, with JSBSim's integrators.
+
+JSBSim integrates in the inertial frame, where float32 would have steps of two feet. These are the
+same equations in north, east and down, with the place kept as a change from the start.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jaxsim import earth
+from jaxsim.airframe.atmosphere import CEILING
+from jaxsim.airframe.constants import GRAVITY
+from jaxsim.airframe.mass import Mass
+from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE, Motion, Place
+from jaxsim.airframe.wind import NED, mean_wind, update_wind, wind_axes
+from jaxsim.dynamics import quaternion
+from jaxsim.dynamics.conditions import Initial
+from jaxsim.dynamics.interface import FELT, GREATEST_RATE, is_balanced, note_imbalance
+from jaxsim.frame import STATUS, Frame, Memory
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import (
+    accumulate,
+    asin,
+    at_least,
+    atan2,
+    cos,
+    floor,
+    length,
+    sin,
+    where,
+    wrap_angle,
+)
+from jaxsim.graph.vectors import Axes, Load, Vector, structural_arm
+from jaxsim.parsers.airframe import Airframe
+from jaxsim.status import Status
+
+PLACE = (
+    "rigid-body/latitude-change-rad",
+    "rigid-body/longitude-change-rad",
+    "rigid-body/altitude-ft",
+)
+VELOCITY = tuple(f"rigid-body/v-{axis}-fps" for axis in NED)
+ATTITUDE = tuple(f"rigid-body/q{place}" for place in range(4))
+RATES = tuple(f"rigid-body/{axis}i-rad_sec" for axis in "pqr")
+
+_TURN = "rigid-body turn-{}"  # the body's rates relative to north, east and down
+_UVW_DOT, _PQR_DOT = "accelerations/{}dot-ft_sec2", "accelerations/{}idot-rad_sec2"
+_HIGHEST_LATITUDE = math.radians(89.9)
+
+
+@dataclass(frozen=True)
+class Instant:
+    motion: Motion
+    spin: Vector  # the Earth's, in body axes
+    field: Vector  # gravity, and the centrifugal and Coriolis terms: north, east, down
+
+
+class RigidBody:
+    states: tuple[str, ...] = (*PLACE, *VELOCITY, *ATTITUDE, *RATES)
+    track: tuple[str, ...] = PLACE[:2]
+    balances: tuple[str, ...] = ("lift", "thrust", "side", "pitch", "roll", "yaw")
+    linear_states: tuple[str, ...] = (
+        *("velocities/vt-fps", "aero/alpha-rad", "aero/beta-rad"),
+        *(f"velocities/{axis}-rad_sec" for axis in "pqr"),
+        *(f"attitude/{angle}-rad" for angle in ("phi", "theta", "psi")),
+        "position/h-sl-ft",
+    )
+    reported: tuple[str, ...] = linear_states
+
+    def __init__(self, airframe: Airframe) -> None:
+        self.settings = dict.fromkeys(self.states, 0.0)
+        self._span, self._contacts = airframe.metrics.span, airframe.equipment.contacts
+
+    def initial(self, start: Initial, frame: Frame) -> dict[str, Value]:
+        latitude, body = frame[ORIGIN_LATITUDE] + frame[PLACE[0]], Axes.turned(*start.euler)
+        velocity = body.compose(wind_axes(start.alpha, start.beta).x * start.airspeed)
+        values = (
+            start.altitude / _radial_stretch(latitude),
+            *(velocity + mean_wind(start.altitude, frame)),
+            *quaternion.from_euler(start.euler),
+            *(start.body_rates + body.resolve(_spin(latitude))),
+        )
+        return dict(zip(self.states[2:], values, strict=True))
+
+    def integrate(self, frame: Frame) -> None:
+        """Adams-Bashforth for the place and the velocity, and Euler for the rest."""
+        if frame.settling:
+            return
+        changes = quaternion.increment([frame[n] for n in ATTITUDE], frame.vector(_TURN) * frame.dt)
+        moves = dict(zip(ATTITUDE, changes, strict=True))
+        for names, weights in ((PLACE, (23 / 12, -16 / 12, 5 / 12)), (VELOCITY, (1.5, -0.5))):
+            for name in names:
+                rates = (Memory(frame, name)[f"rate{age}"] for age in range(len(weights)))
+                moves[name] = sum(
+                    rate * (w * frame.dt) for rate, w in zip(rates, weights, strict=True)
+                )
+        for name, move in moves.items():
+            memory = Memory(frame, name)
+            frame[name], memory["excess"] = accumulate(frame[name], memory["excess"], move)
+        for name, rate in zip(RATES, frame.vector(_PQR_DOT, "pqr"), strict=True):
+            frame[name] += rate * frame.dt
+
+    def observe(self, frame: Frame) -> tuple[Motion, Instant]:
+        place, body = _place(frame), quaternion.to_axes([frame[name] for name in ATTITUDE])
+        velocity, inertial_rates = (
+            Vector(*(frame[n] for n in names)) for names in (VELOCITY, RATES)
+        )
+        euler = Vector(
+            atan2(body.y.z, body.z.z),
+            atan2(-body.x.z, length(body.x.x, body.x.y)),
+            wrap_angle(atan2(body.x.y, body.x.x)),
+        )
+        wind = update_wind(place.altitude, body, euler.z, self._span, frame)
+        u, v, w = body.resolve(velocity - wind.velocity)
+        u = where(u * u + w * w < 1e-6, 1e-3, u)  # at rest, α and β are zero
+        in_plane, airspeed = length(u, w), length(u, w, v)
+        per_plane, per_speed = 1.0 / in_plane, 1.0 / airspeed
+        ahead, below = Vector(u, 0.0, w) * per_plane, Vector(-w, 0.0, u) * per_plane
+        along = Vector(u, v, w) * per_speed
+        right = Vector(y=in_plane * per_speed) - ahead * along.y
+        change, spin = frame.vector(_UVW_DOT, "uvw"), _spin(place.latitude)
+        rates = inertial_rates - body.resolve(spin)
+        motion = Motion(
+            place=place,
+            velocity=velocity,
+            body=body,
+            euler=euler,
+            rates=rates,
+            inertial_rates=inertial_rates,
+            air_rates=rates - wind.rates,
+            airspeed=airspeed,
+            alpha=atan2(w, u),
+            beta=atan2(v, in_plane),
+            wind_axes=Axes(along, right, below),
+            stability_axes=Axes(ahead, Vector(y=1.0), below),
+            alpha_rate=below.dot(change) * per_plane,
+            beta_rate=right.dot(change) * per_speed,
+            felt=frame.vector(FELT),
+            angular_acceleration=frame.vector(_PQR_DOT, "pqr"),
+        )
+        gravity = earth.gravitation(place.latitude, place.geodetic_height)
+        frame["accelerations/gravity-ft_sec2"] = length(gravity.x, gravity.z)
+        out, _ = earth.meridian_place(place.latitude, place.geodetic_height)
+        centrifugal = Vector(spin.z, 0.0, -spin.x) * (out * earth.ROTATION_RATE)
+        field = gravity + centrifugal - (spin * 2.0).cross(velocity)
+        return motion, Instant(motion, body.resolve(spin), field)
+
+    def respond(
+        self, instant: Instant, load: Load, mass: Mass, _: Callable[[Motion], Load], frame: Frame
+    ) -> None:
+        motion, body = instant.motion, instant.motion.body
+        omega, felt = motion.inertial_rates, load.force * mass.per_slug
+        turning = mass.inertia.solve(load.moment - omega.cross(mass.inertia.compose(omega)))
+        if is_balanced(frame):
+            # Like JSBSim's trim, this is a straight line, and leaves out the Earth's curvature.
+            needed = motion.rates.cross(motion.air_velocity) - body.resolve(instant.field)
+            along, side, below = motion.wind_axes.resolve(felt - needed) * (1 / GRAVITY)
+            note_imbalance(-below, along, side, turning, frame)
+            felt, turning = needed, Vector()
+        acceleration = body.compose(felt) + instant.field
+        change = body.resolve(acceleration) - motion.rates.cross(body.resolve(motion.velocity))
+        frame.update(
+            felt.named(FELT) | change.named(_UVW_DOT, "uvw") | turning.named(_PQR_DOT, "pqr")
+        )
+        frame.update(
+            (turning + omega.cross(instant.spin)).named("accelerations/{}dot-rad_sec2", "pqr")
+        )
+
+        latitude, height, (north, east, down) = (
+            motion.place.latitude,
+            frame[PLACE[2]],
+            motion.velocity,
+        )
+        north_radius, east_radius = earth.radii(latitude)
+        northward, eastward = (
+            north / (north_radius + height),
+            east / ((east_radius + height) * cos(latitude)),
+        )
+        transport = Vector(eastward * cos(latitude), -northward, -(eastward * sin(latitude)))
+        frame.update((motion.rates - body.resolve(transport)).named(_TURN))
+        rates = (northward, eastward, -down, *(acceleration - transport.cross(motion.velocity)))
+        for name, rate in zip((*PLACE, *VELOCITY), rates, strict=True):
+            for age in range(3 if name in PLACE else 2):
+                rate = Memory(frame, name).exchange(f"rate{age}", rate)
+        frame[STATUS] = self._status(motion, mass, (*acceleration, *turning), frame)
+
+    def _status(self, motion: Motion, mass: Mass, rates: tuple[Value, ...], frame: Frame) -> Value:
+        down = Vector(*(axis.z for axis in motion.body))
+        to_origin = down.dot(mass.arm(Vector()))
+        is_down, lowest = frame["gear/gear-pos-norm"] > 0.99, -to_origin
+        for contact in self._contacts:
+            depth = down.dot(structural_arm(Vector(*contact.location), Vector()))
+            lowest = where(is_down if contact.retracts else True, at_least(lowest, depth), lowest)
+        status: Value = 0.0
+        for code, is_beyond in (
+            (Status.POLE, abs(motion.place.latitude) > _HIGHEST_LATITUDE),
+            (Status.TOO_HIGH, motion.place.altitude > CEILING),
+            (Status.GROUND, frame["position/h-agl-ft"] <= lowest + to_origin),
+        ):
+            status = where(is_beyond, float(code), status)
+        return where(sum(map(abs, rates)) < GREATEST_RATE, status, float(Status.DIVERGED))
+
+
+def _spin(latitude: Value) -> Vector:
+    return Vector(cos(latitude), 0.0, -sin(latitude)) * earth.ROTATION_RATE
+
+
+def _radial_stretch(latitude: Value) -> Value:
+    """JSBSim's height above the sea is along the radius, which leans from the vertical."""
+    lean = sin(latitude) * cos(latitude) * earth.ECCENTRICITY_SQUARED
+    return 1.0 + 0.5 * lean * lean
+
+
+def _place(frame: Frame) -> Place:
+    north, east, height = (frame[name] for name in PLACE)
+    start, longitude = frame[ORIGIN_LATITUDE], frame[ORIGIN_LONGITUDE] + east
+
+    def over_ground(north: Value, east: Value) -> Value:
+        chord, diameter = (
+            length(*earth.displacement(start, north, east, 0.0)),
+            2 * earth.MEAN_RADIUS,
+        )
+        return diameter * asin(chord / diameter)
+
+    return Place(
+        altitude=height * _radial_stretch(start + north),
+        geodetic_height=height,
+        latitude=start + north,
+        longitude=longitude - 2 * math.pi * floor(longitude / (2 * math.pi) + 0.5),
+        from_start=earth.displacement(start, north, east, height),
+        distances=Vector(over_ground(north, 0.0), over_ground(0.0, east), over_ground(north, east)),
+    )

@@ -1,0 +1,212 @@
+"""Linear models about a state, by automatic differentiation."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from jaxsim.aircraft import Aircraft
+from jaxsim.airframe.motion import Motion
+from jaxsim.controls.system import run_controls
+from jaxsim.dynamics.conditions import Initial
+from jaxsim.dynamics.modes import LinearModel
+from jaxsim.engines.loop import Values
+from jaxsim.engines.packing import interpreted
+from jaxsim.frame import Frame, memory_name
+from jaxsim.graph.nodes import Input, Value
+from jaxsim.graph.noise import key_inputs
+from jaxsim.graph.ops import without_gradient
+from jaxsim.graph.program import Program
+from jaxsim.graph.vectors import Vector
+from jaxsim.parsers.errors import ModelError
+from jaxsim.planning import needed_state, output_name
+from jaxsim.propulsion.system import lagging_states
+from jaxsim.propulsion.tanks import FREEZE
+from jaxsim.state import State
+
+
+def linearize(
+    aircraft: Aircraft,
+    state: State,
+    inputs: Iterable[str] = (),
+    outputs: Iterable[str] | None = None,
+    *,
+    closed_loop: bool = False,
+) -> LinearModel:
+    """The linear model of small changes from ``state``, in float64. Fuel and map position are held.
+
+    With the loops open, it is the airframe and its engines in continuous time: the controls hold
+    still, and ``inputs`` are what they would write, such as ``fcs/elevator-pos-rad``. With them
+    closed, it is one whole frame in discrete time, the controls' memory and every delay included:
+    ``inputs`` are then commands and setpoints. The ``outputs`` are by default the airframe's states.
+    """
+    aircraft.check(state)
+    if any(isinstance(value, jax.core.Tracer) for value in state.values.values()):
+        raise TypeError("linearize takes a state of plain numbers, outside jit and vmap")
+    ins = [aircraft.readable(name) for name in ([inputs] if isinstance(inputs, str) else inputs)]
+    named = aircraft.dynamics.linear_states
+    outs = [outputs] if isinstance(outputs, str) else named if outputs is None else outputs
+    outs = [aircraft.readable(name) for name in outs]
+    program, memory = _one_frame(aircraft, state, ins, outs, closed_loop)
+    with jax.enable_x64():
+        jacobian, memory = _jacobian(aircraft, state, program, memory, ins, outs)
+    states, size = [*named, *memory], len(named) + len(memory)
+    for place, name in enumerate(ins):
+        if name not in aircraft.written and not aircraft.reads(name):
+            raise ModelError(f"nothing reads {name}")
+        if not closed_loop and name not in aircraft.written and not jacobian[:, size + place].any():
+            raise ModelError(
+                f"{name} acts through the controls: use closed_loop=True, or an input that the "
+                "airframe reads, such as fcs/elevator-pos-rad or fcs/throttle-pos-norm"
+            )
+    kept = _coupled(jacobian, len(named), size)
+    if closed_loop:
+        return _model(jacobian, size, kept, [states[i] for i in kept], ins, outs, aircraft.dt)
+    lags = {v: k for e in aircraft.airframe.engines for k, v in lagging_states(e).items()}
+    slow = [i for i in kept if i < len(named) or states[i] in lags]
+    rates = _steadied(jacobian, size, [i for i in kept if i not in slow])
+    rates[:size] = (rates[:size] - np.eye(size, rates.shape[1])) / aircraft.dt
+    return _model(rates, size, slow, [lags.get(states[i], states[i]) for i in slow], ins, outs, 0.0)
+
+
+def _change(name: str) -> str:
+    return memory_name("change", name)
+
+
+def _named(motion: Motion) -> dict[str, Value]:
+    return {
+        "velocities/vt-fps": motion.airspeed,
+        "aero/alpha-rad": motion.alpha,
+        "aero/beta-rad": motion.beta,
+        **motion.rates.named("velocities/{}-rad_sec", "pqr"),
+        **motion.euler.named("attitude/{}-rad", ("phi", "theta", "psi")),
+        "position/h-sl-ft": motion.place.altitude,
+    }
+
+
+def _one_frame(
+    aircraft: Aircraft, state: State, inputs: Sequence[str], outputs: Sequence[str], is_closed: bool
+) -> tuple[Program, list[str]]:
+    """From changes in the named states and the inputs, and from the memory, to the next of each."""
+    dynamics, held = aircraft.dynamics, state.held
+
+    def before(name: str) -> Value | None:
+        if name in aircraft.carried and aircraft.layout.defines(name):
+            return Input(name)
+        return float(held[name]) if name in held else None  # type: ignore[arg-type]
+
+    frame = Frame(aircraft.layout, before)
+    frame[FREEZE] = 1.0
+    at = _named(dynamics.observe(frame.fork())[0])
+    at |= {name: at[name] + Input(_change(name)) for name in dynamics.linear_states}
+    speed, alpha, beta, p, q, r, roll, pitch, heading, altitude = at.values()
+    start = Initial(altitude, speed, None, heading, alpha, beta, roll, None, Vector(p, q, r), pitch)
+    frame.update(dynamics.initial(start, frame))
+
+    def move_inputs() -> None:
+        for name in inputs:
+            frame[name] += Input(_change(f"input {name}"))
+
+    def hold_controls(frame: Frame) -> None:
+        controls = frame.branch()
+        run_controls(aircraft.description, controls)
+        frame.values |= {name: without_gradient(x) for name, x in controls.values.items()}
+        move_inputs()
+
+    if is_closed:
+        move_inputs()
+    frame.tick()
+    aircraft.evaluate(frame, aircraft.run_controls if is_closed else hold_controls)
+    results = {output_name(name): frame[name] for name in outputs}
+    dynamics.integrate(frame)
+    after = _named(dynamics.observe(replace(frame.fork(), settling=True))[0])
+    results |= {_change(name): after[name] for name in dynamics.linear_states}
+    changing = {name: frame[name] for name in aircraft.carried - set(dynamics.states)}
+    memory = list(needed_state(results, changing, set()))
+    return Program.of(results | {name: changing[name] for name in memory}), memory
+
+
+def _jacobian(
+    aircraft: Aircraft,
+    state: State,
+    program: Program,
+    memory: list[str],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+) -> tuple[np.ndarray, list[str]]:
+    """Its rows are the states and then the outputs; its columns the states and then the inputs."""
+    layout, held = aircraft.layout, Frame(aircraft.layout, state.held.get)
+    shapes = {name: (layout.lengths[name],) if name in layout.lengths else () for name in memory}
+    named = [_change(name) for name in aircraft.dynamics.linear_states]
+    columns, rows = [*named, *memory, *(_change(f"input {n}") for n in inputs)], [*named, *memory]
+    rows += map(output_name, outputs)
+    point = {
+        name: np.broadcast_to(np.asarray(held[name], float), shapes.get(name, ()))
+        for name in {*program.inputs, *columns}
+    }
+
+    def step(moved: list[jax.Array]) -> jax.Array:
+        arguments = point | dict(zip(columns, moved, strict=True))
+        found = interpreted(
+            _Step(program, tuple(shapes.items())), arguments, {n: shapes.get(n, ()) for n in rows}
+        )
+        return jnp.concatenate([jnp.ravel(found[name]) for name in rows])
+
+    flat, unflatten = ravel_pytree([point[name] for name in columns])
+    jacobian = np.array(jax.jit(jax.jacfwd(lambda x: step(unflatten(x))))(flat))
+    names = [
+        f"{name}[{i}]" if shapes[name] else name
+        for name in memory
+        for i in range(int(np.prod(shapes[name])))
+    ]
+    return jacobian, names
+
+
+@dataclass(frozen=True)
+class _Step:
+    """The program on floats alone, with each delay line at its full length."""
+
+    program: Program
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]
+
+    def __call__(self, values: Values) -> Values:
+        found = self.program(values | key_inputs(None))
+        return found | {name: jnp.broadcast_to(found[name], shape) for name, shape in self.shapes}
+
+
+def _coupled(jacobian: np.ndarray, named: int, size: int) -> list[int]:
+    """The named states, and the memory that both feels and affects them or the inputs and outputs."""
+    links = jacobian != 0
+
+    def reached(links: np.ndarray) -> np.ndarray:
+        found = np.arange(size) < named
+        found |= links[:size, size:].any(axis=1)
+        while (more := found | links[:size, :size][:, found].any(axis=1)).sum() > found.sum():
+            found = more
+        return found
+
+    return np.flatnonzero(reached(links) & reached(links.T)).tolist()
+
+
+def _steadied(jacobian: np.ndarray, size: int, fast: list[int]) -> np.ndarray:
+    """With the ``fast`` states at rest: they only carry rates and forces into the next frame."""
+    at_rest = np.linalg.solve(np.eye(len(fast)) - jacobian[np.ix_(fast, fast)], jacobian[fast])
+    return jacobian + jacobian[:, fast] @ at_rest
+
+
+def _model(
+    matrix: np.ndarray,
+    size: int,
+    kept: list[int],
+    states: Any,
+    inputs: Any,
+    outputs: Any,
+    dt: float,
+) -> LinearModel:
+    a, b = matrix[np.ix_(kept, kept)], matrix[kept, size:]
+    c, d = matrix[size:, kept], matrix[size:, size:]
+    return LinearModel(a, b, c, d, tuple(states), tuple(inputs), tuple(outputs), dt)

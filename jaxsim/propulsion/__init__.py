@@ -1,0 +1,1 @@
+"""Engines, the thrusters that they drive, and the tanks that they draw from."""

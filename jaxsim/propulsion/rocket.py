@@ -1,0 +1,35 @@
+"""Rockets. Their effort is the thrust in a vacuum."""
+
+import math
+
+from jaxsim.graph.lookup import interpolate
+from jaxsim.graph.ops import at_most, sin, where
+from jaxsim.parsers.engines import LiquidRocket, SolidRocket
+from jaxsim.propulsion.running import Output, Running
+
+
+def liquid(rocket: LiquidRocket, run: Running) -> Output:
+    throttle, ratio = run.lever("throttle"), run["mixture-ratio"]
+    burns = (throttle >= rocket.min_throttle) & run.is_fed
+    flow = where(burns, throttle * rocket.max_flow, 0.0)
+    isp = run["isp"] = run.evaluate(rocket.isp)
+    thrust = run["vacuum-thrust_lbs"] = where(burns, isp * run.memory.exchange("flow", flow), 0.0)
+    fuel = flow / (1.0 + ratio)
+    run["oxi-flow-rate-pps"] = fuel * ratio
+    return Output(thrust, fuel, fuel * ratio)
+
+
+def solid(rocket: SolidRocket, run: Running) -> Output:
+    """Full throttle lights it for good."""
+    memory, dt = run.memory, 0.0 if run.frame.settling else run.frame.dt
+    seconds = memory["burn-time"]
+    burns = ((run.lever("throttle") >= 1.0) | (seconds > 0.0)) & run.is_fed
+    thrust = interpolate(rocket.thrust, memory["burnt"]) * rocket.thrust_factor
+    if rocket.buildup_time > 0:
+        thrust *= sin(at_most(seconds / rocket.buildup_time, 1.0) * (math.pi / 2))
+    thrust = run["vacuum-thrust_lbs"] = where(burns, thrust, 0.0)
+    isp = run["isp"] = run.evaluate(rocket.isp)
+    flow = thrust / (isp * rocket.isp_factor)
+    memory.add("burn-time", where(burns, dt, 0.0))
+    memory.add("burnt", flow * dt if dt else 0.0)
+    return Output(thrust, flow)

@@ -1,0 +1,80 @@
+"""Which tanks an engine draws from, and their contents as it burns."""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+from jaxsim.frame import Frame, Memory
+from jaxsim.graph.lookup import choose
+from jaxsim.graph.nodes import Value, is_exactly
+from jaxsim.graph.ops import accumulate, clamp, indicator, negate, nonzero, times, where
+from jaxsim.parsers.mass import Tank
+from jaxsim.parsers.names import indexed
+
+FREEZE = "propulsion/fuel_freeze"
+
+
+def tank_name(index: int) -> str:
+    return indexed("propulsion/tank", index)
+
+
+class Fuel:
+    """One frame's dealings with the tanks."""
+
+    def __init__(self, tanks: Sequence[Tank], frame: Frame) -> None:
+        self.tanks, self.frame = tanks, frame
+        self._flows: list[Value] = [0.0] * len(tanks)  # lb/s, out of each
+
+    def supply(self, feeds: Sequence[int], oxidiser: bool) -> dict[int, Value]:
+        """For each feed of that kind, whether it is in use: those of the lowest priority are."""
+        ranks = {
+            feed: self.frame[f"{tank_name(feed)}/priority"]
+            for feed in feeds
+            if self.tanks[feed].holds_oxidiser == oxidiser
+        }
+        is_wet = {
+            feed: (contents(feed, self.frame) > self.tanks[feed].unusable) & nonzero(rank)
+            for feed, rank in ranks.items()
+        }
+        in_use = dict(is_wet)
+        for feed, other in permutations(ranks, 2):
+            in_use[feed] &= negate((ranks[other] < ranks[feed]) & is_wet[other])
+        return in_use
+
+    def draw(self, supply: dict[int, Value], flow: Value) -> None:
+        shares = [1 / max(count, 1) for count in range(len(supply) + 1)]
+        flow = times(flow, choose(shares, sum(map(indicator, supply.values()), 0.0)))
+        for feed, is_used in supply.items():
+            self._flows[feed] += where(is_used, flow, 0.0)
+
+    def burn(self) -> None:
+        frame = self.frame
+        seconds = 0.0 if frame.settling else frame.dt
+        for index, (tank, flow) in enumerate(zip(self.tanks, self._flows, strict=True)):
+            name = tank_name(index)
+            burnt = where(nonzero(frame[FREEZE]), 0.0, times(flow, seconds))
+            change = times(frame[f"{name}/external-flow-rate-pps"], seconds) - burnt
+            if not is_exactly(change, 0.0):
+                # A frame's fuel is at the last digits of a float32 tank.
+                memory = Memory(frame, name)
+                left, memory["excess"] = accumulate(
+                    contents(index, self.frame), memory["excess"], change
+                )
+                frame[f"{name}/contents-lbs"] = left
+            frame[f"{name}/pct-full"] = contents(index, self.frame) * (100 / tank.capacity)
+        frame["propulsion/total-fuel-lbs"] = sum(
+            (
+                contents(i, self.frame)
+                for i, tank in enumerate(self.tanks)
+                if not tank.holds_oxidiser
+            ),
+            0.0,
+        )
+
+
+def contents(index: int, frame: Frame) -> Value:
+    return frame[f"{tank_name(index)}/contents-lbs"]
+
+
+def fill(tank: Tank, name: str, frame: Frame, pounds: Value) -> None:
+    """What setting a tank's contents does."""
+    frame.values[name] = clamp(pounds, 0.0, tank.capacity)

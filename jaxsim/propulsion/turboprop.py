@@ -1,0 +1,47 @@
+"""A turboprop, with its torque limiter."""
+
+import math
+
+import numpy as np
+
+from jaxsim.airframe.constants import FOOT_POUNDS_PER_HP
+from jaxsim.graph.lookup import interpolate
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import at_most, indicator, nonzero, where
+from jaxsim.parsers.engines import Turboprop
+from jaxsim.parsers.tables import Grid
+from jaxsim.propulsion.running import Output, Running
+from jaxsim.propulsion.turbine import keeps_running
+
+_EFFICIENCY_BY_N1 = Grid(
+    (np.array([60.0, 82, 96, 100, 104, 110]),), np.array([12 / 52, 12 / 30, 12 / 16, 1, 1.5, 6])
+)
+
+
+def turboprop(engine: Turboprop, run: Running) -> Output:
+    is_running, n1 = keeps_running(run), run["n1"]
+    target = engine.idle_n1 + _limited_throttle(engine, run) * (engine.max_n1 - engine.idle_n1)
+    target = where(is_running, target, run.frame["aero/qbar-psf"] / 15.0)
+    rising, falling = (1 - math.exp(-run.frame.dt / (engine.lag * k)) for k in (1, 2.4))
+    # At rest it has the slope of the slower side, so that a linear model errs towards lag.
+    moved = n1 + (target - n1) * where(target > n1, rising, falling)
+    n1 = run["n1"] = target if run.frame.settling else moved
+    hp = interpolate(engine.power, run.rpm, n1) * run.evaluate(engine.power_share)
+    hp = run["power-hp"] = where(is_running, at_most(hp, engine.max_hp), 0.0)
+    efficiency = interpolate(engine.efficiency or _EFFICIENCY_BY_N1, n1)
+    return Output(hp * FOOT_POUNDS_PER_HP, hp / efficiency * (engine.psfc / 3600))
+
+
+def _limited_throttle(engine: Turboprop, run: Running) -> Value:
+    """Too much torque winds the throttle back. It then creeps forward again."""
+    throttle, dt = run.lever("throttle"), run.frame.dt
+    if engine.max_torque <= 0 or not run.engine.propeller:
+        return throttle
+    if run.frame.settling:
+        run.memory["throttle"], run["ielu_intervent"] = throttle, 0.0
+        return throttle
+    before, is_over = run.memory["throttle"], abs(run["propeller-torque-ftlb"]) > engine.max_torque
+    limits = (throttle >= before) & (is_over | nonzero(run["ielu_intervent"]))
+    run.memory["throttle"] = where(limits, before + where(is_over, -0.1 * dt, 0.05 * dt), throttle)
+    run["ielu_intervent"] = indicator(limits)
+    return run.memory["throttle"]

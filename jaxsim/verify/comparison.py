@@ -1,0 +1,155 @@
+"""The same cases in both simulators."""
+
+import re
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsim import ModelError, State, Status, TrimError, simulate
+from jaxsim.airframe import wind
+from jaxsim.dynamics.conditions import is_condition
+from jaxsim.dynamics.trim import moved_levers
+from jaxsim.parsers.engines import Turboprop
+from jaxsim.scenario import Scenario
+from jaxsim.verify.copying import is_in_xml, write_copy
+from jaxsim.verify.peer import STATE, Peer, quiet_jsbsim
+
+_WINDS = {wind.WIND.format(axis): f"atmosphere/total-wind-{axis}-fps" for axis in wind.NED}
+_TURNS = ("ic/phi-deg", "ic/phi-rad", "ic/turn-rate-deg_sec", "ic/turn-rate-rad_sec")
+_WRAPPED = re.compile(
+    r"(attitude|flight-path|position)/(phi|psi|roll|heading|long)[\w-]*-(deg|rad)"
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Arrays have a row for each case. They are NaN after an aircraft stops."""
+
+    time: np.ndarray
+    ours: dict[str, np.ndarray]
+    theirs: dict[str, np.ndarray]
+    notes: list[str]
+
+    def largest(self, name: str) -> tuple[float, float]:
+        """The largest difference, and the largest as a share of its case's range in JSBSim."""
+        theirs = np.ma.masked_invalid(self.theirs[name] + 0 * self.ours[name])
+        errors = abs(self.ours[name] - theirs).max(axis=1)
+        shares = errors / np.ma.maximum(theirs.ptp(axis=1), np.ma.maximum(errors, 1e-30))
+        return float(np.ma.filled(errors.max(), np.nan)), float(np.ma.filled(shares.max(), np.nan))
+
+
+@quiet_jsbsim()
+def compare(scenario: Scenario, cases: int = 4, engine: str = "auto") -> Comparison:
+    """The scenario's first ``cases``, as ``jaxsim fly`` draws them."""
+    aircraft = scenario.aircraft
+    notes: list[str] = []
+    if not aircraft.description.is_aircraft or aircraft.command != "surfaces":
+        raise scenario.text.error(
+            ["aircraft"], "JSBSim flies only a whole aircraft, by its surfaces"
+        )
+    flown = []
+    for case in range(cases):
+        try:
+            flown.append(_fly_both(scenario, case, engine, notes))
+        except TrimError as error:
+            notes.append(f"case {case} is left out: {error.status.cause}")
+    if not flown:
+        raise scenario.text.error(["start"], notes[0])
+    ours, theirs = (
+        {name: np.array([case[side][name] for case in flown]) for name in flown[0][side]}
+        for side in (0, 1)
+    )
+    for name in theirs:
+        if found := _WRAPPED.fullmatch(name):
+            period = 360 if found[3] == "deg" else 2 * np.pi
+            theirs[name] = np.unwrap(theirs[name], period=period)
+            ours[name] += period * np.round((theirs[name] - ours[name]) / period)
+    time = np.arange(1, scenario.frames // scenario.every + 1) * scenario.every * aircraft.dt
+    return Comparison(time, ours, theirs, list(dict.fromkeys(notes)))
+
+
+def _fly_both(
+    scenario: Scenario, case: int, engine: str, notes: list[str]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    aircraft, every = scenario.aircraft, scenario.every
+    drawn = scenario.draw({}, scenario.case_key(case))
+    given = {n: float(x) for n, x in drawn.conditions.items() if not is_condition(n)}
+    params = {name: float(x) for name, x in drawn.params.items()}
+    flight = simulate(
+        aircraft,
+        drawn.start,
+        seconds=scenario.file.seconds,
+        params=drawn.params,
+        inputs=drawn.inputs,
+        record=[*scenario.record, *_WINDS.values()],
+        key=drawn.key,
+        engine=engine,
+    )
+    # JSBSim is given the wind that jaxsim met, whatever made it.
+    inputs = _for_peer(scenario, drawn.inputs) | {
+        n: np.asarray(flight[t]) for n, t in _WINDS.items()
+    }
+    if np.any(
+        [np.any(x) for n, x in (given | params | drawn.inputs).items() if "turbulence/" in n]
+    ):
+        notes.append("JSBSim meets the same turbulence, but not its rates of turn")
+    numbers = {n: x for n, x in (given | params).items() if is_in_xml(aircraft, n)}
+    with tempfile.TemporaryDirectory() as folder:
+        copy = write_copy(aircraft, numbers, Path(folder))
+        settings = _for_peer(scenario, {n: x for n, x in given.items() if n not in numbers})
+        peer = _started(scenario, copy, drawn.start, drawn.conditions, settings, notes)
+    changes = _for_peer(scenario, {n: x for n, x in params.items() if n not in numbers})
+    for name in (*settings, *changes, *inputs):
+        if not peer.has(name):
+            raise ModelError(f"JSBSim has no {name.partition(' ')[0]} to set as it flies")
+    record = [name for name in scenario.record if peer.has(name)]
+    notes += [f"JSBSim has no {name}" for name in scenario.record if name not in record]
+    peer.set(changes)
+    theirs = dict(zip(record, peer.fly(inputs, record, scenario.frames, every), strict=True))
+    if status := Status(int(flight.status)):
+        notes.append(f"case {case} ends at {flight.stop_time:.4g} s: it {status.cause}")
+    is_flying = (flight.time <= flight.stop_time)[every - 1 :: every]
+    samples = {name: np.asarray(flight[name], float)[every - 1 :: every] for name in record}
+    return {name: np.where(is_flying, x, np.nan) for name, x in samples.items()}, theirs
+
+
+def _for_peer(scenario: Scenario, values: Mapping[str, Any]) -> dict[str, Any]:
+    named = scenario.aircraft.settings(values)
+    return {name: np.asarray(x)[()] for name, x in named.items() if name not in wind.SETTINGS}
+
+
+def _started(
+    scenario: Scenario,
+    copy: Path,
+    start: State,
+    conditions: Mapping[str, Any],
+    settings: dict[str, float],
+    notes: list[str],
+) -> Peer:
+    """By its own trim where it has a sound one, and else from ours."""
+    aircraft = scenario.aircraft
+    names = [*STATE.values(), *_WINDS.values()]
+    first = simulate(aircraft, start, seconds=aircraft.dt, record=names, engine="scan")
+    state = {name: float(x[0]) for name, x in jax.device_get(first.records).items()}
+    winds = {name: state[total] for name, total in _WINDS.items()}
+    obstacles = {
+        "the case isn't trimmed": not scenario.file.trim,
+        "there is wind": any(winds.values()),
+        "it is a turn": any(name in conditions for name in _TURNS),
+        "it has no engine": not aircraft.airframe.engines,
+        "its turboprops fall to idle after a trim": any(
+            isinstance(engine.core, Turboprop) for engine in aircraft.airframe.engines
+        ),
+    }
+    why = next((reason for reason, holds in obstacles.items() if holds), None)
+    if not why and (peer := Peer(aircraft, copy)).trim(state, settings):
+        return peer
+    notes.append(f"JSBSim starts from jaxsim's state, as {why or 'its own trim failed'}")
+    peer = Peer(aircraft, copy)
+    peer.hold(state, settings | winds | {n: float(x) for n, x in moved_levers(start).items()})
+    return peer

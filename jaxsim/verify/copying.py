@@ -1,0 +1,60 @@
+"""A private copy of an aircraft for JSBSim, with what it has no property for written into it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from lxml import etree
+
+from jaxsim.aircraft import Aircraft
+from jaxsim.airframe.aerodynamics import coefficient_scales
+from jaxsim.airframe.mass import CG_OFFSET, DISPERSIONS, EXTRA_WEIGHT, INERTIA_SCALE
+from jaxsim.parsers.document import PROSE, Document, Element
+from jaxsim.parsers.names import canonical
+
+
+def is_in_xml(aircraft: Aircraft, key: str) -> bool:
+    is_literal = key in aircraft.tunables and not aircraft.tunables[key].is_declared
+    return (
+        is_literal
+        or key in DISPERSIONS
+        or key in coefficient_scales(aircraft.airframe.aerodynamics)
+    )
+
+
+def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -> Path:
+    """It has no top-level <input> or <output>, which would open sockets and write files."""
+    main = aircraft.save({key: x for key, x in numbers.items() if key in aircraft.tunables}, folder)
+    for place in set(aircraft.description.places.values()):
+        path = (main.parent / place).resolve()
+        if not path.is_file() or not path.is_relative_to(folder.resolve()):
+            continue
+        root = Document(path).root
+        for element in root.children("input", "output") if root.tag == "fdm_config" else ():
+            root.node.remove(element.node)
+        for node in list(root.node.iter()):
+            _disperse(Element(node, root.document), {**DISPERSIONS, **numbers})
+        path.write_bytes(etree.tostring(root.node))
+    return main
+
+
+def _disperse(element: Element, numbers: Mapping[str, float]) -> None:
+    scale = f"{canonical(re.sub(' ', '-', element.get('name')))}/scale"
+    if element.tag == "function" and scale in numbers:
+        product = etree.Element("product")
+        product.extend([child.node for child in element.children() if child.tag not in PROSE])
+        etree.SubElement(product, "value").text = repr(numbers[scale])
+        element.node.append(product)
+    elif element.tag == "mass_balance":
+        for moment in element.children("ixx", "iyy", "izz"):
+            moment.node.text = repr(moment.number() * numbers[INERTIA_SCALE.format(moment.tag[1:])])
+        for weight in element.children("emptywt"):
+            weight.node.text = repr(weight.number() + numbers[EXTRA_WEIGHT] / weight.factor("LBS"))
+    if element.tag in ("mass_balance", "pointmass", "tank"):
+        for location in element.children("location", "drain_location"):
+            inches = zip("xyz", location.triplet("IN"), strict=True)
+            location.node[:], location.node.attrib["unit"] = [], "IN"
+            for axis, x in inches:
+                etree.SubElement(location.node, axis).text = repr(
+                    x + numbers[CG_OFFSET.format(axis)]
+                )

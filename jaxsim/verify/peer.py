@@ -1,0 +1,123 @@
+"""Starts and flies an aircraft in the ``jsbsim`` package."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsim.aircraft import Aircraft
+from jaxsim.controls.built_ins import INTEGRATORS
+from jaxsim.parsers.errors import ModelError, Source
+from jaxsim.parsers.names import indexed
+
+# JSBSim's initial conditions, in the order to set them, and the properties that give each.
+STATE = {
+    "ic/terrain-elevation-ft": "position/terrain-elevation-asl-ft",
+    "ic/lat-geod-rad": "position/lat-geod-rad",
+    "ic/long-gc-rad": "position/long-gc-rad",
+    "ic/h-sl-ft": "position/h-sl-ft",
+    **{f"ic/{angle}-rad": f"attitude/{angle}-rad" for angle in ("phi", "theta")},
+    "ic/psi-true-rad": "attitude/psi-rad",
+    **{f"ic/{axis}-fps": f"velocities/{axis}-fps" for axis in "uvw"},
+    **{f"ic/{axis}-rad_sec": f"velocities/{axis}-rad_sec" for axis in "pqr"},
+}
+_SETTLING_SECONDS = 20
+
+
+@contextmanager
+def quiet_jsbsim() -> Iterator[None]:
+    """It would write its chatter to standard output."""
+    try:
+        import jsbsim
+    except ImportError:
+        raise ModelError("this needs JSBSim itself: pip install jsbsim") from None
+    settings: Any = jsbsim.FGJSBBase()
+    logger, level = jsbsim.get_logger(), settings.debug_lvl
+    jsbsim.set_logger(jsbsim.FGLogger())
+    settings.debug_lvl = 0
+    try:
+        yield
+    finally:
+        jsbsim.set_logger(logger)
+        settings.debug_lvl = level
+
+
+class Peer:
+    def __init__(self, aircraft: Aircraft, copy: Path) -> None:
+        import jsbsim
+
+        self._aircraft, self._failure = aircraft, jsbsim.BaseError
+        fdm: Any = jsbsim.FGFDMExec(jsbsim.get_default_root_dir())
+        self._fdm = fdm
+        fdm.set_aircraft_path(str(copy.parent.parent))
+        fdm.set_output_path(str(copy.parent))
+        fdm.set_dt(aircraft.dt)  # before loading: components keep the step that they load with
+        try:
+            is_loaded, cause = fdm.load_model(copy.stem), "it gives no reason"
+        except jsbsim.BaseError as error:
+            is_loaded, cause = False, " ".join(str(error).split())
+        if not is_loaded:
+            raise ModelError(f"JSBSim can't load it: {cause}", Source(aircraft.description.path))
+        self.set({name: 0.0 for name in aircraft.missing if not self.has(name)})
+
+    def has(self, name: str) -> bool:
+        return bool(self._fdm.get_property_manager().hasNode(name))
+
+    def set(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            self._fdm[name] = value
+
+    def trim(self, state: Mapping[str, float], settings: Mapping[str, float]) -> bool:
+        """Its own trim, from the place, speed and heading of ``state``. Returns whether it found one."""
+        self._begin(state, settings)
+        try:
+            self._fdm.do_trim(1)
+        except self._failure:
+            return False
+        return True
+
+    def hold(self, state: Mapping[str, float], settings: Mapping[str, float]) -> None:
+        """Keeps it still at ``state`` until its engines and filters are steady."""
+        fdm = self._fdm
+        self._begin(state, settings)
+        fdm.set_trim_status(True)
+        fdm["simulation/models/FGPropagate/enabled"] = 0
+        for _ in range(round(_SETTLING_SECONDS / self._aircraft.dt)):
+            fdm.run()
+        # Integrators that are off still fill their histories.
+        self.set({"simulation/models/FGPropagate/enabled": 1} | dict.fromkeys(INTEGRATORS, 0))
+        for _ in range(3):
+            fdm.run()
+        self.set(INTEGRATORS)
+        fdm.set_trim_status(False)
+        fdm.set_sim_time(0.0)
+
+    def fly(
+        self, inputs: Mapping[str, np.ndarray], record: Sequence[str], frames: int, every: int
+    ) -> np.ndarray:
+        """A row for each recorded property. It is NaN from where JSBSim gave up."""
+        node = self._fdm.get_property_manager().get_node
+        setters = [(node(n), np.broadcast_to(x, frames).tolist()) for n, x in inputs.items()]
+        getters, found = list(map(node, record)), np.full((len(record), frames // every), np.nan)
+        for frame in range(frames):
+            for setter, values in setters:
+                setter.set_double_value(values[frame])
+            try:
+                self._fdm.run()
+            except self._failure:
+                break
+            if (frame + 1) % every == 0:
+                found[:, frame // every] = [getter.get_double_value() for getter in getters]
+        return found
+
+    def _begin(self, state: Mapping[str, float], settings: Mapping[str, float]) -> None:
+        engines = range(len(self._aircraft.airframe.engines))
+        self.set({**settings, **{name: state[source] for name, source in STATE.items()}})
+        self._fdm.run_ic()
+        if engines:
+            self._fdm["propulsion/set-running"] = -1
+        self.set(
+            {indexed("fcs/mixture-cmd-norm", index): 1.0 for index in engines} | dict(settings)
+        )

@@ -1,0 +1,269 @@
+"""The engines themselves: what each kind's file holds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jaxsim.parsers.document import Element, Number
+from jaxsim.parsers.functions import Expression, read_function
+from jaxsim.parsers.reader import Reader
+from jaxsim.parsers.tables import Grid, named_grid, read_grid, read_table
+
+
+@dataclass(frozen=True)
+class BoostStage:
+    boost: float  # psi
+    rpm: float
+    altitude: float  # ft, up to which it holds that boost
+
+
+@dataclass(frozen=True)
+class Supercharger:
+    stages: tuple[BoostStage, ...]
+    takeoff_boost: float  # psi
+    is_unlimited: bool
+    is_manual: bool
+    loss_factor: float
+
+
+@dataclass(frozen=True)
+class Piston:
+    displacement: float  # in³
+    max_hp: float
+    cycles: float
+    idle_rpm: float
+    max_rpm: float
+    min_map: float  # inHg
+    max_map: float
+    stroke: float  # in
+    compression_ratio: float
+    volumetric_efficiency: float
+    map_lag: float  # s
+    ram_air_factor: float
+    peak_piston_speed: float  # ft/s
+    static_friction: float  # hp
+    dynamic_fmep: float  # Pa per m/s
+    static_fmep: float  # Pa
+    spark_fail_drop: float
+    bsfc: float | None  # lb/(hp·h)
+    intake_impedance: float | None
+    mixture_efficiency: Grid | None
+    supercharger: Supercharger | None
+
+
+@dataclass(frozen=True)
+class Spool:
+    idle: float  # percent
+    most: float
+    up: Expression | None  # percent a second
+    down: Expression | None
+
+
+@dataclass(frozen=True)
+class Turbine:
+    military_thrust: float  # lbf
+    max_thrust: float
+    idle_share: Expression
+    military_share: Expression
+    max_share: Expression | None
+    bypass_ratio: float
+    bleed: float
+    tsfc: Expression  # lb/(lbf·h)
+    corrects_tsfc: bool
+    augmented_tsfc: Expression
+    augmentation: int  # 0 none; 1 at full throttle; 2 with the throttle from 1 to 2
+    spools: tuple[Spool, Spool]  # N1 and N2
+
+
+@dataclass(frozen=True)
+class Turboprop:
+    idle_n1: float
+    max_n1: float
+    max_hp: float
+    psfc: float  # lb/(hp·h)
+    lag: float  # s
+    max_torque: float  # lbf·ft
+    power: Grid  # by rpm and N1
+    power_share: Expression
+    efficiency: Grid | None  # by N1
+
+
+@dataclass(frozen=True)
+class Electric:
+    watts: float
+
+
+@dataclass(frozen=True)
+class Brushless:
+    max_volts: float
+    rpm_per_volt: float
+    resistance: float  # Ω
+    no_load_current: float  # A
+
+
+@dataclass(frozen=True)
+class LiquidRocket:
+    isp: Expression  # s
+    max_flow: float  # lb/s
+    mixture_ratio: float  # of oxidiser to fuel
+    min_throttle: float
+
+
+@dataclass(frozen=True)
+class SolidRocket:
+    isp: Expression
+    thrust: Grid  # by the pounds burnt
+    buildup_time: float
+    thrust_factor: float
+    isp_factor: float
+
+
+Core = Piston | Turbine | Turboprop | Electric | Brushless | LiquidRocket | SolidRocket
+# The engine's own functions, by the names that its file gives them.
+Named = dict[str, Expression]
+
+
+def _piston(e: Element, _: Named, reader: Reader) -> Piston:
+    return Piston(
+        displacement=e.positive("displacement", 360, "IN3"),
+        max_hp=e.positive("maxhp", 200, "HP"),
+        cycles=e.positive("cycles", 4),
+        idle_rpm=e.positive("idlerpm", 600),
+        max_rpm=e.positive("maxrpm", 2800),
+        min_map=e.positive("minmp", 6.5, "INHG"),
+        max_map=e.positive("maxmp", 28.5, "INHG"),
+        stroke=e.positive("stroke", 4.375, "IN"),
+        compression_ratio=e.positive("compression-ratio", 8.5),
+        volumetric_efficiency=e.positive("volumetric-efficiency", 0.85),
+        map_lag=e.quantity("man-press-lag", 1.0),
+        ram_air_factor=e.quantity("ram-air-factor", 1.0),
+        peak_piston_speed=e.positive("peak-piston-speed", 100),
+        static_friction=e.quantity("static-friction", 1.5, "HP"),
+        dynamic_fmep=e.quantity("dynamic-fmep", 18400, "PA"),
+        static_fmep=e.quantity("static-fmep", 46500, "PA"),
+        spark_fail_drop=e.quantity("sparkfaildrop", 0.0),
+        bsfc=e.positive("bsfc", unit="LBS/HP*HR") if e.child("bsfc") else None,
+        intake_impedance=e.quantity("air-intake-impedance-factor", 0.0)
+        if e.child("air-intake-impedance-factor")
+        else None,
+        mixture_efficiency=named_grid(e, "MIXTURE", 1, reader),
+        supercharger=_supercharger(e),
+    )
+
+
+def _supercharger(e: Element) -> Supercharger | None:
+    """JSBSim keeps the stages up to the first that makes no sense."""
+    stages: list[BoostStage] = []
+    for n in range(1, min(int(e.quantity("numboostspeeds", 0)), 3) + 1):
+        boost = e.quantity(f"ratedboost{n}", 0.0, "PSI")
+        altitude = e.quantity(f"ratedaltitude{n}", 0.0, "FT")
+        lowest = stages[-1].altitude if stages else 0.0
+        if boost <= 0 or e.quantity(f"ratedpower{n}", 0.0, "HP") <= 0 or altitude < lowest:
+            break
+        stages.append(BoostStage(boost, e.positive(f"ratedrpm{n}", 2500), altitude))
+    if not stages:
+        return None
+    return Supercharger(
+        stages=tuple(stages),
+        takeoff_boost=e.quantity("takeoffboost", 0.0, "PSI"),
+        is_unlimited=e.quantity("boostoverride", 0) == 1,
+        is_manual=e.quantity("boostmanual", 0) == 1,
+        loss_factor=e.quantity("boost-loss-factor", 0.0),
+    )
+
+
+def _turbine(e: Element, named: Named, reader: Reader) -> Turbine:
+    def spool(n: int, idle: float) -> Spool:
+        low, high = e.quantity(f"idlen{n}", idle), e.quantity(f"maxn{n}", 100.0)
+        if high <= low:
+            raise e.error(f"<maxn{n}> must be above <idlen{n}>")
+        return Spool(low, high, named.get(f"N{n}SpoolUp"), named.get(f"N{n}SpoolDown"))
+
+    method = int(e.quantity("augmethod", 0))
+    method = method if method == 2 or (method == 1 and e.quantity("augmented", 0) == 1) else 0
+    tsfc = _number_or_function(e.child("tsfc"), 0.8, reader)
+    return Turbine(
+        military_thrust=e.positive("milthrust", 10_000, "LBS"),
+        max_thrust=e.quantity("maxthrust", 10_000, "LBS"),
+        idle_share=_required(e, named, "IdleThrust"),
+        military_share=_required(e, named, "MilThrust"),
+        max_share=_required(e, named, "AugThrust") if method else None,
+        bypass_ratio=max(e.quantity("bypassratio", 0.0), 0.0),
+        bleed=e.quantity("bleed", 0.0),
+        tsfc=tsfc,
+        corrects_tsfc=isinstance(tsfc, Number),
+        augmented_tsfc=_number_or_function(e.child("atsfc"), 1.7, reader),
+        augmentation=method,
+        spools=(spool(1, 30.0), spool(2, 60.0)),
+    )
+
+
+def _turboprop(e: Element, named: Named, reader: Reader) -> Turboprop:
+    for table in e.children("table"):
+        if table.get("name") == "EnginePowerVC":  # the older form, with no <function> around it
+            named = {"EnginePowerVC": read_table(table, reader)} | named
+    if not (power := named_grid(e, "EnginePowerRPM_N1", 2, reader)):
+        raise e.error(f"<{e.tag}> needs the table EnginePowerRPM_N1")
+    torque = e.child("ielumaxtorque")
+    return Turboprop(
+        idle_n1=e.quantity("idlen1", 30.0),
+        max_n1=e.quantity("maxn1", 100.0),
+        max_hp=e.positive("maxpower"),
+        psfc=e.positive("psfc"),
+        lag=e.positive("n1idle_max_delay", 1.0),
+        max_torque=torque.number() if torque else 0.0,
+        power=power,
+        power_share=_required(e, named, "EnginePowerVC"),
+        efficiency=named_grid(e, "CombustionEfficiency_N1", 1, reader),
+    )
+
+
+def _brushless(e: Element, *_: object) -> Brushless:
+    return Brushless(
+        max_volts=e.positive("maxvolts"),
+        rpm_per_volt=e.positive("velocityconstant"),
+        resistance=e.positive("coilresistance"),
+        no_load_current=e.required("noloadcurrent").number(),
+    )
+
+
+def _rocket(e: Element, _: Named, reader: Reader) -> LiquidRocket | SolidRocket:
+    isp = _number_or_function(e.required("isp"), 0.0, reader)
+    if table := e.child("thrust_table"):
+        variation = e.child("variation")
+        thrust, total = (
+            1 + (variation.quantity(tag, 0.0) if variation else 0)
+            for tag in ("thrust", "total_isp")
+        )
+        buildup = e.quantity("builduptime", 0.0)
+        return SolidRocket(isp, read_grid(table, 1, reader), buildup, thrust * total, total)
+    if e.child("slfuelflowmax"):
+        fuel = e.positive("slfuelflowmax", unit="LBS/SEC")
+        oxidiser = e.quantity("sloxiflowmax", 0.0, "LBS/SEC")
+        flow, ratio = fuel + oxidiser, oxidiser / fuel
+    else:
+        flow, ratio = e.positive("propflowmax", unit="LBS/SEC"), e.quantity("mixtureratio", 0.0)
+    return LiquidRocket(isp, flow, ratio, e.quantity("minthrottle", 0.0))
+
+
+def _required(e: Element, named: Named, name: str) -> Expression:
+    if name not in named:
+        raise e.error(f"<{e.tag}> needs a <function> named {name}")
+    return named[name]
+
+
+def _number_or_function(element: Element | None, default: float, reader: Reader) -> Expression:
+    if not element:
+        return Number(default)
+    if element.text:
+        return Number(element.number())
+    return read_function(element.child("function") or element, reader)
+
+
+CORES: dict[str, Callable[[Element, Named, Reader], Core]] = {
+    "piston_engine": _piston,
+    "turbine_engine": _turbine,
+    "turboprop_engine": _turboprop,
+    "electric_engine": lambda e, *_: Electric(e.quantity("power", 745.7, "WATTS")),
+    "brushless_dc_motor": _brushless,
+    "rocket_engine": _rocket,
+}

@@ -1,0 +1,42 @@
+"""``<external_reactions>``: tows, hooks, parachutes and the like."""
+
+import math
+from dataclasses import dataclass
+
+from jaxsim.parsers.document import Element
+from jaxsim.parsers.functions import Expression, read_function
+from jaxsim.parsers.mass import Triplet
+from jaxsim.parsers.reader import Reader
+
+_FRAMES = ("BODY", "LOCAL", "WIND", "INERTIAL")
+
+
+@dataclass(frozen=True)
+class ExternalLoad:
+    name: str  # of its properties' folder
+    frame: str
+    direction: Triplet
+    location: Triplet | None  # None for a moment
+    magnitude: Expression | None  # None where it is a property to set
+
+    @property
+    def magnitude_name(self) -> str:
+        return f"{self.name}/magnitude{'' if self.location else '-lbsft'}"
+
+    @property
+    def direction_pattern(self) -> tuple[str, str]:
+        return f"{self.name}/{{}}", "xyz" if self.location else "lmn"
+
+
+def read_external_load(element: Element, reader: Reader) -> ExternalLoad:
+    function, direction = element.child("function"), element.child("direction")
+    x, y, z = (direction.quantity(axis, 0.0) if direction else 0.0 for axis in "xyz")
+    size, location = math.hypot(x, y, z) or 1.0, element.child("location")
+    place = location.triplet("IN") if location else (0.0, 0.0, 0.0)
+    return ExternalLoad(
+        name=element.name(f"external_reactions/{element.get('name')}"),
+        frame=element.choice("frame", _FRAMES),
+        direction=(x / size, y / size, z / size),
+        location=place if element.tag == "force" else None,
+        magnitude=read_function(function, reader) if function else None,
+    )

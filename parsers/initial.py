@@ -1,0 +1,91 @@
+"""``<initialize>`` files, as ``ic/`` properties."""
+
+import math
+from pathlib import Path
+
+from jaxsim.parsers.document import Document, Element
+
+# Element: its property, and the unit of that, which is also the file's by default.
+_VALUES = {
+    "altitude": ("ic/h-agl-ft", "FT"),
+    "altitudeAGL": ("ic/h-agl-ft", "FT"),
+    "altitudeMSL": ("ic/h-sl-ft", "FT"),
+    "elevation": ("ic/terrain-elevation-ft", "FT"),
+    "longitude": ("ic/long-gc-rad", "RAD"),
+    "vc": ("ic/vc-kts", "KTS"),
+    "vt": ("ic/vt-kts", "KTS"),
+    "mach": ("ic/mach", None),
+    "roc": ("ic/roc-fps", "FT/SEC"),
+    "psi": ("ic/psi-true-rad", "RAD"),
+    **{a: (f"ic/{a}-rad", "RAD") for a in ("phi", "theta", "alpha", "beta", "gamma")},
+    **{f"{axis}body": (f"ic/{axis}-fps", "FT/SEC") for axis in "uvw"},
+}
+_WINDS = ("vwind", "winddir", "hwind", "xwind")
+_IGNORED = ("running", "trim", "description", "documentation", "fileheader", "output")
+
+
+def read_initial(path: Path) -> dict[str, float]:
+    root = Document(path).root
+    if root.tag != "initialize":
+        raise root.error(f"expected <initialize>, found <{root.tag}>")
+    found = {"ic/h-agl-ft": 0.0}
+    is_second_form = root.number(root.get("version", "1")) >= 2
+    for element in root.children():
+        if is_second_form and element.tag in (
+            "position",
+            "orientation",
+            "velocity",
+            "attitude_rate",
+        ):
+            _read_group(element, found)
+        elif element.tag not in (*_IGNORED, *_WINDS):
+            _read_value(element, found)
+    if not found.keys() & {"ic/vc-kts", "ic/vt-kts", "ic/mach", "ic/u-fps", "ic/v-fps", "ic/w-fps"}:
+        found["ic/vt-kts"] = 0.0
+    return found | _wind(root)
+
+
+def _read_value(element: Element, found: dict[str, float]) -> None:
+    if element.tag == "latitude":
+        kind = "geod" if element.get("type") in ("geod", "geodetic") else "gc"
+        found[f"ic/lat-{kind}-rad"] = element.number() * element.factor("RAD")
+        return
+    if element.tag not in _VALUES:
+        raise element.error(f"<{element.tag}> is not supported in an <initialize> file")
+    name, unit = _VALUES[element.tag]
+    if name == "ic/h-sl-ft":
+        found.pop("ic/h-agl-ft", None)
+    found[name] = element.number() * element.factor(unit)
+
+
+def _read_group(element: Element, found: dict[str, float]) -> None:
+    """Those of the format's second version."""
+    frames = {"position": "ECEF", "orientation": "LOCAL", "velocity": "BODY"}
+    frame = frames.get(element.tag)
+    if frame and element.get("frame").upper() != frame:
+        raise element.error(f'a <{element.tag}> is supported only with frame="{frame}"')
+    if element.tag == "position":
+        for child in element.children():
+            _read_value(child, found)
+        return
+    names, unit = {
+        "orientation": (("phi-rad", "theta-rad", "psi-true-rad"), "RAD"),
+        "velocity": (("u-fps", "v-fps", "w-fps"), "FT/SEC"),
+        "attitude_rate": (("p-rad_sec", "q-rad_sec", "r-rad_sec"), "RAD/SEC"),
+    }[element.tag]
+    found |= {f"ic/{name}": x for name, x in zip(names, element.triplet(unit), strict=True)}
+
+
+def _wind(root: Element) -> dict[str, float]:
+    """As in JSBSim, ``winddir`` is where it blows to."""
+    speed = root.quantity("vwind", 0.0, "FT/SEC")
+    direction = math.radians(root.quantity("winddir", 0.0, "DEG"))
+    for tag in ("hwind", "xwind"):
+        if root.quantity(tag, 0.0):
+            raise root.required(tag).error(f"<{tag}> is not supported; give <vwind> and <winddir>")
+    if not speed:
+        return {}
+    return {
+        "atmosphere/wind-north-fps": speed * math.cos(direction),
+        "atmosphere/wind-east-fps": speed * math.sin(direction),
+    }

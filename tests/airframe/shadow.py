@@ -1,0 +1,79 @@
+"""Runs our airframe beside JSBSim's, on its states and its controls' outputs, frame by frame."""
+
+import jaxsim
+from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE
+from jaxsim.dynamics import quaternion
+from jaxsim.dynamics.rigid_body import ATTITUDE, PLACE, RATES, VELOCITY
+from jaxsim.frame import TIME, Frame, memory_name
+from jaxsim.graph.nodes import Node
+from jaxsim.graph.program import Program
+from jaxsim.graph.vectors import Vector
+from jaxsim.propulsion.running import SPEED
+
+
+class Shadow:
+    """What JSBSim shows of an engine's memory is taken from it at the start, and then runs free."""
+
+    def __init__(self, name, fdm, settings=None):
+        self.aircraft = jaxsim.load(name, dynamics="rigid-body", zero_missing=True)
+        self.fdm, self.settings = fdm, settings or {}
+        self.written = {n for c in self.aircraft.description.components for n in c.writes}
+        exists = fdm.get_property_manager().hasNode
+        self.shared = [n for n in self.aircraft.properties if exists(n)]
+        self.shared = [n for n in self.shared if n not in self.aircraft.layout.write_only]
+        self.controls = [
+            n
+            for n in self.shared
+            if n in self.written
+            or not (n in self.aircraft.computed or n.startswith(("propulsion/", "inertia/")))
+        ]
+        self.values = self._theirs(self.shared)
+        self.values = self._evaluate(settling=True) | self._theirs(self.shared)
+        for engine in self.aircraft.airframe.engines:
+            if engine.propeller:
+                rpm = fdm[f"{engine.name}/propeller-rpm"]
+                self.values[memory_name(engine.name, SPEED)] = rpm / 60
+            flow = fdm[f"{engine.name}/fuel-flow-rate-pps"]
+            self.values[memory_name(engine.name, "fuel-flow")] = flow * 3600
+
+    def step(self, inputs):
+        """Returns our properties and JSBSim's, after one more frame."""
+        for name, value in inputs.items():
+            self.fdm[name] = value
+        self.fdm.run()
+        self.values = self._evaluate()
+        frame = Frame(self.aircraft.layout, self.values.get)
+        return {name: _number(frame[name]) for name in self.shared}, self._theirs(self.shared)
+
+    def _theirs(self, names):
+        return {n: self.fdm[n] for n in names}
+
+    def _evaluate(self, settling=False):
+        fdm, derived = self.fdm, self.aircraft.layout.derived
+        euler = Vector(*(fdm[f"attitude/{angle}-rad"] for angle in ("phi", "theta", "psi")))
+        state = [
+            *(0.0, 0.0, fdm["position/geod-alt-ft"]),
+            *(fdm[f"velocities/v-{axis}-fps"] for axis in ("north", "east", "down")),
+            *quaternion.from_euler(euler),
+            *(fdm[f"velocities/{axis}i-rad_sec"] for axis in "pqr"),
+        ]
+        given = dict(zip((*PLACE, *VELOCITY, *ATTITUDE, *RATES), state, strict=True))
+        given |= {ORIGIN_LATITUDE: fdm["position/lat-geod-rad"], TIME: fdm[TIME]}
+        given |= {ORIGIN_LONGITUDE: fdm["position/long-gc-rad"]} | self.settings
+        controls = self._theirs(self.controls)
+        for name in controls.keys() & derived.keys():
+            given |= {f"{name} latched": controls[name], f"{name} is-latched": 1.0}
+        for engine in self.aircraft.airframe.engines if settling else ():
+            if engine.propeller:
+                given[memory_name(engine.name, SPEED)] = fdm[f"{engine.name}/propeller-rpm"] / 60
+        pinned = {name: value for name, value in given.items() if name.endswith(SPEED)}
+        before = self.values | {n: x for n, x in controls.items() if n not in self.written} | given
+        frame = Frame(self.aircraft.layout, before.get, settling, pinned)
+        written = {n: x for n, x in controls.items() if n in self.written}
+        self.aircraft.evaluate(frame, lambda frame: frame.update(written))
+        return before | {name: _number(value) for name, value in frame.values.items()}
+
+
+def _number(value):
+    """Sums that are compensated in float32 alone stay as nodes."""
+    return float(Program.of({"": value}).eager({})[""]) if isinstance(value, Node) else value
