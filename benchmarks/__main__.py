@@ -31,12 +31,12 @@ def measure(
     return json.loads(output.splitlines()[-1])
 
 
-def rate(on: str, engine: str, size: int, seconds: float = 60, gradient: bool = False) -> Any:
-    found = measure("batch", engine, size, seconds, gradient, on=on)
+def rate(name: str, on: str, engine: str, size: int, seconds: float, gradient: bool = False) -> Any:
+    found = measure(f"{name}_batch", engine, size, seconds, gradient, on=on)
     return found["per_cpu_second" if on == "cpu" else "per_second"], found["peak_megabytes"]
 
 
-def print_ratios(on: str, peer: float) -> None:
+def print_ratios(name: str, on: str, peer: float) -> None:
     print(f"\n| {'one core' if on == 'cpu' else 'GPU'} | scan | fused |\n| --- | --- | --- |")
     rows = [
         ("1 aircraft", 1, False),
@@ -47,7 +47,7 @@ def print_ratios(on: str, peer: float) -> None:
         on == "gpu"
     )
     for label, size, gradient in rows:
-        found = [rate(on, engine, size, 60, gradient) for engine in ENGINES]
+        found = [rate(name, on, engine, size, 60, gradient) for engine in ENGINES]
         cells = " | ".join(
             f"{steps / 1e6:,.2f} M/s, **{steps / peer:,.1f}×**" for steps, _ in found
         )
@@ -59,7 +59,7 @@ def print_ratios(on: str, peer: float) -> None:
 
 
 def print_scaling_and_start() -> None:
-    one, two = (measure("batch", "fused", 4096, 60, cores=n)["per_second"] for n in (1, 2))
+    one, two = (measure("c172x_batch", "fused", 4096, 60, cores=n)["per_second"] for n in (1, 2))
     print(f"\nTwo cores against one, fused, 4,096 aircraft: {two / one:.2f}×")
     with tempfile.TemporaryDirectory() as cache:
         for state in ("cold", "warm"):
@@ -91,7 +91,7 @@ def sweep(on: str, peer: float, title: str, path: Path) -> None:
     print(f"\n| M steps/s at | {' | '.join(f'{size:,}' for size in SIZES)} |\n{'| --- ' * 8}|")
     for engine, colour in zip(ENGINES, ("#d1603d", "#1f6fb2"), strict=True):
         lengths = [min(max(round(STEPS[on, engine] / size / 120), 1), 60) for size in SIZES]
-        rates = [rate(on, engine, *case)[0] for case in zip(SIZES, lengths, strict=True)]
+        rates = [rate("c172x", on, engine, *case)[0] for case in zip(SIZES, lengths, strict=True)]
         print(f"| {engine} | {' | '.join(f'{steps / 1e6:,.1f}' for steps in rates)} |", flush=True)
         axes.loglog(SIZES, rates, "o-", color=colour, label=engine)
     axes.axhline(peer, color="0.35", ls="--", label="JSBSim, one core")
@@ -118,17 +118,19 @@ def main() -> None:
         subprocess.run(
             [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-m", "gpu"], check=True
         )
-    peer = measure("jsbsim_loop")["per_cpu_second"]
-    print(f"{platform.machine()}, JAX {device['jax']}. JSBSim: {peer:,.0f} frames a CPU-second.")
+    peers = {name: measure("jsbsim_loop", name)["per_cpu_second"] for name in ("c172x", "f16")}
+    print(f"{platform.machine()}, JAX {device['jax']}.")
     for on in ["cpu"] * (not options.gpu) + ["gpu"] * (device["platform"] == "gpu"):
         title = f"one {platform.machine()} core" if on == "cpu" else device["kind"]
-        print(f"\nThe c172x on {title}")
-        print_ratios(on, peer)
+        for name, peer in peers.items():
+            print(f"\nThe {name} on {title}. JSBSim: {peer:,.0f} frames a CPU-second.")
+            print_ratios(name, on, peer)
         if on == "cpu":
             print_scaling_and_start()
             print_large()
         if options.plots:
-            sweep(on, peer, f"The c172x on {title}", options.plots / f"throughput-{on}.png")
+            path = options.plots / f"throughput-{on}.png"
+            sweep(on, peers["c172x"], f"The c172x on {title}", path)
 
 
 main()

@@ -1,6 +1,7 @@
 """What is timed. Each workload runs in a process of its own, and prints JSON.
 
-The stock c172x flies under its autopilot, climbing and turning, at 120 frames a second.
+The stock c172x flies under its autopilot, climbing and turning, and the stock F-16 rolls and
+pulls through its fly-by-wire, both at 120 frames a second.
 """
 
 import json
@@ -38,20 +39,39 @@ def best_rates(work: Callable[[], Any], steps: int) -> dict[str, float]:
     return {"per_cpu_second": steps / cpu, "per_second": steps / wall}
 
 
-def jsbsim_loop() -> dict[str, float]:
+def f16_conditions(feet: Any, knots: Any) -> dict[str, Any]:
+    return {"ic/h-sl-ft": feet, "ic/vc-kts": knots, "gear/gear-cmd-norm": 0.0}
+
+
+def f16_sticks(share: Any) -> dict[str, Any]:
+    """Every axis and the throttle are inputs, so that nothing of the controls folds away."""
+    sizes = {"elevator": -0.01, "aileron": 0.001, "rudder": 0.001, "throttle": 0.4}
+    return {f"fcs/{lever}-cmd-norm": size * share for lever, size in sizes.items()}
+
+
+def jsbsim_loop(name: str) -> dict[str, float]:
     from tests import oracle
 
-    fdm = oracle.trimmed("c172x", conditions(4000, 100))
-    for name, value in (
-        ENGAGED | {"ap/altitude_setpoint": 4200, "ap/heading_setpoint": 130}
-    ).items():
-        fdm[name] = value
+    start, inputs = {
+        "c172x": (
+            conditions(4000, 100),
+            ENGAGED | {"ap/altitude_setpoint": 4200, "ap/heading_setpoint": 130},
+        ),
+        "f16": (f16_conditions(20_000, 350), f16_sticks(1.0)),
+    }[name]
+    peers = [oracle.trimmed(name, start) for _ in range(REPEATS + 1)]
+    unflown = iter(peers)
 
-    def minute(run: Callable[[], bool] = fdm.run) -> None:
+    def minute() -> None:
+        run = (fdm := next(unflown)).run
+        for key, value in inputs.items():
+            fdm[key] = value
         for _ in range(7200):
             run()
 
-    return best_rates(minute, 7200)
+    rates = best_rates(minute, 7200)
+    assert peers[-1]["position/h-agl-ft"] > 1000
+    return rates
 
 
 def flight_of(
@@ -75,16 +95,52 @@ def flight_of(
     return fly
 
 
-def batch(engine: str, size: int, seconds: float, gradient: bool = False) -> dict[str, float]:
-    """Eight trims serve the batch, and each aircraft has its own steps. Compiling isn't timed."""
+def c172x_batch(engine: str, size: int, seconds: float, gradient: bool = False) -> dict[str, float]:
+    """As a point mass. Each aircraft has its own steps."""
     aircraft, rng = jaxsim.load("c172x"), np.random.default_rng(0)
     params = aircraft.params("fcs/altitude-hold-pid/*", "fcs/heading-pi-controller/*")
     kinds = [aircraft.trim(conditions(h, v)) for h, v in rng.uniform((2e3, 80), (7e3, 105), (8, 2))]
-    starts = jax.tree.map(lambda *values: np.resize(np.array(values), size), *kinds)
-    arguments = jax.device_put((params, starts, rng.uniform(-300, 300, size).astype(np.float32)))
-    flights = jax.vmap(flight_of(aircraft, engine, seconds), (None, 0, 0))
+    fly = flight_of(aircraft, engine, seconds)
+    return time_batch(fly, params, kinds, rng.uniform(-300, 300, size), seconds, gradient)
+
+
+def f16_batch(engine: str, size: int, seconds: float, gradient: bool = False) -> dict[str, float]:
+    """As a rigid body. Each has its own stick; the gradient is by the pitch and roll gains."""
+    aircraft, rng = jaxsim.load("f16", dynamics="rigid-body"), np.random.default_rng(0)
+    params = aircraft.params("fcs/g-load-pid/*", "fcs/roll-rate-pid/*")
+    points = rng.uniform((15e3, 300), (25e3, 400), (8, 2))
+
+    def fly(params: dict[str, float], start: jaxsim.State, share: Any) -> jaxsim.Flight:
+        return jaxsim.simulate(
+            aircraft,
+            start,
+            seconds=seconds,
+            params=params,
+            inputs=f16_sticks(share),
+            record=["position/h-sl-ft"],
+            every=120,
+            cost=lambda p: (p["accelerations/Nz"] - 1) ** 2,
+            engine=engine,
+        )
+
+    kinds = [aircraft.trim(f16_conditions(*point)) for point in points]
+    return time_batch(fly, params, kinds, rng.uniform(0.5, 1.2, size), seconds, gradient)
+
+
+def time_batch(
+    fly: Callable[..., jaxsim.Flight],
+    params: dict[str, float],
+    kinds: list[jaxsim.State],
+    cases: np.ndarray,
+    seconds: float,
+    gradient: bool,
+) -> dict[str, float]:
+    """A few trims serve the batch. Compiling isn't timed."""
+    starts = jax.tree.map(lambda *values: np.resize(np.array(values), len(cases)), *kinds)
+    arguments = jax.device_put((params, starts, cases.astype(np.float32)))
+    flights = jax.vmap(fly, (None, 0, 0))
     work = jax.jit(jax.value_and_grad(lambda *a: flights(*a).cost.mean()) if gradient else flights)
-    rates = best_rates(lambda: work(*arguments), size * round(seconds * 120))
+    rates = best_rates(lambda: work(*arguments), len(cases) * round(seconds * 120))
     result = work(*arguments)
     assert np.isfinite(jax.tree.leaves(result)).all() if gradient else not result.stopped.any()
     return rates | {"peak_megabytes": peak_megabytes()}

@@ -23,12 +23,13 @@ from jaxsim.dynamics import attitude, trim
 from jaxsim.dynamics.attitude import Command
 from jaxsim.dynamics.conditions import RATES, SIDESLIPS, is_condition
 from jaxsim.dynamics.coordinated import Coordinated
+from jaxsim.dynamics.initialize import file_conditions
 from jaxsim.dynamics.interface import Dynamics
 from jaxsim.dynamics.rigid_body import RigidBody
 from jaxsim.frame import FRAMES, STATUS, Frame, Layout
 from jaxsim.graph.nodes import Value
 from jaxsim.model import Model, refuse_batches
-from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.initial import read_initial
 from jaxsim.parsers.model import Description
 from jaxsim.propulsion.tanks import fill, tank_name
@@ -120,12 +121,15 @@ class Aircraft(Model):
         return self._begin(conditions, params, is_trimmed=False)
 
     def conditions(self, file: str | PathLike[str]) -> dict[str, float]:
-        """Those of an ``<initialize>`` file: a path, or the name of one in the aircraft's folder."""
+        """Those of an ``<initialize>`` file: a path, or a name in the aircraft's folder."""
         beside = self.description.path.parent / file
         found = (p for p in (Path(file), beside, Path(f"{beside}.xml")) if p.is_file())
-        given = read_initial(next(found, Path(file)))
-        # Files spell out their zeros, and a bank that is given would make a turn.
-        return {n: x for n, x in given.items() if x or n not in (*SIDESLIPS, *RATES, "ic/phi-rad")}
+        path = next(found, Path(file))
+        written = read_initial(path)
+        try:
+            return file_conditions(written, Frame(self.layout))
+        except ModelError as error:
+            raise ModelError(error.cause, Source(path)) from None
 
     def check(self, state: State) -> None:
         if state.signature != self.signature:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -42,7 +41,7 @@ def linearize(
     With the loops open, it is the airframe and its engines in continuous time: the controls hold
     still, and ``inputs`` are what they would write, such as ``fcs/elevator-pos-rad``. With them
     closed, it is one whole frame in discrete time, the controls' memory and every delay included:
-    ``inputs`` are then commands and setpoints. The ``outputs`` are by default the airframe's states.
+    ``inputs`` are then commands and setpoints. The default ``outputs`` are the airframe's states.
     """
     aircraft.check(state)
     if any(isinstance(value, jax.core.Tracer) for value in state.values.values()):
@@ -64,13 +63,21 @@ def linearize(
                 "airframe reads, such as fcs/elevator-pos-rad or fcs/throttle-pos-norm"
             )
     kept = _coupled(jacobian, len(named), size)
-    if closed_loop:
-        return _model(jacobian, size, kept, [states[i] for i in kept], ins, outs, aircraft.dt)
     lags = {v: k for e in aircraft.airframe.engines for k, v in lagging_states(e).items()}
-    slow = [i for i in kept if i < len(named) or states[i] in lags]
-    rates = _steadied(jacobian, size, [i for i in kept if i not in slow])
-    rates[:size] = (rates[:size] - np.eye(size, rates.shape[1])) / aircraft.dt
-    return _model(rates, size, slow, [lags.get(states[i], states[i]) for i in slow], ins, outs, 0.0)
+    if not closed_loop:
+        fast = [i for i in kept if i >= len(named) and states[i] not in lags]
+        jacobian, kept = _steadied(jacobian, size, fast), [i for i in kept if i not in fast]
+        jacobian[:size] = (jacobian[:size] - np.eye(size, jacobian.shape[1])) / aircraft.dt
+    return LinearModel(
+        A=jacobian[np.ix_(kept, kept)],
+        B=jacobian[kept, size:],
+        C=jacobian[size:, kept],
+        D=jacobian[size:, size:],
+        states=tuple(lags.get(states[i], states[i]) for i in kept),
+        inputs=tuple(ins),
+        outputs=tuple(outs),
+        dt=aircraft.dt if closed_loop else 0.0,
+    )
 
 
 def _change(name: str) -> str:
@@ -179,7 +186,7 @@ class _Step:
 
 
 def _coupled(jacobian: np.ndarray, named: int, size: int) -> list[int]:
-    """The named states, and the memory that both feels and affects them or the inputs and outputs."""
+    """The named states, and memory that both feels and affects them, or inputs and outputs."""
     links = jacobian != 0
 
     def reached(links: np.ndarray) -> np.ndarray:
@@ -196,17 +203,3 @@ def _steadied(jacobian: np.ndarray, size: int, fast: list[int]) -> np.ndarray:
     """With the ``fast`` states at rest: they only carry rates and forces into the next frame."""
     at_rest = np.linalg.solve(np.eye(len(fast)) - jacobian[np.ix_(fast, fast)], jacobian[fast])
     return jacobian + jacobian[:, fast] @ at_rest
-
-
-def _model(
-    matrix: np.ndarray,
-    size: int,
-    kept: list[int],
-    states: Any,
-    inputs: Any,
-    outputs: Any,
-    dt: float,
-) -> LinearModel:
-    a, b = matrix[np.ix_(kept, kept)], matrix[kept, size:]
-    c, d = matrix[size:, kept], matrix[size:, size:]
-    return LinearModel(a, b, c, d, tuple(states), tuple(inputs), tuple(outputs), dt)

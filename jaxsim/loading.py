@@ -36,8 +36,8 @@ def load(
             in the ``jsbsim`` package. A lone ``<autopilot>``, ``<system>`` or ``<flight_control>``
             file flies the ``airframe``, by default the built-in one.
         dynamics: ``"point-mass"``, which is the faster and has no sideslip; or ``"rigid-body"``.
-        command: for a point mass, ``"surfaces"``; or ``"alpha"`` or ``"load-factor"``, each with a commanded bank.
-            By default, whichever the controls write.
+        command: for a point mass, ``"surfaces"``; or ``"alpha"`` or ``"load-factor"``, each with a
+            commanded bank. By default, whichever the controls write.
         systems: more folders to look in for the files that ``<system>`` includes.
         zero_missing: holds at zero each property that is read but that nothing defines or gives,
             such as those that FlightGear would supply. By default that is an error.

@@ -17,9 +17,12 @@ _VALUES = {
     "mach": ("ic/mach", None),
     "roc": ("ic/roc-fps", "FT/SEC"),
     "psi": ("ic/psi-true-rad", "RAD"),
-    **{a: (f"ic/{a}-rad", "RAD") for a in ("phi", "theta", "alpha", "beta", "gamma")},
+    **{angle: (f"ic/{angle}-rad", "RAD") for angle in ("phi", "theta")},
+    **{angle: (f"ic/{angle}-deg", "DEG") for angle in ("alpha", "beta", "gamma")},
+    **{f"v{axis}": (f"ic/v{axis[0]}-fps", "FT/SEC") for axis in ("north", "east", "down")},
     **{f"{axis}body": (f"ic/{axis}-fps", "FT/SEC") for axis in "uvw"},
 }
+_FPS_PER_KNOT = 1852 / (3600 * 0.3048)
 _WINDS = ("vwind", "winddir", "hwind", "xwind")
 _IGNORED = ("running", "trim", "description", "documentation", "fileheader", "output")
 
@@ -40,8 +43,6 @@ def read_initial(path: Path) -> dict[str, float]:
             _read_group(element, found)
         elif element.tag not in (*_IGNORED, *_WINDS):
             _read_value(element, found)
-    if not found.keys() & {"ic/vc-kts", "ic/vt-kts", "ic/mach", "ic/u-fps", "ic/v-fps", "ic/w-fps"}:
-        found["ic/vt-kts"] = 0.0
     return found | _wind(root)
 
 
@@ -60,17 +61,19 @@ def _read_value(element: Element, found: dict[str, float]) -> None:
 
 def _read_group(element: Element, found: dict[str, float]) -> None:
     """Those of the format's second version."""
-    frames = {"position": "ECEF", "orientation": "LOCAL", "velocity": "BODY"}
-    frame = frames.get(element.tag)
-    if frame and element.get("frame").upper() != frame:
-        raise element.error(f'a <{element.tag}> is supported only with frame="{frame}"')
+    frames = {"position": ["ECEF"], "orientation": ["LOCAL"], "velocity": ["BODY", "LOCAL"]}
+    frame = element.get("frame").upper()
+    if frame not in frames.get(element.tag, [frame]):
+        known = " or ".join(frames[element.tag])
+        raise element.error(f"a <{element.tag}> is supported only in the frame {known}")
+    axes = ("vn", "ve", "vd") if frame == "LOCAL" else "uvw"
     if element.tag == "position":
         for child in element.children():
             _read_value(child, found)
         return
     names, unit = {
         "orientation": (("phi-rad", "theta-rad", "psi-true-rad"), "RAD"),
-        "velocity": (("u-fps", "v-fps", "w-fps"), "FT/SEC"),
+        "velocity": ([f"{axis}-fps" for axis in axes], "FT/SEC"),
         "attitude_rate": (("p-rad_sec", "q-rad_sec", "r-rad_sec"), "RAD/SEC"),
     }[element.tag]
     found |= {f"ic/{name}": x for name, x in zip(names, element.triplet(unit), strict=True)}
@@ -78,7 +81,7 @@ def _read_group(element: Element, found: dict[str, float]) -> None:
 
 def _wind(root: Element) -> dict[str, float]:
     """As in JSBSim, ``winddir`` is where it blows to."""
-    speed = root.quantity("vwind", 0.0, "FT/SEC")
+    speed = root.quantity("vwind", 0.0, "KTS") * _FPS_PER_KNOT
     direction = math.radians(root.quantity("winddir", 0.0, "DEG"))
     for tag in ("hwind", "xwind"):
         if root.quantity(tag, 0.0):

@@ -3,7 +3,7 @@ import shutil
 
 import jax
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import jaxsim
 
@@ -15,6 +15,7 @@ settings.register_profile(
     deadline=None,
     database=None,
     max_examples=int(os.environ.get("JAXSIM_EXAMPLES", "20")),
+    phases=[Phase.explicit, Phase.generate],  # a seed has no simpler form to shrink to
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

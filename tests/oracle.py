@@ -68,6 +68,9 @@ def trimmed(aircraft, conditions, dt=DT, change=None):
         fdm[name] = value
     fdm.run_ic()
     fdm["propulsion/set-running"] = -1
+    for name, value in conditions.items():
+        if "mixture" in name:  # starting the engines made it rich
+            fdm[name] = value
     fdm.do_trim(1)
     return fdm
 

@@ -186,7 +186,7 @@ def test_switching_on_what_was_left_out_needs_keep_all(c172x, engine, float64):
 
 def test_a_state_from_another_model_is_refused(trainer, c172x):
     for other in (c172x, jaxsim.load("trainer", dt=1 / 60)):
-        with pytest.raises(ValueError, match="other controls or another dt"):
+        with pytest.raises(ValueError, match="other controls, dynamics or dt"):
             simulate(other, trainer.trim(CRUISE), seconds=1)
 
 

@@ -67,15 +67,17 @@ def airframe_constants(airframe: Airframe) -> dict[str, float]:
 def total_load(airframe: Airframe, motion: Motion, air: Air, mass: Mass, frame: Frame) -> Load:
     """Without gravity."""
     update_air_data(airframe.metrics, motion, air, mass, frame)
-    thrust = propulsive_load(airframe, motion, air, mass, frame)
-    aerodynamic = aerodynamic_load(airframe.aerodynamics, airframe.metrics, motion, mass, frame)
+
+    def published(kind: str, load: Load) -> Load:
+        frame.update(_named(load, kind))  # at once: the next stage's functions may read it
+        return load
+
+    aero = airframe.aerodynamics
+    total = published("prop", propulsive_load(airframe, motion, air, mass, frame))
+    total += published("aero", aerodynamic_load(aero, airframe.metrics, motion, mass, frame))
     latch(airframe.functions["external_reactions"], frame, finite=True)
-    external = external_load(airframe.external_loads, motion, mass, frame)
-    loads = {"prop": thrust, "aero": aerodynamic, "external": external}
-    loads["total"] = thrust + aerodynamic + external
-    for kind, load in loads.items():
-        frame.update(_named(load, kind))
-    return loads["total"]
+    total += published("external", external_load(airframe.external_loads, motion, mass, frame))
+    return published("total", total)
 
 
 def _named(load: Load, kind: str) -> dict[str, float]:

@@ -11,10 +11,10 @@ _SONIC = 1.2**-3.5  # P/Pt at Mach 1
 
 
 def _fit_shock() -> list[float]:
-    """M²·P/Pt by P/Pt, to 1e-8. JSBSim's ten passes cost twenty roots, and are no nearer."""
+    """M²·P/Pt by P/Pt, to 1e-7, where JSBSim's ten passes would cost twenty roots."""
     squared = 2 / (1 + np.cos(np.linspace(0, 3.14, 200)))
     x = (7 * squared - 1) ** 2.5 / (_RAYLEIGH * squared**3.5)
-    return np.polyfit(x, squared * x, 9).tolist()
+    return np.polyfit(x, squared * x, 11).tolist()
 
 
 _SHOCK_SERIES = _fit_shock()

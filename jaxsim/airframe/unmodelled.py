@@ -8,7 +8,8 @@ _COMPUTED = re.compile(
     | atmosphere/(wind-mag-fps|psiw-rad|dew-point-R|(saturated-)?vapor-pressure-psf)
     | forces/(fb[xyz]-weight-lbs|fs[xyz]-aero-lbs|lod-norm) | moments/\w+-(stab|wind)-aero-lbsft
     | metrics/((lh|lv|vbarh|vbarv)-norm|terrain-radius) | position/(geod-alt-km|vrp-.*)
-    | (gear|contact)/unit/(AGL-ft|[xyz]-position) | propulsion/(tat-c|tank/(local-i.*|[xyz]-position))
+    | (gear|contact)/unit/(AGL-ft|[xyz]-position)
+    | propulsion/(tat-c|tank/(local-i.*|[xyz]-position))
     | propulsion/engine/(AFR|(cht|egt|oil-temperature)-degF|oil-pressure-psi|friction-hp
         |fuel-used-lbs|propeller-sense|[xyz]-(reference-)?position|a?tsfc|itt-c|engtemp-c
         |(ram-air|cooling|air-intake-impedance)-factor|total-(vac-)?impulse)""",

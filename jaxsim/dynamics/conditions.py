@@ -27,14 +27,14 @@ def _angle(stem: str, per: str = "") -> Rules:
 
 
 _ANGLES = ("psi-true", "phi", "theta", "alpha", "beta", "lat-geod", "lat-gc", "long-gc")
-_SPEEDS = ("ic/vc-kts", "ic/ve-kts", "ic/vt-kts", "ic/vt-fps", "ic/mach")
-_VELOCITY, _TURN = tuple(f"ic/{axis}-fps" for axis in "uvw"), _angle("turn-rate", "_sec")
+SPEEDS = ("ic/vc-kts", "ic/ve-kts", "ic/vt-kts", "ic/vt-fps", "ic/mach")
+VELOCITY, _TURN = tuple(f"ic/{axis}-fps" for axis in "uvw"), _angle("turn-rate", "_sec")
 RATES = tuple(f"ic/{axis}-rad_sec" for axis in "pqr")
 CLIMBS = (*_angle("gamma"), "ic/roc-fpm", "ic/roc-fps")
 SIDESLIPS = (*_angle("beta"), "ic/v-fps")
 CONDITIONS = (
     *("ic/h-sl-ft", "ic/h-agl-ft", "ic/terrain-elevation-ft"),
-    *(*_SPEEDS, *_VELOCITY, *CLIMBS, *RATES, *_TURN),
+    *(*SPEEDS, *VELOCITY, *CLIMBS, *RATES, *_TURN),
     *(name for stem in _ANGLES for name in _angle(stem)),
 )
 
@@ -59,15 +59,25 @@ class Initial:
         """Unless it is given, the pitch is that which gives the flight path."""
         roll, pitch = 0.0 if self.roll is None else self.roll, self.given_pitch
         if pitch is None:
-            x, y, z = wind_axes(self.alpha, self.beta).x
-            below = times(y, sin(roll)) + z * cos(roll)
-            pitch = atan2(below, x) + asin(sin(self.flight_path) / length(x, below))
+            pitch = pitch_for(self.flight_path, roll, self.alpha, self.beta)
         return Vector(roll, pitch, self.heading)
 
     @property
     def body_rates(self) -> Vector:
         turn = Vector(z=0.0 if self.turn_rate is None else self.turn_rate)
         return self.rates or Axes.turned(*self.euler).resolve(turn)
+
+
+def pitch_for(flight_path: Value, roll: Value, alpha: Value, beta: Value) -> Value:
+    x, y, z = wind_axes(alpha, beta).x
+    below = times(y, sin(roll)) + z * cos(roll)
+    return atan2(below, x) + asin(sin(flight_path) / length(x, below))
+
+
+def air_angles(velocity: Vector) -> tuple[Value, Value, Value]:
+    """The speed, α and β of a velocity in body axes."""
+    u, v, w = velocity
+    return length(u, v, w), atan2(w, u), atan2(v, length(u, w))
 
 
 def is_condition(name: str) -> bool:
@@ -81,7 +91,7 @@ def is_rival(name: str, other: str) -> bool:
     """Whether two conditions give the same thing."""
     groups = [
         ("ic/h-sl-ft", "ic/h-agl-ft"),
-        _SPEEDS,
+        SPEEDS,
         CLIMBS,
         (*_angle("lat-geod"), *_angle("lat-gc")),
     ]
@@ -110,10 +120,10 @@ def read_conditions(given: Mapping[str, Value], frame: Frame) -> Initial:
     frame[ORIGIN_LONGITUDE] = choose("longitude", _angle("long-gc"), 0.0)
     frame[ORIGIN_ALTITUDE] = altitude
 
-    speed, alpha, beta = None, 0.0, 0.0
-    if given.keys() & _VELOCITY:
-        u, v, w = (given.get(name, 0.0) for name in _VELOCITY)
-        speed, alpha, beta = length(u, v, w), atan2(w, u), atan2(v, length(u, w))
+    speed, alpha, beta, pitch = None, 0.0, 0.0, None
+    if given.keys() & VELOCITY:
+        velocity, pitch = Vector(*(given.get(name, 0.0) for name in VELOCITY)), 0.0
+        speed, alpha, beta = air_angles(velocity)
     air = standard_air(altitude, frame[TEMPERATURE_OFFSET])
     speeds: Rules = {
         "ic/vc-kts": lambda v: true_speed(v * FPS_PER_KNOT, air) * where(v < 0.0, -1.0, 1.0),
@@ -124,7 +134,7 @@ def read_conditions(given: Mapping[str, Value], frame: Frame) -> Initial:
     }
     speed = needed("airspeed", speeds, speed)
     alpha, beta = choose("α", _angle("alpha"), alpha), choose("β", _angle("beta"), beta)
-    roll, pitch = choose("bank", _angle("phi")), choose("pitch", _angle("theta"))
+    roll, pitch = choose("bank", _angle("phi")), choose("pitch", _angle("theta"), pitch)
     climbs = _angle("gamma") | {
         "ic/roc-fpm": lambda rate: asin(rate / 60.0 / speed),
         "ic/roc-fps": lambda rate: asin(rate / speed),

@@ -16,7 +16,7 @@ GREATEST_RATE = 1e6
 
 
 def is_balanced(frame: Frame) -> bool:
-    """The forces are then taken to be those of steady flight, which cuts every loop through them."""
+    """The forces then count as those of steady flight, which cuts every loop through them."""
     return is_exactly(frame[BALANCED], 1.0) if frame.settling else False
 
 

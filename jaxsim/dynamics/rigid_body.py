@@ -208,8 +208,9 @@ def _spin(latitude: Value) -> Vector:
 
 def _radial_stretch(latitude: Value) -> Value:
     """JSBSim's height above the sea is along the radius, which leans from the vertical."""
-    lean = sin(latitude) * cos(latitude) * earth.ECCENTRICITY_SQUARED
-    return 1.0 + 0.5 * lean * lean
+    flattened = sin(latitude) * earth.ECCENTRICITY_SQUARED
+    lean = flattened * cos(latitude)
+    return 1.0 + lean * lean * (0.5 + flattened * sin(latitude))
 
 
 def _place(frame: Frame) -> Place:

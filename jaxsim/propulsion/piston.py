@@ -56,8 +56,8 @@ def piston(engine: Piston, run: Running) -> Output:
     fuel_air = run.lever("mixture") / ambient * (1.3 * 101325 / 14.7)
     fuel_flow = where(run.is_fed, 2.2046 * air_flow * fuel_air, 0.0)  # lb/s
 
-    magnetos = run.frame[MAGNETOS]
-    fires = (fuel_flow > 0.0) & (magnetos >= 1.0) & (rpm >= 0.8 * engine.idle_rpm)
+    magnetos, had_fuel = run.frame[MAGNETOS], run.memory.exchange("fuel-flow", fuel_flow) > 0.0
+    fires = had_fuel & (magnetos >= 1.0) & (rpm >= 0.8 * engine.idle_rpm)
     efficiency = interpolate(engine.mixture_efficiency or _MIXTURE_EFFICIENCY, fuel_air)
     spark = where(magnetos < 3.0, 1.0 - engine.spark_fail_drop, 1.0)
     indicated = where(fires, fuel_flow * efficiency * (spark * 3600.0 / run["bsfc-lbs_hphr"]), 0.0)

@@ -7,6 +7,7 @@ from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, atan2, clamp, length, nonzero, sqrt, where
 from jaxsim.graph.vectors import Axes, Load, Vector
+from jaxsim.parsers.engines import LiquidRocket, SolidRocket, Turbine
 from jaxsim.parsers.propulsion import Blades, Propeller
 from jaxsim.propulsion.running import SPEED, Running
 
@@ -90,8 +91,14 @@ def first_balance(propeller: Propeller) -> float:
     return 0.8 if propeller.blades and propeller.blades.governed_rpm else 0.4
 
 
+def _lever(name: str, run: Running) -> Value:
+    """As in JSBSim, an engine that makes thrust doesn't pass on a propeller's levers."""
+    is_jet = isinstance(run.engine.core, Turbine | LiquidRocket | SolidRocket)
+    return 0.0 if is_jet else run.lever(name)
+
+
 def _wanted_rpm(governed: tuple[float, float], run: Running) -> Value:
-    return governed[0] + (governed[1] - governed[0]) * run.lever("advance")
+    return governed[0] + (governed[1] - governed[0]) * _lever("advance", run)
 
 
 def _blade_angle(blades: Blades, run: Running) -> Value:
@@ -101,5 +108,5 @@ def _blade_angle(blades: Blades, run: Running) -> Value:
         error = where(rpm > 200.0, rpm - _wanted_rpm(blades.governed_rpm, run), 0.0)
         governed = clamp(angle + error * run.frame.dt, *blades.pitch)
         feathering = angle + (blades.pitch[1] - angle) / 300.0
-        angle = run["blade-angle"] = where(nonzero(run.lever("feather")), feathering, governed)
+        angle = run["blade-angle"] = where(nonzero(_lever("feather", run)), feathering, governed)
     return angle

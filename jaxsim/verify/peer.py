@@ -9,8 +9,10 @@ import numpy as np
 
 from jaxsim.aircraft import Aircraft
 from jaxsim.controls.built_ins import INTEGRATORS
+from jaxsim.parsers.engines import SolidRocket
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.names import indexed
+from jaxsim.propulsion.tanks import tank_name
 
 # JSBSim's initial conditions, in the order to set them, and the properties that give each.
 STATE = {
@@ -70,7 +72,7 @@ class Peer:
             self._fdm[name] = value
 
     def trim(self, state: Mapping[str, float], settings: Mapping[str, float]) -> bool:
-        """Its own trim, from the place, speed and heading of ``state``. Returns whether it found one."""
+        """Whether its own trim succeeds, from the place, speed and heading of ``state``."""
         self._begin(state, settings)
         try:
             self._fdm.do_trim(1)
@@ -79,18 +81,25 @@ class Peer:
         return True
 
     def hold(self, state: Mapping[str, float], settings: Mapping[str, float]) -> None:
-        """Keeps it still at ``state`` until its engines and filters are steady."""
-        fdm = self._fdm
+        """Keeps it still at ``state``, with its fuel and integrators, until all else is steady."""
+        fdm, aircraft = self._fdm, self._aircraft
+        resets = (f"{c.name}/initial-integrator-value" for c in aircraft.description.components)
+        tanks = (
+            f"{tank_name(i)}/contents-lbs" for i in range(len(aircraft.airframe.equipment.tanks))
+        )
+        kept = {name: settings.get(name, fdm[name]) for name in tanks}
+        kept |= dict.fromkeys(filter(self.has, resets), 0.0)
         self._begin(state, settings)
         fdm.set_trim_status(True)
         fdm["simulation/models/FGPropagate/enabled"] = 0
         for _ in range(round(_SETTLING_SECONDS / self._aircraft.dt)):
+            self.set(kept)
             fdm.run()
         # Integrators that are off still fill their histories.
         self.set({"simulation/models/FGPropagate/enabled": 1} | dict.fromkeys(INTEGRATORS, 0))
         for _ in range(3):
             fdm.run()
-        self.set(INTEGRATORS)
+        self.set(INTEGRATORS | kept)
         fdm.set_trim_status(False)
         fdm.set_sim_time(0.0)
 
@@ -113,11 +122,13 @@ class Peer:
         return found
 
     def _begin(self, state: Mapping[str, float], settings: Mapping[str, float]) -> None:
-        engines = range(len(self._aircraft.airframe.engines))
+        cores = [engine.core for engine in self._aircraft.airframe.engines]
+        engines = range(len(cores))
         self.set({**settings, **{name: state[source] for name, source in STATE.items()}})
         self._fdm.run_ic()
-        if engines:
-            self._fdm["propulsion/set-running"] = -1
+        # Starting opens the throttle, which would light a solid rocket.
+        for index in (i for i in engines if not isinstance(cores[i], SolidRocket)):
+            self._fdm["propulsion/set-running"] = index
         self.set(
             {indexed("fcs/mixture-cmd-norm", index): 1.0 for index in engines} | dict(settings)
         )

@@ -1,6 +1,10 @@
 """Runs our airframe beside JSBSim's, on its states and its controls' outputs, frame by frame."""
 
-import jaxsim
+import re
+from collections import defaultdict
+
+import numpy as np
+
 from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE
 from jaxsim.dynamics import quaternion
 from jaxsim.dynamics.rigid_body import ATTITUDE, PLACE, RATES, VELOCITY
@@ -10,13 +14,22 @@ from jaxsim.graph.program import Program
 from jaxsim.graph.vectors import Vector
 from jaxsim.propulsion.running import SPEED
 
+# These depend on where and when the flight began, or hold what was last written to them.
+_UNSHARED = re.compile("from-start|set-running|position/epa|/eci-[xyz]|simulation/frame")
+
 
 class Shadow:
     """What JSBSim shows of an engine's memory is taken from it at the start, and then runs free."""
 
-    def __init__(self, name, fdm, settings=None):
-        self.aircraft = jaxsim.load(name, dynamics="rigid-body", zero_missing=True)
-        self.fdm, self.settings = fdm, settings or {}
+    def __init__(self, aircraft, fdm):
+        self.aircraft, self.fdm = aircraft, fdm
+        # A manifold's lag can't be read, so it is brought to rest with the aircraft held still.
+        fdm["simulation/models/FGPropagate/enabled"], fdm["propulsion/fuel_freeze"] = 0, 1
+        time = fdm.get_sim_time()
+        for _ in range(4000):
+            fdm.run()
+        fdm.set_sim_time(time)
+        fdm["simulation/models/FGPropagate/enabled"], fdm["propulsion/fuel_freeze"] = 1, 0
         self.written = {n for c in self.aircraft.description.components for n in c.writes}
         exists = fdm.get_property_manager().hasNode
         self.shared = [n for n in self.aircraft.properties if exists(n)]
@@ -36,11 +49,24 @@ class Shadow:
             flow = fdm[f"{engine.name}/fuel-flow-rate-pps"]
             self.values[memory_name(engine.name, "fuel-flow")] = flow * 3600
 
-    def step(self, inputs):
-        """Returns our properties and JSBSim's, after one more frame."""
+    def differences(self, inputs, frames):
+        """The largest in each property that both have, as a share of its, or its vector's, size."""
+        columns = {name: np.broadcast_to(x, frames) for name, x in inputs.items()}
+        for _ in range(3):  # to fill what is a frame or two old
+            self._step({})
+        rows = [self._step({n: x[k] for n, x in columns.items()}) for k in range(frames)]
+        errors, sizes = {}, defaultdict(lambda: 1e-3)
+        for name in (name for name in self.shared if not _UNSHARED.search(name)):
+            ours, theirs = np.array([[side[name] for side in row] for row in rows], float).T
+            errors[name] = abs(ours - theirs).max()
+            sizes[_whole(name)] = max(sizes[_whole(name)], abs(theirs).max())
+        return {name: error / sizes[_whole(name)] for name, error in errors.items()}
+
+    def _step(self, inputs):
         for name, value in inputs.items():
             self.fdm[name] = value
         self.fdm.run()
+        self.values |= inputs
         self.values = self._evaluate()
         frame = Frame(self.aircraft.layout, self.values.get)
         return {name: _number(frame[name]) for name in self.shared}, self._theirs(self.shared)
@@ -59,7 +85,7 @@ class Shadow:
         ]
         given = dict(zip((*PLACE, *VELOCITY, *ATTITUDE, *RATES), state, strict=True))
         given |= {ORIGIN_LATITUDE: fdm["position/lat-geod-rad"], TIME: fdm[TIME]}
-        given |= {ORIGIN_LONGITUDE: fdm["position/long-gc-rad"]} | self.settings
+        given |= {ORIGIN_LONGITUDE: fdm["position/long-gc-rad"]}
         controls = self._theirs(self.controls)
         for name in controls.keys() & derived.keys():
             given |= {f"{name} latched": controls[name], f"{name} is-latched": 1.0}
@@ -72,6 +98,12 @@ class Shadow:
         written = {n: x for n, x in controls.items() if n in self.written}
         self.aircraft.evaluate(frame, lambda frame: frame.update(written))
         return before | {name: _number(value) for name, value in frame.values.items()}
+
+
+def _whole(name):
+    """The vector or the tensor that it is a part of."""
+    name = re.sub(r"^inertia/i..-", "inertia/", name)
+    return re.sub(r"^(forces/f[bw]|moments/|accelerations/(N|.-pilot-)?).", r"\1", name)
 
 
 def _number(value):

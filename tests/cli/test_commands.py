@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from lxml import etree
 
+from jaxsim import ModelError
 from jaxsim.cli import main
 from jaxsim.loading import locate
+from jaxsim.verify.peer import Peer
 from tests import oracle
 from tests.compare import approx
 from tests.controls.samples import COMPONENTS, signals
@@ -123,7 +126,7 @@ def test_inspect(jaxsim):
         "Problems: none",
     ):
         assert expected in printed
-    assert "it can't be flown: <turbine_engine>" in jaxsim("inspect", "f16").out
+    assert "it can't be flown: <rotor>" in jaxsim("inspect", "ah1s").out
     assert "aero/alpha-deg" in jaxsim("inspect", "trainer", "--properties").out.split()
 
 
@@ -156,3 +159,39 @@ def test_a_problem_is_one_line_and_exit_code_two(arguments, jaxsim):
     Path("bad.xml").write_text("<system>\n<channel>")
     (line,) = jaxsim(*arguments, code=2).err.splitlines()
     assert line.startswith("error: ")
+
+
+def differences(printed):
+    rows = (line.split() for line in printed.splitlines())
+    return {row[0]: float(row[2]) for row in rows if len(row) == 3 and "/" in row[0]}
+
+
+def test_verify_finds_the_dispersed_f16_as_in_jsbsim(jaxsim):
+    printed = jaxsim("verify", EXAMPLES / "f16.toml", "-n", 2, "--tolerance", 1).out
+    assert len(differences(printed)) == 5
+    assert 0 < max(differences(printed).values()) < 1
+    assert "Note" not in printed  # JSBSim made its own trim
+    assert Path("f16-verify.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_verify_shows_what_a_point_mass_leaves_out(jaxsim):
+    kick = '[inputs]\n"fcs/rudder-cmd-norm" = 0.3\n"atmosphere/wind-east-fps" = 5\n'
+    scenario = 'record = ["aero/beta-deg"]\n' + SHORT.format(90) + kick
+    for dynamics, code in (("rigid-body", 0), ("point-mass", 1)):
+        Path("kick.toml").write_text(f'dynamics = "{dynamics}"\n{scenario}')
+        printed = jaxsim("verify", "kick.toml", "-n", 1, "--tolerance", 2, code=code).out
+    assert differences(printed)["aero/beta-deg"] == 100
+
+
+def test_verify_never_gives_jsbsim_an_input_or_an_output(jaxsim, monkeypatch):
+    loaded = []
+
+    def stop(self, aircraft, copy):
+        loaded.append(etree.parse(copy))
+        raise ModelError("far enough")
+
+    monkeypatch.setattr(Peer, "__init__", stop)
+    Path("c172x.toml").write_text('aircraft = "c172x"\n' + SHORT.format(90))
+    assert "far enough" in jaxsim("verify", "c172x.toml", code=2).err
+    assert etree.parse(locate("c172x")).xpath("/*/input | /*/output")
+    assert not loaded[0].xpath("/*/input | /*/output")

@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,7 @@ from tests import oracle
 from tests.compare import approx
 
 ALPHA, THROTTLE = "point-mass/alpha-rad", "fcs/throttle-cmd-norm"
+FROZEN = {"propulsion/fuel_freeze": 1}
 
 
 def at(knots, feet=4000.0, **more):
@@ -44,7 +47,9 @@ def test_agrees_with_jsbsim(name, conditions):
 @pytest.mark.parametrize("name", ["c172x", "trainer"])
 def test_a_trimmed_aircraft_stays_as_it_is(name, engine):
     aircraft = jaxsim.load(name)
-    start = aircraft.trim(at(90, **{"ic/psi-true-deg": 200, "atmosphere/wind-east-fps": 20}))
+    start = aircraft.trim(
+        at(90, **{"ic/psi-true-deg": 200, "atmosphere/wind-east-fps": 20}), FROZEN
+    )
     expected = {"position/h-sl-ft": 4000, "velocities/vc-kts": 90, "attitude/psi-deg": 200}
     flight = jaxsim.simulate(aircraft, start, seconds=60, record=expected, every=120, engine=engine)
     for property, value in expected.items():
@@ -80,7 +85,7 @@ FAILURES = [
 
 @pytest.mark.parametrize(("conditions", "status"), FAILURES)
 def test_failure_says_why(conditions, status, c172x):
-    with pytest.raises(jaxsim.TrimError, match=status.cause) as caught:
+    with pytest.raises(jaxsim.TrimError, match=re.escape(status.cause)) as caught:
         c172x.trim(conditions)
     assert caught.value.status == status
 
@@ -147,7 +152,7 @@ def test_a_lever_that_the_controls_write_gives_way_to_a_free_one(system):
     leveller = """<pure_gain name="t/roll"><input>attitude/phi-rad</input><gain>-0.2</gain>
         <output>fcs/aileron-cmd-norm</output><output>fcs/pitch-trim-cmd-norm</output></pure_gain>"""
     aircraft = jaxsim.load(system(leveller), airframe="c172x")
-    final = jaxsim.simulate(aircraft, aircraft.trim(at(100)), seconds=10).final
+    final = jaxsim.simulate(aircraft, aircraft.trim(at(100), FROZEN), seconds=10).final
     assert (final["point-mass/altitude-ft"], final["point-mass/bank-rad"]) == approx(
         (4000, 0), abs=0.01
     )

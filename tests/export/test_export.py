@@ -61,9 +61,13 @@ def test_the_c172xs_controls_with_noise_and_a_changed_gain(tmp_path, float64):
     assert "a column is missing" in build(tmp_path)("ap/heading_hold\n1\n").stderr
 
 
-@pytest.mark.parametrize("name", ["trainer", "c172x"])
-def test_a_whole_aircraft_flies_as_in_jaxsim_until_it_stops(name, tmp_path, float64):
-    aircraft, conditions = jaxsim.load(name), {"ic/h-sl-ft": 300.0, "ic/vc-kts": 90.0}
+@pytest.mark.parametrize(
+    ("name", "dynamics"),
+    [("trainer", "point-mass"), ("c172x", "point-mass"), ("trainer", "rigid-body")],
+)
+def test_a_whole_aircraft_flies_as_in_jaxsim_until_it_stops(name, dynamics, tmp_path, float64):
+    aircraft = jaxsim.load(name, dynamics=dynamics)
+    conditions = {"ic/h-sl-ft": 300.0, "ic/vc-kts": 90.0, "ic/psi-true-deg": 100.0}
     export_c(aircraft, tmp_path, conditions=conditions)
     inputs = {
         "fcs/elevator-cmd-norm": np.linspace(0, 0.9, 2400),
@@ -106,7 +110,7 @@ def test_a_models_text_stays_text(tmp_path):
 def test_a_file_that_somebody_edited_is_kept(system, tmp_path):
     controls = jaxsim.load_controls(system(each("summer", A)))
     export_c(controls, tmp_path)
-    main = export_c(controls, tmp_path).files[-1]
+    main = export_c(controls, tmp_path)[-1]
     main.write_text(main.read_text() + "/* mine */")
     with pytest.raises(jaxsim.ModelError, match="not as an export left it"):
         export_c(controls, tmp_path)

@@ -139,8 +139,7 @@ def test_an_undeclared_xsi_prefix_is_accepted(system):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("f16", r"xml:\d+: <turbine_engine> is not supported"),
-        ("c182", r"xml:\d+: a variable-pitch <propeller> is not supported"),
+        ("ah1s", r"xml:\d+: <rotor> is not supported"),
         ("weather-balloon", r"xml:\d+: <gas_cell> is not supported"),
         ("c127x", "nearest are c172x"),
         ("nowhere/plane.xml", "there is no file"),
@@ -152,15 +151,15 @@ def test_an_aircraft_that_cannot_be_flown_is_refused_by_name(name, message):
 
 
 def test_a_control_that_writes_what_we_do_not_model_is_refused(system):
-    path = system('<summer name="t/x"><output>atmosphere/delta-T</output></summer>')
+    path = system('<summer name="t/x"><output>atmosphere/P-sl-psf</output></summer>')
     with pytest.raises(
-        jaxsim.ModelError, match="xml:3: a control that writes to atmosphere/delta-T"
+        jaxsim.ModelError, match="xml:3: a control that writes to atmosphere/P-sl-psf"
     ):
         jaxsim.load(path)
 
 
 def test_declaring_what_only_jsbsim_computes_gives_it_no_value(system):
-    name = "position/radius-to-vehicle-ft"
+    name = "propulsion/engine/egt-degF"
     aircraft = jaxsim.load(
         system(each("summer", f"<input>{name}</input>"), f"<property>{name}</property>")
     )
@@ -174,7 +173,7 @@ def test_every_read_only_property_of_jsbsim_is_modelled_refused_or_zero_in_fligh
     fdm.run()
     read_only = {line.split()[0] for line in fdm.get_property_catalog() if line.endswith("(R)")}
     others = {name for name in read_only - set(c172x.properties) if not name.startswith("ic/")}
-    assert len(others) > 50
+    assert "forces/fbx-weight-lbs" in others
     assert not {name for name in others if fdm[name] and not c172x.layout.is_unmodelled(name)}
 
 
