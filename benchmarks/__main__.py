@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 ENGINES = ("scan", "fused")
+SECONDS = {"c172x": 60, "f16": 30}  # nobody steers the F-16, and later it would meet the ground
 SIZES = (1, 16, 256, 4096, 65_536, 262_144, 1_048_576)
 # About how many aircraft-steps one timed run of the sweep has, by device and engine.
 STEPS = {("cpu", "scan"): 1e7, ("cpu", "fused"): 6e7, ("gpu", "scan"): 1e9, ("gpu", "fused"): 1e10}
@@ -47,7 +48,7 @@ def print_ratios(name: str, on: str, peer: float) -> None:
         on == "gpu"
     )
     for label, size, gradient in rows:
-        found = [rate(name, on, engine, size, 60, gradient) for engine in ENGINES]
+        found = [rate(name, on, engine, size, SECONDS[name], gradient) for engine in ENGINES]
         cells = " | ".join(
             f"{steps / 1e6:,.2f} M/s, **{steps / peer:,.1f}×**" for steps, _ in found
         )
@@ -118,7 +119,7 @@ def main() -> None:
         subprocess.run(
             [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-m", "gpu"], check=True
         )
-    peers = {name: measure("jsbsim_loop", name)["per_cpu_second"] for name in ("c172x", "f16")}
+    peers = {name: measure("jsbsim_loop", name)["per_cpu_second"] for name in SECONDS}
     print(f"{platform.machine()}, JAX {device['jax']}.")
     for on in ["cpu"] * (not options.gpu) + ["gpu"] * (device["platform"] == "gpu"):
         title = f"one {platform.machine()} core" if on == "cpu" else device["kind"]

@@ -57,7 +57,7 @@ def jsbsim_loop(name: str) -> dict[str, float]:
             conditions(4000, 100),
             ENGAGED | {"ap/altitude_setpoint": 4200, "ap/heading_setpoint": 130},
         ),
-        "f16": (f16_conditions(20_000, 350), f16_sticks(1.0)),
+        "f16": (f16_conditions(30_000, 280), f16_sticks(1.0)),
     }[name]
     peers = [oracle.trimmed(name, start) for _ in range(REPEATS + 1)]
     unflown = iter(peers)
@@ -108,7 +108,7 @@ def f16_batch(engine: str, size: int, seconds: float, gradient: bool = False) ->
     """As a rigid body. Each has its own stick; the gradient is by the pitch and roll gains."""
     aircraft, rng = jaxsim.load("f16", dynamics="rigid-body"), np.random.default_rng(0)
     params = aircraft.params("fcs/g-load-pid/*", "fcs/roll-rate-pid/*")
-    points = rng.uniform((15e3, 300), (25e3, 400), (8, 2))
+    points = rng.uniform((28e3, 250), (34e3, 310), (8, 2))
 
     def fly(params: dict[str, float], start: jaxsim.State, share: Any) -> jaxsim.Flight:
         return jaxsim.simulate(

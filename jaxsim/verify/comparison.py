@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxsim import ModelError, State, Status, TrimError, simulate
 from jaxsim.airframe import wind
+from jaxsim.airframe.motion import publish_motion
 from jaxsim.dynamics.conditions import is_condition
 from jaxsim.dynamics.trim import moved_levers
+from jaxsim.frame import Frame
 from jaxsim.parsers.engines import Turboprop
 from jaxsim.scenario import Scenario
 from jaxsim.verify.copying import is_in_xml, write_copy
@@ -103,6 +104,7 @@ def _fly_both(
         copy = write_copy(aircraft, numbers, Path(folder))
         settings = _for_peer(scenario, {n: x for n, x in given.items() if n not in numbers})
         peer = _started(scenario, copy, drawn.start, drawn.conditions, settings, notes)
+    notes += [f"{name} doesn't run in JSBSim" for name in peer.stopped_engines]
     changes = _for_peer(scenario, {n: x for n, x in params.items() if n not in numbers})
     for name in (*settings, *changes, *inputs):
         if not peer.has(name):
@@ -112,7 +114,7 @@ def _fly_both(
     peer.set(changes)
     theirs = dict(zip(record, peer.fly(inputs, record, scenario.frames, every), strict=True))
     if status := Status(int(flight.status)):
-        notes.append(f"case {case} ends at {flight.stop_time:.4g} s: it {status.cause}")
+        notes.append(f"case {case} ends at {flight.stop_time:.4g} s: {status.cause}")
     is_flying = (flight.time <= flight.stop_time)[every - 1 :: every]
     samples = {name: np.asarray(flight[name], float)[every - 1 :: every] for name in record}
     return {name: np.where(is_flying, x, np.nan) for name, x in samples.items()}, theirs
@@ -133,9 +135,13 @@ def _started(
 ) -> Peer:
     """By its own trim where it has a sound one, and else from ours."""
     aircraft = scenario.aircraft
-    names = [*STATE.values(), *_WINDS.values()]
-    first = simulate(aircraft, start, seconds=aircraft.dt, record=names, engine="scan")
-    state = {name: float(x[0]) for name, x in jax.device_get(first.records).items()}
+    frame = Frame(
+        aircraft.layout,
+        {n: np.asarray(x).tolist() for n, x in start.held.items()}.get,
+        settling=True,
+    )
+    publish_motion(aircraft.dynamics.observe(frame)[0], frame)
+    state = {name: frame[name] for name in (*STATE.values(), *_WINDS.values())}
     winds = {name: state[total] for name, total in _WINDS.items()}
     obstacles = {
         "the case isn't trimmed": not scenario.file.trim,

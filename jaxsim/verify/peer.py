@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxsim.aircraft import Aircraft
 from jaxsim.controls.built_ins import INTEGRATORS
-from jaxsim.parsers.engines import SolidRocket
+from jaxsim.parsers.engines import Piston, SolidRocket, Turbine, Turboprop
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.names import indexed
 from jaxsim.propulsion.tanks import tank_name
@@ -25,7 +25,9 @@ STATE = {
     **{f"ic/{axis}-fps": f"velocities/{axis}-fps" for axis in "uvw"},
     **{f"ic/{axis}-rad_sec": f"velocities/{axis}-rad_sec" for axis in "pqr"},
 }
-_SETTLING_SECONDS = 20
+_SETTLING_SECONDS = 60
+_MUST_START = (Piston, Turbine, Turboprop)
+_MOVES = "simulation/models/FGPropagate/enabled"
 
 
 @contextmanager
@@ -78,29 +80,28 @@ class Peer:
             self._fdm.do_trim(1)
         except self._failure:
             return False
+        # In its first frame a turbine jumps to its throttle, so that frame is spent standing still.
+        self._stand(1, {})
+        self._fdm.set_sim_time(0.0)
         return True
 
     def hold(self, state: Mapping[str, float], settings: Mapping[str, float]) -> None:
         """Keeps it still at ``state``, with its fuel and integrators, until all else is steady."""
         fdm, aircraft = self._fdm, self._aircraft
         resets = (f"{c.name}/initial-integrator-value" for c in aircraft.description.components)
-        tanks = (
-            f"{tank_name(i)}/contents-lbs" for i in range(len(aircraft.airframe.equipment.tanks))
-        )
+        count = len(aircraft.airframe.equipment.tanks)
+        tanks = (f"{tank_name(index)}/contents-lbs" for index in range(count))
         kept = {name: settings.get(name, fdm[name]) for name in tanks}
         kept |= dict.fromkeys(filter(self.has, resets), 0.0)
         self._begin(state, settings)
         fdm.set_trim_status(True)
-        fdm["simulation/models/FGPropagate/enabled"] = 0
-        for _ in range(round(_SETTLING_SECONDS / self._aircraft.dt)):
-            self.set(kept)
-            fdm.run()
+        self._stand(round(_SETTLING_SECONDS / aircraft.dt), kept)
+        fdm.set_trim_status(False)
         # Integrators that are off still fill their histories.
-        self.set({"simulation/models/FGPropagate/enabled": 1} | dict.fromkeys(INTEGRATORS, 0))
+        self.set(dict.fromkeys(INTEGRATORS, 0))
         for _ in range(3):
             fdm.run()
         self.set(INTEGRATORS | kept)
-        fdm.set_trim_status(False)
         fdm.set_sim_time(0.0)
 
     def fly(
@@ -120,6 +121,18 @@ class Peer:
             if (frame + 1) % every == 0:
                 found[:, frame // every] = [getter.get_double_value() for getter in getters]
         return found
+
+    @property
+    def stopped_engines(self) -> list[str]:
+        burning = (e for e in self._aircraft.airframe.engines if isinstance(e.core, _MUST_START))
+        return [engine.name for engine in burning if not self._fdm[f"{engine.name}/set-running"]]
+
+    def _stand(self, frames: int, kept: Mapping[str, float]) -> None:
+        self._fdm[_MOVES] = 0
+        for _ in range(frames):
+            self.set(kept)
+            self._fdm.run()
+        self._fdm[_MOVES] = 1
 
     def _begin(self, state: Mapping[str, float], settings: Mapping[str, float]) -> None:
         cores = [engine.core for engine in self._aircraft.airframe.engines]

@@ -174,6 +174,16 @@ def test_verify_finds_the_dispersed_f16_as_in_jsbsim(jaxsim):
     assert Path("f16-verify.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_verify_spools_a_turbine_up_from_the_first_frame(jaxsim):
+    Path("step.toml").write_text(
+        'aircraft = "f16"\ndynamics = "rigid-body"\nrecord = ["propulsion/engine/n2"]\n'
+        + SHORT.format(300)
+        + '[inputs]\n"fcs/throttle-cmd-norm" = 0.5'
+    )
+    printed = jaxsim("verify", "step.toml", "-n", 1).out
+    assert differences(printed)["propulsion/engine/n2"] < 0.1
+
+
 def test_verify_shows_what_a_point_mass_leaves_out(jaxsim):
     kick = '[inputs]\n"fcs/rudder-cmd-norm" = 0.3\n"atmosphere/wind-east-fps" = 5\n'
     scenario = 'record = ["aero/beta-deg"]\n' + SHORT.format(90) + kick
