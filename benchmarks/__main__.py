@@ -119,7 +119,10 @@ def main() -> None:
         subprocess.run(
             [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-m", "gpu"], check=True
         )
-    peers = {name: measure("jsbsim_loop", name)["per_cpu_second"] for name in SECONDS}
+    peers = {
+        name: measure("jsbsim_loop", name, seconds)["per_cpu_second"]
+        for name, seconds in SECONDS.items()
+    }
     print(f"{platform.machine()}, JAX {device['jax']}.")
     for on in ["cpu"] * (not options.gpu) + ["gpu"] * (device["platform"] == "gpu"):
         title = f"one {platform.machine()} core" if on == "cpu" else device["kind"]

@@ -49,7 +49,7 @@ def f16_sticks(share: Any) -> dict[str, Any]:
     return {f"fcs/{lever}-cmd-norm": size * share for lever, size in sizes.items()}
 
 
-def jsbsim_loop(name: str) -> dict[str, float]:
+def jsbsim_loop(name: str, seconds: float) -> dict[str, float]:
     from tests import oracle
 
     start, inputs = {
@@ -60,16 +60,16 @@ def jsbsim_loop(name: str) -> dict[str, float]:
         "f16": (f16_conditions(30_000, 280), f16_sticks(1.0)),
     }[name]
     peers = [oracle.trimmed(name, start) for _ in range(REPEATS + 1)]
-    unflown = iter(peers)
+    unflown, frames = iter(peers), round(seconds * 120)
 
-    def minute() -> None:
+    def flight() -> None:
         run = (fdm := next(unflown)).run
         for key, value in inputs.items():
             fdm[key] = value
-        for _ in range(7200):
+        for _ in range(frames):
             run()
 
-    rates = best_rates(minute, 7200)
+    rates = best_rates(flight, frames)
     assert peers[-1]["position/h-agl-ft"] > 1000
     return rates
 

@@ -1,6 +1,8 @@
 """Finds a model by name or by path, and builds it."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
@@ -17,6 +19,18 @@ BUILTIN_FOLDER = Path(__file__).parent / "builtin"
 DEFAULT_DT = 1 / 120
 
 NameOrPath = str | PathLike[str]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's would go over a growing model again and again: 40 % of a large one's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def load(
@@ -44,10 +58,11 @@ def load(
     """
     if dynamics not in DYNAMICS:
         raise ModelError(f"there are no dynamics {dynamics!r}; use {' or '.join(DYNAMICS)}")
-    description = read_model(locate(model), locate(airframe or BUILTIN), _folders(systems))
-    if airframe and description.is_aircraft:
-        raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
-    return Aircraft(description, dynamics, float(dt), command, zero_missing)
+    with _collector_paused():
+        description = read_model(locate(model), locate(airframe or BUILTIN), _folders(systems))
+        if airframe and description.is_aircraft:
+            raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
+        return Aircraft(description, dynamics, float(dt), command, zero_missing)
 
 
 def load_controls(
@@ -61,8 +76,9 @@ def load_controls(
 
     The keywords are those of ``load``. Here the airframe's properties are missing too.
     """
-    description = read_model(locate(model), systems=_folders(systems))
-    return Controls(description, Layout(float(dt), zero_missing=zero_missing))
+    with _collector_paused():
+        description = read_model(locate(model), systems=_folders(systems))
+        return Controls(description, Layout(float(dt), zero_missing=zero_missing))
 
 
 def _folders(systems: NameOrPath | Sequence[NameOrPath]) -> list[Path]:
