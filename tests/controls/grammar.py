@@ -1,6 +1,7 @@
 """Control files drawn from the whole grammar, less noise and what JSBSim leaves undefined."""
 
 import random
+import re
 
 from jaxsim.parsers.functions import OPERATORS
 
@@ -128,8 +129,10 @@ class Grammar(random.Random):
         self.in_template, name = kind == "template", f"t/function{len(self.readable)}"
         if self.in_template:
             name = f"template{len(self.templates)}"
-        copy = None if self.in_template else self.maybe(self.choice(SPARE), 0.3, None)
-        text = tag("function", self.expression(2), name=name, type=kind, copyto=copy)
+        body = self.expression(2)
+        unread = [spare for spare in SPARE if spare.rpartition("/")[2] not in body] or [None]
+        copy = None if self.in_template else self.maybe(self.choice(unread), 0.3, None)
+        text = tag("function", body, name=name, type=kind, copyto=copy)
         (self.templates if self.in_template else self.readable).append(name)
         self.in_template = False
         return text
@@ -145,7 +148,9 @@ class Grammar(random.Random):
     def expression(self, depth):
         if depth == 0 or self.random() < 0.15:
             apply = self.maybe(self.choice(self.templates or [None]), 0.15, None)
-            leaves = [tag(self.choice(["p", "property"]), self.signal(), apply=apply)] * 5
+            signal = self.signal()
+            apply = None if re.search(r"/f(unction)?\d", signal) else apply  # it may apply one too
+            leaves = [tag(self.choice(["p", "property"]), signal, apply=apply)] * 5
             leaves += [tag(self.choice(["v", "value"]), self.number())] * 2 + [
                 "<pi/>",
                 self.table(),
@@ -271,8 +276,9 @@ class Grammar(random.Random):
         return body, {"unit": self.choice([None, "RAD", "DEG"])}
 
     def waypoint(self, units):
-        # On one meridian, JSBSim's rounding decides between π and −π.
-        ends = zip(("source", "target"), self.sample(INPUTS, 2), strict=True)
+        # On one meridian, JSBSim's rounding decides between π and −π. These also never reach the
+        # antipode, where we differ on purpose.
+        ends = zip(("source", "target"), self.sample(["t/a", "t/flag"], 2), strict=True)
         body = "".join(
             self.bearing(f"{end}_latitude", ["t/flag", "-t/flag"])
             + self.bearing(f"{end}_longitude", [longitude])

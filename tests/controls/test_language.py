@@ -313,3 +313,17 @@ def test_the_manuals_switch_and_summer_are_read(tmp_path):
         "ap/roll-ap-autoswitch": [0, 2],
         "ap/roll-ap-error-summer": [0.5, -1],
     }
+
+
+def test_a_template_keeps_its_argument_while_that_applies_it_too(system, engine):
+    square = '<function name="sq" type="template"><product><p>#</p><p>#</p></product></function>'
+    inner = '<function name="t/inner"><p apply="sq">t/a</p></function>'
+    outer = '<function><p apply="sq">t/inner</p></function>'
+    controls = jaxsim.load_controls(system(each("fcs_function", inner, outer), square))
+    assert controls.replay({"t/a": [3.0]}, engine=engine)["t/fcs_function1"] == 81
+
+
+def test_a_function_that_reads_its_own_copy_steps_once_a_frame(system, engine):
+    count = '<function name="t/count" copyto="t/b"><sum><p>t/b</p><p>t/a</p></sum></function>'
+    controls = jaxsim.load_controls(system(each("summer", B), count))
+    assert controls.replay({"t/a": np.ones(3)}, engine=engine)["t/summer0"].tolist() == [1, 2, 3]
