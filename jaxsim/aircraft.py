@@ -120,14 +120,17 @@ class Aircraft(Model):
         """
         return self._begin(conditions, params, is_trimmed=False)
 
-    def conditions(self, file: str | PathLike[str]) -> dict[str, float]:
-        """Those of an ``<initialize>`` file: a path, or a name in the aircraft's folder."""
+    def conditions(self, file: str | PathLike[str], trim: bool = True) -> dict[str, float]:
+        """Those of an ``<initialize>`` file: a path, or a name in the aircraft's folder.
+
+        They are for ``trim``, or else for ``start``.
+        """
         beside = self.description.path.parent / file
         found = (p for p in (Path(file), beside, Path(f"{beside}.xml")) if p.is_file())
         path = next(found, Path(file))
         written = read_initial(path)
         try:
-            return file_conditions(written, Frame(self.layout))
+            return file_conditions(written, Frame(self.layout), trim or not self.dynamics.can_slip)
         except ModelError as error:
             raise ModelError(error.cause, Source(path)) from None
 
@@ -143,14 +146,14 @@ class Aircraft(Model):
         self, conditions: Conditions, params: Mapping[str, ArrayLike] | None, is_trimmed: bool
     ) -> State:
         if not isinstance(conditions, Mapping):
-            conditions = self.conditions(conditions)
+            conditions = self.conditions(conditions, is_trimmed)
         given: dict[str, Value] = {n: v for n, v in conditions.items() if is_condition(n)}
         given |= self.settings({n: v for n, v in conditions.items() if n not in given})
         given |= self.settings(params or {})
         for name in given:
             if name in self.dynamics.states:
                 raise ModelError(f"trim sets {name} itself; to disturb it, give it in params=")
-            if name in SIDESLIPS and "side" not in self.dynamics.balances:
+            if name in SIDESLIPS and not self.dynamics.can_slip:
                 raise ModelError(
                     f'{name} needs dynamics="rigid-body": a point mass has no sideslip'
                 )

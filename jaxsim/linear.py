@@ -1,5 +1,6 @@
 """Linear models about a state, by automatic differentiation."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from jaxsim.aircraft import Aircraft
+from jaxsim.airframe import turbulence, wind
 from jaxsim.airframe.motion import Motion
 from jaxsim.controls.system import run_controls
 from jaxsim.dynamics.conditions import Initial
@@ -21,11 +23,14 @@ from jaxsim.graph.noise import key_inputs
 from jaxsim.graph.ops import without_gradient
 from jaxsim.graph.program import Program
 from jaxsim.graph.vectors import Vector
-from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.errors import ModelError, ModelWarning
 from jaxsim.planning import needed_state, output_name
 from jaxsim.propulsion.system import lagging_states
 from jaxsim.propulsion.tanks import FREEZE
 from jaxsim.state import State
+from jaxsim.status import Status
+
+_AIRFRAMES = ("aero/", "atmosphere/", "external_reactions/", "inertia/", "propulsion/")
 
 
 def linearize(
@@ -46,7 +51,10 @@ def linearize(
     aircraft.check(state)
     if any(isinstance(value, jax.core.Tracer) for value in state.values.values()):
         raise TypeError("linearize takes a state of plain numbers, outside jit and vmap")
+    if status := Status(int(state.status)):
+        raise ModelError(f"there is no flight to linearise: {status.cause}")
     ins = [aircraft.readable(name) for name in ([inputs] if isinstance(inputs, str) else inputs)]
+    _check_inputs(aircraft, ins, closed_loop)
     named = aircraft.dynamics.linear_states
     outs = [outputs] if isinstance(outputs, str) else named if outputs is None else outputs
     outs = [aircraft.readable(name) for name in outs]
@@ -54,14 +62,13 @@ def linearize(
     with jax.enable_x64():
         jacobian, memory = _jacobian(aircraft, state, program, memory, ins, outs)
     states, size = [*named, *memory], len(named) + len(memory)
-    for place, name in enumerate(ins):
-        if name not in aircraft.written and not aircraft.reads(name):
-            raise ModelError(f"nothing reads {name}")
-        if not closed_loop and name not in aircraft.written and not jacobian[:, size + place].any():
+    for name in (name for i, name in enumerate(ins) if not jacobian[:, size + i].any()):
+        if not closed_loop and name not in aircraft.written and not name.startswith(_AIRFRAMES):
             raise ModelError(
                 f"{name} acts through the controls: use closed_loop=True, or an input that the "
                 "airframe reads, such as fcs/elevator-pos-rad or fcs/throttle-pos-norm"
             )
+        warnings.warn(f"a small change of {name} has no effect here", ModelWarning, stacklevel=2)
     kept = _coupled(jacobian, len(named), size)
     lags = {v: k for e in aircraft.airframe.engines for k, v in lagging_states(e).items()}
     if not closed_loop:
@@ -78,6 +85,21 @@ def linearize(
         outputs=tuple(outs),
         dt=aircraft.dt if closed_loop else 0.0,
     )
+
+
+def _check_inputs(aircraft: Aircraft, inputs: Sequence[str], is_closed: bool) -> None:
+    for name in inputs:
+        aircraft.settings({name: 0.0})  # it raises for what the airframe computes
+        is_wind = name in wind.SETTINGS and not aircraft.dynamics.can_slip
+        for is_wrong, cause in (
+            (inputs.count(name) > 1, "is given twice"),
+            (name in aircraft.dynamics.states, "is a state, and no input"),
+            (not aircraft.reads(name) and name not in aircraft.written, "is read by nothing"),
+            (is_closed and name in aircraft.written, "is written by the controls: open the loop"),
+            (is_wind and not is_closed, "moves a point mass by its rate: use closed_loop=True"),
+        ):
+            if is_wrong:
+                raise ModelError(f"{name} {cause}")
 
 
 def _change(name: str) -> str:
@@ -107,28 +129,29 @@ def _one_frame(
         return float(held[name]) if name in held else None  # type: ignore[arg-type]
 
     frame = Frame(aircraft.layout, before)
-    frame[FREEZE] = 1.0
+    frame[FREEZE], frame[turbulence.KIND] = 1.0, 0.0
     at = _named(dynamics.observe(frame.fork())[0])
     at |= {name: at[name] + Input(_change(name)) for name in dynamics.linear_states}
     speed, alpha, beta, p, q, r, roll, pitch, heading, altitude = at.values()
     start = Initial(altitude, speed, None, heading, alpha, beta, roll, None, Vector(p, q, r), pitch)
     frame.update(dynamics.initial(start, frame))
 
-    def move_inputs() -> None:
-        for name in inputs:
+    def move(names: Iterable[str]) -> None:
+        for name in names:
             frame[name] += Input(_change(f"input {name}"))
 
     def hold_controls(frame: Frame) -> None:
         controls = frame.branch()
         run_controls(aircraft.description, controls)
         frame.values |= {name: without_gradient(x) for name, x in controls.values.items()}
-        move_inputs()
+        move(name for name in inputs if name in controls.values)
 
-    if is_closed:
-        move_inputs()
+    unmoved = {name: frame[name] for name in inputs}
+    move(inputs)
     frame.tick()
     aircraft.evaluate(frame, aircraft.run_controls if is_closed else hold_controls)
     results = {output_name(name): frame[name] for name in outputs}
+    frame.update(unmoved)  # so α and the airspeed, as states, are against the wind as it was
     dynamics.integrate(frame)
     after = _named(dynamics.observe(replace(frame.fork(), settling=True))[0])
     results |= {_change(name): after[name] for name in dynamics.linear_states}

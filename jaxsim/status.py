@@ -25,6 +25,7 @@ class Status(IntEnum):
     TRIM_ENGINE = 18
     TRIM_UNSETTLED = 19
     TRIM_SIDE = 20
+    TRIM_JUMP = 21
 
     @property
     def cause(self) -> str:
@@ -61,5 +62,6 @@ _CAUSES = {
     Status.TRIM_ROLL: "no trim: the ailerons can't balance the rolling moment",
     Status.TRIM_YAW: "no trim: the rudder can't balance the yawing moment",
     Status.TRIM_UNSETTLED: "no trim: a feedback loop within the controls doesn't come to rest",
+    Status.TRIM_JUMP: "no trim: the forces jump past their balance, as at a switch or a stall",
     Status.TRIM_ENGINE: "no trim: an engine doesn't run; check its mixture, magnetos and fuel",
 }

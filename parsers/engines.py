@@ -190,7 +190,7 @@ def _turbine(e: Element, named: Named, reader: Reader) -> Turbine:
         bypass_ratio=max(e.quantity("bypassratio", 0.0), 0.0),
         bleed=e.quantity("bleed", 0.0),
         tsfc=tsfc,
-        corrects_tsfc=isinstance(tsfc, Number),
+        corrects_tsfc=all(given.text for given in e.children("tsfc")[:1]),
         augmented_tsfc=_number_or_function(e.child("atsfc"), 1.7, reader),
         augmentation=method,
         spools=(spool(1, 30.0), spool(2, 60.0)),

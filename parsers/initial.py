@@ -1,9 +1,11 @@
 """``<initialize>`` files, as ``ic/`` properties."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 
 from jaxsim.parsers.document import Document, Element
+from jaxsim.parsers.units import factors_to
 
 # Element: its property, and the unit of that, which is also the file's by default.
 _VALUES = {
@@ -22,7 +24,9 @@ _VALUES = {
     **{f"v{axis}": (f"ic/v{axis[0]}-fps", "FT/SEC") for axis in ("north", "east", "down")},
     **{f"{axis}body": (f"ic/{axis}-fps", "FT/SEC") for axis in "uvw"},
 }
-_FPS_PER_KNOT = 1852 / (3600 * 0.3048)
+# Of each of these sets, JSBSim goes by the first that is there.
+_RIVALS = (("altitude", "altitudeAGL", "altitudeMSL"), ("mach", "vt", "vc"), ("roc", "gamma"))
+_GROUPS = ("position", "orientation", "velocity", "attitude_rate")
 _WINDS = ("vwind", "winddir", "hwind", "xwind")
 _IGNORED = ("running", "trim", "description", "documentation", "fileheader", "output")
 
@@ -32,18 +36,24 @@ def read_initial(path: Path) -> dict[str, float]:
     if root.tag != "initialize":
         raise root.error(f"expected <initialize>, found <{root.tag}>")
     found = {"ic/h-agl-ft": 0.0}
-    is_second_form = root.number(root.get("version", "1")) >= 2
+    if root.number(root.get("version", "1")) < 2:
+        _read_values(root, found, (*_IGNORED, *_WINDS))
+        return found | _wind(root)
     for element in root.children():
-        if is_second_form and element.tag in (
-            "position",
-            "orientation",
-            "velocity",
-            "attitude_rate",
-        ):
+        if element.tag in _GROUPS:
             _read_group(element, found)
-        elif element.tag not in (*_IGNORED, *_WINDS):
+        elif element.tag == "elevation":
             _read_value(element, found)
-    return found | _wind(root)
+        elif element.tag not in _IGNORED:
+            raise element.error(f"<{element.tag}> has no effect in version 2 of <initialize>")
+    return found
+
+
+def _read_values(parent: Element, found: dict[str, float], skipped: Collection[str] = ()) -> None:
+    beaten = [tag for rivals in _RIVALS for tag in [*filter(parent.child, rivals)][1:]]
+    for element in parent.children():
+        if element.tag not in (*skipped, *beaten):
+            _read_value(element, found)
 
 
 def _read_value(element: Element, found: dict[str, float]) -> None:
@@ -68,24 +78,25 @@ def _read_group(element: Element, found: dict[str, float]) -> None:
         raise element.error(f"a <{element.tag}> is supported only in the frame {known}")
     axes = ("vn", "ve", "vd") if frame == "LOCAL" else "uvw"
     if element.tag == "position":
-        for child in element.children():
-            _read_value(child, found)
-        return
+        return _read_values(element, found)
     names, unit = {
         "orientation": (("phi-rad", "theta-rad", "psi-true-rad"), "RAD"),
         "velocity": ([f"{axis}-fps" for axis in axes], "FT/SEC"),
         "attitude_rate": (("p-rad_sec", "q-rad_sec", "r-rad_sec"), "RAD/SEC"),
     }[element.tag]
-    found |= {f"ic/{name}": x for name, x in zip(names, element.triplet(unit), strict=True)}
+    values = element.triplet(unit)
+    if element.tag == "attitude_rate" and any(values) and frame != "BODY":
+        raise element.error("an <attitude_rate> is supported only in the frame BODY")
+    found |= {f"ic/{name}": x for name, x in zip(names, values, strict=True)}
 
 
 def _wind(root: Element) -> dict[str, float]:
     """As in JSBSim, ``winddir`` is where it blows to."""
-    speed = root.quantity("vwind", 0.0, "KTS") * _FPS_PER_KNOT
+    speed = root.quantity("vwind", 0.0, "KTS") * factors_to("FT/SEC")["KTS"]
     direction = math.radians(root.quantity("winddir", 0.0, "DEG"))
     for tag in ("hwind", "xwind"):
-        if root.quantity(tag, 0.0):
-            raise root.required(tag).error(f"<{tag}> is not supported; give <vwind> and <winddir>")
+        if (element := root.child(tag)) and (speed or element.number()):  # a zero cancels <vwind>
+            raise element.error(f"<{tag}> is not supported; give only <vwind> and <winddir>")
     if not speed:
         return {}
     return {

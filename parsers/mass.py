@@ -8,15 +8,17 @@ Triplet = tuple[float, float, float]
 _ORIGIN = (0.0, 0.0, 0.0)
 
 # lb/gal by the tank's <type>.
+AVGAS = 6.02  # lb/gal
 _FUEL_DENSITY = {
     name: density
     for density, names in {
-        6.02: "AVGAS",
+        AVGAS: "AVGAS",
         6.74: "JET-A JET-A1 F-35",
         6.48: "JET-B JP-4 F-40 AVTAG",
         6.81: "JP-5 F-44 AVCAT",
         6.66: "JP-8 JP-8+100 F-34",
-        7.09: "DIESEL",
+        **{6.76: "JP-1", 6.38: "JP-2", 6.34: "JP-3", 6.55: "JP-6", 6.61: "JP-7"},
+        **{6.73: "RP-1", 6.88: "T-1", 6.58: "ETHANOL", 8.61: "HYDRAZINE"},
     }.items()
     for name in names.split()
 }
@@ -93,7 +95,7 @@ def read_tank(element: Element) -> Tank:
     contents = element.quantity("contents", 0.0, "LBS")
     capacity = element.quantity("capacity", 0.0, "LBS")
     density = element.quantity("density", 6.6, "LBS/GAL")
-    density = _FUEL_DENSITY.get(fuel.text, density) if fuel else density
+    density = _FUEL_DENSITY.get(fuel.text, 6.6) if fuel else density
     return Tank(
         capacity=max(capacity, contents, 1e-5),
         contents=contents,

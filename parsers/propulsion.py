@@ -45,7 +45,8 @@ class Engine:
     functions: tuple[Function, ...]  # evaluated ahead of it
     feeds: tuple[int, ...]
     location: Triplet  # of its thruster
-    pitch: float  # of the thrust, rad
+    roll: float  # of the thruster, rad
+    pitch: float
     yaw: float
     propeller: Propeller | None
     nozzle_area: float | None  # ft²
@@ -65,7 +66,7 @@ def read_engine(
             )
         feeds = ()
     orient = mount.child("orient")
-    _, pitch, yaw = orient.triplet("RAD") if orient else (0.0, 0.0, 0.0)
+    roll, pitch, yaw = orient.triplet("RAD") if orient else (0.0, 0.0, 0.0)
     with core.document.numbered(index):
         functions = {
             function.get("name"): read_latched(function, reader, folder=name)
@@ -78,6 +79,7 @@ def read_engine(
             functions=tuple(functions.values()),
             feeds=feeds,
             location=mount.required("location").triplet("IN"),
+            roll=roll,
             pitch=pitch,
             yaw=yaw,
             propeller=_propeller(thruster, mount, reader) if thruster.tag == "propeller" else None,

@@ -21,7 +21,7 @@ ROWS = [
 KNOTS = dict.fromkeys(("f104", "f22", "X15", "x24b", "Shuttle"), 450)
 KNOTS |= dict.fromkeys(("minisgs", "F450", "paraglider"), 15)
 KNOTS |= dict.fromkeys(("SGS", "sgs126", "sgs233"), 50) | {"wrightFlyer1903": 28, "Pterosaur": 25}
-KNOTS |= {"dr1": 80, "L17": 100}
+KNOTS |= {"dr1": 80, "L17": 100, "DHC6": 120}
 
 
 def named(*verdicts):
@@ -57,7 +57,7 @@ def test_those_that_fly_follow_jsbsim(row, tmp_path):
     scenario = load_scenario(tmp_path / "flight.toml")
     found = compare(scenario, 1)
     assert max(found.largest(signal)[1] for signal in record) < 0.005
-    if "Neither" not in note:
+    if "`start`" not in note:
         assert scenario.aircraft.trim(conditions(name)).status == 0
 
 

@@ -15,7 +15,8 @@ KIND = "atmosphere/turb-type"
 SEVERITY = "atmosphere/turbulence/milspec/severity"
 LOW_WIND = "atmosphere/turbulence/milspec/windspeed_at_20ft_AGL-fps"
 SIGMA, SCALE = "atmosphere/turbulence/sigma-fps", "atmosphere/turbulence/scale-ft"
-SETTINGS = {KIND: 3.0, SEVERITY: 0.0, LOW_WIND: 0.0, SIGMA: 0.0, SCALE: 1750.0}
+ROTATION = "atmosphere/turbulence/rotation-scale"
+SETTINGS = {KIND: 3.0, SEVERITY: 0.0, LOW_WIND: 0.0, SIGMA: 0.0, SCALE: 1750.0, ROTATION: 1.0}
 
 # The standard's figure 7: ft/s, by height and by severity. Severities 1 to 7 are exceeded with the
 # probabilities 0.2, 0.1, 1e-2, 1e-3, 1e-4, 1e-5 and 1e-6.
@@ -72,7 +73,7 @@ def turbulence(height: Value, airspeed: Value, span: float, frame: Frame) -> tup
     sigma_p = sigma_down * exp(log(scale_down) / -3.0) * math.sqrt(0.4 * math.pi / long ** (4 / 3))
     # The slopes of w and of v along the flight, over about a span.
     q, r = (lagged("q", w, long) - w) / long, (v - lagged("r", v, short)) / short
-    return Vector(u, v, w), Vector(sigma_p * markov("p", long), q, r)
+    return Vector(u, v, w), Vector(sigma_p * markov("p", long), q, r) * frame[ROTATION]
 
 
 def _share(lengths: Value) -> Value:

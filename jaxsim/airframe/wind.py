@@ -70,7 +70,8 @@ def _cosine_gust(body: Axes, frame: Frame) -> Vector:
     memory["left"] = at_least(left - frame.dt, 0.0)
 
     given, axes = frame.vector(f"{_COSINE}{{}}-velocity-ft_sec", "XYZ"), frame[f"{_COSINE}frame"]
-    given *= frame[f"{_COSINE}magnitude-ft_sec"] / sqrt(at_least(given.dot(given), 1e-30))
+    size = sqrt(at_least(given.dot(given), 1e-30))
+    given *= where(size > 1e-12, frame[f"{_COSINE}magnitude-ft_sec"] / size, 0.0)
     of_wind = wind_axes(frame["aero/alpha-rad"], frame["aero/beta-rad"]).compose(given)
     choices = zip(body.compose(given), body.compose(of_wind), given, strict=True)
     for axis, (by_body, by_wind, local) in zip(NED, choices, strict=True):

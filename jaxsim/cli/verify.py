@@ -53,6 +53,11 @@ def verify(
         plot_comparison(comparison, f"{title}, and in JSBSim", output)
         print(f"\nWrote {output}.")
     shares = [100 * share for _, share in largest.values()]
-    if tolerance is not None and not (shares and all(share <= tolerance for share in shares)):
+    if tolerance is None:
+        return
+    if not (shares and comparison.is_whole):
+        print("Not everything could be compared.")
+        raise typer.Exit(1)
+    if not all(share <= tolerance for share in shares):
         print(f"Not all differences are within {tolerance:g} %.")
         raise typer.Exit(1)

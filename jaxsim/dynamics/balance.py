@@ -20,6 +20,7 @@ from jaxsim.status import Status
 _FAILURES = {  # by equation: when its residual is negative, and when it is positive
     "lift": (Status.TRIM_LIFT, Status.TRIM_NEGATIVE_LIFT),
     "thrust": (Status.TRIM_THRUST, Status.TRIM_IDLE),
+    "torque": (Status.TRIM_THRUST,) * 2,
     "side": (Status.TRIM_SIDE,) * 2,
     "pitch": (Status.TRIM_PITCH,) * 2,
     "roll": (Status.TRIM_ROLL,) * 2,
@@ -66,9 +67,12 @@ class Problem:
         x, residuals, is_off = newton.solve(evaluate, list(self.unknowns), xp)
         status = xp.zeros(())
         for place, equation in reversed(list(enumerate(self.equations))):
-            low, high = _FAILURES.get(equation, (Status.TRIM_ENGINE,) * 2)
-            code = xp.where(residuals[place] > 0, float(high), float(low))
+            below, above = _FAILURES.get(equation, (Status.TRIM_ENGINE,) * 2)
+            code = xp.where(residuals[place] > 0, float(above), float(below))
             status = xp.where(is_off[place], code, status)
+        low, high = (xp.array([getattr(u, end) for u in self.unknowns]) for end in ("low", "high"))
+        is_adrift = is_off[: len(x)].any() & ((x - low > 1e-6) & (high - x > 1e-6)).all()
+        status = xp.where(is_adrift, float(Status.TRIM_JUMP), status)
         is_too_fast = (status == Status.TRIM_IDLE.value) | (
             status == Status.TRIM_NEGATIVE_LIFT.value
         )

@@ -30,6 +30,7 @@ _ANGLES = ("psi-true", "phi", "theta", "alpha", "beta", "lat-geod", "lat-gc", "l
 SPEEDS = ("ic/vc-kts", "ic/ve-kts", "ic/vt-kts", "ic/vt-fps", "ic/mach")
 VELOCITY, _TURN = tuple(f"ic/{axis}-fps" for axis in "uvw"), _angle("turn-rate", "_sec")
 RATES = tuple(f"ic/{axis}-rad_sec" for axis in "pqr")
+TURNS = (*_angle("phi"), *_TURN)
 CLIMBS = (*_angle("gamma"), "ic/roc-fpm", "ic/roc-fps")
 SIDESLIPS = (*_angle("beta"), "ic/v-fps")
 CONDITIONS = (
@@ -121,7 +122,9 @@ def read_conditions(given: Mapping[str, Value], frame: Frame) -> Initial:
     frame[ORIGIN_ALTITUDE] = altitude
 
     speed, alpha, beta, pitch = None, 0.0, 0.0, None
-    if given.keys() & VELOCITY:
+    if parts := sorted(given.keys() & VELOCITY):
+        for name in sorted(given.keys() & {*SPEEDS, *_angle("alpha"), *_angle("beta")}):
+            raise ModelError(f"{parts[0]} and {name} both give the velocity; keep one")
         velocity, pitch = Vector(*(given.get(name, 0.0) for name in VELOCITY)), 0.0
         speed, alpha, beta = air_angles(velocity)
     air = standard_air(altitude, frame[TEMPERATURE_OFFSET])

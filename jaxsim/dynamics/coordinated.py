@@ -51,6 +51,7 @@ _STEEPEST_PATH, _GREATEST_ALPHA = math.radians(88), math.radians(80)
 
 
 class Coordinated:
+    can_slip = False
     states: tuple[str, ...] = STATES
     track: tuple[str, ...] = POSITION[:2]
     reported: tuple[str, ...] = ()

@@ -24,8 +24,11 @@ _ALPHA, _BETA = "ic/alpha-deg", "ic/beta-deg"
 _LOCAL_VELOCITY = tuple(f"ic/v{axis}-fps" for axis in "ned")
 
 
-def file_conditions(written: Mapping[str, float], frame: Frame) -> dict[str, float]:
-    """The same start, as conditions that hold together in any order."""
+def file_conditions(written: Mapping[str, float], frame: Frame, crabs: bool) -> dict[str, float]:
+    """The same start, as conditions that hold together in any order.
+
+    If it ``crabs``, the nose turns into the wind, which would otherwise make a sideslip.
+    """
     roll, pitch, heading = (written.get(name, 0.0) for name in _EULER)
     body = Axes.turned(roll, pitch, heading)
     local = body.compose(Vector(*(written.get(name, 0.0) for name in VELOCITY)))
@@ -46,22 +49,34 @@ def file_conditions(written: Mapping[str, float], frame: Frame) -> dict[str, flo
         aside = sin(drift) * cos(gamma) / (cos(roll) * length(1.0, sin(alpha) * tan(roll)))
         beta = atan(sin(alpha) * tan(roll)) + asin(aside)  # that which keeps the heading
         beta = written[_BETA] / DEGREES_PER_RADIAN if _BETA in written else beta
-        pitch = pitch_for(gamma, roll, alpha, beta)
-        path = _path(roll, pitch, alpha, beta)
-        heading += drift - atan2(path.y, path.x)
+        pitch, heading = _attitude_along(gamma, heading + drift, roll, alpha, beta)
         if math.isnan(heading):
             raise ModelError("no flight has this speed, climb and attitude together")
 
     # The wind comes last, and leaves the velocity over the ground as it was.
     if any(wind := Vector(*(written.get(WIND.format(axis), 0.0) for axis in NED))):
-        wind = Axes.turned(roll, pitch, heading).resolve(wind)
-        speed, alpha, beta = air_angles(wind_axes(alpha, beta).x * start.airspeed - wind)
+        body = Axes.turned(roll, pitch, heading)
+        air = body.compose(wind_axes(alpha, beta).x) * start.airspeed - wind
+        speed, *angles = air_angles(body.resolve(air))
+        if crabs:
+            course = asin(-air.z / speed), atan2(air.y, air.x)
+            pitch, heading = _attitude_along(*course, roll, alpha, beta)
+        else:
+            alpha, beta = angles
         found = {n: x for n, x in found.items() if n not in SPEEDS} | {"ic/vt-fps": speed}
     found |= dict(zip(_EULER, (roll, pitch, heading), strict=True))
     found |= {_ALPHA: alpha * DEGREES_PER_RADIAN, _BETA: beta * DEGREES_PER_RADIAN}
     # Files spell out their zeros, but a bank that is given makes a turn.
     optional = (_EULER[0], _BETA, *RATES)
     return {name: float(x) for name, x in found.items() if abs(x) > 1e-12 or name not in optional}
+
+
+def _attitude_along(
+    gamma: float, course: float, roll: float, alpha: float, beta: float
+) -> tuple[float, float]:
+    """The pitch and the heading."""
+    path = _path(roll, pitch := pitch_for(gamma, roll, alpha, beta), alpha, beta)
+    return pitch, course - atan2(path.y, path.x)
 
 
 def _path(roll: float, pitch: float, alpha: float, beta: float) -> Vector:

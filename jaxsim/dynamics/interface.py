@@ -34,6 +34,7 @@ def note_imbalance(lift: Value, thrust: Value, side: Value, spin: Vector, frame:
 class Dynamics(Protocol):
     """As in JSBSim, a frame starts by moving the state along the rates that the last one left."""
 
+    can_slip: bool
     states: tuple[str, ...]
     track: tuple[str, ...]  # those of them that say where it is on the map
     settings: dict[str, float]

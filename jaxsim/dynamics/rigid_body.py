@@ -57,6 +57,7 @@ class Instant:
 
 
 class RigidBody:
+    can_slip = True
     states: tuple[str, ...] = (*PLACE, *VELOCITY, *ATTITUDE, *RATES)
     track: tuple[str, ...] = PLACE[:2]
     balances: tuple[str, ...] = ("lift", "thrust", "side", "pitch", "roll", "yaw")

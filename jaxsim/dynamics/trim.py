@@ -14,11 +14,12 @@ from jaxsim.dynamics.conditions import CLIMBS, CONDITIONS, Initial, read_conditi
 from jaxsim.dynamics.interface import BALANCED, imbalance_name
 from jaxsim.frame import STATUS, Frame, memory_name
 from jaxsim.graph.nodes import Input, Value, is_constant
-from jaxsim.graph.ops import atan, indicator, nonzero, tan
+from jaxsim.graph.ops import at_least, atan, equal, indicator, nonzero, tan, where
 from jaxsim.graph.program import Program, computable, input_names
 from jaxsim.parsers.errors import ModelError, ModelWarning
 from jaxsim.parsers.names import indexed
 from jaxsim.propulsion.propeller import ACCELERATION, BALANCE, first_balance
+from jaxsim.propulsion.turboprop import LIMITED
 from jaxsim.state import State
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 # repeats from one to the next is merged, so they cost little.
 _PASSES = 10
 _SETTLED = 0.01  # g and rad/s², from the last pass but one to the last
+_SLOWEST = 0.025  # of a propeller's balance
 
 _THROTTLES = ("fcs/throttle-cmd-norm", "fcs/throttle-pos-norm")
 # For each axis, the first of these that is free and has an effect is the one that trim moves.
@@ -62,12 +64,12 @@ def pose(aircraft: Aircraft, names: frozenset[str], is_trimmed: bool) -> Problem
         levers, settled = _choose_levers(aircraft, names, witnesses)
         low, high = aircraft.alpha_limits
         ranges["lift"] = (low, high, min(max(0.03, low), high))
-        ranges |= {"side": (-0.5, 0.5, 0.0)} if "side" in aircraft.dynamics.balances else {}
+        ranges |= {"side": (-0.5, 0.5, 0.0)} if aircraft.dynamics.can_slip else {}
         ranges |= {a: (0.0, 1.0, 0.7) if a == "thrust" else (-1.0, 1.0, 0.0) for a in levers}
         ranges |= {"thrust": (-1.5, 0.0, -0.05)} if _glides(aircraft, names) else {}
     else:
         settled = _settle(aircraft, names, None)
-    ranges |= {name: (0.025 if is_trimmed else 0.0, 1.0, x) for name, x in propellers.items()}
+    ranges |= {name: (_SLOWEST if is_trimmed else 0.0, 1.0, x) for name, x in propellers.items()}
     equations = list(ranges)
     unknowns = tuple(
         newton.Unknown(_trial(name), *ranges[name], equations.index(witnesses.get(name, name)))
@@ -75,7 +77,7 @@ def pose(aircraft: Aircraft, names: frozenset[str], is_trimmed: bool) -> Problem
     )
     # These must balance even with nothing to move.
     equations += [name for name in aircraft.dynamics.balances if is_trimmed and name not in ranges]
-    equations += ["unsettled", "stopped engines", "range"]
+    equations += ["torque", "unsettled", "stopped engines", "range"]
 
     known, leaves = (
         computable(settled.stored),
@@ -141,7 +143,7 @@ def _steady(aircraft: Aircraft, names: frozenset[str], start: Initial) -> Initia
     start = replace(start, alpha=Input(_trial("lift")), given_pitch=None)
     if _glides(aircraft, names):
         start = replace(start, flight_path=Input(_trial("thrust")))
-    if "side" not in aircraft.dynamics.balances:
+    if not aircraft.dynamics.can_slip:
         return start
     extra, per_slope = Input(_trial("side")), GRAVITY / start.airspeed
     if start.roll is not None:
@@ -199,12 +201,22 @@ def _is_setting(aircraft: Aircraft, name: str) -> bool:
 def _imbalances(aircraft: Aircraft, frame: Frame) -> dict[str, Value]:
     """Each of about the size of one, when it is far from balance."""
     engines = aircraft.airframe.engines
-    # An engine that was failed on purpose is no reason to give up.
-    failed = (frame.values.get(f"{engine.name}/seized", 0.0) for engine in engines)
-    stopped = (1.0 - frame[f"{engine.name}/set-running"] for engine in engines)
-    return {
-        **{axis: frame[imbalance_name(axis)] for axis in ("lift", "thrust", "side", *_LEVERS)},
-        **{e.name: frame[memory_name(e.name, ACCELERATION)] / 10.0 for e in engines if e.propeller},
-        "stopped engines": sum(stopped, 0.0) - sum(indicator(nonzero(x)) for x in failed),
-        "range": indicator(nonzero(frame[STATUS])),
-    }
+    found = {axis: frame[imbalance_name(axis)] for axis in ("lift", "thrust", "side", *_LEVERS)}
+    found |= {"torque": 0.0, "stopped engines": 0.0, "range": indicator(nonzero(frame[STATUS]))}
+    for index, engine in enumerate(engines):
+        # An engine that was failed on purpose is no reason to give up, if there is another.
+        is_cut = equal(frame[indexed("fcs/mixture-cmd-norm", index)], 0.0)
+        is_seized = nonzero(frame.values.get(f"{engine.name}/seized", 0.0))
+        has_failed = (is_cut | is_seized) & (len(engines) > 1)
+        found["stopped engines"] += where(
+            has_failed, 0.0, 1.0 - frame[f"{engine.name}/set-running"]
+        )
+        found["torque"] += frame.values.get(f"{engine.name}/{LIMITED}", 0.0)
+        if engine.propeller:  # a failed engine's may windmill, or come to rest
+            speeding = frame[memory_name(engine.name, ACCELERATION)] / 10.0
+            at_rest = _SLOWEST - frame[memory_name(engine.name, BALANCE)]
+            found[engine.name] = where(has_failed, at_least(speeding, at_rest), speeding)
+    # The first propeller's equation is the throttle's witness, so it must feel every engine.
+    if names := [engine.name for engine in engines if engine.propeller]:
+        found[names[0]] = sum(found[name] for name in names)
+    return found

@@ -15,6 +15,7 @@ from jaxsim.graph.ops import at_least, cos
 from jaxsim.graph.vectors import Axes, Load
 from jaxsim.parsers import engines as e
 from jaxsim.parsers.airframe import Airframe
+from jaxsim.parsers.mass import AVGAS
 from jaxsim.parsers.propulsion import Engine
 from jaxsim.propulsion import electric, propeller, rocket
 from jaxsim.propulsion.piston import INTAKE, MAGNETOS, piston, piston_settings
@@ -82,9 +83,9 @@ def propulsive_load(airframe: Airframe, motion: Motion, air: Air, mass: Mass, fr
         latch(engine.functions, frame, finite=True)
         output = _RULES[type(engine.core)](engine.core, run)
         load += _thruster_load(output.effort, motion, mass, run)
-        fuel.draw(supply, output.fuel_flow)
-        fuel.draw(oxidiser, output.oxidiser_flow)
-        density = airframe.equipment.tanks[next(iter(supply))].density if supply else 6.02
+        fuel.draw(engine.feeds, supply, output.fuel_flow)
+        fuel.draw(engine.feeds, oxidiser, output.oxidiser_flow)
+        density = airframe.equipment.tanks[next(iter(supply))].density if supply else AVGAS
         run["fuel-flow-rate-pps"] = output.fuel_flow
         run["fuel-flow-rate-gph"] = output.fuel_flow * (3600 / density)
     fuel.burn()
@@ -97,7 +98,7 @@ def _any(supply: dict[int, Value]) -> Value:
 
 def _thruster_load(effort: Value, motion: Motion, mass: Mass, run: Running) -> Load:
     engine = run.engine
-    axes = Axes.turned(0.0, run["pitch-angle-rad"], run["yaw-angle-rad"])
+    axes = Axes.turned(engine.roll, run["pitch-angle-rad"], run["yaw-angle-rad"])
     arm = mass.arm(engine.location)
     if engine.propeller:
         return propeller.propeller_load(engine.propeller, effort, axes, arm, motion, run)

@@ -40,11 +40,13 @@ class Fuel:
             in_use[feed] &= negate((ranks[other] < ranks[feed]) & is_wet[other])
         return in_use
 
-    def draw(self, supply: dict[int, Value], flow: Value) -> None:
-        shares = [1 / max(count, 1) for count in range(len(supply) + 1)]
-        flow = times(flow, choose(shares, sum(map(indicator, supply.values()), 0.0)))
-        for feed, is_used in supply.items():
-            self._flows[feed] += where(is_used, flow, 0.0)
+    def draw(self, feeds: Sequence[int], supply: dict[int, Value], flow: Value) -> None:
+        """In equal shares; a tank that is named twice gives two."""
+        feeds = [feed for feed in feeds if feed in supply]
+        shares = [1 / max(count, 1) for count in range(len(feeds) + 1)]
+        flow = times(flow, choose(shares, sum((indicator(supply[feed]) for feed in feeds), 0.0)))
+        for feed in feeds:
+            self._flows[feed] += where(supply[feed], flow, 0.0)
 
     def burn(self) -> None:
         frame = self.frame

@@ -13,6 +13,7 @@ from jaxsim.parsers.tables import Grid
 from jaxsim.propulsion.running import Output, Running
 from jaxsim.propulsion.turbine import keeps_running
 
+LIMITED = "ielu_intervent"
 _EFFICIENCY_BY_N1 = Grid(
     (np.array([60.0, 82, 96, 100, 104, 110]),), np.array([12 / 52, 12 / 30, 12 / 16, 1, 1.5, 6])
 )
@@ -37,11 +38,12 @@ def _limited_throttle(engine: Turboprop, run: Running) -> Value:
     throttle, dt = run.lever("throttle"), run.frame.dt
     if engine.max_torque <= 0 or not run.engine.propeller:
         return throttle
+    is_over = abs(run["propeller-torque-ftlb"]) > engine.max_torque
     if run.frame.settling:
-        run.memory["throttle"], run["ielu_intervent"] = throttle, 0.0
+        run.memory["throttle"], run[LIMITED] = throttle, indicator(is_over)
         return throttle
-    before, is_over = run.memory["throttle"], abs(run["propeller-torque-ftlb"]) > engine.max_torque
-    limits = (throttle >= before) & (is_over | nonzero(run["ielu_intervent"]))
+    before = run.memory["throttle"]
+    limits = (throttle >= before) & (is_over | nonzero(run[LIMITED]))
     run.memory["throttle"] = where(limits, before + where(is_over, -0.1 * dt, 0.05 * dt), throttle)
-    run["ielu_intervent"] = indicator(limits)
+    run[LIMITED] = indicator(limits)
     return run.memory["throttle"]

@@ -64,7 +64,8 @@ class Scenario:
         if file.initialize:
             beside = text.path.parent / file.initialize
             with text.at("initialize"):
-                found = self.aircraft.conditions(beside if beside.is_file() else file.initialize)
+                chosen = beside if beside.is_file() else file.initialize
+                found = self.aircraft.conditions(chosen, file.trim)
             kept = {n: x for n, x in found.items() if not any(is_rival(n, o) for o in file.start)}
             self.start |= {name: Amount.model_validate(value) for name, value in kept.items()}
         self.frames = round(file.seconds / file.dt)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from lxml import etree
 
@@ -20,6 +21,12 @@ def is_in_xml(aircraft: Aircraft, key: str) -> bool:
         or key in DISPERSIONS
         or key in coefficient_scales(aircraft.airframe.aerodynamics)
     )
+
+
+def as_in_copy(name: str, value: Any, numbers: Mapping[str, float]) -> Any:
+    """The copy's centre of gravity is offset by moving every mass, so a payload's place is too."""
+    found = re.match("inertia/pointmass-location-([XYZ])", name)
+    return value + numbers.get(CG_OFFSET.format(found[1].lower()), 0.0) if found else value
 
 
 def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -> Path:
@@ -48,8 +55,11 @@ def _disperse(element: Element, numbers: Mapping[str, float]) -> None:
     elif element.tag == "mass_balance":
         for moment in element.children("ixx", "iyy", "izz"):
             moment.node.text = repr(moment.number() * numbers[INERTIA_SCALE.format(moment.tag[1:])])
-        for weight in element.children("emptywt"):
-            weight.node.text = repr(weight.number() + numbers[EXTRA_WEIGHT] / weight.factor("LBS"))
+        pounds = element.quantity("emptywt", 0.0, "LBS") + numbers[EXTRA_WEIGHT]
+        if numbers[EXTRA_WEIGHT]:
+            for old in element.children("emptywt"):
+                element.node.remove(old.node)
+            etree.SubElement(element.node, "emptywt").text = repr(pounds)
     if element.tag in ("mass_balance", "pointmass", "tank"):
         for location in element.children("location", "drain_location"):
             inches = zip("xyz", location.triplet("IN"), strict=True)

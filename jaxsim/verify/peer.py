@@ -82,7 +82,6 @@ class Peer:
             return False
         # In its first frame a turbine jumps to its throttle, so that frame is spent standing still.
         self._stand(1, {})
-        self._fdm.set_sim_time(0.0)
         return True
 
     def hold(self, state: Mapping[str, float], settings: Mapping[str, float]) -> None:
@@ -95,14 +94,16 @@ class Peer:
         kept |= dict.fromkeys(filter(self.has, resets), 0.0)
         self._begin(state, settings)
         fdm.set_trim_status(True)
-        self._stand(round(_SETTLING_SECONDS / aircraft.dt), kept)
+        solid = (
+            i for i, e in enumerate(aircraft.airframe.engines) if isinstance(e.core, SolidRocket)
+        )
+        unlit = {indexed("fcs/throttle-cmd-norm", index): 0.0 for index in solid}
+        self._stand(round(_SETTLING_SECONDS / aircraft.dt), kept | unlit)
         fdm.set_trim_status(False)
         # Integrators that are off still fill their histories.
         self.set(dict.fromkeys(INTEGRATORS, 0))
-        for _ in range(3):
-            fdm.run()
-        self.set(INTEGRATORS | kept)
-        fdm.set_sim_time(0.0)
+        self._run_in_no_time(3, kept)
+        self.set(INTEGRATORS | kept | {name: settings.get(name, 0.0) for name in unlit})
 
     def fly(
         self, inputs: Mapping[str, np.ndarray], record: Sequence[str], frames: int, every: int
@@ -129,10 +130,15 @@ class Peer:
 
     def _stand(self, frames: int, kept: Mapping[str, float]) -> None:
         self._fdm[_MOVES] = 0
+        self._run_in_no_time(frames, kept)
+        self._fdm[_MOVES] = 1
+
+    def _run_in_no_time(self, frames: int, kept: Mapping[str, float]) -> None:
+        """Controls that go by the clock must not get ahead."""
         for _ in range(frames):
             self.set(kept)
+            self._fdm.set_sim_time(-self._aircraft.dt)
             self._fdm.run()
-        self._fdm[_MOVES] = 1
 
     def _begin(self, state: Mapping[str, float], settings: Mapping[str, float]) -> None:
         cores = [engine.core for engine in self._aircraft.airframe.engines]

@@ -205,3 +205,30 @@ def test_verify_never_gives_jsbsim_an_input_or_an_output(jaxsim, monkeypatch):
     assert "far enough" in jaxsim("verify", "c172x.toml", code=2).err
     assert etree.parse(locate("c172x")).xpath("/*/input | /*/output")
     assert not loaded[0].xpath("/*/input | /*/output")
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        '[params]\n"inertia/cg-x-offset-in" = 2',
+        '"inertia/cg-x-offset-in" = 3\n"inertia/pointmass-location-X-inches" = 60',
+        '"atmosphere/turbulence/sigma-fps" = 5',
+    ],
+)
+def test_verify_gives_jsbsim_the_same_dispersions(more, jaxsim):
+    stick = '\n[inputs]\n"fcs/elevator-cmd-norm" = -0.1'
+    Path("case.toml").write_text(
+        'dynamics = "rigid-body"\nrecord = ["attitude/theta-deg"]\n'
+        + SHORT.format(90)
+        + more
+        + stick
+    )
+    printed = jaxsim("verify", "case.toml", "-n", 1).out
+    assert differences(printed)["attitude/theta-deg"] < 0.5
+
+
+def test_verify_fails_a_tolerance_if_a_case_is_left_out(jaxsim):
+    Path("case.toml").write_text(SHORT.format("{ choice = [90, 300] }"))
+    printed = jaxsim("verify", "case.toml", "--tolerance", 100, code=1).out
+    assert "is left out: no trim" in printed
+    assert "Not everything could be compared" in printed

@@ -69,7 +69,38 @@ def test_the_open_loop_is_a_small_step_of_a_surface_in_jsbsim():
         np.testing.assert_allclose(step[1:], flown, atol=0.01 * np.ptp(flown), err_msg=name)
 
 
-def test_a_command_needs_the_loops_closed():
+@pytest.mark.parametrize("closed_loop", [False, True])
+def test_a_gust_is_an_input_and_turbulence_is_left_out(closed_loop):
+    aircraft, gust, height = stock.load("trainer"), "atmosphere/gust-down-fps", "position/h-sl-ft"
+    rough = aircraft.trim(LEVEL | {"atmosphere/turbulence/sigma-fps": 5.0})
+    model = jaxsim.linearize(aircraft, rough, gust, height, closed_loop=closed_loop)
+    step = control.step_response(model.to_control(), np.arange(600) * aircraft.dt).outputs
+    fdms = [oracle.trimmed("trainer", LEVEL) for _ in range(2)]
+    down, up = (
+        oracle.run(f, {gust: x}, [height], 600)[height]
+        for f, x in zip(fdms, (0.1, -0.1), strict=True)
+    )
+    np.testing.assert_allclose(step, (down - up) / 0.2, atol=0.03)
+    assert step[-1] < -2
+
+
+@pytest.mark.parametrize(
+    ("inputs", "closed_loop", "message"),
+    [
+        (["fcs/elevator-cmd-norm"], False, "use closed_loop=True"),
+        ([ELEVATOR], True, "open the loop"),
+        ([ELEVATOR] * 2, False, "given twice"),
+        (["aero/alpha-rad"], False, "can't be set"),
+        (["rigid-body/altitude-ft"], False, "is a state"),
+    ],
+)
+def test_an_input_that_cannot_act_is_refused(inputs, closed_loop, message):
     aircraft = stock.load("trainer")
-    with pytest.raises(jaxsim.ModelError, match="use closed_loop=True"):
-        jaxsim.linearize(aircraft, aircraft.trim(LEVEL), ["fcs/elevator-cmd-norm"])
+    with pytest.raises(jaxsim.ModelError, match=message):
+        jaxsim.linearize(aircraft, aircraft.trim(LEVEL), inputs, closed_loop=closed_loop)
+
+
+def test_fuel_and_temperature_are_inputs_too():
+    aircraft, inputs = stock.load("trainer"), ["propulsion/tank/contents-lbs", "atmosphere/delta-T"]
+    model = jaxsim.linearize(aircraft, aircraft.trim(LEVEL), inputs)
+    assert (model.B[model.states.index("aero/alpha-rad")] > 0).all()  # with either, it sinks

@@ -217,6 +217,7 @@ def test_trimmed_turns_and_climbs_are_steady(manoeuvre, dynamics):
 FIRST_FORM = """<initialize name="cruise"><altitude unit="M">1200</altitude>
     <latitude unit="DEG">47</latitude><longitude unit="DEG">-122</longitude><vc unit="KTS">90</vc>
     <psi unit="DEG">200</psi>{}<elevation>300</elevation><running>-1</running></initialize>"""
+SPIN = '<attitude_rate frame="{}"><x>0.1</x><y>0.2</y><z>0.3</z></attitude_rate>'
 SECOND_FORM = """<initialize name="upset" version="2.0"><position frame="ECEF">
     <latitude unit="DEG" type="geodetic">47</latitude><longitude unit="DEG">-122</longitude>
     <altitudeMSL unit="FT">5000</altitudeMSL></position>
@@ -243,10 +244,13 @@ SECOND_FORM = """<initialize name="upset" version="2.0"><position frame="ECEF">
         FIRST_FORM.format("<phi>0.5</phi><alpha>6</alpha><beta>-5</beta><theta>0.2</theta>"),
         FIRST_FORM.format("<ubody>99</ubody><vbody>9</vbody><phi>-0.4</phi><gamma>5</gamma>"),
         FIRST_FORM.format("<vnorth>-99</vnorth><veast>-30</veast><vdown>4</vdown><vwind>9</vwind>"),
+        FIRST_FORM.format("<mach>0.2</mach><vt>50</vt><roc>9</roc><gamma>1</gamma>"),
+        FIRST_FORM.format("<altitudeMSL>900</altitudeMSL>"),
         SECOND_FORM,
+        SECOND_FORM.replace("</init", SPIN.format("BODY") + "</init"),
         SECOND_FORM.replace('"BODY"', '"LOCAL"').replace("150", "-150"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_an_initialize_file_starts_as_in_jsbsim(text, tmp_path, float64):
     (tmp_path / "start.xml").write_text(text)
@@ -278,7 +282,9 @@ def test_trim_takes_a_stock_initialize_file_by_name():
         ("<system/>", "start.xml:1: expected <initialize>, found <system>"),
         (FIRST_FORM.format("<vground>5</vground>"), "start.xml:3: <vground> is not supported"),
         (FIRST_FORM.format("<hwind>5</hwind>"), "start.xml:3: <hwind> is not supported"),
-        (FIRST_FORM.format("<mach>0.2</mach>"), "start.xml: .* both give the airspeed"),
+        (FIRST_FORM.format("<vwind>5</vwind><xwind>0</xwind>"), "<xwind> is not supported"),
+        (SECOND_FORM.replace("</init", "<vc>80</vc></init"), "<vc> has no effect in version 2"),
+        (SECOND_FORM.replace("</init", SPIN.format("LOCAL") + "</init"), "only in the frame BODY"),
         (FIRST_FORM.format("<roc>900</roc>"), "start.xml: no flight has this speed"),
     ],
 )
@@ -286,3 +292,51 @@ def test_a_bad_initialize_file_is_refused_by_name(text, message, tmp_path):
     (tmp_path / "start.xml").write_text(text)
     with pytest.raises(jaxsim.ModelError, match=message):
         stock.load("trainer").trim(tmp_path / "start.xml")
+
+
+@pytest.mark.parametrize("dynamics", ["point-mass", "rigid-body"])
+def test_trim_crabs_into_a_files_crosswind(dynamics, tmp_path):
+    (tmp_path / "start.xml").write_text(
+        FIRST_FORM.format("<vwind>15</vwind><winddir>290</winddir>")
+    )
+    aircraft, record = stock.load("trainer", dynamics), ["flight-path/psi-gt-rad", "aero/beta-rad"]
+    flight = jaxsim.simulate(
+        aircraft, aircraft.trim(tmp_path / "start.xml"), seconds=1, record=record
+    )
+    assert [flight[name][-1] for name in record] == approx([np.radians(200), 0], abs=1e-3)
+
+
+def test_a_speed_is_not_mixed_with_body_velocities():
+    with pytest.raises(jaxsim.ModelError, match="ic/w-fps and ic/vc-kts both give the velocity"):
+        stock.load("trainer").start(LEVEL | {"ic/w-fps": 10.0})
+
+
+@pytest.mark.parametrize(("engine_out", "side"), [("", -1), ("[1]", 1)])
+def test_a_piston_twin_trims_on_one_engine(engine_out, side):
+    c310, levers = stock.load("c310"), stock.on_each_engine("c310", advance=1, mixture=1)
+    conditions = stock.cruise("c310") | levers | {f"fcs/mixture-cmd-norm{engine_out}": 0}
+    start = c310.trim(conditions | {"ic/vc-kts": 100, "ic/h-sl-ft": 1000})
+    assert start["fcs/rudder-cmd-norm"] * side > 0.1
+    flight = jaxsim.simulate(c310, start, seconds=5, record=["position/h-sl-ft", "aero/beta-deg"])
+    assert [x[-1] for x in flight.records.values()] == approx([1000, 0], abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "conditions", "status"),
+    [
+        (
+            "DHC6",
+            {"ic/vc-kts": 150} | stock.on_each_engine("DHC6", advance=0.2),
+            Status.TRIM_THRUST,
+        ),
+        (
+            "f16",  # its leading edges drop at an α of 5°, just where it would balance
+            {"ic/h-sl-ft": 1e4, "ic/vc-kts": 400, "ic/gamma-deg": 9, "ic/turn-rate-deg_sec": -8},
+            Status.TRIM_JUMP,
+        ),
+    ],
+)
+def test_a_torque_limit_or_a_switch_may_leave_no_trim(name, conditions, status):
+    with pytest.raises(jaxsim.TrimError) as caught:
+        stock.load(name).trim({"ic/h-sl-ft": 4000, "gear/gear-cmd-norm": 0} | conditions)
+    assert caught.value.status == status

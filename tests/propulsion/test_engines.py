@@ -1,6 +1,7 @@
 """Each kind of engine through steps of its throttle, and the fuel that it burns."""
 
 import json
+import re
 import shutil
 
 import jax
@@ -14,6 +15,7 @@ from jaxsim.loading import locate
 from jaxsim.scenario import load_scenario
 from jaxsim.verify import compare
 from tests import oracle, stock
+from tests.airframe.shadow import Shadow
 from tests.compare import approx
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxsim.ModelWarning")
@@ -108,7 +110,7 @@ def test_a_refitted_throttle_step_agrees_with_jsbsim(core, thruster, tanks, tmp_
 @pytest.mark.parametrize("dynamics", ["point-mass", "rigid-body"])
 def test_tanks_empty_by_priority_and_the_engine_then_stops(dynamics, tmp_path, engine):
     tanks = [tank(0.1, "<priority>2</priority>"), tank(0.05), tank(0.08)]
-    path = refitted(tmp_path, tanks=tanks, feeds=range(3))
+    path = refitted(tmp_path, tanks=tanks, feeds=(0, 1, 2, 2))
     aircraft, record = jaxsim.load(path, dynamics=dynamics), [*TANKS, THRUST]
     theirs = oracle.run(oracle.trimmed(path, LEVEL), {}, record, 3600, every=30)
     ours = jaxsim.simulate(
@@ -138,3 +140,17 @@ def test_a_batch_may_fail_one_engine_of_a_twin(engine):
     assert flights[record[0]][1, -1] == 0
     np.testing.assert_allclose(flights[record[1]][1], theirs[record[1]], atol=0.01)
     assert abs(flights[record[1]][0]).max() < 0.01 < 0.1 < abs(theirs[record[1]]).max()
+
+
+def test_a_rolled_thruster_a_fuels_type_and_a_tsfc_function_agree_with_jsbsim(tmp_path):
+    path = refitted(tmp_path / "piston", tanks=[tank(100, "<type>RP-1</type>")])
+    mount = '<orient unit="DEG"><roll>30</roll></orient><p_factor>60</p_factor><sense>'
+    path.write_text(path.read_text().replace("<sense>", mount))
+    turbine = (oracle.STOCK / "engine/J69-T25.xml").read_text()
+    turbine = re.sub("<tsfc>.*</tsfc>", "<tsfc><value>0.5</value></tsfc>", turbine)
+    jet = refitted(tmp_path / "jet", turbine[turbine.index("<turbine_engine") :], "direct")
+    for aircraft in (path, jet):
+        fdm = oracle.trimmed(aircraft, LEVEL)
+        oracle.run(fdm, {"fcs/rudder-cmd-norm": 0.3}, [], 60)
+        shadow = Shadow(jaxsim.load(aircraft, dynamics="rigid-body"), fdm)
+        assert max(shadow.differences({}, 5).values()) < 1e-6
