@@ -2,14 +2,14 @@
 
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsim import ModelError, State, Status, TrimError, simulate
+from jaxsim import Flight, ModelError, State, Status, TrimError, simulate
 from jaxsim.airframe import turbulence, wind
 from jaxsim.airframe.motion import publish_motion
 from jaxsim.dynamics.conditions import TURNS, is_condition
@@ -17,6 +17,7 @@ from jaxsim.dynamics.trim import moved_levers
 from jaxsim.frame import Frame
 from jaxsim.parsers.engines import Turboprop
 from jaxsim.scenario import Scenario
+from jaxsim.scenario.cases import Drawn
 from jaxsim.verify.copying import as_in_copy, is_in_xml, write_copy
 from jaxsim.verify.peer import STATE, Peer, quiet_jsbsim
 
@@ -47,21 +48,18 @@ class Comparison:
         return float(np.ma.filled(errors.max(), np.nan)), float(np.ma.filled(shares.max(), np.nan))
 
 
+class _Pair(NamedTuple):
+    ours: dict[str, np.ndarray]
+    theirs: dict[str, np.ndarray]
+    is_finite: bool
+
+
 @quiet_jsbsim()
 def compare(scenario: Scenario, cases: int = 4, engine: str = "auto") -> Comparison:
     """The scenario's first ``cases``, as ``jaxsim fly`` draws them."""
-    aircraft = scenario.aircraft
+    _refuse_what_jsbsim_cannot_fly(scenario)
     notes: list[str] = []
-    if not aircraft.description.is_aircraft or aircraft.command != "surfaces":
-        raise scenario.text.error(
-            ["aircraft"], "JSBSim flies only a whole aircraft, by its surfaces"
-        )
-    for name in {*scenario.file.params, *scenario.file.inputs} & {*aircraft.dynamics.states}:
-        cause = f"JSBSim can't be given {name}; for an upset, use [start] with trim = false"
-        raise scenario.text.error(
-            ["params" if name in scenario.file.params else "inputs", name], cause
-        )
-    flown = []
+    flown: list[_Pair] = []
     for case in range(cases):
         try:
             flown.append(_fly_both(scenario, case, engine, notes))
@@ -69,55 +67,70 @@ def compare(scenario: Scenario, cases: int = 4, engine: str = "auto") -> Compari
             notes.append(f"case {case} is left out: {error.status.cause}")
     if not flown:
         raise scenario.text.error(["start"], notes[0])
-    ours, theirs = (
-        {name: np.array([case[name] for case in side]) for name in side[0]}
-        for side in list(zip(*flown, strict=True))[:2]
-    )
+    ours = {name: np.array([pair.ours[name] for pair in flown]) for name in flown[0].ours}
+    theirs = {name: np.array([pair.theirs[name] for pair in flown]) for name in ours}
     for name in theirs:
         if found := _WRAPPED.fullmatch(name):
             period = 360 if found[3] == "deg" else 2 * np.pi
             theirs[name] = np.unwrap(theirs[name], period=period)
             ours[name] += period * np.round((theirs[name] - ours[name]) / period)
-    is_whole = len(flown) == cases and all(is_finite for _, _, is_finite in flown)
-    time = np.arange(1, scenario.frames // scenario.every + 1) * scenario.every * aircraft.dt
+    is_whole = len(flown) == cases and all(pair.is_finite for pair in flown)
+    time = np.arange(1, scenario.frames // scenario.every + 1) * scenario.every * scenario.file.dt
     return Comparison(time, ours, theirs, list(dict.fromkeys(notes)), is_whole)
 
 
-def _fly_both(
-    scenario: Scenario, case: int, engine: str, notes: list[str]
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], bool]:
-    """Our samples, JSBSim's, and whether neither diverged."""
-    aircraft, every = scenario.aircraft, scenario.every
+def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
+    aircraft, error = scenario.aircraft, scenario.text.error
+    if not aircraft.description.is_aircraft or aircraft.command != "surfaces":
+        raise error(["aircraft"], "JSBSim flies only a whole aircraft, by its surfaces")
+    for section in ("params", "inputs"):
+        for name in getattr(scenario.file, section).keys() & aircraft.dynamics.states:
+            advice = "for an upset, use [start] with trim = false"
+            raise error([section, name], f"JSBSim can't be given {name}; {advice}")
+
+
+def _fly_both(scenario: Scenario, case: int, engine: str, notes: list[str]) -> _Pair:
     drawn = scenario.draw({}, scenario.case_key(case))
-    given = {n: float(x) for n, x in drawn.conditions.items() if not is_condition(n)}
-    params = {name: float(x) for name, x in drawn.params.items()}
     flight = simulate(
-        aircraft,
+        scenario.aircraft,
         drawn.start,
         seconds=scenario.file.seconds,
         params=drawn.params,
-        inputs=drawn.inputs | {turbulence.ROTATION: 0.0},
+        inputs=drawn.inputs | {turbulence.ROTATION: 0.0},  # JSBSim can't be given it
         record=[*scenario.record, *_WINDS.values(), *_ROUGH],
         key=drawn.key,
         engine=engine,
     )
+    theirs = _fly_peer(scenario, drawn, flight, notes)
     if any(np.any(flight[name]) for name in _ROUGH):
-        notes.append(
-            "both fly the turbulence without its rates of turn, which JSBSim can't be given"
-        )
+        notes.append("both fly the turbulence without its rates of turn")
+    if status := Status(int(flight.status)):
+        notes.append(f"case {case} ends at {flight.stop_time:.4g} s: {status.cause}")
+    is_flying, sampled = (
+        flight.time <= flight.stop_time,
+        np.s_[scenario.every - 1 :: scenario.every],
+    )
+    ours = {n: np.where(is_flying, np.asarray(flight[n], float), np.nan)[sampled] for n in theirs}
+    if is_lost := any(np.any(np.isnan(theirs[name]) & np.isfinite(ours[name])) for name in ours):
+        notes.append(f"case {case} diverges in JSBSim")
+    return _Pair(ours, theirs, not is_lost and status != Status.DIVERGED)
+
+
+def _fly_peer(
+    scenario: Scenario, drawn: Drawn, flight: Flight, notes: list[str]
+) -> dict[str, np.ndarray]:
+    """It is given the wind that ``flight`` met, whatever made it."""
+    aircraft = scenario.aircraft
+    given = {n: float(x) for n, x in drawn.conditions.items() if not is_condition(n)}
+    params = {name: float(x) for name, x in drawn.params.items()}
     numbers = {n: x for n, x in (given | params).items() if is_in_xml(aircraft, n)}
 
-    def for_peer(values: Mapping[str, Any]) -> dict[str, Any]:
-        named = aircraft.settings(values).items()
-        return {
-            n: as_in_copy(n, np.asarray(x)[()], numbers) for n, x in named if n not in wind.SETTINGS
-        }
+    def for_peer(values: Mapping[str, Any], skipped: Container[str] = ()) -> dict[str, Any]:
+        named = aircraft.settings({n: x for n, x in values.items() if n not in skipped})
+        names = (name for name in named if name not in wind.SETTINGS)
+        return {name: as_in_copy(name, np.asarray(named[name])[()], numbers) for name in names}
 
-    settings, changes = (
-        for_peer({n: x for n, x in values.items() if n not in numbers})
-        for values in (given, params)
-    )
-    # JSBSim is given the wind that jaxsim met, whatever made it.
+    settings, changes = for_peer(given, numbers), for_peer(params, numbers)
     inputs = for_peer(drawn.inputs) | {name: np.asarray(flight[t]) for name, t in _WINDS.items()}
     with tempfile.TemporaryDirectory() as folder:
         copy = write_copy(aircraft, numbers, Path(folder))
@@ -126,21 +139,10 @@ def _fly_both(
     for name in (*settings, *changes, *inputs):
         if not peer.has(name):
             raise ModelError(f"JSBSim has no {name.partition(' ')[0]} to set as it flies")
-    parts = {*wind.SETTINGS, *_ROUGH}  # it is given only their total
-    record = [name for name in scenario.record if peer.has(name) and name not in parts]
+    record = [n for n in scenario.record if peer.has(n) and n not in (*wind.SETTINGS, *_ROUGH)]
     notes += [f"JSBSim has no {name} to compare" for name in scenario.record if name not in record]
     peer.set(changes)
-    theirs = dict(zip(record, peer.fly(inputs, record, scenario.frames, every), strict=True))
-    if status := Status(int(flight.status)):
-        notes.append(f"case {case} ends at {flight.stop_time:.4g} s: {status.cause}")
-    is_flying = (flight.time <= flight.stop_time)[every - 1 :: every]
-    samples = {name: np.asarray(flight[name], float)[every - 1 :: every] for name in record}
-    if has_lost := any(
-        np.any(np.isnan(theirs[n]) & np.isfinite(samples[n]) & is_flying) for n in record
-    ):
-        notes.append(f"case {case} diverges in JSBSim")
-    ours = {name: np.where(is_flying, x, np.nan) for name, x in samples.items()}
-    return ours, theirs, not has_lost and status != Status.DIVERGED
+    return dict(zip(record, peer.fly(inputs, record, scenario.frames, scenario.every), strict=True))
 
 
 def _started(
@@ -153,11 +155,8 @@ def _started(
 ) -> Peer:
     """By its own trim where it has a sound one, and else from ours."""
     aircraft = scenario.aircraft
-    frame = Frame(
-        aircraft.layout,
-        {n: np.asarray(x).tolist() for n, x in start.held.items()}.get,
-        settling=True,
-    )
+    held = {name: np.asarray(value).tolist() for name, value in start.held.items()}
+    frame = Frame(aircraft.layout, held.get, settling=True)
     publish_motion(aircraft.dynamics.observe(frame)[0], frame)
     state = {name: frame[name] for name in (*STATE.values(), *_WINDS.values())}
     winds = {name: state[total] for name, total in _WINDS.items()}

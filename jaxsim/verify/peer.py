@@ -53,6 +53,8 @@ class Peer:
         import jsbsim
 
         self._aircraft, self._failure = aircraft, jsbsim.BaseError
+        cores = enumerate(engine.core for engine in aircraft.airframe.engines)
+        self._solid_rockets = [index for index, core in cores if isinstance(core, SolidRocket)]
         fdm: Any = jsbsim.FGFDMExec(jsbsim.get_default_root_dir())
         self._fdm = fdm
         fdm.set_aircraft_path(str(copy.parent.parent))
@@ -94,10 +96,7 @@ class Peer:
         kept |= dict.fromkeys(filter(self.has, resets), 0.0)
         self._begin(state, settings)
         fdm.set_trim_status(True)
-        solid = (
-            i for i, e in enumerate(aircraft.airframe.engines) if isinstance(e.core, SolidRocket)
-        )
-        unlit = {indexed("fcs/throttle-cmd-norm", index): 0.0 for index in solid}
+        unlit = {indexed("fcs/throttle-cmd-norm", index): 0.0 for index in self._solid_rockets}
         self._stand(round(_SETTLING_SECONDS / aircraft.dt), kept | unlit)
         fdm.set_trim_status(False)
         # Integrators that are off still fill their histories.
@@ -141,12 +140,11 @@ class Peer:
             self._fdm.run()
 
     def _begin(self, state: Mapping[str, float], settings: Mapping[str, float]) -> None:
-        cores = [engine.core for engine in self._aircraft.airframe.engines]
-        engines = range(len(cores))
+        engines = range(len(self._aircraft.airframe.engines))
         self.set({**settings, **{name: state[source] for name, source in STATE.items()}})
         self._fdm.run_ic()
         # Starting opens the throttle, which would light a solid rocket.
-        for index in (i for i in engines if not isinstance(cores[i], SolidRocket)):
+        for index in (index for index in engines if index not in self._solid_rockets):
             self._fdm["propulsion/set-running"] = index
         self.set(
             {indexed("fcs/mixture-cmd-norm", index): 1.0 for index in engines} | dict(settings)
