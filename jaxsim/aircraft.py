@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -32,11 +32,13 @@ from jaxsim.model import Model, refuse_batches
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.initial import read_initial
 from jaxsim.parsers.model import Description
-from jaxsim.propulsion.tanks import fill, tank_name
+from jaxsim.parsers.names import tank_name
+from jaxsim.propulsion.tanks import fill
 from jaxsim.state import State
 from jaxsim.status import Status, TrimError
 
-DYNAMICS = ("point-mass", "rigid-body")
+DynamicsName = Literal["point-mass", "rigid-body"]
+DYNAMICS = get_args(DynamicsName)
 _DEFAULT_ALPHA_LIMITS = (math.radians(-5), math.radians(20))
 
 Conditions = Mapping[str, ArrayLike] | str | PathLike[str]

@@ -194,6 +194,10 @@ class Memory:
         self[slot] = plain
         return plain
 
+    def move(self, name: str, change: Value) -> None:
+        """Adds to a property, and keeps what rounding would lose of the change."""
+        self.frame[name], self["excess"] = accumulate(self.frame[name], self["excess"], change)
+
     def reset(self, slot: str, value: Value, when: Value = True) -> None:
         self[slot] = where(when, value, self[slot])
         self[f"{slot}-excess"] = where(when, 0.0, self[f"{slot}-excess"])

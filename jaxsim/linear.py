@@ -12,8 +12,8 @@ from jax.flatten_util import ravel_pytree
 from jaxsim.aircraft import Aircraft
 from jaxsim.airframe import turbulence, wind
 from jaxsim.airframe.motion import Motion
-from jaxsim.controls.system import run_controls
 from jaxsim.dynamics.conditions import Initial
+from jaxsim.dynamics.interface import LINEAR_STATES
 from jaxsim.dynamics.modes import LinearModel
 from jaxsim.engines.loop import Values
 from jaxsim.engines.packing import interpreted
@@ -107,14 +107,8 @@ def _change(name: str) -> str:
 
 
 def _named(motion: Motion) -> dict[str, Value]:
-    return {
-        "velocities/vt-fps": motion.airspeed,
-        "aero/alpha-rad": motion.alpha,
-        "aero/beta-rad": motion.beta,
-        **motion.rates.named("velocities/{}-rad_sec", "pqr"),
-        **motion.euler.named("attitude/{}-rad", ("phi", "theta", "psi")),
-        "position/h-sl-ft": motion.place.altitude,
-    }
+    values = (motion.airspeed, motion.alpha, motion.beta, *motion.rates, *motion.euler)
+    return dict(zip(LINEAR_STATES, (*values, motion.place.altitude), strict=True))
 
 
 def _one_frame(
@@ -142,7 +136,7 @@ def _one_frame(
 
     def hold_controls(frame: Frame) -> None:
         controls = frame.branch()
-        run_controls(aircraft.description, controls)
+        aircraft.run_controls(controls)
         frame.values |= {name: without_gradient(x) for name, x in controls.values.items()}
         move(name for name in inputs if name in controls.values)
 

@@ -1,6 +1,7 @@
 """Everything in an ``<fdm_config>`` but its controls."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -57,9 +58,7 @@ def read_airframe(root: Element, folder: Path, equipment: Equipment, reader: Rea
     def parts(tag: str) -> list[Element]:
         return reader.parts(root, tag, folder)
 
-    def within(tag: str, *children: str) -> list[Element]:
-        return [child for part in parts(tag) for child in part.children(*children)]
-
+    within = partial(reader.within, root, folder)
     for unsupported in (*root.children("planet", "child"), *within("buoyant_forces", "gas_cell")):
         raise unsupported.error(f"<{unsupported.tag}> is not supported")
     for tag in ("metrics", "mass_balance", "aerodynamics"):

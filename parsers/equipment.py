@@ -1,6 +1,7 @@
 """What an airframe brings that its controls can name. It is read even if it can't be flown."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from jaxsim.parsers.document import Element
@@ -38,8 +39,7 @@ class Equipment:
 
 
 def read_equipment(root: Element, folder: Path, reader: Reader) -> Equipment:
-    def within(tag: str, child: str) -> list[Element]:
-        return [found for part in reader.parts(root, tag, folder) for found in part.children(child)]
+    within = partial(reader.within, root, folder)
 
     def declarations(*tags: str) -> tuple[Declaration, ...]:
         parts = (part for tag in tags for part in reader.parts(root, tag, folder))

@@ -7,20 +7,15 @@ from jaxsim.parsers.document import Element
 Triplet = tuple[float, float, float]
 _ORIGIN = (0.0, 0.0, 0.0)
 
+AVGAS = 6.02
 # lb/gal by the tank's <type>.
-AVGAS = 6.02  # lb/gal
 _FUEL_DENSITY = {
-    name: density
-    for density, names in {
-        AVGAS: "AVGAS",
-        6.74: "JET-A JET-A1 F-35",
-        6.48: "JET-B JP-4 F-40 AVTAG",
-        6.81: "JP-5 F-44 AVCAT",
-        6.66: "JP-8 JP-8+100 F-34",
-        **{6.76: "JP-1", 6.38: "JP-2", 6.34: "JP-3", 6.55: "JP-6", 6.61: "JP-7"},
-        **{6.73: "RP-1", 6.88: "T-1", 6.58: "ETHANOL", 8.61: "HYDRAZINE"},
-    }.items()
-    for name in names.split()
+    **dict.fromkeys(("JET-A", "JET-A1", "F-35"), 6.74),
+    **dict.fromkeys(("JET-B", "JP-4", "F-40", "AVTAG"), 6.48),
+    **dict.fromkeys(("JP-5", "F-44", "AVCAT"), 6.81),
+    **dict.fromkeys(("JP-8", "JP-8+100", "F-34"), 6.66),
+    **{"JP-1": 6.76, "JP-2": 6.38, "JP-3": 6.34, "JP-6": 6.55, "JP-7": 6.61},
+    **{"AVGAS": AVGAS, "RP-1": 6.73, "T-1": 6.88, "ETHANOL": 6.58, "HYDRAZINE": 8.61},
 }
 
 

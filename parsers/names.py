@@ -39,6 +39,14 @@ def indexed(name: str, index: int) -> str:
     return f"{name}[{index}]" if index else name
 
 
+def unindexed(name: str) -> str:
+    return re.sub(r"\[\d+]", "", name)
+
+
+def tank_name(index: int) -> str:
+    return indexed("propulsion/tank", index)
+
+
 def branches(name: str) -> list[str]:
     """The nodes above a property. They exist once it does."""
     return [name[:place] for place, letter in enumerate(name) if letter == "/" and place]

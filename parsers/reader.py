@@ -103,6 +103,11 @@ class Reader:
             )
         return root
 
+    def within(self, root: Element, folder: Path, tag: str, *children: str) -> list[Element]:
+        return [
+            found for part in self.parts(root, tag, folder) for found in part.children(*children)
+        ]
+
     def parts(self, root: Element, tag: str, folder: Path) -> list[Element]:
         """An aircraft's first ``tag``, if it has one, with its include resolved."""
         return [self.resolve(part, folder) for part in root.children(tag)[:1]]

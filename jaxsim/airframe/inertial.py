@@ -8,9 +8,7 @@ from jaxsim.earth import GRAVITATIONAL_PARAMETER, ROTATION_RATE, meridian_place
 from jaxsim.frame import TIME, Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, length, sqrt
-from jaxsim.graph.vectors import Axes, Vector
-
-_NED = ("north", "east", "down")
+from jaxsim.graph.vectors import NED, Axes, Vector
 
 
 def local_axes(frame: Frame, is_inertial: bool = True) -> Axes:
@@ -34,7 +32,7 @@ def _position(frame: Frame, is_inertial: bool) -> Vector:
 
 def _velocity(frame: Frame, is_inertial: bool) -> Vector:
     spin = Vector(y=_place(frame)[0] * ROTATION_RATE if is_inertial else 0.0)
-    return local_axes(frame, is_inertial).compose(frame.vector("velocities/v-{}-fps", _NED) + spin)
+    return local_axes(frame, is_inertial).compose(frame.vector("velocities/v-{}-fps", NED) + spin)
 
 
 def _apsis(side: float, frame: Frame) -> Value:

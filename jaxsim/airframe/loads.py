@@ -14,9 +14,8 @@ from jaxsim.controls.functions import latch
 from jaxsim.frame import Frame
 from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.airframe import Airframe
-from jaxsim.parsers.names import indexed
+from jaxsim.parsers.names import indexed, tank_name
 from jaxsim.propulsion.system import propulsion_settings, propulsive_load
-from jaxsim.propulsion.tanks import tank_name
 
 
 def airframe_settings(airframe: Airframe) -> dict[str, float]:

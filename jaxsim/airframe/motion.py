@@ -7,7 +7,7 @@ from jaxsim.earth import meridian_place
 from jaxsim.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import atan2
-from jaxsim.graph.vectors import Axes, Vector
+from jaxsim.graph.vectors import NED, Axes, Vector
 
 TERRAIN = "position/terrain-elevation-asl-ft"
 ORIGIN_LATITUDE, ORIGIN_LONGITUDE = "origin latitude", "origin longitude"
@@ -62,7 +62,7 @@ def publish_motion(motion: Motion, frame: Frame) -> None:
             "position/h-agl-km": height * (METRES_PER_FOOT / 1000),
             **place.from_start.named("position/from-start-neu-{}-ft", "neu"),
             "velocities/h-dot-fps": -motion.velocity.z,
-            **motion.velocity.named("velocities/v-{}-fps", ("north", "east", "down")),
+            **motion.velocity.named("velocities/v-{}-fps", NED),
             **motion.body.resolve(motion.velocity).named("velocities/{}-fps", "uvw"),
             **motion.rates.named("velocities/{}-rad_sec", "pqr"),
             **motion.inertial_rates.named("velocities/{}i-rad_sec", "pqr"),

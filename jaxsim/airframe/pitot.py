@@ -10,10 +10,16 @@ _RAYLEIGH = 166.92158009316827
 _SONIC = 1.2**-3.5  # P/Pt at Mach 1
 
 
+def _behind_shock(squared: Value) -> Value:
+    """Pt/P by M²."""
+    shock = squared / (7.0 * squared - 1.0)
+    return _RAYLEIGH * squared * shock * shock * sqrt(shock)
+
+
 def _fit_shock() -> list[float]:
     """M²·P/Pt by P/Pt, to 1e-7, where JSBSim's ten passes would cost twenty roots."""
     squared = 2 / (1 + np.cos(np.linspace(0, 3.14, 200)))
-    x = (7 * squared - 1) ** 2.5 / (_RAYLEIGH * squared**3.5)
+    x = 1 / np.array([_behind_shock(each) for each in squared.tolist()])
     return np.polyfit(x, squared * x, 11).tolist()
 
 
@@ -26,9 +32,7 @@ def impact_ratio(mach: Value) -> Value:
     x = 0.2 * mach * mach
     root = sqrt(1.0 + x)
     subsonic = x * ((3.0 + x * (3.0 + x)) * root + 1.0 / (1.0 + root))
-    squared = at_least(mach * mach, 1.0)
-    shock = squared / (7.0 * squared - 1.0)
-    supersonic = _RAYLEIGH * squared * shock * shock * sqrt(shock) - 1.0
+    supersonic = _behind_shock(at_least(mach * mach, 1.0)) - 1.0
     return where(mach < 1.0, subsonic, supersonic)
 
 

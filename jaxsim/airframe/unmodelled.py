@@ -2,6 +2,8 @@
 
 import re
 
+from jaxsim.parsers.names import unindexed
+
 # JSBSim computes these, so declaring one gives it no value there, and must give it none here.
 _COMPUTED = re.compile(
     r"""accelerations/[uvw]idot-.* | orbital/.*
@@ -28,8 +30,8 @@ _ACTED_ON = re.compile(
 
 
 def is_computed_by_jsbsim_alone(name: str) -> bool:
-    return bool(_COMPUTED.fullmatch(re.sub(r"\[\d+]", "", name)))
+    return bool(_COMPUTED.fullmatch(unindexed(name)))
 
 
 def is_acted_on_by_jsbsim_alone(name: str) -> bool:
-    return bool(_ACTED_ON.fullmatch(re.sub(r"\[\d+]", "", name)))
+    return bool(_ACTED_ON.fullmatch(unindexed(name)))

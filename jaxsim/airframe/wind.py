@@ -8,9 +8,9 @@ from jaxsim.airframe.motion import ORIGIN_ALTITUDE, TERRAIN
 from jaxsim.frame import Frame, Memory
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import at_least, clamp, cos, equal, exp, log, nonzero, sqrt, times, where
-from jaxsim.graph.vectors import Axes, Vector
+from jaxsim.graph.vectors import NED, Axes, Vector
 
-NED = ("north", "east", "down")
+TOTAL, ROUGH = "atmosphere/total-wind-{}-fps", "atmosphere/turb-{}-fps"
 WIND, GUST = "atmosphere/wind-{}-fps", "atmosphere/gust-{}-fps"
 SHEAR = "atmosphere/shear/{}-fps_ft"
 EXPONENT, REFERENCE = "atmosphere/shear/exponent", "atmosphere/shear/reference-agl-ft"
@@ -49,9 +49,9 @@ def update_wind(altitude: Value, body: Axes, heading: Value, span: float, frame:
     rough, rates = turbulence.turbulence(height, airspeed, span, frame)
     rough = Axes.turned(0.0, 0.0, heading).compose(rough)
     total = mean_wind(altitude, frame) + _cosine_gust(body, frame) + rough
-    frame.update(rough.named("atmosphere/turb-{}-fps", NED))
+    frame.update(rough.named(ROUGH, NED))
     frame.update(rates.named("atmosphere/{}-turb-rad_sec", "pqr"))
-    frame.update(total.named("atmosphere/total-wind-{}-fps", NED))
+    frame.update(total.named(TOTAL, NED))
     return Wind(total, rates)
 
 
@@ -84,4 +84,4 @@ def _cosine_gust(body: Axes, frame: Frame) -> Vector:
 
 def wind_axes(alpha: Value, beta: Value) -> Axes:
     """In body axes."""
-    return Axes(*map(Axes.turned(0.0, -alpha, 0.0).compose, Axes.turned(0.0, 0.0, beta)))
+    return Axes.turned(0.0, -alpha, 0.0).carry(Axes.turned(0.0, 0.0, beta))

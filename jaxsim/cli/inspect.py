@@ -1,6 +1,5 @@
 """``jaxsim inspect``."""
 
-import re
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +10,7 @@ from jaxsim import Aircraft, ModelError, ModelWarning, load, load_controls
 from jaxsim.cli.console import ForceOption, ModelArgument, SystemsOption, print_table
 from jaxsim.model import Model
 from jaxsim.parsers.errors import Problem, Source, closest
+from jaxsim.parsers.names import unindexed
 from jaxsim.parsers.saving import replacing
 from jaxsim.report.diagram import draw_signal_flow, is_diagram
 
@@ -81,9 +81,7 @@ def _print_inputs(controls: Model, from_host: set[str], whole: Model) -> None:
     def origin(name: str) -> str:
         if name in from_host:
             meant = closest(name, siblings.get(name.rpartition("/")[0].lower(), ()), cutoff=0.93)
-            meant = (
-                None if re.sub(r"\[\d+]", "", name) == re.sub(r"\[\d+]", "", meant or "") else meant
-            )
+            meant = None if unindexed(name) == unindexed(meant or "") else meant
             return "nothing defines it: it must be given" + (f", or is {meant}" if meant else "")
         if controls.layout.defines(name):
             return f"{controls.layout.defaults.get(name, 0.0):g} unless it is set"

@@ -10,7 +10,7 @@ from jaxsim.frame import FRAME_NUMBER, TIME, Frame, Layout
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_most, indicator, nonzero, to_int32
 from jaxsim.parsers.equipment import Equipment
-from jaxsim.parsers.names import ROOT, SURFACES, indexed
+from jaxsim.parsers.names import ROOT, SURFACES, indexed, tank_name
 
 LEVERS = ("throttle", "mixture", "advance", "feather")
 _PLAIN = """
@@ -62,7 +62,7 @@ def initial_values(equipment: Equipment) -> dict[str, float]:
         for axis, inches in zip("XYZ", payload.location, strict=True):
             values[indexed(f"inertia/pointmass-location-{axis}-inches", place)] = inches
     for place, tank in enumerate(equipment.tanks):
-        name = indexed("propulsion/tank", place)
+        name = tank_name(place)
         values |= {f"{name}/contents-lbs": tank.contents, f"{name}/priority": tank.priority}
     return values
 
@@ -94,7 +94,7 @@ def _declare_types(equipment: Equipment, layout: Layout) -> None:
     convert(each("propulsion/engine", engines, "set-running"), _flag)
     convert(each("propulsion/tank", tanks, "priority"), to_int32)
     for place, tank in enumerate(equipment.tanks):
-        contents = f"{indexed('propulsion/tank', place)}/contents-lbs"
+        contents = f"{tank_name(place)}/contents-lbs"
         convert([contents], partial(at_most, high=tank.capacity))
     for place, contact in enumerate(equipment.contacts):
         convert([f"{indexed(contact.stem, place)}/WOW"], _flag)

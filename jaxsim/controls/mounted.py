@@ -3,7 +3,7 @@
 from jaxsim.controls.execution import Execution
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import divide, equal, where
-from jaxsim.graph.vectors import Axes, Vector, structural_arm
+from jaxsim.graph.vectors import NED, Axes, Vector, structural_arm
 from jaxsim.parsers.components import Mounted
 
 
@@ -23,5 +23,5 @@ def signal(mount: Mounted, run: Execution) -> Value:
         vector = felt + spin.cross(arm) + rates.cross(rates.cross(arm))
     elif mount.kind == "magnetometer":
         body = Axes.turned(*read("attitude/{}-rad", ("phi", "theta", "psi")))
-        vector = body.resolve(read("magnetic-field/{}-nT", ("north", "east", "down")))
+        vector = body.resolve(read("magnetic-field/{}-nT", NED))
     return tuple(Axes.turned(*mount.orientation).resolve(vector))[mount.axis]

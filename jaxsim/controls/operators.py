@@ -88,7 +88,7 @@ def _degrees(radians: Value) -> Value:
 def _wind_axes(alpha: Value, beta: Value, gamma: Value) -> Axes:
     """Pitched down by α, then yawed by β, then rolled by γ; all in degrees."""
     pitched = Axes.turned(0.0, -_radians(alpha), 0.0)
-    return Axes(*map(pitched.compose, Axes.turned(_radians(gamma), 0.0, _radians(beta))))
+    return pitched.carry(Axes.turned(_radians(gamma), 0.0, _radians(beta)))
 
 
 def _rotate(turn: Callable[[Axes, Vector], Vector], *operands: Value) -> Value:

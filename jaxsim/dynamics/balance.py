@@ -76,11 +76,14 @@ class Problem:
         is_too_fast = (status == Status.TRIM_IDLE.value) | (
             status == Status.TRIM_NEGATIVE_LIFT.value
         )
+        fails = dict(zip(self.equations, is_off, strict=True))
         # These explain whatever else is out of balance.
-        status = xp.where(is_off[-3], float(Status.TRIM_UNSETTLED), status)
-        status = xp.where(is_off[-2] & ~is_too_fast, float(Status.TRIM_ENGINE), status)
+        status = xp.where(fails["unsettled"], float(Status.TRIM_UNSETTLED), status)
+        status = xp.where(
+            fails["stopped engines"] & ~is_too_fast, float(Status.TRIM_ENGINE), status
+        )
         status = status if self.must_balance else xp.zeros(())
-        return x, xp.where(is_off[-1], float(Status.TRIM_CONDITIONS), status)
+        return x, xp.where(fails["range"], float(Status.TRIM_CONDITIONS), status)
 
 
 @partial(jax.jit, static_argnums=0)

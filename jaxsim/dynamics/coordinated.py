@@ -8,11 +8,11 @@ from jaxsim.airframe.atmosphere import CEILING
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import ORIGIN_ALTITUDE, ORIGIN_LATITUDE, ORIGIN_LONGITUDE, Motion, Place
-from jaxsim.airframe.wind import NED, update_wind, wind_axes
+from jaxsim.airframe.wind import update_wind, wind_axes
 from jaxsim.dynamics import attitude
 from jaxsim.dynamics.conditions import Initial
 from jaxsim.dynamics.equations import field_acceleration, path_axes
-from jaxsim.dynamics.interface import FELT, GREATEST_RATE, is_balanced, note_imbalance
+from jaxsim.dynamics.interface import FELT, LINEAR_STATES, is_balanced, note_imbalance, stop_status
 from jaxsim.dynamics.path import (
     AIRSPEED,
     ALPHA,
@@ -30,7 +30,6 @@ from jaxsim.dynamics.path import (
 from jaxsim.frame import STATUS, Frame, Memory
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import (
-    accumulate,
     asin,
     atan,
     atan2,
@@ -39,10 +38,9 @@ from jaxsim.graph.ops import (
     sin,
     tan,
     times,
-    where,
     wrap_angle,
 )
-from jaxsim.graph.vectors import Axes, Load, Vector
+from jaxsim.graph.vectors import NED, Axes, Load, Vector
 from jaxsim.status import Status
 
 _COMPENSATED = (*POSITION, AIRSPEED, HEADING)  # large beside what a frame adds to them
@@ -55,10 +53,8 @@ class Coordinated:
     states: tuple[str, ...] = STATES
     track: tuple[str, ...] = POSITION[:2]
     reported: tuple[str, ...] = ()
-    linear_states: tuple[str, ...] = (
-        *("velocities/vt-fps", "aero/alpha-rad", "velocities/p-rad_sec", "velocities/q-rad_sec"),
-        *(f"attitude/{angle}-rad" for angle in ("phi", "theta", "psi")),
-        "position/h-sl-ft",
+    linear_states: tuple[str, ...] = tuple(
+        name for name in LINEAR_STATES if name not in ("aero/beta-rad", "velocities/r-rad_sec")
     )
 
     def __init__(
@@ -78,9 +74,7 @@ class Coordinated:
             rates = Axes.turned(bank, gamma, 0.0).resolve(Vector(z=turn))
             p, q, _ = wind_axes(start.alpha, 0.0).compose(rates)
         else:
-            along, right, below = map(
-                Axes.turned(*start.euler).compose, wind_axes(start.alpha, 0.0)
-            )
+            along, right, below = Axes.turned(*start.euler).carry(wind_axes(start.alpha, 0.0))
             gamma, chi = asin(-along.z), wrap_angle(atan2(along.y, along.x))
             bank, (p, q, _) = atan2(right.z, below.z), start.body_rates
         values = (start.altitude, start.airspeed, gamma, chi, start.alpha, bank, p, q)
@@ -93,7 +87,7 @@ class Coordinated:
             memory = Memory(frame, name)
             change = frame.dt * memory["rate"]
             if name in _COMPENSATED:
-                frame[name], memory["excess"] = accumulate(frame[name], memory["excess"], change)
+                memory.move(name, change)
             else:
                 frame[name] += change
         frame[HEADING] = wrap_angle(frame[HEADING])
@@ -101,9 +95,9 @@ class Coordinated:
     def observe(self, frame: Frame) -> tuple[Motion, Instant]:
         speed, gamma, chi, alpha, bank, p, q = (frame[name] for name in STATES[3:])
         sin_alpha, cos_alpha, sin_bank, cos_bank = sin(alpha), cos(alpha), sin(bank), cos(bank)
-        path, in_path = path_axes(gamma, chi), Axes.turned(0.0, alpha, 0.0)
-        in_path = Axes(*map(Axes.turned(bank, 0.0, 0.0).compose, in_path))
-        body = Axes(*map(path.compose, in_path))
+        path = path_axes(gamma, chi)
+        in_path = Axes.turned(bank, 0.0, 0.0).carry(Axes.turned(0.0, alpha, 0.0))
+        body = path.carry(in_path)
         # The air velocity is relative to the last frame's wind; the change acts in this one.
         wind, memory = (
             update_wind(frame[ALTITUDE], body, chi, self._span, frame),
@@ -116,12 +110,8 @@ class Coordinated:
         rates = Vector(p, q, (wind_yaw_rate + p * sin_alpha) / cos_alpha)
 
         # Seen from a frame that has turned with the heading, so roll and pitch don't depend on it.
-        nose, wing, belly = map(path_axes(gamma, 0.0).compose, in_path)
-        euler = Vector(
-            atan2(wing.z, belly.z),
-            atan2(-nose.z, length(nose.x, nose.y)),
-            wrap_angle(chi + atan2(nose.y, nose.x)),
-        )
+        roll, pitch, yaw = path_axes(gamma, 0.0).carry(in_path).euler
+        euler = Vector(roll, pitch, wrap_angle(chi + yaw))
         # JSBSim's alphadot is blind to gusts, so their part of the last rate is taken out of it.
         gust = times(Vector(0.0, sin_bank, -cos_bank).dot(path.resolve(wind_rate)), per_speed)
         alpha_rate, p_rate, q_rate = (
@@ -212,15 +202,11 @@ def _place(frame: Frame) -> Place:
 
 
 def _status(rates: dict[str, Value], frame: Frame) -> Value:
-    """The code of what stops the aircraft in this frame, or zero."""
-    status: Value = 0.0
-    for code, is_beyond in (
-        (Status.TOO_HIGH, frame[ALTITUDE] > CEILING),
-        (Status.TUMBLING, abs(frame[ALPHA]) > _GREATEST_ALPHA),
-        (Status.VERTICAL, abs(frame[FLIGHT_PATH]) > _STEEPEST_PATH),
-        (Status.TOO_SLOW, frame[AIRSPEED] < _LEAST_AIRSPEED),
-        (Status.GROUND, frame["position/h-agl-ft"] <= 0.0),
-    ):
-        status = where(is_beyond, float(code), status)
-    size = sum(abs(rate) for name, rate in rates.items() if name not in POSITION)
-    return where(size < GREATEST_RATE, status, float(Status.DIVERGED))
+    limits = {
+        Status.TOO_HIGH: frame[ALTITUDE] > CEILING,
+        Status.TUMBLING: abs(frame[ALPHA]) > _GREATEST_ALPHA,
+        Status.VERTICAL: abs(frame[FLIGHT_PATH]) > _STEEPEST_PATH,
+        Status.TOO_SLOW: frame[AIRSPEED] < _LEAST_AIRSPEED,
+        Status.GROUND: frame["position/h-agl-ft"] <= 0.0,
+    }
+    return stop_status(limits, (rate for name, rate in rates.items() if name not in POSITION))

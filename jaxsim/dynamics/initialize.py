@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN
-from jaxsim.airframe.wind import NED, WIND, wind_axes
+from jaxsim.airframe.wind import WIND, wind_axes
 from jaxsim.dynamics.conditions import (
     CLIMBS,
     RATES,
@@ -16,7 +16,7 @@ from jaxsim.dynamics.conditions import (
 )
 from jaxsim.frame import Frame
 from jaxsim.graph.ops import asin, atan, atan2, cos, length, sin, tan
-from jaxsim.graph.vectors import Axes, Vector
+from jaxsim.graph.vectors import NED, Axes, Vector
 from jaxsim.parsers.errors import ModelError
 
 _EULER = ("ic/phi-rad", "ic/theta-rad", "ic/psi-true-rad")

@@ -1,6 +1,6 @@
 """What an aircraft asks of its equations of motion."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 from jaxsim.airframe.mass import Mass
@@ -8,11 +8,19 @@ from jaxsim.airframe.motion import Motion
 from jaxsim.dynamics.conditions import Initial
 from jaxsim.frame import Frame, memory_name
 from jaxsim.graph.nodes import Value, is_exactly
+from jaxsim.graph.ops import where
 from jaxsim.graph.vectors import Load, Vector
+from jaxsim.status import Status
 
 BALANCED = "trim balanced"  # 1 while trim supposes that it has found its answer
 FELT = "felt {}"  # the last frame's acceleration, less gravity's
-GREATEST_RATE = 1e6
+LINEAR_STATES = (
+    *("velocities/vt-fps", "aero/alpha-rad", "aero/beta-rad"),
+    *(f"velocities/{axis}-rad_sec" for axis in "pqr"),
+    *(f"attitude/{angle}-rad" for angle in ("phi", "theta", "psi")),
+    "position/h-sl-ft",
+)
+_GREATEST_RATE = 1e6
 
 
 def is_balanced(frame: Frame) -> bool:
@@ -31,6 +39,14 @@ def note_imbalance(lift: Value, thrust: Value, side: Value, spin: Vector, frame:
     frame.update({imbalance_name(name): value for name, value in found.items()})
 
 
+def stop_status(limits: Mapping[Status, Value], rates: Iterable[Value]) -> Value:
+    """The code of what stops the aircraft in this frame, or zero. A later limit comes first."""
+    status: Value = 0.0
+    for code, is_beyond in limits.items():
+        status = where(is_beyond, float(code), status)
+    return where(sum(map(abs, rates)) < _GREATEST_RATE, status, float(Status.DIVERGED))
+
+
 class Dynamics(Protocol):
     """As in JSBSim, a frame starts by moving the state along the rates that the last one left."""
 
@@ -40,7 +56,7 @@ class Dynamics(Protocol):
     settings: dict[str, float]
     balances: tuple[str, ...]  # the equations that trim must meet
     reported: tuple[str, ...]  # properties that a trimmed state holds for its user
-    linear_states: tuple[str, ...]  # properties, which `named` gives
+    linear_states: tuple[str, ...]  # those of `LINEAR_STATES` that it has
 
     def initial(self, start: Initial, frame: Frame) -> dict[str, Value]:
         """The states, less the ``track``."""

@@ -13,14 +13,13 @@ from jaxsim.airframe.atmosphere import CEILING
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE, Motion, Place
-from jaxsim.airframe.wind import NED, mean_wind, update_wind, wind_axes
+from jaxsim.airframe.wind import mean_wind, update_wind, wind_axes
 from jaxsim.dynamics import quaternion
 from jaxsim.dynamics.conditions import Initial
-from jaxsim.dynamics.interface import FELT, GREATEST_RATE, is_balanced, note_imbalance
+from jaxsim.dynamics.interface import FELT, LINEAR_STATES, is_balanced, note_imbalance, stop_status
 from jaxsim.frame import STATUS, Frame, Memory
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import (
-    accumulate,
     asin,
     at_least,
     atan2,
@@ -31,7 +30,7 @@ from jaxsim.graph.ops import (
     where,
     wrap_angle,
 )
-from jaxsim.graph.vectors import Axes, Load, Vector, structural_arm
+from jaxsim.graph.vectors import NED, Axes, Load, Vector, structural_arm
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.status import Status
 
@@ -61,12 +60,7 @@ class RigidBody:
     states: tuple[str, ...] = (*PLACE, *VELOCITY, *ATTITUDE, *RATES)
     track: tuple[str, ...] = PLACE[:2]
     balances: tuple[str, ...] = ("lift", "thrust", "side", "pitch", "roll", "yaw")
-    linear_states: tuple[str, ...] = (
-        *("velocities/vt-fps", "aero/alpha-rad", "aero/beta-rad"),
-        *(f"velocities/{axis}-rad_sec" for axis in "pqr"),
-        *(f"attitude/{angle}-rad" for angle in ("phi", "theta", "psi")),
-        "position/h-sl-ft",
-    )
+    linear_states: tuple[str, ...] = LINEAR_STATES
     reported: tuple[str, ...] = linear_states
 
     def __init__(self, airframe: Airframe) -> None:
@@ -97,8 +91,7 @@ class RigidBody:
                     rate * (w * frame.dt) for rate, w in zip(rates, weights, strict=True)
                 )
         for name, move in moves.items():
-            memory = Memory(frame, name)
-            frame[name], memory["excess"] = accumulate(frame[name], memory["excess"], move)
+            Memory(frame, name).move(name, move)
         for name, rate in zip(RATES, frame.vector(_PQR_DOT, "pqr"), strict=True):
             frame[name] += rate * frame.dt
 
@@ -107,11 +100,8 @@ class RigidBody:
         velocity, inertial_rates = (
             Vector(*(frame[n] for n in names)) for names in (VELOCITY, RATES)
         )
-        euler = Vector(
-            atan2(body.y.z, body.z.z),
-            atan2(-body.x.z, length(body.x.x, body.x.y)),
-            wrap_angle(atan2(body.x.y, body.x.x)),
-        )
+        roll, pitch, yaw = body.euler
+        euler = Vector(roll, pitch, wrap_angle(yaw))
         wind = update_wind(place.altitude, body, euler.z, self._span, frame)
         u, v, w = body.resolve(velocity - wind.velocity)
         u = where(u * u + w * w < 1e-6, 1e-3, u)  # at rest, α and β are zero
@@ -193,14 +183,12 @@ class RigidBody:
         for contact in self._contacts:
             depth = down.dot(structural_arm(Vector(*contact.location), Vector()))
             lowest = where(is_down if contact.retracts else True, at_least(lowest, depth), lowest)
-        status: Value = 0.0
-        for code, is_beyond in (
-            (Status.POLE, abs(motion.place.latitude) > _HIGHEST_LATITUDE),
-            (Status.TOO_HIGH, motion.place.altitude > CEILING),
-            (Status.GROUND, frame["position/h-agl-ft"] <= lowest + to_origin),
-        ):
-            status = where(is_beyond, float(code), status)
-        return where(sum(map(abs, rates)) < GREATEST_RATE, status, float(Status.DIVERGED))
+        limits = {
+            Status.POLE: abs(motion.place.latitude) > _HIGHEST_LATITUDE,
+            Status.TOO_HIGH: motion.place.altitude > CEILING,
+            Status.GROUND: frame["position/h-agl-ft"] <= lowest + to_origin,
+        }
+        return stop_status(limits, rates)
 
 
 def _spin(latitude: Value) -> Vector:

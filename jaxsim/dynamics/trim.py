@@ -17,7 +17,7 @@ from jaxsim.graph.nodes import Input, Value, is_constant
 from jaxsim.graph.ops import at_least, atan, equal, indicator, nonzero, tan, where
 from jaxsim.graph.program import Program, computable, input_names
 from jaxsim.parsers.errors import ModelError, ModelWarning
-from jaxsim.parsers.names import indexed
+from jaxsim.parsers.names import indexed, unindexed
 from jaxsim.propulsion.propeller import ACCELERATION, BALANCE, first_balance
 from jaxsim.propulsion.turboprop import LIMITED
 from jaxsim.state import State
@@ -125,7 +125,7 @@ def _choose_levers(
 def moved_levers(state: State) -> dict[str, Value]:
     """The throttles and the levers of each axis, as a state has them."""
     levers = {*_THROTTLES, *(lever for axis in _LEVERS.values() for lever in axis)}
-    return {name: x for name, x in state.values.items() if name.partition("[")[0] in levers}
+    return {name: x for name, x in state.values.items() if unindexed(name) in levers}
 
 
 def _trial(equation: str) -> str:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import cos, sin, times
+from jaxsim.graph.ops import atan2, cos, length, sin, times
+
+NED = ("north", "east", "down")
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,17 @@ class Axes:
     def resolve(self, vector: Vector) -> Vector:
         """The parts of a vector along the axes."""
         return Vector(self.x.dot(vector), self.y.dot(vector), self.z.dot(vector))
+
+    def carry(self, inner: Axes) -> Axes:
+        """``compose``, for each of three axes."""
+        return Axes(*map(self.compose, inner))
+
+    @property
+    def euler(self) -> Vector:
+        """The roll, pitch and yaw that ``turned`` takes."""
+        nose = self.x
+        pitch = atan2(-nose.z, length(nose.x, nose.y))
+        return Vector(atan2(self.y.z, self.z.z), pitch, atan2(nose.y, nose.x))
 
     def solve(self, vector: Vector) -> Vector:
         """The parts that ``compose`` this vector, for axes that needn't be at right angles."""

@@ -16,11 +16,12 @@ from jaxsim.graph.vectors import Axes, Load
 from jaxsim.parsers import engines as e
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.mass import AVGAS
+from jaxsim.parsers.names import tank_name
 from jaxsim.parsers.propulsion import Engine
 from jaxsim.propulsion import electric, propeller, rocket
 from jaxsim.propulsion.piston import INTAKE, MAGNETOS, piston, piston_settings
 from jaxsim.propulsion.running import SPEED, Output, Running
-from jaxsim.propulsion.tanks import FREEZE, Fuel, tank_name
+from jaxsim.propulsion.tanks import FREEZE, Fuel
 from jaxsim.propulsion.turbine import CUTOFF, turbine
 from jaxsim.propulsion.turboprop import turboprop
 

@@ -6,15 +6,11 @@ from itertools import permutations
 from jaxsim.frame import Frame, Memory
 from jaxsim.graph.lookup import choose
 from jaxsim.graph.nodes import Value, is_exactly
-from jaxsim.graph.ops import accumulate, clamp, indicator, negate, nonzero, times, where
+from jaxsim.graph.ops import clamp, indicator, negate, nonzero, times, where
 from jaxsim.parsers.mass import Tank
-from jaxsim.parsers.names import indexed
+from jaxsim.parsers.names import tank_name
 
 FREEZE = "propulsion/fuel_freeze"
-
-
-def tank_name(index: int) -> str:
-    return indexed("propulsion/tank", index)
 
 
 class Fuel:
@@ -57,11 +53,7 @@ class Fuel:
             change = times(frame[f"{name}/external-flow-rate-pps"], seconds) - burnt
             if not is_exactly(change, 0.0):
                 # A frame's fuel is at the last digits of a float32 tank.
-                memory = Memory(frame, name)
-                left, memory["excess"] = accumulate(
-                    contents(index, self.frame), memory["excess"], change
-                )
-                frame[f"{name}/contents-lbs"] = left
+                Memory(frame, name).move(f"{name}/contents-lbs", change)
             frame[f"{name}/pct-full"] = contents(index, self.frame) * (100 / tank.capacity)
         frame["propulsion/total-fuel-lbs"] = sum(
             (

@@ -1,10 +1,11 @@
 """The keys of a scenario file."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from jaxsim.aircraft import DynamicsName
 from jaxsim.dynamics.attitude import Command
 from jaxsim.loading import BUILTIN, DEFAULT_DT
 from jaxsim.parsers.errors import suggest
@@ -117,7 +118,7 @@ class Tune(Table):
 class ScenarioFile(Table):
     aircraft: FileName = BUILTIN
     airframe: FileName | None = None
-    dynamics: Literal["point-mass", "rigid-body"] = "point-mass"
+    dynamics: DynamicsName = "point-mass"
     command: Command | None = None
     systems: Annotated[list[FileName], BeforeValidator(_as_list)] = []
     zero_missing: bool = False

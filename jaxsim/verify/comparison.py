@@ -15,14 +15,15 @@ from jaxsim.airframe.motion import publish_motion
 from jaxsim.dynamics.conditions import TURNS, is_condition
 from jaxsim.dynamics.trim import moved_levers
 from jaxsim.frame import Frame
+from jaxsim.graph.vectors import NED
 from jaxsim.parsers.engines import Turboprop
 from jaxsim.scenario import Scenario
 from jaxsim.scenario.cases import Drawn
 from jaxsim.verify.copying import as_in_copy, is_in_xml, write_copy
 from jaxsim.verify.peer import STATE, Peer, quiet_jsbsim
 
-_WINDS = {wind.WIND.format(axis): f"atmosphere/total-wind-{axis}-fps" for axis in wind.NED}
-_ROUGH = [f"atmosphere/turb-{axis}-fps" for axis in wind.NED]
+_WINDS = {wind.WIND.format(axis): wind.TOTAL.format(axis) for axis in NED}
+_ROUGH = [wind.ROUGH.format(axis) for axis in NED]
 _LEAST_RANGE = 1e-4  # of a signal's size, plus one: float32 shows little below that
 _WRAPPED = re.compile(
     r"(attitude|flight-path|position)/(phi|psi|roll|heading|long)[\w-]*-(deg|rad)"

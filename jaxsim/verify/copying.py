@@ -32,6 +32,7 @@ def as_in_copy(name: str, value: Any, numbers: Mapping[str, float]) -> Any:
 def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -> Path:
     """It has no top-level <input> or <output>, which would open sockets and write files."""
     main = aircraft.save({key: x for key, x in numbers.items() if key in aircraft.tunables}, folder)
+    dispersions = {**DISPERSIONS, **numbers}
     for place in set(aircraft.description.places.values()):
         path = (main.parent / place).resolve()
         if not path.is_file() or not path.is_relative_to(folder.resolve()):
@@ -40,7 +41,7 @@ def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -
         for element in root.children("input", "output") if root.tag == "fdm_config" else ():
             root.node.remove(element.node)
         for node in list(root.node.iter()):
-            _disperse(Element(node, root.document), {**DISPERSIONS, **numbers})
+            _disperse(Element(node, root.document), dispersions)
         path.write_bytes(etree.tostring(root.node))
     return main
 

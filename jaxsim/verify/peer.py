@@ -11,8 +11,7 @@ from jaxsim.aircraft import Aircraft
 from jaxsim.controls.built_ins import INTEGRATORS
 from jaxsim.parsers.engines import Piston, SolidRocket, Turbine, Turboprop
 from jaxsim.parsers.errors import ModelError, Source
-from jaxsim.parsers.names import indexed
-from jaxsim.propulsion.tanks import tank_name
+from jaxsim.parsers.names import indexed, tank_name
 
 # JSBSim's initial conditions, in the order to set them, and the properties that give each.
 STATE = {
