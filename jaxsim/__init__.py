@@ -1,6 +1,7 @@
 """A batched, differentiable flight simulator that runs JSBSim XML in JAX."""
 
 from jaxsim.aircraft import Aircraft
+from jaxsim.case import Case
 from jaxsim.cost import Properties
 from jaxsim.devices import shard
 from jaxsim.dynamics.modes import LinearModel, Mode
@@ -11,15 +12,18 @@ from jaxsim.linear import linearize
 from jaxsim.loading import load, load_controls
 from jaxsim.parsers.errors import ModelError, ModelWarning
 from jaxsim.replay import Controls
+from jaxsim.stability import Margins, margins
 from jaxsim.state import State
 from jaxsim.status import Status, TrimError
 
 __all__ = [
     "Aircraft",
+    "Case",
     "Controls",
     "EngineError",
     "Flight",
     "LinearModel",
+    "Margins",
     "Mode",
     "ModelError",
     "ModelWarning",
@@ -31,6 +35,7 @@ __all__ = [
     "linearize",
     "load",
     "load_controls",
+    "margins",
     "shard",
     "simulate",
 ]

@@ -40,6 +40,19 @@ class TracedCost:
         return jax.core.eval_jaxpr(self.jaxpr, [], *closure, *properties)[0]
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class BoundCost:
+    """A cost as a pytree, so that it can leave the transform whose values it closed over."""
+
+    traced: TracedCost = field(metadata={"static": True})
+    closure: list[Any]
+
+    def __call__(self, p: Properties) -> jax.Array:
+        read = [p.rate(name) if is_rate else p[name] for name, is_rate in self.traced.reads]
+        return self.traced(self.closure, read)
+
+
 def trace_cost(cost: CostFunction, check: Callable[[str], str]) -> tuple[TracedCost, list[Any]]:
     """``check`` gives the canonical name of a property, or raises."""
     reads: dict[tuple[str, bool], None] = {}

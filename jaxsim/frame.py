@@ -29,6 +29,14 @@ def number_name(key: str) -> str:
     return memory_name(key, "value")
 
 
+def cell_name(key: str) -> str:
+    return memory_name(key, "cell")
+
+
+def is_cell(name: str) -> bool:
+    return name.endswith(" cell")
+
+
 @dataclass
 class Layout:
     """What is known of a model's properties before it flies."""
@@ -47,6 +55,8 @@ class Layout:
     owners: dict[str, str] = field(default_factory=dict)  # the component behind a flag
     replaceable: set[str] = field(default_factory=set)  # outputs that an input may stand in for
     lengths: dict[str, int] = field(default_factory=dict)  # of memory that holds a vector
+    probes: dict[str, float] = field(default_factory=dict)  # by component: the longest delay
+    is_ideal: bool = False  # slopes pass through backlash, deadbands and rate limits
     is_unmodelled: Callable[[str], bool] = lambda _: False  # JSBSim computes it, and we don't
 
     def defines(self, name: str) -> bool:
@@ -107,7 +117,7 @@ class Frame:
 
     def param(self, param: Param) -> Value:
         if isinstance(param, Number):
-            given = self._visible(number_name(param.key)) if param.key else None
+            given = self.visible(number_name(param.key)) if param.key else None
             return param.value if given is None else given
         if param.name in self.layout.write_only and param.name not in self.given:
             return 0.0
@@ -129,7 +139,7 @@ class Frame:
 
     def branch(self) -> Frame:
         """A frame whose writes stay its own."""
-        return replace(self, values={}, before=self._visible)
+        return replace(self, values={}, before=self.visible)
 
     def fork(self) -> Frame:
         """A copy as things stand, for working out what would happen."""
@@ -139,7 +149,8 @@ class Frame:
         for name, value in branch.values.items():
             self.values[name] = where(condition, value, self.read(name, source))
 
-    def _visible(self, name: str) -> Value | None:
+    def visible(self, name: str) -> Value | None:
+        """Its value, unless the default holds."""
         return self.values[name] if name in self.values else self.before(name)
 
     def _derive(self, name: str, source: Source | None) -> Value:

@@ -1,13 +1,14 @@
 """Linear models about a state, by automatic differentiation."""
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 
 from jaxsim.aircraft import Aircraft
 from jaxsim.airframe import turbulence, wind
@@ -16,10 +17,10 @@ from jaxsim.dynamics.conditions import Initial
 from jaxsim.dynamics.interface import LINEAR_STATES
 from jaxsim.dynamics.modes import LinearModel
 from jaxsim.engines.loop import Values
-from jaxsim.engines.packing import interpreted
-from jaxsim.frame import Frame, memory_name
+from jaxsim.engines.packing import Packing, interpreted_packed
+from jaxsim.frame import STATUS, Frame, memory_name
 from jaxsim.graph.nodes import Input, Value
-from jaxsim.graph.noise import key_inputs
+from jaxsim.graph.noise import KEY_WORDS, key_inputs
 from jaxsim.graph.ops import without_gradient
 from jaxsim.graph.program import Program
 from jaxsim.graph.vectors import Vector
@@ -58,9 +59,7 @@ def linearize(
     named = aircraft.dynamics.linear_states
     outs = [outputs] if isinstance(outputs, str) else named if outputs is None else outputs
     outs = [aircraft.readable(name) for name in outs]
-    program, memory = _one_frame(aircraft, state, ins, outs, closed_loop)
-    with jax.enable_x64():
-        jacobian, memory = _jacobian(aircraft, state, program, memory, ins, outs)
+    (jacobian,), memory = frame_jacobians(aircraft, state, ins, outs, closed_loop)
     states, size = [*named, *memory], len(named) + len(memory)
     for name in (name for i, name in enumerate(ins) if not jacobian[:, size + i].any()):
         if not closed_loop and name not in aircraft.written and not name.startswith(_AIRFRAMES):
@@ -69,7 +68,7 @@ def linearize(
                 "airframe reads, such as fcs/elevator-pos-rad or fcs/throttle-pos-norm"
             )
         warnings.warn(f"a small change of {name} has no effect here", ModelWarning, stacklevel=2)
-    kept = _coupled(jacobian, len(named), size)
+    kept = coupled(jacobian, len(named), size)
     lags = {v: k for e in aircraft.airframe.engines for k, v in lagging_states(e).items()}
     if not closed_loop:
         fast = [i for i in kept if i >= len(named) and states[i] not in lags]
@@ -85,6 +84,38 @@ def linearize(
         outputs=tuple(outs),
         dt=aircraft.dt if closed_loop else 0.0,
     )
+
+
+def frame_jacobians(
+    aircraft: Aircraft,
+    states: State,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    is_closed: bool,
+) -> tuple[np.ndarray, list[str]]:
+    """One for each state of a batch, or for a lone one; and the names of the memory within them.
+
+    Rows are the named states, the memory and the outputs. Columns end in the inputs instead.
+    """
+    variables = frozenset(states.values)
+    step = _one_frame(aircraft, variables, states.constants, (*inputs,), (*outputs,), is_closed)
+    held, count = Frame(aircraft.layout, states.held.get), np.size(states.values[STATUS])
+    shapes = dict(step.shapes)
+
+    def batched(name: str) -> np.ndarray:
+        value = np.asarray(held[name], float)
+        value = value.reshape(count, -1) if name in variables else value
+        return np.broadcast_to(value, (count, math.prod(shapes.get(name, ()))))
+
+    names = [*step.columns, *sorted(set(step.program.inputs) - {*step.columns, *KEY_WORDS})]
+    with jax.enable_x64():
+        found = _jacobians(step, (*names,), np.concatenate(list(map(batched, names)), axis=1))
+    memory = [
+        f"{name}[{i}]" if shape else name
+        for name, shape in step.shapes
+        for i in range(math.prod(shape))
+    ]
+    return np.array(found), memory
 
 
 def _check_inputs(aircraft: Aircraft, inputs: Sequence[str], is_closed: bool) -> None:
@@ -111,16 +142,21 @@ def _named(motion: Motion) -> dict[str, Value]:
     return dict(zip(LINEAR_STATES, (*values, motion.place.altitude), strict=True))
 
 
+@lru_cache(maxsize=8)
 def _one_frame(
-    aircraft: Aircraft, state: State, inputs: Sequence[str], outputs: Sequence[str], is_closed: bool
-) -> tuple[Program, list[str]]:
+    aircraft: Aircraft,
+    variables: frozenset[str],
+    constants: tuple[tuple[str, float], ...],
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    is_closed: bool,
+) -> "_Step":
     """From changes in the named states and the inputs, and from the memory, to the next of each."""
-    dynamics, held = aircraft.dynamics, state.held
+    dynamics, layout, known = aircraft.dynamics, aircraft.layout, dict(constants)
 
     def before(name: str) -> Value | None:
-        if name in aircraft.carried and aircraft.layout.defines(name):
-            return Input(name)
-        return float(held[name]) if name in held else None  # type: ignore[arg-type]
+        is_memory = name in aircraft.carried and layout.defines(name)
+        return Input(name) if is_memory or name in variables else known.get(name)
 
     frame = Frame(aircraft.layout, before)
     frame[FREEZE], frame[turbulence.KIND] = 1.0, 0.0
@@ -151,43 +187,13 @@ def _one_frame(
     results |= {_change(name): after[name] for name in dynamics.linear_states}
     changing = {name: frame[name] for name in aircraft.carried - set(dynamics.states)}
     memory = list(needed_state(results, changing, set()))
-    return Program.of(results | {name: changing[name] for name in memory}), memory
-
-
-def _jacobian(
-    aircraft: Aircraft,
-    state: State,
-    program: Program,
-    memory: list[str],
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-) -> tuple[np.ndarray, list[str]]:
-    """Its rows are the states and then the outputs; its columns the states and then the inputs."""
-    layout, held = aircraft.layout, Frame(aircraft.layout, state.held.get)
-    shapes = {name: (layout.lengths[name],) if name in layout.lengths else () for name in memory}
-    named = [_change(name) for name in aircraft.dynamics.linear_states]
-    columns, rows = [*named, *memory, *(_change(f"input {n}") for n in inputs)], [*named, *memory]
-    rows += map(output_name, outputs)
-    point = {
-        name: np.broadcast_to(np.asarray(held[name], float), shapes.get(name, ()))
-        for name in {*program.inputs, *columns}
-    }
-
-    def step(moved: list[jax.Array]) -> jax.Array:
-        arguments = point | dict(zip(columns, moved, strict=True))
-        found = interpreted(
-            _Step(program, tuple(shapes.items())), arguments, {n: shapes.get(n, ()) for n in rows}
-        )
-        return jnp.concatenate([jnp.ravel(found[name]) for name in rows])
-
-    flat, unflatten = ravel_pytree([point[name] for name in columns])
-    jacobian = np.array(jax.jit(jax.jacfwd(lambda x: step(unflatten(x))))(flat))
-    names = [
-        f"{name}[{i}]" if shapes[name] else name
-        for name in memory
-        for i in range(int(np.prod(shapes[name])))
-    ]
-    return jacobian, names
+    states = [*map(_change, dynamics.linear_states), *memory]
+    return _Step(
+        Program.of(results | {name: changing[name] for name in memory}),
+        shapes=tuple((n, (layout.lengths[n],) if n in layout.lengths else ()) for n in memory),
+        columns=(*states, *(_change(f"input {name}") for name in inputs)),
+        rows=(*states, *map(output_name, outputs)),
+    )
 
 
 @dataclass(frozen=True)
@@ -195,14 +201,32 @@ class _Step:
     """The program on floats alone, with each delay line at its full length."""
 
     program: Program
-    shapes: tuple[tuple[str, tuple[int, ...]], ...]
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]  # of the memory
+    columns: tuple[str, ...]
+    rows: tuple[str, ...]
+
+    def packing(self, names: Iterable[str]) -> Packing:
+        shapes = dict(self.shapes)
+        return Packing(tuple((name, shapes.get(name, ())) for name in names))
 
     def __call__(self, values: Values) -> Values:
         found = self.program(values | key_inputs(None))
         return found | {name: jnp.broadcast_to(found[name], shape) for name, shape in self.shapes}
 
 
-def _coupled(jacobian: np.ndarray, named: int, size: int) -> list[int]:
+@partial(jax.jit, static_argnums=(0, 1))
+def _jacobians(step: _Step, names: tuple[str, ...], points: jax.Array) -> jax.Array:
+    """Each point holds the values of ``names``, which begin with the columns."""
+    ins, outs = step.packing(names), step.packing(step.rows)
+    moving = sum(step.packing(step.columns).sizes)
+
+    def next_frame(moved: jax.Array, fixed: jax.Array) -> jax.Array:
+        return interpreted_packed(step, ins, outs, jnp.concatenate([moved, fixed]))
+
+    return jax.vmap(jax.jacfwd(next_frame))(points[:, :moving], points[:, moving:])
+
+
+def coupled(jacobian: np.ndarray, named: int, size: int) -> list[int]:
     """The named states, and memory that both feels and affects them, or inputs and outputs."""
     links = jacobian != 0
 

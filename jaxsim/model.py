@@ -5,16 +5,18 @@ import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache, partial
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxsim.controls.properties import Loading
-from jaxsim.frame import FRAME_NUMBER, TIME, Frame, Layout
+from jaxsim.frame import FRAME_NUMBER, TIME, Frame, Layout, is_cell
 from jaxsim.graph.nodes import Input
 from jaxsim.graph.program import input_names
 from jaxsim.parsers import saving
@@ -23,7 +25,7 @@ from jaxsim.parsers.errors import ModelError, ModelWarning, suggest
 from jaxsim.parsers.model import Description
 from jaxsim.parsers.names import canonical
 from jaxsim.planning import plan_step
-from jaxsim.tunables import find_tunables, select
+from jaxsim.tunables import Tunable, find_inner_numbers, find_tunables, select
 
 _MOST_WARNINGS = 10
 
@@ -40,18 +42,28 @@ class Model(ABC):
         self.description, self.layout = description, layout
         loading = Loading(description, layout)
         self.problems = (*description.problems, *loading.problems)
-        self.written, self.needed = self.survey(self.advance)
-        self.carried = self.written & self.needed
+        self._take_stock()
         self.signature = (layout.dt, zlib.crc32("\n".join(sorted(self.carried)).encode()))
         self.tunables = find_tunables(
             description, loading.declarations, self.written, self._is_property
         )
-        self.plan = lru_cache(maxsize=32)(partial(plan_step, self))
         shown = [str(problem) for problem in self.problems if not problem.is_harmless]
         if len(shown) > _MOST_WARNINGS + 1:
             shown[_MOST_WARNINGS:] = [f"`jaxsim inspect` lists all {len(shown)} of these problems"]
         for message in shown:
             warnings.warn(message, ModelWarning, stacklevel=4)
+
+    def _take_stock(self) -> None:
+        self.written, self.needed = self.survey(self.advance)
+        self.carried = self.written & self.needed
+        self.plan = lru_cache(maxsize=32)(partial(plan_step, self))
+
+    def variant(self, **changes: Any) -> Self:
+        """The same model with other fields in its layout. It takes this one's states."""
+        other = copy(self)
+        other.layout = replace(self.layout, **changes)
+        other._take_stock()
+        return other
 
     @abstractmethod
     def advance(self, frame: Frame) -> None:
@@ -87,6 +99,17 @@ class Model(ABC):
         ]
         return list(dict.fromkeys(names))
 
+    @cached_property
+    def inner_numbers(self) -> dict[str, Tunable]:
+        """Found only when they are asked for, as there may be a million."""
+        return find_inner_numbers(self.description)
+
+    def tunable(self, key: str) -> Tunable | None:
+        return (self.inner_numbers if ":" in key else self.tunables).get(_spelling(key))
+
+    def _tunables_like(self, *keys: str) -> dict[str, Tunable]:
+        return self.tunables | (self.inner_numbers if any(":" in key for key in keys) else {})
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}, dt={self.dt:g}>"
 
@@ -94,9 +117,11 @@ class Model(ABC):
         """The tunable numbers that match any of the patterns, with the values that the XML has.
 
         Only ``*`` and ``?`` are special. A gain given as a declared property appears under its
-        component's key, and a number that several components share appears once.
+        component's key, and a number that several components share appears once. Limits,
+        thresholds and cells have a colon in their keys, which a pattern must spell out.
         """
-        return {key: t.value for key, t in select(self.tunables, patterns or ("*",)).items()}
+        found = select(self._tunables_like(*patterns), patterns or ("*",))
+        return {key: tunable.value for key, tunable in found.items()}
 
     def save(
         self, params: Mapping[str, ArrayLike], folder: str | PathLike[str], overwrite: bool = False
@@ -109,13 +134,14 @@ class Model(ABC):
         return saving.save(self.description, self.edits(params), Path(folder), overwrite)
 
     def edits(self, params: Mapping[str, ArrayLike]) -> list[Edit]:
-        for key in params:
-            if _spelling(key) not in self.tunables:
-                raise ModelError(
-                    f"the XML has no number {key} to save{suggest(key, self.tunables)}"
-                )
+        edits = []
+        for key, value in params.items():
+            if not (tunable := self.tunable(key)):
+                hint = suggest(key, self._tunables_like(key))
+                raise ModelError(f"the XML has no number {key} to save{hint}")
+            edits.append(tunable.edit(key, value))
         self.settings(params)  # no two keys may be one number
-        return [self.tunables[_spelling(key)].edit(key, value) for key, value in params.items()]
+        return edits
 
     def readable(self, name: str, inputs: Mapping[str, Any] = {}) -> str:
         """A user's spelling of a property, checked and made canonical."""
@@ -134,12 +160,12 @@ class Model(ABC):
         keys: dict[str, str] = {}
         for key, value in given.items():
             name = _spelling(key)
-            if tunable := self.tunables.get(name):
+            if tunable := self.tunable(key):
                 name, value = tunable.name, value if tunable.sign > 0 else -value
             elif name in self.computed or name in self.layout.derived:
                 raise ModelError(f"{key} can't be set: {self.name} computes it")
             elif " " in name or not self._is_property(name):
-                known = (*self.tunables, *set(self.properties) - self.computed)
+                known = (*self._tunables_like(key), *set(self.properties) - self.computed)
                 raise ModelError(f"{self.name} has no property {key}{suggest(key, known)}")
             if keys.setdefault(name, key) != key:
                 raise ModelError(f"{keys[name]} and {key} are one number; give one of them")
@@ -150,9 +176,8 @@ class Model(ABC):
         """Whether a value that is set before a frame, or what it sets in turn, is ever read."""
         frame = Frame(self.layout)
         frame[name] = 0.0
-        return name in (TIME, FRAME_NUMBER, *self.layout.replaceable) or not self.needed.isdisjoint(
-            frame.values
-        )
+        is_special = name in (TIME, FRAME_NUMBER, *self.layout.replaceable) or is_cell(name)
+        return is_special or not self.needed.isdisjoint(frame.values)
 
     def warn_of_idle(self, names: Iterable[str]) -> None:
         for name in sorted(name for name in names if not self.reads(name)):
@@ -173,7 +198,11 @@ class Model(ABC):
 
     def survey(self, stage: Callable[[Frame], None]) -> tuple[frozenset[str], frozenset[str]]:
         """What a stage writes, and what it may read before writing, with nothing folded."""
-        frame = Frame(self.layout, Input, given=frozenset(self.layout.write_only))
+        frame = Frame(
+            self.layout,
+            lambda name: None if is_cell(name) else Input(name),  # no cell changes what is read
+            given=frozenset(self.layout.write_only),
+        )
         stage(frame)
         return frozenset(frame.values), frozenset(input_names(frame.values.values()))
 
@@ -185,4 +214,4 @@ def refuse_batches(values: Mapping[str, Any]) -> None:
 
 
 def _spelling(name: str) -> str:
-    return canonical(name) or name.replace("[0]", "")
+    return canonical(name) or (name.replace(" ", "") if ":" in name else name).replace("[0]", "")

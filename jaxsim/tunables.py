@@ -3,14 +3,15 @@
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxsim.frame import number_name
+from jaxsim.airframe.aerodynamics import scaled_functions
+from jaxsim.frame import cell_name, number_name
 from jaxsim.parsers.document import Number, Ref, Site
-from jaxsim.parsers.edits import Edit, SetText, SetValueAttribute
+from jaxsim.parsers.edits import Edit, Multiply, SetNumber
 from jaxsim.parsers.errors import ModelError, suggest
 from jaxsim.parsers.model import Description
 from jaxsim.parsers.sections import Declaration
@@ -23,6 +24,7 @@ class Tunable:
     sign: float  # −1 for a gain given as a negated property
     site: Site
     is_declared: bool
+    kind: type[Edit] = SetNumber
 
     @property
     def value(self) -> float:
@@ -35,8 +37,7 @@ class Tunable:
             raise ModelError(f"{key} must be one finite number to be saved, found {number}")
         number = number if number.dtype == np.float32 else number.astype(float)
         is_as_written = bool(number == np.asarray(self.value, number.dtype))
-        kind = SetValueAttribute if self.is_declared else SetText
-        return kind(self.site, self.sign * float(str(number)), is_as_written)
+        return self.kind(self.site, self.sign * float(str(number)), is_as_written)
 
 
 def find_tunables(
@@ -48,7 +49,8 @@ def find_tunables(
     """Components' settings by their keys, and then declared properties by their own names."""
 
     def declared(name: str, sign: float) -> Tunable:
-        return Tunable(name, declarations[name].value, sign, declarations[name].site, True)
+        site = replace(declarations[name].site, in_attribute=True)
+        return Tunable(name, declarations[name].value, sign, site, True)
 
     constant = dict.fromkeys(name for name in declarations if name not in written)
     found = {}
@@ -63,15 +65,37 @@ def find_tunables(
     return found | {name: declared(name, 1.0) for name in constant if name not in found}
 
 
+def find_inner_numbers(model: Description) -> dict[str, Tunable]:
+    """Keys with a colon: limits, thresholds, values, cells, and aerodynamic functions' factors."""
+    found = {
+        number.key: Tunable(number_name(number.key), number.value, 1.0, number.site, False)
+        for number in model.numbers
+        if number.key and number.site
+    }
+    for table in model.tables:
+        for key, index in table.cells.items():
+            value = table.grid.values[index].item()
+            found[key] = Tunable(cell_name(key), value, 1.0, table.site_of(index), False)
+    if model.airframe:
+        for name, function in scaled_functions(model.airframe.aerodynamics).items():
+            found[f"{function.name}:scale"] = Tunable(
+                name, 1.0, 1.0, function.site, False, Multiply
+            )
+    return found
+
+
+def matching(pattern: str, keys: Collection[str]) -> list[str]:
+    """Only ``*`` and ``?`` are special, and neither stands for a colon."""
+    plain = re.escape(pattern.replace("[0]", "").replace(" ", ""))
+    regex = re.compile(plain.replace(r"\*", "[^:]*").replace(r"\?", "[^:]"))
+    if not (found := list(filter(regex.fullmatch, keys))):
+        raise ModelError(f"no tunable number matches {pattern}{suggest(pattern, keys)}")
+    return found
+
+
 def select(tunables: Mapping[str, Tunable], patterns: Collection[str]) -> dict[str, Tunable]:
-    """One key for each number that matches. Only ``*`` and ``?`` are special."""
-    matched: set[str] = set()
-    for pattern in patterns:
-        regex = re.escape(pattern.replace("[0]", "")).replace(r"\*", ".*").replace(r"\?", ".")
-        keys = [key for key in tunables if re.fullmatch(regex, key)]
-        if not keys:
-            raise ModelError(f"no tunable number matches {pattern}{suggest(pattern, tunables)}")
-        matched.update(keys)
+    """One key for each number that matches."""
+    matched = {key for pattern in patterns for key in matching(pattern, tunables)}
     first: dict[str, str] = {}
     for key, tunable in tunables.items():
         if key in matched:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -36,16 +37,24 @@ class Term:
         return f"rate of {self.signal}" if self.rate else self.signal
 
 
+def wrapped(error: Any, period: float | None) -> Any:
+    """The short way round."""
+    if not period:
+        return error
+    return error - period * error.__array_namespace__().floor(error / period + 0.5)
+
+
 def mean_squares(terms: Sequence[Term], seconds: float) -> Callable[[Properties], jax.Array]:
     """A ``cost=`` for a flight of ``seconds`` from trim. It gives each term's mean over time."""
 
     def of_term(term: Term, p: Properties) -> jax.Array:
         error = p.rate(term.signal) if term.rate else p[term.signal]
         error -= p[term.target] if isinstance(term.target, str) else term.target
-        if term.wrap:
-            error -= term.wrap * jnp.floor(error / term.wrap + 0.5)
-        lateness = p["simulation/sim-time-sec"] * (2 / seconds) if term.late else 1.0
-        return jnp.square(error / term.scale) * lateness * (term.weight / seconds)
+        time = p["simulation/sim-time-sec"] if term.late else seconds / 2
+        lateness = jnp.minimum(time * (2 / seconds), 2.0)
+        return jnp.square(wrapped(error, term.wrap) / term.scale) * (
+            lateness * term.weight / seconds
+        )
 
     return lambda p: jnp.stack([of_term(term, p) for term in terms])
 
@@ -55,8 +64,12 @@ def tuning_costs(flights: Flight) -> jax.Array:
 
     A flight's ``cost`` is summed if it is an array.
     """
-    costs = flights.cost.reshape(len(flights.cost), -1).sum(axis=1)
-    failed = flights.stopped | ~jnp.isfinite(costs)
+    return penalised(flights.cost.reshape(len(flights.cost), -1).sum(axis=1), flights.stopped)
+
+
+@jax.jit
+def penalised(costs: jax.Array, stopped: jax.Array) -> jax.Array:
+    failed = stopped | ~jnp.isfinite(costs)
     costs = jnp.where(jnp.isfinite(costs), costs, 0.0)
     # Over twice the largest size lifts the lowest possible cost above the highest.
     size = lax.stop_gradient(abs(costs).max())

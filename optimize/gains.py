@@ -1,38 +1,31 @@
-"""Tunes gains over a batch of dispersed flights."""
+"""Tunes numbers over a batch of dispersed flights."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from jaxsim import Flight, ModelError, Status
-from jaxsim.optimize.costs import tuning_costs
-from jaxsim.optimize.gradients import PairedDraw, Params
+from jaxsim.optimize.checkpoint import Checkpoint, Progress
+from jaxsim.optimize.descent import Descent, default_optimizer
+from jaxsim.optimize.drawing import Fly
+from jaxsim.optimize.goals import Goal
+from jaxsim.optimize.judge import Evidence, Judge
+from jaxsim.optimize.scoring import GoalScore, Score
+from jaxsim.optimize.space import BoundsByPattern, Space
+from jaxsim.optimize.survey import Survey, leap, survey
+from jaxsim.optimize.trials import Robustness, Trials
 
-Fly = Callable[[Params, jax.Array], Flight]
+LONGEST_DELAY = 1.0
 
-_LOOP_GAINS = ("kp", "ki", "kd", "gain")
-_STEPS_BETWEEN_CHECKS = 5
-_CHECK_BATCHES = 2
-
-
-@dataclass(frozen=True)
-class Score:
-    """How one set of gains did on the cases that are kept for checking."""
-
-    cost: float  # the mean of `tuning_costs`
-    terms: tuple[float, ...]  # the mean of each element of the flights' cost
-    stopped: int
-    cases: int
-
-    def beats(self, other: "Score") -> bool:
-        return (self.stopped, self.cost) < (other.stopped, other.cost)
+_STEPS_BETWEEN_CHECKS = 10
+_FLIGHTS_A_START = 16
+_RACE = 0.25  # the share of the steps that every start takes
 
 
 @dataclass(frozen=True)
@@ -42,124 +35,163 @@ class Tuning:
     after: Score
     history: tuple[float, ...]  # each step's mean cost, on that step's own cases
     untrimmed: int  # cases that had no trim, and so count in neither score
+    original: dict[str, float]
+    checks: tuple[tuple[int, float], ...]  # a step, and its cost on the cases kept for checking
+    idle: tuple[str, ...]  # numbers with no effect, which were left alone
+    smoothed: tuple[str, ...]  # numbers with no gradient, which randomised smoothing tuned
+    spread_loops: tuple[str, ...]  # those flown with other gains and with delays
+    took_long_steps: bool  # as the longer flights went wrong where the others didn't
+    engine: tuple[str, str]  # which flew the cases, and why
+    evidence: tuple[Evidence, ...] = field(default=(), compare=False)  # before and after
+
+    @property
+    def failed(self) -> list[GoalScore]:
+        """The hard goals that ``params`` don't meet."""
+        return self.after.failed
 
 
-def default_optimizer(steps: int, rate: float = 0.25) -> optax.GradientTransformation:
-    """Adam with a short memory: one flight's cost is rough, and gradients come in spikes."""
-    return optax.adam(optax.cosine_decay_schedule(rate, steps, alpha=0.02), b1=0.8, b2=0.9)
+class TuningInterrupted(KeyboardInterrupt):
+    """``tuning`` is the best so far, without its evidence."""
+
+    def __init__(self, tuning: Tuning) -> None:
+        super().__init__(f"the best so far: {tuning.params}")
+        self.tuning = tuning
 
 
 def tune(
     fly: Fly,
     params: Mapping[str, ArrayLike],
     *,
+    goals: Sequence[Goal] = (),
+    bounds: BoundsByPattern | None = None,
+    smoothness: float = 0.1,
     optimizer: optax.GradientTransformation | None = None,
     steps: int = 80,
     batch: int = 64,
+    starts: int = 4,
     gain_spread: float = 2.0,
+    delay: float = 0.05,
+    stretch: float = 3.0,
+    loops: Sequence[str] | None = None,
     key: jax.Array | None = None,
     progress: Callable[[int, float], None] | None = None,
+    checkpoint: str | PathLike[str] | None = None,
 ) -> Tuning:
-    """Lowers the mean cost of ``fly(params, key)``, which draws a case from its key and flies it.
+    """Meets the hard ``goals``, and lowers the soft ones and the cases' mean cost.
 
-    Each step flies ``batch`` flights of new cases. The optimiser moves the logarithms of the
-    numbers, so they keep their signs, and one that starts at zero stays there. It sees the cost as
-    a share of the cost at the start.
+    ``fly(params, key)`` draws a case from its key, and returns it as a ``jaxsim.Case``. It may
+    fly it and return the ``Flight`` instead, but that leaves no way to add a delay, to fly it for
+    longer, or to find margins.
 
     Args:
-        gain_spread: in each flight, every component's kp, ki, kd and gain are scaled together by up
-            to this factor either way. That keeps the result away from the edge of instability.
+        bounds: by pattern, a ``Bounds`` or a pair of ends. A number keeps its sign by default.
+        smoothness: the share of the cost that it costs to put a table's cell a factor of e off the
+            line between its neighbours.
+        optimizer: any of optax's. It moves the numbers' logarithms, and sees the cost as a share of
+            that at the start.
+        batch: flights of new cases in each step; at least 16 for each start.
+        starts: the original numbers and some others take the first quarter of the steps together,
+            and the best goes on.
+        gain_spread, delay: in each flight, each loop's gain is scaled by up to this factor either
+            way, and it is delayed by up to these seconds.
+        stretch: the flights that choose the result last this many times as long.
+        loops: the components at whose outputs the loops are cut; by default, the tuned ones.
         progress: is told the number and the mean cost of each step.
+        checkpoint: a file that keeps the run's progress until it ends. A run goes on from it.
     """
-    if not params or steps < 1 or batch < 1 or not gain_spread >= 1:
-        raise ValueError("tuning needs params, and steps, batch and gain_spread of 1 or more")
-    original = {name: float(np.asarray(value)) for name, value in params.items()}
-    problem = _Problem(fly, original, gain_spread)
-    check_key, key = jax.random.split(jax.random.key(0) if key is None else key)
-    check_keys = jax.random.split(check_key, (_CHECK_BATCHES, batch))
-    logs = best = {name: jnp.zeros(()) for name in original}
-    before, untrimmed = problem.score(logs, check_keys)
-    after, history = before, []
+    if not params or not all(x >= 1 for x in (steps, batch, starts, gain_spread, stretch)):
+        raise ValueError(
+            "tuning needs params, and steps, batch, starts, gain_spread and stretch of 1 or more"
+        )
+    if not (0 <= delay <= LONGEST_DELAY and smoothness >= 0):
+        raise ValueError(f"delay is from 0 to {LONGEST_DELAY:g} s, and smoothness at least 0")
+    space, robustness = (
+        Space.of(params, bounds or {}),
+        Robustness(gain_spread, delay, stretch, loops),
+    )
+    lanes = (
+        2 * starts * math.ceil(max(batch, _FLIGHTS_A_START * starts * (starts > 1)) / (2 * starts))
+    )
+    check_key, survey_key, key = jax.random.split(jax.random.key(0) if key is None else key, 3)
+    survey_keys = jax.random.split(survey_key, lanes)
+    trials = Trials(fly, space, goals, robustness, survey_keys)
+    judge = Judge(trials, space, check_key)
+    found = survey(trials, space, survey_keys, starts)
+    unit = abs(judge.before.cost) or 1.0
+    descent = Descent(trials, found, optimizer or default_optimizer(steps), smoothness, unit)
 
-    rule = optax.with_extra_args_support(optimizer or default_optimizer(steps))
-    unit = abs(before.cost) or 1.0
+    store = None
+    if checkpoint:
+        settings = repr((goals, bounds, smoothness, steps, lanes, starts, robustness))
+        store = Checkpoint(Path(checkpoint), {"original": judge.best, "settings": settings}, unit)
+    if store and (run := store.read(descent)):
+        judge.offer(np.array([run.best[name] for name in space.names]))
+    else:
+        run = Progress(descent.begin(found.starts), judge.best, [], [])
 
-    @jax.jit
-    def improve(logs: Params, state: Any, key: jax.Array) -> tuple[Params, Any, jax.Array]:
-        draw = PairedDraw.of(logs, -(-batch // 2), key)
-
-        def costs(logs: Params, keys: jax.Array) -> jax.Array:
-            return problem.costs(logs, keys) / unit
-
-        def value_fn(logs: Params) -> jax.Array:  # for line searches
-            return costs(draw.around(logs), draw.keys).mean()
-
-        value, grad = draw.value_and_gradient(costs, logs)
-        updates, state = rule.update(grad, state, logs, value=value, grad=grad, value_fn=value_fn)
-        return optax.apply_updates(logs, updates), state, value * unit
-
-    state = rule.init(logs)
-    for step in range(1, steps + 1):
-        logs, state, cost = improve(logs, state, jax.random.fold_in(key, step))
-        history.append(float(cost))
-        if step % _STEPS_BETWEEN_CHECKS == 0 or step == steps:
-            score, lost = problem.score(logs, check_keys)
-            if lost <= untrimmed and score.beats(after):
-                best, after = logs, score
-        if progress:
-            progress(step, history[-1])
-    tuned = {n: _rounded(x * math.exp(best[n])) if best[n] else x for n, x in original.items()}
-    return Tuning(tuned, before, after, tuple(history), untrimmed)
-
-
-class _Problem:
-    def __init__(self, fly: Fly, original: dict[str, float], gain_spread: float) -> None:
-        self._fly, self._original, self._spread = fly, original, math.log(gain_spread)
-        self._check = jax.jit(self._outcomes)
-
-    def flights(self, logs: Params, keys: jax.Array) -> Flight:
-        """Each case has its own copy of the logarithms, and so its own gradient."""
-        owners = sorted({name.rpartition("/")[0] for name in logs})
-
-        def one(logs: Params, key: jax.Array) -> Flight:
-            case, shift = jax.random.split(key)
-            shifts = jax.random.uniform(shift, (len(owners),), minval=-1) * self._spread
-            params = {}
-            for name, value in self._original.items():
-                owner, _, kind = name.rpartition("/")
-                moved = shifts[owners.index(owner)] if kind in _LOOP_GAINS else 0.0
-                params[name] = value * jnp.exp(logs[name] + moved)
-            return self._fly(params, case)
-
-        return jax.vmap(one)(logs, keys)
-
-    def costs(self, logs: Params, keys: jax.Array) -> jax.Array:
-        """Their mean is that of the cases which have a trim."""
-        flights = self.flights(logs, keys)
-        flew = _has_trim(flights.status)
-        return jnp.where(flew, tuning_costs(flights), 0.0) / jnp.maximum(flew.mean(), 1 / len(keys))
-
-    def score(self, logs: Params, keys: jax.Array) -> tuple[Score, int]:
-        """And the number of cases that had no trim."""
-        costs, terms, status = map(np.asarray, self._check(logs, keys.ravel()))
-        flew = _has_trim(status)
-        if not flew.any():
-            if any(logs.values()):
-                return Score(math.inf, (), len(status), 0), len(status)
-            raise ModelError(f"none of the cases can be flown: {Status(status[0]).cause}")
-        stopped = int(((status != 0) | ~np.isfinite(terms).all(axis=1))[flew].sum())
-        means = tuple(terms[flew].mean(axis=0).tolist())
-        return Score(float(costs[flew].mean()), means, stopped, int(flew.sum())), int((~flew).sum())
-
-    def _outcomes(self, logs: Params, keys: jax.Array) -> tuple[jax.Array, ...]:
-        flights = self.flights({name: jnp.full(len(keys), x) for name, x in logs.items()}, keys)
-        return tuning_costs(flights), flights.cost.reshape(len(keys), -1), flights.status
+    race = math.ceil(_RACE * steps)
+    try:
+        for step in range(len(run.history) + 1, steps + 1) if found.is_free.any() else ():
+            run.position, scores = descent.step(
+                run.position, jax.random.fold_in(key, step), step / steps, run.is_long
+            )
+            leader = min(range(len(scores)), key=lambda i: scores[i].rank)
+            run.history.append(scores[leader].cost)
+            if step % _STEPS_BETWEEN_CHECKS == 0 or step in (race, steps):
+                _check(run, judge, found.space, scores, leader if step < race else None)
+                if step % _STEPS_BETWEEN_CHECKS == 0 and race <= step <= 0.6 * steps and starts > 1:
+                    x = leap(trials, found, run.position.x[0], jax.random.fold_in(survey_key, step))
+                    run.position = run.position._replace(x=x[None])
+                if store:
+                    store.write(run)
+            if progress:
+                progress(step, run.history[-1])
+        judge.undo_needless_changes()
+        evidence = judge.evidence()
+    except KeyboardInterrupt:
+        raise TuningInterrupted(_result(judge, trials, found, run)) from None
+    if store:
+        store.path.unlink(missing_ok=True)
+    return replace(_result(judge, trials, found, run), evidence=evidence)
 
 
-def _has_trim(status: Any) -> Any:
-    return status < Status.TRIM_CONDITIONS.value
+def _check(
+    run: Progress, judge: Judge, space: Space, short: list[Score], leader: int | None
+) -> None:
+    """Of the leader, while the race is on. Else of every start, and the best alone goes on."""
+    starts = range(len(run.position.x)) if leader is None else [leader]
+    scores = {start: judge.offer(space.rounded(run.position.x[start])) for start in starts}
+    winner = min(scores, key=lambda start: scores[start].rank)
+    run.checks.append((len(run.history), scores[winner].cost))
+    run.best = judge.best
+    if leader is None:
+        run.is_long |= _goes_wrong_later(short[winner], scores[winner])
+        run.position = jax.tree.map(lambda rows: np.asarray(rows)[[winner]], run.position)
+        # Where most flights stop, no gradient shows the way back.
+        if scores[winner].stopped > judge.after.stopped + judge.after.cases / 2:
+            best = space.coordinates(np.array([*run.best.values()]))
+            run.position = run.position._replace(x=space.within(best[None]))
 
 
-def _rounded(value: float) -> float:
-    """Four digits: more would be noise in a file that people read."""
-    return float(f"{value:.4g}")
+def _goes_wrong_later(short: Score, long: Score) -> bool:
+    pairs = zip(short.goals, long.goals, strict=False)
+    is_late = any(a.goal.hard and a.passes and not b.passes for a, b in pairs)
+    return is_late or long.later > 3 * abs(sum(long.terms))
+
+
+def _result(judge: Judge, trials: Trials, found: Survey, run: Progress) -> Tuning:
+    names = np.array(found.space.names)
+    return Tuning(
+        params=judge.best,
+        before=judge.before,
+        after=judge.after,
+        history=tuple(run.history),
+        untrimmed=judge.untrimmed,
+        original=found.space.named(found.space.original.tolist()),
+        checks=tuple(run.checks),
+        idle=tuple(names[~found.is_free].tolist()),
+        smoothed=tuple(names[found.is_stepwise].tolist()),
+        spread_loops=tuple(trials.spread_loops),
+        took_long_steps=run.is_long,
+        engine=trials.engine,
+    )

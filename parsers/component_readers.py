@@ -28,7 +28,9 @@ def read_component(element: Element, section_tag: str, reader: Reader) -> c.Comp
         return None
     name = _own_property(element, section_tag)
     fields = Fields(element, reader.unique(name), reader)
-    rule, outputs = READERS[element.tag](fields), element.children("output")
+    with reader.owning(fields.label):
+        rule, outputs = READERS[element.tag](fields), element.children("output")
+        clip = None if isinstance(rule, c.Distributor | c.LinearActuator) else _clip(fields)
     for output in outputs if isinstance(rule, c.Distributor) else ():
         output.warn("a <distributor> never writes its <output>; set the property in a <case>")
     return c.Component(
@@ -37,7 +39,7 @@ def read_component(element: Element, section_tag: str, reader: Reader) -> c.Comp
         label=fields.label,
         source=element.source,
         rule=rule,
-        clip=None if isinstance(rule, c.Distributor | c.LinearActuator) else _clip(element),
+        clip=clip,
         targets=(*(output.name() for output in outputs), name),
         tunable=tuple(fields.tunable.items()),
     )
@@ -58,10 +60,13 @@ def _own_property(element: Element, section_tag: str) -> str:
     return own
 
 
-def _clip(element: Element) -> c.Clip | None:
-    if not (clip := element.child("clipto")):
+def _clip(f: Fields) -> c.Clip | None:
+    if not (clip := f.element.child("clipto")):
         return None
-    low, high = (end.param() if end else None for end in (clip.child("min"), clip.child("max")))
+    low, high = (
+        f.reader.keyed(end.param(), end.tag, end.site) if end else None
+        for end in (clip.child("min"), clip.child("max"))
+    )
     cyclic = clip.choice("type", ("linear", "cyclic")) == "cyclic"
     if low is None and high is None:
         clip.warn("this <clipto> clips nothing; give it a <min> and a <max>")
@@ -75,10 +80,6 @@ def _clip(element: Element) -> c.Clip | None:
     if isinstance(low, Number) and isinstance(high, Number) and high.value < low.value:
         clip.warn("this <clipto> clips nothing, as its <max> is below its <min>; swap them")
     return c.Clip(low, high, cyclic, clip.site)
-
-
-def _ends(element: Element) -> tuple[float, float]:
-    return element.required("min").number(), element.required("max").number()
 
 
 def _summer(f: Fields) -> c.Summer:
@@ -97,11 +98,14 @@ def _surface_scale(f: Fields) -> c.SurfaceScale:
         domain = None
     if centered and centered.text not in ("0", "false", "1", "true"):
         centered.warn(f"<zero_centered> {centered.text!r} counts as true; for off, write false")
+    a, b = (domain.required(end).number() for end in ("min", "max")) if domain else (-1.0, 1.0)
+    ends = f.element.required("range")
+    low, high = (f.inner(ends.required(end), f"range-{end}") for end in ("min", "max"))
     return c.SurfaceScale(
         f.input(),
         f.param("gain", ONE),
-        _ends(domain) if domain else (-1.0, 1.0),
-        _ends(f.element.required("range")),
+        (a, b),
+        (low, high),
         zero_centered=not centered or centered.text not in ("0", "false"),
     )
 
@@ -136,15 +140,15 @@ def _switch(f: Fields) -> c.Switch:
     cases = []
     for test in f.element.children("test"):
         try:
-            condition = read_condition(test)
+            condition = read_condition(test, f.reader)
             if not test.get("value"):
                 raise MalformedTestError('it has no value="..."')
-            cases.append((condition, test.param(test.get("value"))))
+            cases.append((condition, f.value(test, "value")))
         except MalformedTestError as reason:
             test.drop(f"this test is dropped, as in JSBSim: {reason}")
     value: Param = ZERO
     if (default := f.element.child("default")) and default.get("value"):
-        value = default.param(default.get("value"))
+        value = f.value(default, "default")
     elif default:
         default.drop(f'this <default> is 0; write <default value="{default.text or "..."}"/>')
     return c.Switch(tuple(cases), value, f.delay())
@@ -153,21 +157,22 @@ def _switch(f: Fields) -> c.Switch:
 def _distributor(f: Fields) -> c.Distributor:
     if (kind := f.element.get("type")) not in ("inclusive", "exclusive"):
         raise f.element.error(f"a <distributor>'s type is inclusive or exclusive, found {kind!r}")
-    return c.Distributor(tuple(map(_case, f.element.children("case"))), kind == "exclusive")
+    cases = tuple(_case(case, f) for case in f.element.children("case"))
+    return c.Distributor(cases, kind == "exclusive")
 
 
-def _case(case: Element) -> c.Case:
+def _case(case: Element, f: Fields) -> c.Case:
     condition = None
     if test := case.child("test"):
         try:
-            condition = read_condition(test)
+            condition = read_condition(test, f.reader)
         except MalformedTestError as reason:
             raise test.error(f"this test is malformed: {reason}") from None
     assignments = []
     for target in case.children("property"):
         if not target.get("value"):
             target.warn('this sets 0, as it has no value="..."')
-        assignments.append((target.ref().name, target.param(target.get("value", "0"))))
+        assignments.append((target.ref().name, f.value(target, "value")))
     return c.Case(condition, tuple(assignments))
 
 

@@ -43,7 +43,7 @@ class SurfaceScale:
     input: Ref
     gain: Param
     domain: tuple[float, float]
-    range: tuple[float, float]
+    range: tuple[Number, Number]
     zero_centered: bool
 
 
@@ -88,7 +88,7 @@ class Switch:
 class Kinematic:
     input: Ref
     positions: tuple[float, ...]
-    times: tuple[float, ...]  # seconds from each position to the next
+    times: tuple[Number, ...]  # seconds from each position to the next
     scaled: bool
 
 

@@ -1,9 +1,10 @@
 """``<test>``: comparisons joined by AND or OR, nested to any depth."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxsim.parsers.document import BLANKS, Element, Param, Ref
+from jaxsim.parsers.reader import Reader
 
 _SYMBOLS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _RELATIONS = _SYMBOLS | {
@@ -29,11 +30,15 @@ class Condition:
     terms: tuple["Comparison | Condition", ...]
 
 
-def read_condition(test: Element) -> Condition:
+def read_condition(test: Element, reader: Reader) -> Condition:
     logic = test.get("logic", "AND")
     if logic not in ("AND", "OR"):
         raise MalformedTestError(f"logic is {logic!r}; use AND or OR, in capitals")
-    terms: list[Comparison | Condition] = [_comparison(test, line) for line in test.lines]
+    terms: list[Comparison | Condition] = []
+    for place, line in enumerate(test.lines):
+        left, relation, right = _comparison(test, line)
+        site = replace(test.site, word=3 * place + 2)
+        terms.append(Comparison(left, relation, reader.keyed(right, "threshold", site)))
     for child in test.children():
         if child.tag != "test":
             instead = f'<test logic="{child.tag.upper()}">' if child.tag in ("and", "or") else None
@@ -41,17 +46,17 @@ def read_condition(test: Element) -> Condition:
             raise MalformedTestError(
                 f"it holds a <{child.tag}>, and only <test> may nest; {advice}"
             )
-        terms.append(read_condition(child))
+        terms.append(read_condition(child, reader))
     if not terms:
         raise MalformedTestError("it has no conditions")
     return Condition(logic == "AND", tuple(terms))
 
 
-def _comparison(test: Element, line: str) -> Comparison:
+def _comparison(test: Element, line: str) -> tuple[Ref, str, Param]:
     words = [word.strip(BLANKS) for word in line.split(" ") if word.strip(BLANKS)]
     if len(words) != 3 or words[1] not in _RELATIONS:
         raise MalformedTestError(f"{line!r} is not 'property operator value'; {_advice(line)}")
-    return Comparison(test.ref(words[0]), _RELATIONS[words[1]], test.param(words[2]))
+    return test.ref(words[0]), _RELATIONS[words[1]], test.param(words[2])
 
 
 def _advice(line: str) -> str:

@@ -26,6 +26,8 @@ class Site:
 
     path: Path
     ordinal: int
+    word: int | None = None  # which of its text's words, where it holds more than the number
+    in_attribute: bool = False  # the number is its value="..."
 
 
 @dataclass(frozen=True)

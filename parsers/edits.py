@@ -1,16 +1,19 @@
 """Changes numbers in a file's own text, so that everything else keeps its bytes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from jaxsim.parsers.document import Document, Site
+from jaxsim.parsers.errors import ModelError, Source
+from jaxsim.parsers.names import to_number
 
 _TOKEN = re.compile(
     r"""<!--.*?--> | <\?.*?\?> | <!\[CDATA\[(?P<cdata>.*?)]]> | <!(?:[^>\["']|"[^"]*"|'[^']*')*[>\[]
     | (?P<end></[^>]*>) | (?P<start><(?:[^>"']|"[^"]*"|'[^']*')*>) | (?P<text>[^<]+)""",
     re.DOTALL | re.VERBOSE,
 )
+_PIECE = re.compile(r"(?P<word>\S+)|\s+")
 _ATTRIBUTE = re.compile(r"""\s([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 
 # Markup and numbers are ASCII, so Latin-1 carries every narrow encoding through byte for byte.
@@ -26,12 +29,12 @@ class Edit:
     is_as_written: bool = False  # the file has this value already, in its own spelling
 
 
-class SetText(Edit):
+class SetNumber(Edit):
     pass
 
 
-class SetValueAttribute(Edit):
-    pass
+class Multiply(Edit):
+    """Wraps an operand in a product with the value."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,10 +54,14 @@ def apply_edits(document: Document, edits: Sequence[Edit]) -> bytes:
         index, number = starts[edit.site.ordinal], repr(edit.value)
         tag = tokens[index]
         match edit:
-            case SetText():
-                splices += _set_text(tokens, index, number)
-            case SetValueAttribute():
+            case SetNumber() if edit.site.in_attribute:
                 splices.append(_set_value_attribute(tag, number))
+            case SetNumber():
+                splices += _set_text(tokens, index, edit.site, number)
+            case Multiply():
+                end = [tag, *(token for token, _ in _within(tokens, index))][-1].end()
+                splices.append((tag.start(), tag.start(), f"<product><value>{number}</value>"))
+                splices.append((end, end, "</product>"))
             case AddChild():
                 splices.append((tag.end(), tag.end(), f"<{edit.tag}>{number}</{edit.tag}>"))
     for start, end, new in sorted(splices, reverse=True):
@@ -62,18 +69,39 @@ def apply_edits(document: Document, edits: Sequence[Edit]) -> bytes:
     return text.encode(codec)
 
 
-def _set_text(tokens: list[re.Match[str]], index: int, number: str) -> list[_Splice]:
-    """The number replaces the first word; comments may have cut the old one in several."""
-    splices: list[_Splice] = []
-    depth = 1
+def _within(tokens: list[re.Match[str]], index: int) -> Iterator[tuple[re.Match[str], int]]:
+    """What follows a start tag, up to its end tag, and how deep each part lies."""
+    depth = int(not tokens[index][0].endswith("/>"))
     while depth:
         index += 1
         token = tokens[index]
         depth += bool(token["start"] and not token[0].endswith("/>")) - bool(token["end"])
+        yield token, depth
+
+
+def _set_text(tokens: list[re.Match[str]], index: int, site: Site, number: str) -> list[_Splice]:
+    """Comments may have cut the old number in several pieces; the new one takes the first."""
+    words: list[list[re.Match[str]]] = []
+    is_open = False  # the text so far ends within a word
+    for token, depth in _within(tokens, index):
         if depth == 1 and token.lastgroup in ("text", "cdata"):
-            for word in re.compile(r"\S+").finditer(token.string, *token.span(token.lastgroup)):
-                splices.append((*word.span(), "" if splices else number))
-    return splices
+            for piece in _PIECE.finditer(token.string, *token.span(token.lastgroup)):
+                if piece["word"]:
+                    words += [] if is_open else [[]]
+                    words[-1].append(piece)
+                is_open = bool(piece["word"])
+        elif token["start"] or token["end"]:
+            is_open = False
+    if site.word is None:
+        pieces = [piece for word in words for piece in word]
+    else:
+        pieces = words[site.word] if site.word < len(words) else []
+        is_plain = not any("&#" in piece[0] for word in words for piece in word)
+        if not is_plain or to_number("".join(piece[0] for piece in pieces)) is None:
+            line = tokens[index].string.count("\n", 0, tokens[index].start()) + 1
+            cause = "a number here can't be saved; separate the words with plain spaces"
+            raise ModelError(cause, Source(site.path, line))
+    return [(*piece.span(), "" if place else number) for place, piece in enumerate(pieces)]
 
 
 def _set_value_attribute(tag: re.Match[str], number: str) -> _Splice:

@@ -1,5 +1,7 @@
 """The children of one component, as its settings."""
 
+from dataclasses import replace
+
 from jaxsim.parsers.components import Delay
 from jaxsim.parsers.document import Element, Number, Param, Ref
 from jaxsim.parsers.reader import Reader
@@ -44,6 +46,15 @@ class Fields:
     def stage(self, tag: str) -> Param | None:
         """A number for a stage with memory, which is left out without it."""
         return self.number(tag) if self.element.child(tag) else None
+
+    def inner(self, child: Element, kind: str) -> Number:
+        """A literal that is tuned only where a pattern names it, as ``fcs/name:kind``."""
+        return self.reader.tunable(child.number(), kind, child.site)
+
+    def value(self, element: Element, kind: str) -> Param:
+        """Its ``value="..."``."""
+        site = replace(element.site, in_attribute=True)
+        return self.reader.keyed(element.param(element.get("value", "0")), kind, site)
 
     def delay(self) -> Delay | None:
         if not (delay := self.element.child("delay")):

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from jaxsim.parsers.document import PROSE, Element, Number, Ref
+from jaxsim.parsers.document import PROSE, Element, Number, Ref, Site
 from jaxsim.parsers.errors import ModelError, Source, closest, suggest
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.tables import Table, read_table
@@ -91,6 +91,7 @@ class Function:
     name: str | None
     expression: Expression
     source: Source
+    site: Site  # of its one operand
 
 
 def read_leading_functions(parent: Element, reader: Reader) -> tuple[Function, ...]:
@@ -112,7 +113,11 @@ def read_leading_functions(parent: Element, reader: Reader) -> tuple[Function, .
 def read_latched(function: Element, reader: Reader, folder: str = "") -> Function:
     """A name that is no path goes in the ``folder``."""
     parser = _Parser(reader)
-    return Function(parser.name(function, folder), parser.copying_body(function), function.source)
+    with reader.owning(name := parser.name(function, folder)):
+        body = parser.copying_body(function)
+    dropped = function.document.dropped
+    (operand,) = (c for c in function.children() if c.tag not in PROSE and c.node not in dropped)
+    return Function(name, body, function.source, operand.site)
 
 
 def read_function(function: Element, reader: Reader) -> Expression:
@@ -168,7 +173,7 @@ class _Parser:
             case "property" | "p":
                 return self._property(element)
             case "value" | "v":
-                return Number(element.number())
+                return self.reader.tunable(element.number(), "value", element.site)
             case "pi":
                 return Number(math.pi)
             case "table" | "t":

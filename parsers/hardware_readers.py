@@ -13,14 +13,20 @@ def kinematic(f: Fields) -> c.Kinematic | Unsupported:
     traverse, command = f.element.required("traverse"), f.input()
     settings = traverse.children("setting")
     positions = tuple(setting.required("position").number() for setting in settings)
-    times = tuple(setting.required("time").number() for setting in settings)
+    for first in settings[:1]:
+        first.required("time").number()  # JSBSim needs it, and never uses it
+    # A jump that takes no time has a rule of its own, so it has no key.
+    times = tuple(
+        f.inner(time, "time") if time.number() > 0 else ZERO
+        for time in (setting.required("time") for setting in settings[1:])
+    )
     scaled = not f.element.child("noscale")
     if len(settings) < 2:
         raise traverse.error("<traverse> needs two or more <setting>s")
     if positions[-1] < positions[0]:
         traverse.warn("JSBSim's result is undefined for settings that descend; reverse them")
         return Unsupported("a <traverse> whose positions descend", traverse.source)
-    return c.Kinematic(command, positions, times[1:], scaled)
+    return c.Kinematic(command, positions, times, scaled)
 
 
 def actuator(f: Fields) -> c.Actuator:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from jaxsim.parsers.airframe import Airframe, read_airframe
 from jaxsim.parsers.components import Component, Distributor
-from jaxsim.parsers.document import Document, Element
+from jaxsim.parsers.document import Document, Element, Number
 from jaxsim.parsers.equipment import Equipment, read_equipment
 from jaxsim.parsers.errors import Problem
 from jaxsim.parsers.functions import Expression
 from jaxsim.parsers.names import with_twin
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.sections import SECTION_TAGS, Section, read_sections
+from jaxsim.parsers.tables import Table
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Description:
     airframe: Airframe | None
     equipment: Equipment
     definitions: dict[str, Expression]
+    numbers: tuple[Number, ...]  # limits, thresholds and values, each with its key
+    tables: tuple[Table, ...]  # those whose cells have keys
     documents: dict[Path, Document]  # those that saving may change
     places: dict[Path, Path]
     problems: tuple[Problem, ...]
@@ -63,6 +66,8 @@ def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = (
         airframe=read_airframe(root, folder, equipment, reader) if host else None,
         equipment=equipment,
         definitions=reader.definitions,
+        numbers=tuple(reader.numbers),
+        tables=tuple(reader.tables),
         documents={p: d for p, d in reader.documents.items() if not own_files or p in own_files},
         places=reader.places,
         problems=tuple(reader.problems),

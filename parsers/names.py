@@ -11,6 +11,9 @@ SURFACES = ("elevator", "left-aileron", "right-aileron", "rudder", "flap", "spee
 _SEGMENT = re.compile(r"([A-Za-z_][\w.-]*)(?:\[(\d{0,9})\])?", re.ASCII)
 _NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _SURFACE_ANGLE = re.compile(rf"(fcs/(?:{'|'.join(SURFACES)})-pos-)(?:rad|deg)")
+_CIRCULAR = re.compile(
+    r"(attitude|flight-path|position)/(phi|psi|roll|heading|long)[\w-]*-(deg|rad)"
+)
 _ROOT = ["fdm", "jsbsim"]
 
 
@@ -56,6 +59,13 @@ def with_twin(name: str) -> set[str]:
     """A surface's position in radians and in degrees are one thing."""
     surface = _SURFACE_ANGLE.fullmatch(name)
     return {f"{surface[1]}rad", f"{surface[1]}deg"} if surface else {name}
+
+
+def period_of(name: str) -> float | None:
+    """A whole turn, for an angle that wraps round."""
+    if not _CIRCULAR.fullmatch(name):
+        return None
+    return 360.0 if name.endswith("deg") else 2 * math.pi
 
 
 def mangled(label: str) -> str:

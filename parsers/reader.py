@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxsim.parsers.document import Document, Element
+from jaxsim.parsers.document import Document, Element, Number, Param, Site
 from jaxsim.parsers.errors import Problem
 
 if TYPE_CHECKING:
     from jaxsim.parsers.functions import Expression, Template
+    from jaxsim.parsers.tables import Table
 
 MAX_COMPONENTS = 50_000
 MAX_OPERANDS = 1_000_000  # in all functions, with each template counted wherever it is applied
@@ -46,7 +48,11 @@ class Reader:
         self.function_names: set[str] = set()
         self.templates: dict[str, Template] = {}
         self.sizes: Counter[str] = Counter()
+        self.numbers: list[Number] = []  # with keys such as fcs/pid:max
+        self.tables: list[Table] = []  # whose cells can be tuned
         self._uses: Counter[str] = Counter()
+        self._owner: str | None = None
+        self._keys: dict[Site, str] = {}
 
     @property
     def problems(self) -> list[Problem]:
@@ -73,6 +79,28 @@ class Reader:
         """``name``, then ``name#2`` and so on: JSBSim lets components share a name."""
         self._uses[name] += 1
         return name if self._uses[name] == 1 else f"{name}#{self._uses[name]}"
+
+    @contextmanager
+    def owning(self, owner: str | None) -> Iterator[None]:
+        """The numbers that are read meanwhile are named after this component or function."""
+        self._owner = owner
+        yield
+        self._owner = None
+
+    def key(self, kind: str, site: Site) -> str | None:
+        """A number in a file that is read twice, as two engines' is, keeps its first key."""
+        if self._owner and site not in self._keys:
+            self._keys[site] = self.unique(f"{self._owner}:{kind}")
+        return self._keys.get(site)
+
+    def tunable(self, number: float, kind: str, site: Site) -> Number:
+        if not (key := self.key(kind, site)):
+            return Number(number)
+        self.numbers.append(Number(number, key, site))
+        return self.numbers[-1]
+
+    def keyed(self, param: Param, kind: str, site: Site) -> Param:
+        return self.tunable(param.value, kind, site) if isinstance(param, Number) else param
 
     def include(self, element: Element, folder: Path) -> Element | None:
         """The root of the file that ``element`` names, if it names one."""

@@ -2,15 +2,17 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from jaxsim.parsers.document import Element, Ref
+from jaxsim.parsers.document import Element, Ref, Site
 from jaxsim.parsers.reader import MAX_CELLS, Reader
 
 _AXES = {"row": 0, "column": 1, "table": 2}
+MOST_TUNABLE_CELLS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,7 @@ class Grid:
 
     keys: tuple[np.ndarray, ...]
     values: np.ndarray
+    sites: tuple[Site, ...] = ()  # of each <tableData> of rows, if these are the values as written
 
     def along(self, axis: int, keys: np.ndarray) -> "Grid":
         """The same function, sampled at other breakpoints on one axis."""
@@ -31,6 +34,25 @@ class Grid:
 class Table:
     axes: tuple[Ref, ...]  # row, column, table, ...
     grid: Grid
+    key: str | None = None  # its cells can be tuned under this name and their breakpoints
+
+    @cached_property
+    def cells(self) -> dict[str, tuple[int, ...]]:
+        """Each cell's key, such as ``fcs/gain:table(0.5,1000)``, and its index."""
+        if not self.key:
+            return {}
+        axes = [[repr(x + 0.0).removesuffix(".0") for x in k.tolist()] for k in self.grid.keys]
+        return {
+            f"{self.key}({','.join(axis[i] for axis, i in zip(axes, index, strict=True))})": index
+            for index in np.ndindex(self.grid.values.shape)
+        }
+
+    def site_of(self, index: tuple[int, ...]) -> Site:
+        shape = self.grid.values.shape
+        if len(index) == 1:
+            return replace(self.grid.sites[0], word=2 * index[0] + 1)
+        part = np.ravel_multi_index(index[:1:-1], shape[:1:-1]) if index[2:] else 0
+        return replace(self.grid.sites[part], word=(shape[1] + 1) * (index[0] + 1) + index[1])
 
 
 def read_table(table: Element, reader: Reader) -> Table:
@@ -46,7 +68,11 @@ def read_table(table: Element, reader: Reader) -> Table:
         axes[axis] = variable.ref()
     if not axes or max(axes) != len(axes) - 1:
         raise table.error("a table needs one <independentVar> for each axis, starting with its row")
-    return Table(tuple(axes[axis] for axis in sorted(axes)), read_grid(table, len(axes), reader))
+    refs, grid = tuple(axes[axis] for axis in sorted(axes)), read_grid(table, len(axes), reader)
+    if not grid.sites or grid.values.size > MOST_TUNABLE_CELLS:
+        return Table(refs, grid)
+    reader.tables.append(Table(refs, grid, reader.key("table", table.site)))
+    return reader.tables[-1]
 
 
 def named_grid(parent: Element, name: str, dimensions: int, reader: Reader) -> Grid | None:
@@ -79,7 +105,9 @@ def read_grid(parent: Element, dimensions: int, reader: Reader) -> Grid:
     reader.count("table cells", added, parent)
     for axis, keys in enumerate(union):
         grids = [g if len(g.keys[axis]) == len(keys) else g.along(axis, keys) for g in grids]
-    return Grid((*union, breakpoints), np.stack([grid.values for grid in grids], axis=-1))
+    sites = tuple(site for grid in grids for site in grid.sites)
+    values = np.stack([grid.values for grid in grids], axis=-1)
+    return Grid((*union, breakpoints), values, sites if all(g.sites for g in grids) else ())
 
 
 def _read_rows(data: Element, dimensions: int, reader: Reader) -> Grid:
@@ -97,7 +125,7 @@ def _read_rows(data: Element, dimensions: int, reader: Reader) -> Grid:
             )
     values = np.array(rows)[:, 1:]
     keys = _ascending(data, [row[0] for row in rows])
-    return Grid((keys, *columns), values if columns else values[:, 0])
+    return Grid((keys, *columns), values if columns else values[:, 0], (data.site,))
 
 
 def _ascending(element: Element, keys: list[float]) -> np.ndarray:

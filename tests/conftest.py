@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -6,8 +7,10 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import jaxsim
+from jaxsim.cli import main
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share one GPU
+gc.set_threshold(50_000)  # as the command does
 
 settings.register_profile(
     "seeded",
@@ -81,3 +84,17 @@ def system(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def jaxsim_command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        with pytest.raises(SystemExit) as exit:
+            main(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert exit.value.code == code, printed.err
+        return printed
+
+    return run

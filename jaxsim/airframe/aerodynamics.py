@@ -15,9 +15,9 @@ from jaxsim.parsers.airframe import Metrics
 from jaxsim.parsers.functions import Function
 
 
-def coefficient_scales(model: Aerodynamics) -> dict[str, float]:
-    """A factor on each named function, for dispersing it."""
-    return {f"{f.name}/scale": 1.0 for f in chain(model.functions, *model.axes) if f.name}
+def scaled_functions(model: Aerodynamics) -> dict[str, Function]:
+    """Each named function, by the name of the factor that disperses it."""
+    return {f"{f.name}/scale": f for f in chain(model.functions, *model.axes) if f.name}
 
 
 def _scaled(functions: Sequence[Function], frame: Frame) -> list[Value]:

@@ -2,7 +2,7 @@
 
 from jaxsim.airframe import mass as masses
 from jaxsim.airframe import wind
-from jaxsim.airframe.aerodynamics import aerodynamic_load, coefficient_scales
+from jaxsim.airframe.aerodynamics import aerodynamic_load, scaled_functions
 from jaxsim.airframe.air_data import update_air_data
 from jaxsim.airframe.atmosphere import TEMPERATURE_OFFSET, Air
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN
@@ -23,7 +23,7 @@ def airframe_settings(airframe: Airframe) -> dict[str, float]:
     return {
         **initial_values(airframe.equipment),
         **masses.DISPERSIONS,
-        **coefficient_scales(airframe.aerodynamics),
+        **dict.fromkeys(scaled_functions(airframe.aerodynamics), 1.0),
         **propulsion_settings(airframe),
         **external_settings(airframe.external_loads),
         **wind.SETTINGS,

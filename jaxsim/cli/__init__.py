@@ -1,5 +1,6 @@
 """The ``jaxsim`` command."""
 
+import gc
 import sys
 import warnings
 
@@ -8,6 +9,7 @@ import typer
 from jaxsim import EngineError, ModelError, ModelWarning, TrimError
 from jaxsim.cli.console import warn
 from jaxsim.cli.export import export
+from jaxsim.cli.fit import fit
 from jaxsim.cli.fly import fly
 from jaxsim.cli.inspect import inspect
 from jaxsim.cli.replay import replay
@@ -21,11 +23,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (tune, fly, verify, replay, inspect, export):
+for _command in (tune, fit, fly, verify, replay, inspect, export):
     app.command()(_command)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(50_000)  # tracing makes millions of objects, and little garbage
     with warnings.catch_warnings():
         warnings.simplefilter("default", ModelWarning)
         warnings.showwarning = lambda message, *_, **__: warn(str(message))

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,9 +11,10 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from jaxsim import Flight, ModelError
+from jaxsim import Aircraft, ModelError
 from jaxsim.devices import describe_devices
 from jaxsim.parsers.errors import Source
+from jaxsim.parsers.saving import planned_files
 
 PLOTS = (".png", ".svg", ".pdf")
 
@@ -62,9 +63,9 @@ def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
-def describe_engine(flight: Flight) -> str:
-    reason = f", as {flight.engine_reason}" if flight.engine == "scan" else ""
-    return f"Device: {describe_devices()}. Engine: {flight.engine}{reason}."
+def describe_engine(engine: str, reason: str) -> str:
+    why = f", as {reason}" if engine == "scan" else ""
+    return f"Device: {describe_devices()}. Engine: {engine}{why}."
 
 
 class Steps:
@@ -112,6 +113,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) ->
         print(
             "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, aligns, widths, strict=True)).rstrip()
         )
+
+
+def check_saving(
+    aircraft: Aircraft, params: Mapping[str, float], folder: Path, force: bool
+) -> None:
+    """Whatever would stop the saving is found before the work, not after it."""
+    changed = {key: 2 * value or 1.0 for key, value in params.items()}
+    planned_files(aircraft.description, aircraft.edits(changed), folder, force)
 
 
 def check_output(output: Path, kinds: Sequence[str], sources: Iterable[Path]) -> None:

@@ -68,7 +68,7 @@ def fly(
             raise scenario.text.error(
                 ["start"], f"no case can be flown: {min(summary.outcomes).cause}"
             )
-    print(describe_engine(flights))
+    print(describe_engine(flights.engine, flights.engine_reason))
     print_table(
         ("outcome", "aircraft"), ((s.cause, f"{n:,}") for s, n in sorted(summary.outcomes.items()))
     )

@@ -52,7 +52,9 @@ def replay(
         refuse_to_overwrite(output, [inputs, *controls.description.places])
     with jax.enable_x64():
         results = controls.replay(columns.values, record or None)
-        print(f"Replayed {columns.rows:,} steps. Device: {describe_devices()}.", file=sys.stderr)
+        print(
+            f"Replayed {len(columns.lines):,} steps. Device: {describe_devices()}.", file=sys.stderr
+        )
         if not output:
             return write_columns(sys.stdout, results)
         with replacing(output) as partial, partial.open("w", newline="") as file:

@@ -1,28 +1,31 @@
 """``jaxsim tune``."""
 
+import hashlib
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-import jax
-import numpy as np
 import typer
 
-from jaxsim import Flight
+from jaxsim import ModelError
 from jaxsim.cli.console import (
     Engine,
     EngineOption,
     ForceOption,
     ScenarioArgument,
     Steps,
+    check_saving,
     describe_engine,
     print_table,
+    refuse_to_overwrite,
     warn,
 )
-from jaxsim.optimize import Tuning
-from jaxsim.parsers.saving import planned_files
+from jaxsim.optimize import Tuning, TuningInterrupted
+from jaxsim.parsers.errors import Source
+from jaxsim.parsers.saving import replacing
+from jaxsim.report import findings, page
 from jaxsim.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
-
-_CASES_DRAWN = 10
+from jaxsim.verify.crosscheck import CrossCheck, cross_check
 
 
 def tune(
@@ -37,59 +40,98 @@ def tune(
             help="For the tuned XML and the report.",
         ),
     ] = Path("tuned"),
+    checks_in_jsbsim: Annotated[
+        bool,
+        typer.Option(
+            "--cross-check/--no-cross-check", help="Fly the result in JSBSim, if it is installed."
+        ),
+    ] = True,
     engine: EngineOption = Engine.auto,
     force: ForceOption = False,
 ) -> None:
-    """Tune gains over a batch; write the aircraft's folder and a report."""
+    """Tune gains over a batch; write the aircraft's folder and a report.
+
+    It exits with 1 if a hard goal isn't met. After an interruption, the same command goes on.
+    """
     from jaxsim.report.plots import plot_tuning  # matplotlib is slow to import
 
     scenario = load_scenario(scenario_file or BUILTIN_SCENARIO)
-    aircraft, settings = scenario.aircraft, scenario.tuning_settings()
-    # Whatever would stop the saving is found before the work, not after it.
-    changed = {key: 2 * value for key, value in scenario.params.items()}
-    planned_files(aircraft.description, aircraft.edits(changed), output, force)
-    shown = [
-        name
-        for term in scenario.terms
-        for name in (term.signal, term.target)
-        if isinstance(name, str)
-    ]
-
-    @jax.jit
-    def some_cases(params: dict[str, float]) -> Flight:
-        return jax.vmap(lambda n: scenario.fly(params, scenario.case_key(n), shown, engine))(
-            np.arange(_CASES_DRAWN)
-        )
-
-    work = f"{settings.steps} steps of {settings.batch} flights"
-    print(f"Tuning {len(changed)} numbers of {aircraft.name}: {work}.")
-    print(describe_engine(jax.eval_shape(some_cases, scenario.params)), flush=True)
-    output.mkdir(parents=True, exist_ok=True)
-    with Steps("tuning", settings.steps) as steps:
-        tuning = scenario.tune(lambda step, cost: steps.reach(step, f"cost {cost:.4g}"), engine)
+    aircraft, name = scenario.aircraft, scenario.aircraft.name
+    picture, report = (output / f"{name}-tuning.{kind}" for kind in ("png", "html"))
+    scenario.tuning_settings()
+    _check_outputs(scenario, picture, report, force)
+    tuning = _tune(scenario, output, engine, force)
     saved = aircraft.save(tuning.params, output, force)
-    _print_result(scenario, tuning)
-    report = output / f"{aircraft.name}-tuning.png"
-    before, after = some_cases(scenario.params), some_cases(tuning.params)
-    plot_tuning(
-        tuning, before, after, scenario.terms, f"{aircraft.name}, before and after tuning", report
+
+    check, why_not = _cross_check(scenario, tuning, engine) if checks_in_jsbsim else (None, [])
+    tables = findings.tables(tuning, scenario.terms, check)
+    cautions = [*findings.cautions(tuning, check), *why_not]
+    for table in tables:
+        print_table(table.header, table.rows)
+        if table.note:
+            print(table.note)
+    plot_tuning(tuning, scenario.terms, f"{name}, before and after tuning", picture)
+    content = page.tuning_page(
+        title=f"Tuning {name}",
+        verdict=findings.verdict(tuning),
+        has_failed=bool(tuning.failed),
+        cautions=cautions,
+        tables=tables,
+        picture=picture.read_bytes(),
+        diff=list(page.xml_diff(aircraft.description, saved.parent)),
+        scenario=scenario.text.text,
     )
-    print(f"\nWrote {saved} and {report}.")
+    with replacing(report) as partial:
+        partial.write_text(content, encoding="utf-8")
+    print(f"\n{findings.verdict(tuning)}\nWrote {saved}, {report} and {picture}.", flush=True)
+    for caution in cautions:
+        warn(caution)
+    if tuning.failed:
+        raise typer.Exit(1)
 
 
-def _print_result(scenario: Scenario, tuning: Tuning) -> None:
-    before, after = tuning.before, tuning.after
-    print_table(
-        ("gain", "before", "after"), ((k, x, tuning.params[k]) for k, x in scenario.params.items())
+def _check_outputs(scenario: Scenario, picture: Path, report: Path, force: bool) -> None:
+    check_saving(scenario.aircraft, scenario.params, report.parent, force)
+    for path in (picture, report):
+        refuse_to_overwrite(path, scenario.files)
+    if report.exists() and not force and page.MARK.encode() not in report.read_bytes():
+        raise ModelError("exists, and is no report of ours; use --force", Source(report))
+
+
+def _tune(scenario: Scenario, output: Path, engine: Engine, force: bool) -> Tuning:
+    settings, name = scenario.tuning_settings(), scenario.aircraft.name
+    # Each problem has a file of its own, so that no run takes up or replaces another's progress.
+    sources = [scenario.file.model_dump_json().encode(), *map(Path.read_bytes, scenario.files[1:])]
+    digest = hashlib.sha256(b"\0".join(sources)).hexdigest()[:10]
+    checkpoint = output / f"{name}-{digest}.checkpoint.json"
+    print(
+        f"Tuning {len(scenario.params)} numbers of {name}, in {settings.steps} steps.", flush=True
     )
-    terms = zip((term.label for term in scenario.terms), before.terms, after.terms, strict=True)
-    stopped = [("flights that stopped", before.stopped, after.stopped)] * bool(before.stopped)
-    print_table(("cost", "before", "after"), [*terms, *stopped, ("total", before.cost, after.cost)])
-    print(f"\nThese are means over {before.cases} cases that no step was taken on, gains spread.")
-    if tuning.untrimmed:
-        count = f"{tuning.untrimmed} of {before.cases + tuning.untrimmed}"
-        warn(f"cases with no trim were left out ({count}); `jaxsim fly` says why")
-    if zeros := ", ".join(key for key, value in scenario.params.items() if not value):
-        warn(f"a number that starts at zero stays there; give it a value to tune it: {zeros}")
-    if after == before:
-        warn("no better gains were found, so the original ones were kept")
+    if checkpoint.exists():
+        print(f"Going on from {checkpoint}.", flush=True)
+    output.mkdir(parents=True, exist_ok=True)
+    try:
+        with Steps("tuning", settings.steps) as steps:
+            tuning = scenario.tune(
+                lambda n, cost: steps.reach(n, f"cost {cost:.4g}"), engine, checkpoint
+            )
+    except TuningInterrupted as stop:
+        print("\nInterrupted. The same command goes on from the last check.")
+        if stop.tuning.params != stop.tuning.original:
+            saved = scenario.aircraft.save(stop.tuning.params, output, force)
+            print(f"{findings.verdict(stop.tuning)}\nWrote the best so far to {saved}.")
+        raise typer.Exit(130) from None
+    print(describe_engine(*tuning.engine))
+    return tuning
+
+
+def _cross_check(
+    scenario: Scenario, tuning: Tuning, engine: Engine
+) -> tuple[CrossCheck | None, list[str]]:
+    """Or why there is none."""
+    if not find_spec("jsbsim"):
+        return None, ["the result wasn't flown in JSBSim; for that, `pip install jsbsim`"]
+    try:
+        return cross_check(scenario, tuning.params, engine=engine), []
+    except ModelError as error:
+        return None, [f"the result wasn't flown in JSBSim: {error.cause}"]

@@ -41,6 +41,7 @@ def _move(rule: Actuator, run: Execution, y: Value, is_fresh: Value) -> Value:
     memory = run.memory
     if rule.lag:
         y = lag(y, run[rule.lag], run, passes=is_fresh)
+    linear = y
     if rule.rate_up or rule.rate_down:
         limited, previous = y, memory["rate-limited"]
         change = y - previous
@@ -57,7 +58,7 @@ def _move(rule: Actuator, run: Execution, y: Value, is_fresh: Value) -> Value:
         half = run[rule.hysteresis_width] * 0.5
         slack = _backlash(y, memory["backlash"], half)
         y = memory["backlash"] = where(is_fresh | negate(nonzero(half)), y, slack)
-    return delayed(y + run[rule.bias], run)
+    return delayed(run.idealised(y, linear) + run[rule.bias], run)
 
 
 def _backlash(y: Value, held: Value, half: Value) -> Value:

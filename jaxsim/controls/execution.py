@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from jaxsim.frame import Frame, Memory
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import nonzero
+from jaxsim.graph.ops import nonzero, without_gradient
 from jaxsim.parsers.components import Component
 from jaxsim.parsers.document import Param
 
@@ -25,6 +25,10 @@ class Execution:
     @property
     def memory(self) -> Memory:
         return Memory(self.frame, self.component.label)
+
+    def idealised(self, exact: Value, ideal: Value) -> Value:
+        """``exact``; but where margins are measured, with the slopes of ``ideal``."""
+        return ideal + without_gradient(exact - ideal) if self.frame.layout.is_ideal else exact
 
     def has_run(self) -> Value:
         """Whether this is not the component's first execution. Ask once."""

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from itertools import repeat
 
 from jaxsim.controls.operators import RULES
-from jaxsim.frame import Frame, Memory
-from jaxsim.graph.lookup import interpolate
+from jaxsim.frame import Frame, Memory, cell_name
+from jaxsim.graph.lookup import interpolate_with
 from jaxsim.graph.nodes import Refusal, Value, is_exactly
 from jaxsim.graph.ops import times, where
 from jaxsim.parsers import functions as f
@@ -23,7 +23,9 @@ def evaluate(
             rule = times if finite and name == "product" else RULES[name]
             return rule(*[evaluate(operand, frame, finite, argument) for operand in operands])
         case Table(axes, grid):
-            return interpolate(grid, *map(frame.param, axes))
+            cells = ((i, frame.visible(cell_name(key))) for key, i in expression.cells.items())
+            given = {index: value for index, value in cells if value is not None}
+            return interpolate_with(given, grid, *map(frame.param, axes))
         case f.Random(stream, gaussian, offset, scale):
             return offset + scale * frame.random(stream, gaussian)
         case f.Argument():

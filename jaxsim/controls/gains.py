@@ -21,7 +21,7 @@ def gain(rule: Gain, run: Execution) -> Value:
 
 def surface_scale(rule: SurfaceScale, run: Execution) -> Value:
     u = run[rule.input]
-    (a, b), (low, high) = rule.domain, rule.range
+    (a, b), (low, high) = rule.domain, (run[end] for end in rule.range)
     if not rule.zero_centered:
         return (low + divide(u - a, b - a) * (high - low)) * run[rule.gain]
     # At zero itself the slope is that of a side that has one, so that a gradient can leave zero.
@@ -34,7 +34,8 @@ def surface_scale(rule: SurfaceScale, run: Execution) -> Value:
 
 
 def deadband(rule: Deadband, run: Execution) -> Value:
-    return dead_zone(run[rule.input], run[rule.width]) * run[rule.gain]
+    u = run[rule.input]
+    return run.idealised(dead_zone(u, run[rule.width]), u) * run[rule.gain]
 
 
 def dead_zone(u: Value, width: Value) -> Value:

@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 
 from jaxsim.controls.execution import Execution
-from jaxsim.graph.nodes import Value
+from jaxsim.graph.nodes import DIVIDE, Value, is_constant
 from jaxsim.graph.ops import at_most, clamp, equal, where
 from jaxsim.parsers.components import Kinematic
 
@@ -15,35 +15,42 @@ def kinematic(rule: Kinematic, run: Execution) -> Value:
     target = clamp(command, positions[0], positions[-1])
     if run.settling:
         return target
+    return run.idealised(_travel(rule, target, run), target)
+
+
+def _travel(rule: Kinematic, target: Value, run: Execution) -> Value:
     # The position is its output, whoever wrote that last.
-    y = run.frame[run.component.targets[0]]
-    if len(positions) == 2 and rule.times[0] > 0:  # the usual case, in a quarter of the work
-        step = (positions[1] - positions[0]) / rule.times[0] * run.h
+    y, positions = run.frame[run.component.targets[0]], rule.positions
+    is_gradual = rule.times[0].value > 0
+    if len(positions) == 2 and is_gradual:  # the usual case, in a quarter of the work
+        step = DIVIDE(positions[1] - positions[0], run[rule.times[0]]) * run.h
         return clamp(target, y - step, y + step)
     # JSBSim takes the first segment that ends beyond y, so one within an earlier one is never used.
     up, down, top = [], [], -math.inf
     for (low, high), seconds in zip(pairwise(positions), rule.times, strict=True):
         if high > top:
-            speed = (high - low) / seconds if seconds > 0 else None
+            speed = (
+                None if seconds.value <= 0 else (high - low) and DIVIDE(high - low, run[seconds])
+            )
             up.append((high, high, speed))
             down.append((-max(top, positions[0]), -low, speed))
             top = high
     rising, falling = _rise(y, target, up, run.h), -_rise(-y, -target, down[::-1], run.h)
-    recovered = at_most(target, positions[1]) if rule.times[0] > 0 else target
+    recovered = at_most(target, positions[1]) if is_gradual else target
     return where(
         y < target, rising, where(y > target, falling, where(equal(y, y), target, recovered))
     )
 
 
 def _rise(
-    y: Value, target: Value, segments: list[tuple[float, float, float | None]], time_left: Value
+    y: Value, target: Value, segments: list[tuple[float, float, Value | None]], time_left: Value
 ) -> Value:
     """Each segment applies below a position, and has an end, and a speed unless it is instant."""
     for below, end, speed in segments:
         moves = (y < below) & (y < target) & (time_left > 0.0)
         if speed is None:
             y = where(moves, target, y)
-        elif speed > 0:
+        elif not is_constant(speed) or speed > 0:
             goal = at_most(target, end)
             needed = (goal - y) / speed
             y = where(moves, where(time_left < needed, y + time_left * speed, goal), y)

@@ -14,6 +14,7 @@ from jaxsim.controls.kinematic import kinematic
 from jaxsim.controls.linear_actuator import linear_actuator
 from jaxsim.controls.navigation import angle, waypoint
 from jaxsim.controls.pid import pid
+from jaxsim.controls.probe import probed
 from jaxsim.controls.sensor import sensor
 from jaxsim.controls.switch import distribute, switch
 from jaxsim.frame import Frame, Memory
@@ -84,6 +85,8 @@ def _run_component(run: Execution) -> None:
     if isinstance(rule, c.Distributor):
         return distribute(rule, run)
     y = _RULES[type(rule)](rule, run)
+    if run.component.label in run.frame.layout.probes:
+        y = probed(y, run)
     if not isinstance(rule, c.Sensor):  # a stuck sensor repeats its clipped reading, so it clips
         y = clipped(y, run)
     if isinstance(rule, c.Actuator):

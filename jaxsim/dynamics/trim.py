@@ -12,7 +12,7 @@ from jaxsim.dynamics import newton
 from jaxsim.dynamics.balance import Problem
 from jaxsim.dynamics.conditions import CLIMBS, CONDITIONS, Initial, read_conditions
 from jaxsim.dynamics.interface import BALANCED, imbalance_name
-from jaxsim.frame import STATUS, Frame, memory_name
+from jaxsim.frame import STATUS, Frame, is_cell, memory_name
 from jaxsim.graph.nodes import Input, Value, is_constant
 from jaxsim.graph.ops import at_least, atan, equal, indicator, nonzero, tan, where
 from jaxsim.graph.program import Program, computable, input_names
@@ -195,7 +195,8 @@ def _settle(aircraft: Aircraft, names: frozenset[str], levers: _Levers | None) -
 
 
 def _is_setting(aircraft: Aircraft, name: str) -> bool:
-    return name in aircraft.layout.defaults or name in aircraft.needed or name.endswith(" value")
+    is_literal = name.endswith(" value") or is_cell(name)
+    return name in aircraft.layout.defaults or name in aircraft.needed or is_literal
 
 
 def _imbalances(aircraft: Aircraft, frame: Frame) -> dict[str, Value]:

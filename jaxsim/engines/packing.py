@@ -158,9 +158,15 @@ def interpreted(
 ) -> Values:
     """One call of a large function of floats, whose results have these shapes."""
     ins, outs = Packing.of(arguments), Packing(tuple(results.items()))
-    packed = jax.ShapeDtypeStruct((sum(outs.sizes),), jnp.result_type(float))
-    (found,) = region(_packed(function, ins, outs), [packed], ins.pack(arguments), batch=())
+    found = interpreted_packed(function, ins, outs, ins.pack(arguments))
     return outs.unpack(found) if len(found) < _MOST_RESULTS else unpack_on_host(outs, found)
+
+
+def interpreted_packed(
+    function: Callable[[Values], Values], ins: Packing, outs: Packing, packed: jax.Array
+) -> jax.Array:
+    result = jax.ShapeDtypeStruct((sum(outs.sizes),), jnp.result_type(float))
+    return region(_packed(function, ins, outs), [result], packed, batch=())[0]
 
 
 @lru_cache(maxsize=8)  # the same function again finds its interpreter ready

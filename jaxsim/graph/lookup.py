@@ -1,6 +1,6 @@
 """Table look-ups: find the interval that holds a key, and pick values by it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise, product
@@ -151,6 +151,20 @@ def interpolate(grid: Grid, *point: Value) -> Value:
     for fraction in reversed(fractions):
         lines = [a + fraction * (b - a) for a, b in zip(lines[::2], lines[1::2], strict=True)]
     return lines[0]
+
+
+def interpolate_with(cells: Mapping[tuple[int, ...], Value], grid: Grid, *point: Value) -> Value:
+    """With other values in some cells. A look-up is linear in them, so each adds its share."""
+    others = grid.values.copy() if cells else grid.values
+    for index in cells:
+        others[index] = 0.0
+    total = interpolate(Grid(grid.keys, others), *point)
+    for index, share in cells.items():
+        for keys, place, x in zip(grid.keys, index, point, strict=True):
+            near = keys[max(place - 1, 0) : place + 2]
+            share = share * interpolate(Grid((near,), 1.0 * (near == keys[place])), x)
+        total = total + share
+    return total
 
 
 def _chain(keys: list[float], values: list[float], x: Value) -> Value:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import jax
@@ -177,14 +177,18 @@ def _constant(text: str) -> Callable[[], Any]:
 def _with_finite_slopes(function: Callable[..., Any]) -> Callable[..., Any]:
     """Takes a slope that isn't finite as zero: 0·inf would spread NaN from a branch not taken."""
 
+    @partial(jax.jit, static_argnums=0, inline=True)  # so it is traced once, not for each use
+    def finite_slope(place: int, *operands: Any) -> jax.Array:
+        slope = jax.jacfwd(function, place)(*operands)
+        return jnp.where(jnp.isfinite(slope), slope, 0.0)
+
     def push_forward(operands: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
-        result = guarded(*operands)
-        change = jnp.zeros_like(result)
-        for place, tangent in enumerate(tangents):
-            if not isinstance(tangent, SymbolicZero):
-                slope = jax.jacfwd(function, place)(*operands)
-                change += jnp.where(jnp.isfinite(slope), slope, 0.0) * tangent
-        return result, change
+        changes = [
+            finite_slope(place, *operands) * tangent
+            for place, tangent in enumerate(tangents)
+            if not isinstance(tangent, SymbolicZero)
+        ]
+        return guarded(*operands), sum(changes[1:], changes[0])
 
     guarded = jax.custom_jvp(lambda *operands: function(*operands))
     guarded.defjvp(push_forward, symbolic_zeros=True)

@@ -8,11 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxsim import Flight, Status
-from jaxsim.optimize import Term, Tuning
+from jaxsim.optimize import Fit, Limit, Term, Tuning
+from jaxsim.optimize.costs import wrapped
+from jaxsim.optimize.goals import SignalGoal, Traces
+from jaxsim.parsers.names import period_of
 from jaxsim.parsers.saving import replacing
 from jaxsim.verify import Comparison
 
 _BEFORE, _AFTER = "#d1603d", "#1f6fb2"
+_WHEN = ("before", "after")
 _TRACES = 12
 
 
@@ -35,38 +39,80 @@ def plot_batch(parts: Sequence[Flight], record: Sequence[str], title: str, path:
     _save(figure, title, path)
 
 
-def plot_tuning(
-    tuning: Tuning, before: Flight, after: Flight, terms: Sequence[Term], title: str, path: Path
-) -> None:
-    """The same few cases on the original gains and on the tuned ones, and the cost on the way."""
-    figure = Figure(figsize=(11, 2.6 + 1.8 * len(terms)), layout="constrained")
-    grid = figure.add_gridspec(len(terms) + 1, 2)
-    for row, term in enumerate(terms):
+def plot_tuning(tuning: Tuning, terms: Sequence[Term], title: str, path: Path) -> None:
+    """Responses on the original gains and on the tuned ones, and the cost on the way."""
+    goals = [each.goal for each in tuning.after.goals if isinstance(each.goal, SignalGoal)]
+    judged: list[Term | SignalGoal] = [*terms, *goals]
+    shown = {_response(each, tuning.evidence[0].traces)[0]: each for each in judged}
+    figure = Figure(figsize=(11, 2.9 + 1.8 * len(shown)))
+    height = figure.get_figheight()
+    # A fixed layout draws in half the time of a constrained one.
+    margins = {"left": 0.07, "right": 0.98, "top": 1 - 0.8 / height, "bottom": 0.5 / height}
+    grid = figure.add_gridspec(len(shown) + 1, 2, hspace=0.62, wspace=0.14, **margins)
+    for row, (label, each) in enumerate(shown.items()):
         left = figure.add_subplot(grid[row, 0])
         right = figure.add_subplot(grid[row, 1], sharex=left, sharey=left)
-        sides = ((left, before, _BEFORE, "before"), (right, after, _AFTER, "after"))
-        for axes, flights, colour, when in sides:
-            label, values = _response(term, flights)
-            _draw_traces(axes, np.asarray(flights.time[0]), _flown(flights, values), colour, when)
+        limits = [g for g in goals if isinstance(g, Limit) and g.signal == label]
+        sides = zip((left, right), tuning.evidence, (_BEFORE, _AFTER), _WHEN, strict=True)
+        for axes, evidence, colour, when in sides:
+            _draw_envelope(axes, evidence.traces, _response(each, evidence.traces)[1], colour)
+            for bound in (x for g in limits for x in (g.at_least, g.at_most) if x is not None):
+                axes.axhline(bound, color="0.1", ls="--", lw=0.9)
             _style(axes, f"{when}: {label}")
-            axes.set_xlabel("time, s" if row == len(terms) - 1 else "")
-    axes = figure.add_subplot(grid[-1, :])
+            axes.set_xlabel("time, s" if row == len(shown) - 1 else "", labelpad=0)
+    _draw_convergence(figure.add_subplot(grid[-1, :]), tuning)
+    _save(figure, title, path)
+
+
+def _draw_envelope(axes: Axes, traces: Traces, values: np.ndarray, colour: str) -> None:
+    time, values = traces.time, values[traces.counts]
+    least, low, high, most = np.percentile(values, [0, 5, 95, 100], axis=0)
+    axes.fill_between(time, least, most, color=colour, alpha=0.12, lw=0)
+    axes.fill_between(time, low, high, color=colour, alpha=0.25, lw=0)
+    axes.plot(time, values[:5].T, color=colour, lw=0.7)
+    if time[-1] > traces.seconds + traces.interval:
+        axes.axvline(traces.seconds, color="0.35", ls=":")
+
+
+def _draw_convergence(axes: Axes, tuning: Tuning) -> None:
+    steps, costs = zip((0, tuning.before.cost), *tuning.checks, strict=True)
     axes.plot(
-        np.arange(1, len(tuning.history) + 1),
-        tuning.history,
-        color="0.35",
-        label="each step's cases",
+        np.arange(len(tuning.history)), tuning.history, color="0.6", label="each step's cases"
     )
-    for score, colour, when in (
-        (tuning.before, _BEFORE, "before"),
-        (tuning.after, _AFTER, "after"),
+    axes.plot(steps, costs, "o-", color="0.2", ms=4, label="cases kept for checking")
+    for score, colour, when in zip(
+        (tuning.before, tuning.after), (_BEFORE, _AFTER), _WHEN, strict=True
     ):
         axes.axhline(score.cost, color=colour, ls="--", label=f"{when}: {score.cost:.4g}")
-    if min(*tuning.history, tuning.after.cost) > 0:
+    finite = [x for x in (*tuning.history, *costs) if np.isfinite(x)]
+    if 0 < 20 * min(finite, default=0) < max(finite, default=0):
         axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
     _style(axes, "cost")
-    axes.set_xlabel("step")
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small")
+    axes.set_xlabel("step", labelpad=0)
+    axes.legend(
+        loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, frameon=False, fontsize="small"
+    )
+
+
+def plot_fit(fit: Fit, title: str, path: Path) -> None:
+    """On the left the log and the model, and on the right what the fit leaves unexplained."""
+    time, signals = fit.log.time, fit.log.outputs
+    figure = Figure(figsize=(11, 1 + 1.6 * len(signals)), layout="constrained")
+    rows = figure.subplots(len(signals), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
+    for (left, right), (name, logged) in zip(rows, signals.items(), strict=True):
+        left.plot(time, logged, ".", color="0.6", ms=2.5, label="log")
+        for model, colour, when in zip(
+            (fit.before, fit.after), (_BEFORE, _AFTER), _WHEN, strict=True
+        ):
+            left.plot(time, model[name], color=colour, lw=1, label=when)
+        right.plot(time, wrapped(logged - fit.after[name], period_of(name)), color="0.35", lw=0.6)
+        _style(left, name)
+        _style(right, "log − after")
+    handles = rows[0, 0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside lower center", ncols=3, frameon=False, markerscale=3)
+    for axes in rows[-1]:
+        axes.set_xlabel("time, s")
     _save(figure, title, path)
 
 
@@ -94,16 +140,12 @@ def plot_comparison(comparison: Comparison, title: str, path: Path) -> None:
     _save(figure, title, path)
 
 
-def _response(term: Term, flights: Flight) -> tuple[str, np.ndarray]:
-    values = np.asarray(flights[term.signal])
-    if term.rate or (not isinstance(term.target, str) and term.target == 0):
-        return term.signal, values
-    error = values - np.asarray(
-        flights[term.target] if isinstance(term.target, str) else term.target
-    )
-    if term.wrap:
-        error = (error + term.wrap / 2) % term.wrap - term.wrap / 2
-    return f"{term.signal} − {term.target}", error
+def _response(judged: Term | SignalGoal, traces: Traces) -> tuple[str, np.ndarray]:
+    values, target = traces[judged.signal], getattr(judged, "target", None)
+    if getattr(judged, "rate", False) or not target:
+        return judged.signal, values
+    error = values - (traces[target] if isinstance(target, str) else target)
+    return f"{judged.signal} − {target}", wrapped(error, judged.wrap)
 
 
 def _flown(flights: Flight, values: object) -> np.ndarray:

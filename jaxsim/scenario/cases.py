@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,20 +10,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxsim.scenario.schema import Amount, Signal
-from jaxsim.state import State
 
 
 @dataclass(frozen=True)
-class Drawn:
-    conditions: dict[str, Any]
-    start: State
-    params: dict[str, Any]
-    inputs: dict[str, Any]
-    key: jax.Array  # for noise
-
-
-@dataclass(frozen=True)
-class Case:
+class Draws:
     """Each number has a stream of its own, so adding one to a scenario changes none of the rest."""
 
     key: jax.Array

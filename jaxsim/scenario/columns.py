@@ -28,7 +28,7 @@ _Row = tuple[int, list[str]]
 class Columns:
     values: dict[str, np.ndarray]
     ignored: list[str]  # headings that name nothing known
-    rows: int
+    lines: list[int]  # of the rows
 
 
 def read_columns(path: Path, known: Collection[str]) -> Columns:
@@ -39,8 +39,8 @@ def read_columns(path: Path, known: Collection[str]) -> Columns:
         by_lower_case.setdefault(name.lower(), []).append(name)
 
     def matches(heading: str) -> list[str]:
-        name = canonical(heading) or heading
-        return [name] if name in known else by_lower_case.get(canonical(heading.lower()) or "", [])
+        name, lower = canonical(heading) or heading, heading.lower()
+        return [name] if name in known else by_lower_case.get(canonical(lower) or lower, [])
 
     def merit(choice: tuple[str, _Row, _Row]) -> tuple[int, bool]:
         _, (_, header), (_, following) = choice
@@ -73,7 +73,7 @@ def read_columns(path: Path, known: Collection[str]) -> Columns:
     if not rows:
         raise ModelError("there are no rows under the header", Source(path, header_line))
     ignored = [heading for heading in header if heading and not matches(heading)]
-    return Columns(_numbers(rows, places, len(header), path), ignored, len(rows))
+    return Columns(_numbers(rows, places, len(header), path), ignored, [line for line, _ in rows])
 
 
 def _rows(lines: list[str], separator: str, path: Path, is_strict: bool = False) -> Iterator[_Row]:

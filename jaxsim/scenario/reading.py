@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from jaxsim.parsers.errors import ModelError, Source
-from jaxsim.scenario.schema import BadKeyError, ScenarioFile
+from jaxsim.scenario.schema import ABSENT, BadKeyError, ScenarioFile
 from jaxsim.scenario.text import read_text
 
 MAX_BYTES = 1_000_000
@@ -36,7 +36,7 @@ class ScenarioText:
             key = [*first["loc"], *([reason.key] if isinstance(reason, BadKeyError) else [])]
             key = key[:-1] if key[-1:] == ["value"] else key  # a bare number has no such key
             if first["type"] == "missing":
-                raise self.error(key, "it is missing") from None
+                raise self.error(key, ABSENT) from None
             cause = str(reason or f"{first['msg'].lower()}, found {first['input']!r}")
             raise self.error(key, cause.replace("input should be", "expected")) from None
 
@@ -44,7 +44,8 @@ class ScenarioText:
         parts = [
             f"[{p + 1}]" if isinstance(p, int) else f'."{p}"' if "/" in p else f".{p}" for p in key
         ]
-        return ModelError(f"{''.join(parts)[1:]}: {cause}", Source(self.path, self._line(key)))
+        line = self._line(key[:-1] if cause == ABSENT else key)  # a later table may have the key
+        return ModelError(f"{''.join(parts)[1:]}: {cause}", Source(self.path, line))
 
     @contextmanager
     def at(self, *key: str | int) -> Iterator[None]:

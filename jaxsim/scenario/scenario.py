@@ -9,12 +9,15 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from jaxsim import Flight, ModelError, State, load, shard, simulate
+from jaxsim import Case, Flight, ModelError, State, load, shard
 from jaxsim.dynamics.conditions import is_condition, is_rival
 from jaxsim.loading import BUILTIN_FOLDER, locate
+from jaxsim.loops import check_loops
 from jaxsim.optimize import Term, Tuning, default_optimizer, mean_squares, tune
+from jaxsim.optimize.goals import MarginGoal, SignalGoal
+from jaxsim.optimize.space import Space
 from jaxsim.parsers.errors import suggest
-from jaxsim.scenario.cases import Case, Drawn
+from jaxsim.scenario.cases import Draws
 from jaxsim.scenario.reading import ScenarioText, read_scenario
 from jaxsim.scenario.schema import Amount, Tune
 
@@ -71,8 +74,13 @@ class Scenario:
         self.frames = round(file.seconds / file.dt)
         self.every = min(max(round(file.sample_seconds / file.dt), 1), self.frames)
         self.terms = [Term(**term.model_dump()) for term in file.cost]
+        self.goals = [table.goal() for table in file.goal]
         self._check_names()
-        named = file.record or [term.signal for term in self.terms] or _USUAL_RECORD
+        judged: list[Term | SignalGoal] = [
+            *self.terms,
+            *(goal for goal in self.goals if isinstance(goal, SignalGoal)),
+        ]
+        named = file.record or [each.signal for each in judged] or _USUAL_RECORD
         self.record = list(dict.fromkeys(map(self.aircraft.readable, named)))
         with text.at("tune", "params"):
             self.params = self.aircraft.params(*file.tune.params) if file.tune else {}
@@ -80,27 +88,35 @@ class Scenario:
             self.aircraft.settings(dict.fromkeys([*file.params, *self.params], 0.0))
         for name in sorted(self.params.keys() & {*file.start, *file.params, *file.inputs}):
             raise text.error(["tune", "params"], f"{name} can't be both tuned and set")
+        self._check_tuning()
 
     @property
     def files(self) -> list[Path]:
         """Those that it was read from."""
         return [self.text.path, *self.aircraft.description.places]
 
-    def draw(self, params: Mapping[str, ArrayLike], key: jax.Array) -> Drawn:
-        """One case, trimmed and ready to fly."""
-        file, case = self.file, Case(key, self.start)
-        conditions = case.conditions()
+    def conditions(self, key: jax.Array) -> dict[str, ArrayLike]:
+        return Draws(key, self.start).conditions()
+
+    def case(self, params: Mapping[str, ArrayLike], key: jax.Array, engine: str = "auto") -> Case:
+        """One case, drawn from ``key``, trimmed and ready to fly."""
+        file, draws = self.file, Draws(key, self.start)
         with self.text.at("start"):
-            start = (self.aircraft.trim if file.trim else self.aircraft.start)(conditions, params)
-        return Drawn(
-            conditions=conditions,
-            start=start,
-            params={n: case.draw(amount, f"param {n}") for n, amount in file.params.items()},
+            begin = self.aircraft.trim if file.trim else self.aircraft.start
+            start = begin(draws.conditions(), params)
+        drawn = {name: draws.draw(amount, f"param {name}") for name, amount in file.params.items()}
+        return Case(
+            self.aircraft,
+            start,
+            file.seconds,
+            params={name: params[name] for name in params if name in self.params} | drawn,
             inputs={
-                name: case.signal(name, signal, self.frames, file.dt, self._initial(start, name))
+                name: draws.signal(name, signal, self.frames, file.dt, self._initial(start, name))
                 for name, signal in file.inputs.items()
             },
-            key=case.stream("noise"),
+            cost=mean_squares(self.terms, file.seconds) if self.terms else None,
+            key=draws.stream("noise"),
+            engine=engine,
         )
 
     def fly(
@@ -111,18 +127,8 @@ class Scenario:
         engine: str = "auto",
     ) -> Flight:
         """Draws one case from ``key``, trims it and flies it. ``jax.vmap`` makes a batch."""
-        drawn = self.draw(params, key)
-        return simulate(
-            self.aircraft,
-            drawn.start,
-            seconds=self.file.seconds,
-            params=drawn.params,
-            inputs=drawn.inputs,
-            record=self.record if record is None else record,
-            every=self.every,
-            cost=mean_squares(self.terms, self.file.seconds) if self.terms else None,
-            key=drawn.key,
-            engine=engine,
+        return self.case(params, key, engine).fly(
+            self.record if record is None else record, self.every
         )
 
     def case_key(self, number: ArrayLike) -> jax.Array:
@@ -147,12 +153,15 @@ class Scenario:
     def tuning_settings(self) -> Tune:
         if not self.file.tune:
             raise self.text.error(["tune"], "it is missing: say which params to tune")
-        if not self.terms:
-            raise self.text.error(["cost"], "it is missing: tuning needs at least one [[cost]]")
+        if not self.terms and not self.goals:
+            raise self.text.error(["cost"], "it is missing: tuning needs a [[cost]] or a [[goal]]")
         return self.file.tune
 
     def tune(
-        self, progress: Callable[[int, float], None] | None = None, engine: str = "auto"
+        self,
+        progress: Callable[[int, float], None] | None = None,
+        engine: str = "auto",
+        checkpoint: str | PathLike[str] | None = None,
     ) -> Tuning:
         settings = self.tuning_settings()
         optimizer = default_optimizer(settings.steps, settings.learning_rate)
@@ -161,21 +170,22 @@ class Scenario:
             optimizer = getattr(optax, settings.optimizer.lower())(rate)
         with self.text.at("start"):
             return tune(
-                lambda params, key: self.fly(params, key, [], engine),
+                lambda params, key: self.case(params, key, engine),
                 self.params,
+                goals=self.goals,
+                bounds={pattern: table.bounds() for pattern, table in settings.bounds.items()},
                 optimizer=optimizer,
-                steps=settings.steps,
-                batch=settings.batch,
-                gain_spread=settings.gain_spread,
                 key=jax.random.key(self.file.seed),
                 progress=progress,
+                checkpoint=checkpoint,
+                **settings.model_dump(exclude={"params", "bounds", "optimizer", "learning_rate"}),
             )
 
     def _initial(self, start: State, name: str) -> Callable[[], ArrayLike]:
         def read() -> ArrayLike:
             ((stored, sign),) = self.aircraft.settings({name: 1.0}).items()
             default = self.aircraft.layout.defaults.get(stored, 0.0)
-            if tunable := self.aircraft.tunables.get(name):
+            if tunable := self.aircraft.tunable(name):
                 default = tunable.stored
             return sign * start.held.get(stored, default)
 
@@ -196,15 +206,31 @@ class Scenario:
         with at("record"):
             for name in file.record:
                 self.aircraft.readable(name)
-        for place, term in enumerate(file.cost):
-            for field, name in (("signal", term.signal), ("target", term.target)):
-                with at("cost", place, field):
-                    if isinstance(name, str):
-                        self.aircraft.readable(name)
-        if file.tune and (file.tune.optimizer or "adam").lower() not in _OPTIMIZERS:
-            raise self.text.error(
-                ["tune", "optimizer"], f"expected one of {', '.join(_OPTIMIZERS)}"
-            )
+        for section in ("cost", "goal"):
+            for place, table in enumerate(getattr(file, section)):
+                for field, name in (("signal", table.signal), ("target", table.target)):
+                    with at(section, place, field):
+                        if isinstance(name, str):
+                            self.aircraft.readable(name)
+
+    def _check_tuning(self) -> None:
+        settings, at = self.file.tune, self.text.at
+        for place, goal in enumerate(self.goals):
+            with at("goal", place):
+                if isinstance(goal, SignalGoal):
+                    goal.check_time(self.file.seconds, self.file.dt)
+                elif isinstance(goal, MarginGoal):
+                    check_loops(self.aircraft, goal.loop or ())
+        if not settings:
+            return
+        with at("tune", "loops"):
+            check_loops(self.aircraft, settings.loops or ())
+        for pattern, table in settings.bounds.items():
+            with at("tune", "bounds", pattern):
+                Space.of(self.params, {pattern: table.bounds()})
+        if (settings.optimizer or "adam").lower() not in _OPTIMIZERS:
+            cause = f"expected one of {', '.join(_OPTIMIZERS)}"
+            raise self.text.error(["tune", "optimizer"], cause)
 
     def _check_base(self, amount: Amount) -> None:
         start, seen = self.start, set()

@@ -1,5 +1,7 @@
 """The keys of a scenario file."""
 
+import re
+from dataclasses import MISSING, fields
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
@@ -8,14 +10,35 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from jaxsim.aircraft import DynamicsName
 from jaxsim.dynamics.attitude import Command
 from jaxsim.loading import BUILTIN, DEFAULT_DT
+from jaxsim.optimize import Bounds, Goal, goals
+from jaxsim.optimize.gains import LONGEST_DELAY
+from jaxsim.optimize.goals import Over
+from jaxsim.optimize.space import Sign
 from jaxsim.parsers.errors import suggest
 
+ABSENT = "it is missing"
 MAX_FRAMES = 10_000_000
 MAX_CASES = 2**31 - 1
+GOALS: dict[str, type[Goal]] = {
+    "tracking": goals.Tracking,
+    "overshoot": goals.Overshoot,
+    "settling": goals.Settling,
+    "effort": goals.Effort,
+    "rate": goals.Rate,
+    "limit": goals.Limit,
+    "rejection": goals.Rejection,
+    "gain-margin": goals.GainMargin,
+    "phase-margin": goals.PhaseMargin,
+    "delay-margin": goals.DelayMargin,
+}
 
 
 def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str | dict) else given
+
+
+def _as_word(given: Any) -> Any:
+    return re.sub("[ _]", "-", given.strip().lower()) if isinstance(given, str) else given
 
 
 Positive = Annotated[float, Field(gt=0)]
@@ -106,11 +129,76 @@ class CostTerm(Table):
     late: bool = False
 
 
+class GoalTable(Table):
+    """Which keys it needs depends on its kind."""
+
+    kind: str
+    signal: str | None = None
+    target: float | str | None = None
+    loop: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    after: float | None = None
+    until: float | None = None
+    wrap: float | None = None
+    peak: bool | None = None
+    band: float | None = None
+    smallest_step: float | None = None
+    hard: bool | None = None
+    over: Annotated[Over | None, BeforeValidator(_as_word)] = None
+    tail: float | None = None
+    weight: float | None = None
+    name: str | None = None
+
+    @model_validator(mode="after")
+    def _is_a_goal(self) -> Self:
+        self.goal()
+        return self
+
+    def goal(self) -> Goal:
+        if not (kind := GOALS.get(_as_word(self.kind))):
+            raise BadKeyError("kind", f"expected one of {', '.join(GOALS)}, found {self.kind!r}")
+        given = self.model_dump(exclude_unset=True, exclude={"kind"})
+        known = {field.name: field.default for field in fields(kind)}
+        for key in given.keys() - known.keys():
+            raise BadKeyError(key, f"a goal of this kind takes only {', '.join(sorted(known))}")
+        for key in known.keys() - given.keys():
+            if known[key] is MISSING:
+                raise BadKeyError(key, ABSENT)
+        return kind(**given)
+
+
+class BoundsTable(Table):
+    at_least: float | None = None
+    at_most: float | None = None
+    sign: Annotated[Sign | None, BeforeValidator(_as_word)] = None
+    scale: float | None = None
+
+    @classmethod
+    def expanded(cls, data: Any) -> Any:
+        is_pair = isinstance(data, list) and len(data) == 2
+        return {"at_least": data[0], "at_most": data[1]} if is_pair else data
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        self.bounds()
+        return self
+
+    def bounds(self) -> Bounds:
+        return Bounds(**self.model_dump(exclude_unset=True))
+
+
 class Tune(Table):
     params: Annotated[Names, Field(min_length=1)]
+    bounds: dict[str, BoundsTable] = {}
+    smoothness: Annotated[float, Field(ge=0)] = 0.1
     steps: Annotated[int, Field(ge=1, le=100_000)] = 80
     batch: Annotated[int, Field(ge=1, le=1_000_000)] = 64
+    starts: Annotated[int, Field(ge=1, le=1024)] = 4
     gain_spread: Annotated[float, Field(ge=1)] = 2.0
+    delay: Annotated[float, Field(ge=0, le=LONGEST_DELAY)] = 0.05
+    stretch: Annotated[float, Field(ge=1, le=100)] = 3.0
+    loops: Names | None = None
     optimizer: str | None = None
     learning_rate: Positive = 0.25
 
@@ -134,12 +222,13 @@ class ScenarioFile(Table):
     params: dict[str, Amount] = {}
     inputs: dict[str, Signal] = {}
     cost: Annotated[list[CostTerm], BeforeValidator(_as_list)] = []
+    goal: Annotated[list[GoalTable], BeforeValidator(_as_list)] = []
     tune: Tune | None = None
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if not self.start and not self.initialize:
-            raise BadKeyError("start", "it is missing")
+            raise BadKeyError("start", ABSENT)
         if not 1 <= self.seconds / self.dt <= MAX_FRAMES:
             raise BadKeyError("seconds", f"a flight has 1 to {MAX_FRAMES:,} frames of dt")
         return self

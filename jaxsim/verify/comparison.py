@@ -1,15 +1,15 @@
 """The same cases in both simulators."""
 
-import re
 import tempfile
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from jaxsim import Flight, ModelError, State, Status, TrimError, simulate
+from jaxsim import Case, Flight, ModelError, State, Status, TrimError
 from jaxsim.airframe import turbulence, wind
 from jaxsim.airframe.motion import publish_motion
 from jaxsim.dynamics.conditions import TURNS, is_condition
@@ -17,17 +17,14 @@ from jaxsim.dynamics.trim import moved_levers
 from jaxsim.frame import Frame
 from jaxsim.graph.vectors import NED
 from jaxsim.parsers.engines import Turboprop
+from jaxsim.parsers.names import period_of
 from jaxsim.scenario import Scenario
-from jaxsim.scenario.cases import Drawn
 from jaxsim.verify.copying import as_in_copy, is_in_xml, write_copy
 from jaxsim.verify.peer import STATE, Peer, quiet_jsbsim
 
 _WINDS = {wind.WIND.format(axis): wind.TOTAL.format(axis) for axis in NED}
 _ROUGH = [wind.ROUGH.format(axis) for axis in NED]
 _LEAST_RANGE = 1e-4  # of a signal's size, plus one: float32 shows little below that
-_WRAPPED = re.compile(
-    r"(attitude|flight-path|position)/(phi|psi|roll|heading|long)[\w-]*-(deg|rad)"
-)
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,8 @@ class Comparison:
 
     time: np.ndarray
     ours: dict[str, np.ndarray]
-    theirs: dict[str, np.ndarray]
+    theirs: dict[str, np.ndarray]  # of what JSBSim has
+    rest: dict[str, np.ndarray]  # ours, before the first frame
     notes: list[str]
     is_whole: bool  # no case was left out, and none diverged in either simulator
 
@@ -52,32 +50,38 @@ class Comparison:
 class _Pair(NamedTuple):
     ours: dict[str, np.ndarray]
     theirs: dict[str, np.ndarray]
+    rest: dict[str, jax.Array]
     is_finite: bool
 
 
 @quiet_jsbsim()
-def compare(scenario: Scenario, cases: int = 4, engine: str = "auto") -> Comparison:
-    """The scenario's first ``cases``, as ``jaxsim fly`` draws them."""
+def compare(
+    scenario: Scenario,
+    cases: int = 4,
+    engine: str = "auto",
+    params: Mapping[str, float] | None = None,
+) -> Comparison:
+    """The scenario's first ``cases``, as ``jaxsim fly`` draws them, with ``params`` in its XML."""
     _refuse_what_jsbsim_cannot_fly(scenario)
     notes: list[str] = []
     flown: list[_Pair] = []
     for case in range(cases):
         try:
-            flown.append(_fly_both(scenario, case, engine, notes))
+            flown.append(_fly_both(scenario, case, params or {}, engine, notes))
         except TrimError as error:
             notes.append(f"case {case} is left out: {error.status.cause}")
     if not flown:
         raise scenario.text.error(["start"], notes[0])
     ours = {name: np.array([pair.ours[name] for pair in flown]) for name in flown[0].ours}
-    theirs = {name: np.array([pair.theirs[name] for pair in flown]) for name in ours}
+    theirs = {name: np.array([pair.theirs[name] for pair in flown]) for name in flown[0].theirs}
+    rest = {name: np.array([pair.rest[name] for pair in flown]) for name in ours}
     for name in theirs:
-        if found := _WRAPPED.fullmatch(name):
-            period = 360 if found[3] == "deg" else 2 * np.pi
+        if period := period_of(name):
             theirs[name] = np.unwrap(theirs[name], period=period)
             ours[name] += period * np.round((theirs[name] - ours[name]) / period)
     is_whole = len(flown) == cases and all(pair.is_finite for pair in flown)
     time = np.arange(1, scenario.frames // scenario.every + 1) * scenario.every * scenario.file.dt
-    return Comparison(time, ours, theirs, list(dict.fromkeys(notes)), is_whole)
+    return Comparison(time, ours, theirs, rest, list(dict.fromkeys(notes)), is_whole)
 
 
 def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
@@ -90,19 +94,16 @@ def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
             raise error([section, name], f"JSBSim can't be given {name}; {advice}")
 
 
-def _fly_both(scenario: Scenario, case: int, engine: str, notes: list[str]) -> _Pair:
-    drawn = scenario.draw({}, scenario.case_key(case))
-    flight = simulate(
-        scenario.aircraft,
-        drawn.start,
-        seconds=scenario.file.seconds,
-        params=drawn.params,
-        inputs=drawn.inputs | {turbulence.ROTATION: 0.0},  # JSBSim can't be given it
-        record=[*scenario.record, *_WINDS.values(), *_ROUGH],
-        key=drawn.key,
-        engine=engine,
+def _fly_both(
+    scenario: Scenario, case: int, params: Mapping[str, float], engine: str, notes: list[str]
+) -> _Pair:
+    drawn = scenario.case(params, scenario.case_key(case), engine)
+    inputs = {**drawn.inputs, turbulence.ROTATION: 0.0}  # JSBSim can't be given it
+    flight = replace(drawn, inputs=inputs, cost=None).fly(
+        [*scenario.record, *_WINDS.values(), *_ROUGH]
     )
-    theirs = _fly_peer(scenario, drawn, flight, notes)
+    conditions = scenario.conditions(scenario.case_key(case)) | dict(params)
+    theirs = _fly_peer(scenario, drawn, conditions, flight, notes)
     if any(np.any(flight[name]) for name in _ROUGH):
         notes.append("both fly the turbulence without its rates of turn")
     if status := Status(int(flight.status)):
@@ -111,19 +112,22 @@ def _fly_both(scenario: Scenario, case: int, engine: str, notes: list[str]) -> _
         flight.time <= flight.stop_time,
         np.s_[scenario.every - 1 :: scenario.every],
     )
-    ours = {n: np.where(is_flying, np.asarray(flight[n], float), np.nan)[sampled] for n in theirs}
-    if is_lost := any(np.any(np.isnan(theirs[name]) & np.isfinite(ours[name])) for name in ours):
+    ours = {
+        n: np.where(is_flying, np.asarray(flight[n], float), np.nan)[sampled]
+        for n in scenario.record
+    }
+    if is_lost := any(np.any(np.isnan(theirs[name]) & np.isfinite(ours[name])) for name in theirs):
         notes.append(f"case {case} diverges in JSBSim")
-    return _Pair(ours, theirs, not is_lost and status != Status.DIVERGED)
+    return _Pair(ours, theirs, drawn.at_rest(ours), not is_lost and status != Status.DIVERGED)
 
 
 def _fly_peer(
-    scenario: Scenario, drawn: Drawn, flight: Flight, notes: list[str]
+    scenario: Scenario, drawn: Case, conditions: Mapping[str, Any], flight: Flight, notes: list[str]
 ) -> dict[str, np.ndarray]:
     """It is given the wind that ``flight`` met, whatever made it."""
     aircraft = scenario.aircraft
-    given = {n: float(x) for n, x in drawn.conditions.items() if not is_condition(n)}
-    params = {name: float(x) for name, x in drawn.params.items()}
+    given = {n: float(x) for n, x in conditions.items() if not is_condition(n)}
+    params = {name: float(np.asarray(x)) for name, x in drawn.params.items()}
     numbers = {n: x for n, x in (given | params).items() if is_in_xml(aircraft, n)}
 
     def for_peer(values: Mapping[str, Any], skipped: Container[str] = ()) -> dict[str, Any]:
@@ -135,7 +139,7 @@ def _fly_peer(
     inputs = for_peer(drawn.inputs) | {name: np.asarray(flight[t]) for name, t in _WINDS.items()}
     with tempfile.TemporaryDirectory() as folder:
         copy = write_copy(aircraft, numbers, Path(folder))
-        peer = _started(scenario, copy, drawn.start, drawn.conditions, settings, notes)
+        peer = _started(scenario, copy, drawn.start, conditions, settings, notes)
     notes += [f"{name} doesn't run in JSBSim" for name in peer.stopped_engines]
     for name in (*settings, *changes, *inputs):
         if not peer.has(name):

@@ -8,19 +8,19 @@ from typing import Any
 from lxml import etree
 
 from jaxsim.aircraft import Aircraft
-from jaxsim.airframe.aerodynamics import coefficient_scales
+from jaxsim.airframe.aerodynamics import scaled_functions
 from jaxsim.airframe.mass import CG_OFFSET, DISPERSIONS, EXTRA_WEIGHT, INERTIA_SCALE
-from jaxsim.parsers.document import PROSE, Document, Element
-from jaxsim.parsers.names import canonical
+from jaxsim.parsers.document import Document, Element
 
 
 def is_in_xml(aircraft: Aircraft, key: str) -> bool:
-    is_literal = key in aircraft.tunables and not aircraft.tunables[key].is_declared
-    return (
-        is_literal
-        or key in DISPERSIONS
-        or key in coefficient_scales(aircraft.airframe.aerodynamics)
-    )
+    tunable = aircraft.tunable(_savable(aircraft, key))
+    return key in DISPERSIONS or bool(tunable and not tunable.is_declared)
+
+
+def _savable(aircraft: Aircraft, key: str) -> str:
+    function = scaled_functions(aircraft.airframe.aerodynamics).get(key)
+    return f"{function.name}:scale" if function else key
 
 
 def as_in_copy(name: str, value: Any, numbers: Mapping[str, float]) -> Any:
@@ -31,7 +31,8 @@ def as_in_copy(name: str, value: Any, numbers: Mapping[str, float]) -> Any:
 
 def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -> Path:
     """It has no top-level <input> or <output>, which would open sockets and write files."""
-    main = aircraft.save({key: x for key, x in numbers.items() if key in aircraft.tunables}, folder)
+    saved = {_savable(aircraft, key): x for key, x in numbers.items() if key not in DISPERSIONS}
+    main = aircraft.save(saved, folder)
     dispersions = {**DISPERSIONS, **numbers}
     for place in set(aircraft.description.places.values()):
         path = (main.parent / place).resolve()
@@ -47,13 +48,7 @@ def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -
 
 
 def _disperse(element: Element, numbers: Mapping[str, float]) -> None:
-    scale = f"{canonical(re.sub(' ', '-', element.get('name')))}/scale"
-    if element.tag == "function" and scale in numbers:
-        product = etree.Element("product")
-        product.extend([child.node for child in element.children() if child.tag not in PROSE])
-        etree.SubElement(product, "value").text = repr(numbers[scale])
-        element.node.append(product)
-    elif element.tag == "mass_balance":
+    if element.tag == "mass_balance":
         for moment in element.children("ixx", "iyy", "izz"):
             moment.node.text = repr(moment.number() * numbers[INERTIA_SCALE.format(moment.tag[1:])])
         pounds = element.quantity("emptywt", 0.0, "LBS") + numbers[EXTRA_WEIGHT]

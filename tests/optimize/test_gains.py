@@ -6,7 +6,7 @@ import pytest
 
 import jaxsim
 from jaxsim.optimize import Term, mean_squares, tune, tuning_costs
-from jaxsim.optimize.gradients import PairedDraw
+from jaxsim.optimize.gradients import blended, rough_slopes
 from tests.compare import approx
 from tests.controls.samples import A, each
 
@@ -40,14 +40,14 @@ def two_gains(system):
     "optimizer", [None, optax.sgd(0.4), optax.lbfgs()], ids=["default", "sgd", "lbfgs"]
 )
 def test_any_optimiser_finds_a_known_optimum(optimizer, two_gains):
-    result = tune(*two_gains, optimizer=optimizer, steps=60, gain_spread=1)
+    result = tune(*two_gains, optimizer=optimizer, steps=60, starts=1, gain_spread=1)
     assert list(result.params.values()) == approx([3, -0.5, 0], rel=0.03)
     assert result.before.cost == approx(0.1 * (np.log(3) ** 2 + np.log(4) ** 2), rel=1e-4)
     assert result.after.cost < 1e-3 * result.before.cost
 
 
 def test_it_keeps_the_original_gains_if_it_finds_none_better(two_gains):
-    result = tune(*two_gains, optimizer=optax.sgd(-0.1), steps=5, gain_spread=1)
+    result = tune(*two_gains, optimizer=optax.sgd(-0.1), steps=5, starts=1, gain_spread=1)
     assert (result.params, result.after) == (two_gains[1], result.before)
 
 
@@ -69,16 +69,12 @@ def test_a_flight_that_stops_costs_more_than_any_that_flies_on(trainer):
 
 
 def test_chaotic_flights_do_not_turn_the_gradient():
-    def costs(params, keys):
-        is_chaotic = jax.vmap(jax.random.uniform)(keys) < 0.1
-        return 2 * params["x"] + is_chaotic * 0.01 * jnp.sin(1e9 * params["x"])
-
-    at = {"x": jnp.zeros(())}
-    slopes = [
-        PairedDraw.of(at, 256, jax.random.key(i)).value_and_gradient(costs, at)[1]["x"]
-        for i in range(5)
-    ]
-    assert slopes == approx([2] * 5, rel=0.25)
+    rng = np.random.default_rng(0)
+    x = np.outer([1, -1], rng.normal(0, 0.2, 256)).reshape(-1, 1)
+    ripple = np.tile(rng.random(256) < 0.1, 2)[:, None] * 0.01
+    costs, slopes = 2 * x + ripple * np.sin(1e9 * x), 2 + ripple * 1e9 * np.cos(1e9 * x)
+    assert abs(slopes.mean()) > 1000
+    assert blended(slopes, rough_slopes(costs, x, 0.2)) == approx([2], rel=0.25)
 
 
 def test_terms_are_means_of_weighted_squares(trainer, engine):

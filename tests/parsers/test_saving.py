@@ -152,3 +152,44 @@ def test_sources_and_other_peoples_files_are_never_overwritten_unasked(tmp_path)
         aircraft.save({key: 3}, folder / "out")
     assert jaxsim.load(saved).params(key) == {key: 2e-7}
     assert jaxsim.load(aircraft.save({key: 3}, tmp_path, overwrite=True)).params(key) == {key: 3}
+
+
+INNER = """
+<switch name="t/s"><default value="0.5"/>
+  <test value=' 2 ' logic="OR"> t/a &gt; 0.<!-- cut -->3 <test>t/b lt t/c
+    t/b ge -0.7</test>
+    t/c lt -0.9</test></switch>
+<fcs_function name="t/f"><function><sum><value>1.5</value>
+  <table><independentVar>t/a</independentVar><independentVar lookup="column">t/b</independentVar>
+    <independentVar lookup="table">t/c</independentVar>
+    <tableData breakPoint="-1"> -1 0 1 <!-- 7 7 -->
+      -1 1 2 3
+      0.5 4 5 6</tableData>
+    <tableData breakPoint="1"> -1 0 1
+      -1 7 8 9
+      0.5 10 11 12</tableData></table></sum></function>
+  <clipto><min>3</min><max>11</max></clipto></fcs_function>
+<scheduled_gain name="t/g"><input>t/b</input><table><independentVar>t/a</independentVar>
+  <tableData>-0.5 1\n0 2\n0.25 3</tableData></table></scheduled_gain>
+<aerosurface_scale name="t/r"><input>t/a</input><range><min>-2</min><max>3</max></range>
+</aerosurface_scale>
+<kinematic name="t/k"><input>t/a</input><traverse>
+  <setting><position>-1</position><time>0</time></setting>
+  <setting><position>0</position><time>0.5</time></setting>
+  <setting><position>1</position><time>0.2</time></setting></traverse></kinematic>
+"""
+
+
+def test_limits_thresholds_values_and_cells_fly_here_as_saved_in_jsbsim(system, tmp_path, float64):
+    controls = jaxsim.load_controls(system(INNER))
+    params = controls.params("*:*")
+    assert len(params) == 5 + 15 + 3 + 2 + 2
+    assert (params["t/f:table(0.5,-1,1)"], params["t/s:threshold#2"]) == (10, -0.9)
+    assert not any(":" in key for key in controls.params("*"))
+    rng = np.random.default_rng(0)
+    params = {key: x * rng.uniform(0.7, 1.3) for key, x in params.items()}
+    saved = controls.save(params, tmp_path / "out")
+    assert jaxsim.load_controls(saved).params("*:*") == params
+    inputs = {f"t/{name}": rng.uniform(-1.2, 1.2, 100).repeat(5) for name in "abc"}
+    ours = controls.replay(inputs, params=params)
+    oracle.assert_agree(ours, oracle.replay(saved, inputs, list(ours)))

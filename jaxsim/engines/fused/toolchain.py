@@ -118,6 +118,7 @@ def _c_toolchain(setting: str, path: str | None) -> Toolchain | str:
     if "__aarch64__" in macros and "__clang__" not in macros:
         native += ["-mtune=native", "-fno-sched-pressure"]  # spills cost less than stalls: 20 %
         native += ["-frename-registers"]
+        native += ["--param=max-combine-insns=2"]  # a third off the time to compile, at no cost
     command = (*compiler, *C_FLAGS, *native, "-shared", "-fPIC", "-pthread")
     return _tried(Toolchain("cpu", "cpu.h", command, macros))
 

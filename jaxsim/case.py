@@ -1,0 +1,72 @@
+"""A flight that has yet to be flown."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxsim.aircraft import Aircraft
+from jaxsim.cost import BoundCost, CostFunction, trace_cost
+from jaxsim.flight import Flight, simulate
+from jaxsim.frame import Frame
+from jaxsim.graph.nodes import Input
+from jaxsim.graph.program import Program, computable
+from jaxsim.running import as_floats
+from jaxsim.state import State
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Case:
+    """The arguments of ``simulate``, for an optimiser that flies them in its own ways."""
+
+    aircraft: Aircraft = field(metadata={"static": True})
+    start: State
+    seconds: float = field(metadata={"static": True})
+    params: Mapping[str, ArrayLike] = field(default_factory=dict)
+    inputs: Mapping[str, ArrayLike] = field(default_factory=dict)
+    cost: CostFunction | None = None
+    key: jax.Array | None = None
+    engine: str = field(default="auto", metadata={"static": True})
+
+    @property
+    def frames(self) -> int:
+        return round(self.seconds / self.aircraft.dt)
+
+    def fly(self, record: Iterable[str] = (), every: int = 1) -> Flight:
+        return simulate(
+            self.aircraft,
+            self.start,
+            seconds=self.seconds,
+            params=self.params,
+            inputs=self.inputs,
+            record=record,
+            every=every,
+            cost=self.cost,
+            key=self.key,
+            engine=self.engine,
+        )
+
+    def at_rest(self, names: Iterable[str]) -> dict[str, jax.Array]:
+        """Properties as the start has them, before any input. One that needs an input is zero."""
+        aircraft, found = self.aircraft, dict.fromkeys(names, jnp.zeros(()))
+        start = self.start.assign(as_floats(aircraft.settings(self.params)), aircraft.layout)
+        constants = dict(start.constants)
+        frame = Frame(
+            aircraft.layout,
+            lambda name: Input(name) if name in start.values else constants.get(name),
+            settling=True,
+        )
+        aircraft.advance(frame)
+        program = Program.of(computable({name: frame[name] for name in found}))
+        is_traced = any(isinstance(x, jax.core.Tracer) for x in start.values.values())
+        return found | (program if is_traced else program.eager)(start.values)
+
+    def as_arrays(self) -> "Case":
+        """The same case with nothing but arrays for leaves, so that ``jit`` can return it."""
+        cost = BoundCost(*trace_cost(self.cost, self.aircraft.readable)) if self.cost else None
+        return replace(
+            self, params=as_floats(self.params), inputs=as_floats(self.inputs), cost=cost
+        )

@@ -1,0 +1,126 @@
+"""What tuning found, as tables that the terminal and the report both show."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxsim import Margins
+from jaxsim.optimize import Term, Tuning
+from jaxsim.optimize.scoring import GoalScore
+from jaxsim.verify.crosscheck import CrossCheck
+
+PASSES, MISSES, FAILS = "passes", "misses", "FAILS"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | float]]
+    note: str = ""
+
+
+def verdict(tuning: Tuning) -> str:
+    if tuning.failed:
+        return f"Hard goals not met: {'; '.join(each.goal.label for each in tuning.failed)}."
+    met = " Every hard goal is met." * any(each.goal.hard for each in tuning.after.goals)
+    if tuning.params == tuning.original:
+        return f"No better gains were found, so the original ones were kept.{met}"
+    return f"The cost went from {tuning.before.cost:.4g} to {tuning.after.cost:.4g}.{met}"
+
+
+def cautions(tuning: Tuning, check: CrossCheck | None) -> list[str]:
+    cases, found = tuning.before.cases, []
+    if tuning.untrimmed:
+        count = f"{tuning.untrimmed} of {cases + tuning.untrimmed}"
+        found.append(f"cases with no trim were left out ({count}); `jaxsim fly` says why")
+    if tuning.after.stopped:
+        found.append(f"{tuning.after.stopped} of {cases} flights stop, so no goal passes")
+    for loop, margins in tuning.evidence[-1].margins.items() if tuning.evidence else ():
+        if unstable := int(((margins.gain == 0) & (margins.growth > 0)).sum()):
+            found.append(f"the loop at {loop} is unstable where {unstable} of {cases} flights end")
+    if tuning.took_long_steps:
+        found.append("the longer flights went wrong late, so tuning went on with those")
+    if check and check.is_worse_in_jsbsim:
+        found.append("at their written gain, the tuned numbers cost more in JSBSim than before")
+    return found
+
+
+def tables(tuning: Tuning, terms: Sequence[Term], check: CrossCheck | None) -> list[Table]:
+    found = [_numbers(tuning), _goals(tuning), _costs(tuning, terms), _margins(tuning)]
+    return [table for table in (*found, *([_in_jsbsim(check)] if check else [])) if table.rows]
+
+
+def _numbers(tuning: Tuning) -> Table:
+    def remark(key: str) -> str:
+        if key in tuning.idle:
+            return "no effect: left alone"
+        if tuning.params[key] == tuning.original[key]:
+            return "kept: a change gained nothing"
+        return "no gradient: tuned by smoothing" if key in tuning.smoothed else ""
+
+    rows = [(key, x, tuning.params[key], remark(key)) for key, x in tuning.original.items()]
+    return Table("Numbers", ("number", "before", "after", ""), rows)
+
+
+def _goals(tuning: Tuning) -> Table:
+    def reading(judged: GoalScore) -> str:
+        return "no loop" if math.isnan(judged.value) else f"{judged.reading:.4g}{judged.goal.unit}"
+
+    rows = []
+    for before, after in zip(tuning.before.goals, tuning.after.goals, strict=True):
+        goal = after.goal
+        over = f"worst {100 * goal.tail:g} %" if goal.judged_over == "tail" else goal.judged_over
+        result = PASSES if after.passes else FAILS if goal.hard else MISSES
+        kind = f"{'hard' if goal.hard else 'soft'}, {over}"
+        values = round(before.value, 3), round(after.value, 3)
+        rows.append(
+            (goal.label, goal.demand, kind, reading(before), reading(after), *values, result)
+        )
+    header = ("goal", "demand", "judged", "before", "after", "value before", "value after", "")
+    return Table("Goals", header, rows, "A value below 1 passes.")
+
+
+def _costs(tuning: Tuning, terms: Sequence[Term]) -> Table:
+    before, after = tuning.before, tuning.after
+    rows = list(zip((term.label for term in terms), before.terms, after.terms, strict=False))
+    others = [
+        ("the rest of the longer flight", before.later, after.later),
+        ("flights that stopped", before.stopped, after.stopped),
+    ]
+    total = "total, with the soft goals" if after.goals else "total"
+    rows += [*(row for row in others if any(row[1:])), (total, before.cost, after.cost)]
+    spread = ", ".join(tuning.spread_loops)
+    note = f"Goals and costs are those of {before.cases} cases that no step was taken on"
+    note += f", with gains spread and delays added at {spread}." if spread else "."
+    return Table("Cost", ("cost", "before", "after"), rows, note)
+
+
+def _margins(tuning: Tuning) -> Table:
+    def spread(margins: Margins, kind: str) -> str:
+        known = np.sort(getattr(margins, kind)[~np.isnan(getattr(margins, kind))])
+        if not len(known):
+            return "open" if np.isnan(margins.gain).all() else "none"
+        return f"{known[0]:.3g} ({known[len(known) // 2]:.3g})".replace("inf", "∞")
+
+    rows = [
+        (loop, when, *(spread(e.margins[loop], k) for k in ("gain", "phase", "delay", "crossover")))
+        for loop in (tuning.evidence[0].margins if tuning.evidence else ())
+        for when, e in zip(("before", "after"), tuning.evidence, strict=True)
+        if loop in e.margins
+    ]
+    why = next((e.why_no_margins for e in tuning.evidence if e.why_no_margins), None)
+    header = ("loop", "", "gain margin, dB", "phase, °", "delay, s", "crossover, rad/s")
+    note = "The least, and the median, at the flights' ends. Zero is unstable, or stopped."
+    return Table("Margins", ("margins",), [(why,)]) if why else Table("Margins", header, rows, note)
+
+
+def _in_jsbsim(check: CrossCheck) -> Table:
+    header = ("cross-check", "before: jaxsim", "JSBSim", "after: jaxsim", "JSBSim")
+    notes = [
+        f"Goals' values and the cost on {check.cases} other cases, with the gains as written",
+        *check.notes,
+    ]
+    return Table("In JSBSim", header, [(n, *row) for n, row in check.rows], f"{'; '.join(notes)}.")

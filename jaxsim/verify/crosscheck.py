@@ -1,0 +1,80 @@
+"""A scenario's cost and goals in both simulators, before and after tuning."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsim import Properties
+from jaxsim.frame import TIME
+from jaxsim.optimize import mean_squares
+from jaxsim.optimize.goals import Measured, SignalGoal, Traces
+from jaxsim.optimize.scoring import judge
+from jaxsim.scenario import Scenario
+from jaxsim.verify.comparison import compare
+
+COST, STOPPED = "cost", "flights that stopped"
+
+
+@dataclass(frozen=True)
+class CrossCheck:
+    """Each row has jaxsim's figure and JSBSim's before tuning, and then the two after it."""
+
+    rows: list[tuple[str, list[float]]]
+    cases: int
+    notes: list[str]
+
+    @property
+    def is_worse_in_jsbsim(self) -> bool:
+        return any(row[3] > row[1] for label, row in self.rows if label in (COST, STOPPED))
+
+
+def cross_check(
+    scenario: Scenario, tuned: Mapping[str, float], cases: int = 8, engine: str = "auto"
+) -> CrossCheck:
+    """On the first cases that ``jaxsim fly`` draws, with no spread of gains and no added delay."""
+    goals = [goal for goal in scenario.goals if isinstance(goal, SignalGoal)]
+    read = [name for term in scenario.terms for name in (term.signal, term.target)]
+    read += [name for goal in goals for name in goal.reads]
+    each_frame = copy(scenario)
+    each_frame.every = 1
+    each_frame.record = sorted({scenario.aircraft.readable(n) for n in read if isinstance(n, str)})
+    measure = jax.jit(partial(_measure, scenario, goals))
+    columns, notes = [], []
+    for params in (scenario.params, tuned):
+        both = compare(each_frame, cases, engine, params)
+        notes += both.notes
+        # What JSBSim has no property for, such as a gust, is the same for both.
+        for records in (both.ours, both.ours | both.theirs):
+            flew = np.all([np.isfinite(x).all(axis=1) for x in records.values()], axis=0)
+            traces = Traces(records, both.rest, flew, scenario.file.dt, scenario.file.seconds)
+            costs, measured = jax.device_get(measure(traces))
+            values = [judge(g, m, flew, False).value for g, m in zip(goals, measured, strict=True)]
+            soft = sum(
+                g.weight * max(x, 0) ** 2 for g, x in zip(goals, values, strict=True) if not g.hard
+            )
+            total = costs[flew].mean() + soft if flew.any() else np.nan
+            columns.append([*values, float(total), float((~flew).sum())])
+    labels = [*(goal.label for goal in goals), COST, STOPPED]
+    rows = zip(labels, np.transpose(columns).tolist(), strict=True)
+    kept = [(label, row) for label, row in rows if any(row) or label not in (COST, STOPPED)]
+    return CrossCheck(kept, len(flew), list(dict.fromkeys(notes)))
+
+
+def _measure(
+    scenario: Scenario, goals: list[SignalGoal], traces: Traces
+) -> tuple[jax.Array, list[Measured]]:
+    def read(name: str, is_rate: bool) -> jax.Array:
+        if name == TIME:
+            return jnp.asarray(traces.time)
+        return traces.rate(name) if is_rate else traces[name]
+
+    costs = jnp.zeros(len(traces.counts))
+    if scenario.terms:
+        rates = mean_squares(scenario.terms, traces.seconds)(Properties(read))
+        costs = rates.sum(axis=(0, 2)) * traces.interval
+    return costs, [goal.measure(traces) for goal in goals]

@@ -1,0 +1,102 @@
+"""What a flight log gives: inputs, signals to match, and a first guess at its start."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxsim import Aircraft, ModelError
+from jaxsim.dynamics.conditions import SPEEDS, is_rival
+from jaxsim.frame import FRAME_NUMBER, TIME
+from jaxsim.parsers.names import SURFACES, with_twin
+
+MOST_FRAMES = 500_000
+
+_SURFACE = re.compile(rf"fcs/({'|'.join(SURFACES)})-pos-(rad|deg|norm)")
+_UNITS = {"rad": 0.05, "deg": 3.0}
+# A logged property: the condition that it gives, and a large change in that.
+_STEADY = {
+    "position/h-sl-ft": ("ic/h-sl-ft", 200.0),
+    "position/h-agl-ft": ("ic/h-agl-ft", 200.0),
+    **{f"velocities/{name}": (f"ic/{name}", 10.0) for name in ("vc-kts", "vt-fps", "ve-kts")},
+    "velocities/vtrue-kts": ("ic/vt-kts", 10.0),
+    "velocities/mach": ("ic/mach", 0.02),
+    **{f"attitude/psi-{unit}": (f"ic/psi-true-{unit}", size) for unit, size in _UNITS.items()},
+}
+_UNSTEADY = {
+    **{
+        f"{folder}/{angle}-{unit}": (f"ic/{angle}-{unit}", size)
+        for folder, angles in (("aero", ("alpha", "beta")), ("attitude", ("phi", "theta")))
+        for angle in angles
+        for unit, size in _UNITS.items()
+    },
+    **{f"velocities/{axis}-rad_sec": (f"ic/{axis}-rad_sec", 0.05) for axis in "pqr"},
+}
+
+
+@dataclass(frozen=True)
+class Log:
+    time: np.ndarray  # from the first row
+    inputs: dict[str, np.ndarray]
+    outputs: dict[str, np.ndarray]  # NaN where there was no reading
+
+    @staticmethod
+    def of(
+        aircraft: Aircraft, time: ArrayLike, columns: Mapping[str, ArrayLike], inputs: Iterable[str]
+    ) -> "Log":
+        """What a user may set is an input. With no pilot's commands, so are the surfaces."""
+        time = np.asarray(time, float)
+        if time.ndim != 1 or len(time) < 2 or not (np.diff(time) > 0).all():
+            raise ModelError("a log needs two or more times, which ascend")
+        if not (time[-1] - time[0]) / aircraft.dt <= MOST_FRAMES:
+            raise ModelError(
+                f"the log is longer than {MOST_FRAMES:,} frames; is its time in seconds?"
+            )
+        known = {aircraft.readable(name): np.asarray(x, float) for name, x in columns.items()}
+        for name in (name for name, x in known.items() if x.shape != time.shape):
+            raise ModelError(f"{name} needs one value for each of the {len(time)} times")
+        results = aircraft.written | aircraft.computed | aircraft.layout.derived.keys()
+        given = {name for name in known if name not in results and aircraft.reads(name)}
+        if not any(np.ptp(known[name]) for name in given if "throttle" not in name):
+            given.update(filter(_SURFACE.fullmatch, known))
+        given.update(map(aircraft.readable, inputs))
+        for name in sorted(given):
+            if name not in known or not np.isfinite(known[name]).all():
+                raise ModelError(f"the log needs a number in every row for the input {name}")
+        twins = {twin for name in given for twin in with_twin(name)} | {TIME, FRAME_NUMBER}
+        outputs = {
+            name: np.where(np.isfinite(x), x, np.nan)
+            for name, x in known.items()
+            if name in results - twins and np.isfinite(x).any()
+        }
+        if not outputs:
+            raise ModelError("the log has no signal to match, such as velocities/q-rad_sec")
+        return Log(time - time[0], {name: known[name] for name in sorted(given)}, outputs)
+
+    def flown_by(self, aircraft: Aircraft) -> Aircraft:
+        """With the controls kept from whatever the log gives in their place."""
+        taken = {
+            twin for name in self.inputs if name in aircraft.written for twin in with_twin(name)
+        }
+        other = aircraft.variant(read_only=aircraft.layout.read_only | taken) if taken else aircraft
+        for name in sorted(taken & other.written):
+            raise ModelError(f"{name} can't be an input: {aircraft.name} computes it")
+        return other
+
+    def start(self, given: Iterable[str], is_trimmed: bool) -> dict[str, tuple[float, float]]:
+        """The conditions that aren't ``given``, each with its first reading and a large change."""
+        found: dict[str, tuple[float, float]] = {}
+        for name, (condition, size) in (_STEADY | ({} if is_trimmed else _UNSTEADY)).items():
+            if name in self.outputs and not any(is_rival(condition, o) for o in (*given, *found)):
+                first = next(x for x in self.outputs[name].tolist() if not math.isnan(x))
+                found[condition] = first, size
+        for needed, logged in (
+            ("ic/h-sl-ft", "position/h-sl-ft"),
+            (SPEEDS[0], "velocities/vc-kts"),
+        ):
+            if not any(is_rival(needed, other) for other in (*given, *found)):
+                raise ModelError(f"the log has no {logged} to start from; add it, or set {needed}")
+        return found
