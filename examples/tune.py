@@ -8,7 +8,7 @@ from jaxsim.optimize import tune
 aircraft = jaxsim.load("trainer")
 
 
-def fly(params, key):
+def case(params, key):
     speed, step = jax.random.uniform(key, (2,), minval=-1.0)
     start = aircraft.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90 + 15 * speed})
     target = 4000 + 150 * step
@@ -18,10 +18,10 @@ def fly(params, key):
             "fcs/elevator-pos-rad"
         ) ** 2
 
-    inputs = {"ap/altitude_hold": 1.0, "ap/altitude_setpoint": target}
-    return jaxsim.simulate(aircraft, start, seconds=40.0, params=params, inputs=inputs, cost=cost)
+    inputs = {"ap/altitude_hold": 1.0, "ap/heading_hold": 1.0, "ap/altitude_setpoint": target}
+    return jaxsim.Case(aircraft, start, seconds=40.0, params=params, inputs=inputs, cost=cost)
 
 
-result = tune(fly, aircraft.params("ap/climb-pid/*"), steps=40)
+result = tune(case, aircraft.params("ap/climb-pid/*"), steps=40)
 print(f"The cost went from {result.before.cost:.2f} to {result.after.cost:.2f}: {result.params}")
 print("Wrote", aircraft.save(result.params, "tuned"))

@@ -12,7 +12,7 @@ from jaxsim.optimize.space import Space
 from jaxsim.optimize.trials import Outcome, Trials
 
 _NEGLIGIBLE = 1e-4  # of the flights' costs and goals
-_NOTICEABLE = 0.05
+_LARGE = 0.3
 _SIZES = (-9.0, 4.0)  # the powers of ten between which the scale of a number at zero is sought
 _LEAP, _LEAST_GAIN = math.log(8), 0.005
 _CANDIDATES = 8  # for each start
@@ -34,6 +34,7 @@ class _Neighbourhood:
         self._trials, self._space, self._values, self._keys = trials, space, values, keys
         self._base, self._pull_back = self._run(values)
         self._sizes = abs(self._base).mean(axis=0) + 1e-20
+        self._sizes[1:] = np.maximum(self._sizes[1:], 1.0)  # goals have a scale of their own
 
     def slopes(self) -> np.ndarray:
         """The mean size of each number's, as a share of the flights' costs and goals."""
@@ -47,7 +48,7 @@ class _Neighbourhood:
         return float((abs(self._run(values)[0] - self._base).mean(axis=0) / self._sizes).max())
 
     def scales(self, places: np.ndarray) -> dict[int, float]:
-        """For numbers at zero, the least change that is noticeable; none if no change is."""
+        """For numbers at zero, the least change with a large effect; none if none has any."""
         found: dict[int, float] = {}
         for place in places.tolist():
             for side, end in ((1, self._space.high), (-1, self._space.low)):
@@ -56,8 +57,8 @@ class _Neighbourhood:
                     continue
                 for _ in range(6):
                     middle = (low + high) / 2
-                    is_noticed = self.effect(place, side * 10**middle) > min(_NOTICEABLE, most / 2)
-                    low, high = (low, middle) if is_noticed else (middle, high)
+                    is_large = self.effect(place, side * 10**middle) > min(_LARGE, most / 2)
+                    low, high = (low, middle) if is_large else (middle, high)
                 found[place] = min(10**high, found.get(place, math.inf))
         return found
 

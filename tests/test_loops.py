@@ -1,4 +1,3 @@
-
 import control
 import jax
 import numpy as np

@@ -54,11 +54,20 @@ def inspect(
     keys = [key for key, tunable in controls.tunables.items() if key != tunable.name]
     print_table(("tunable number", "value"), ((key, controls.tunables[key].value) for key in keys))
     whole = aircraft if aircraft and controls.description.is_aircraft else controls
+    _print_inner_numbers(whole)
     problems = [*whole.problems]
     if obstacle:
         source = obstacle.source or Source(controls.description.path)
         problems.append(Problem(source, f"it can't be flown: {obstacle.cause}"))
     print(f"\nProblems: {len(problems) or 'none'}", *problems, sep="\n  ")
+
+
+def _print_inner_numbers(model: Model) -> None:
+    numbers = {str(number.key): f"{number.value:.5g}" for number in model.description.numbers}
+    tables = (table for table in model.description.tables if table.key)
+    numbers |= {f"{table.key}*": f"{table.grid.values.size} cells" for table in tables}
+    if numbers:
+        print_table(("tunable if a pattern has the colon", "value"), sorted(numbers.items()))
 
 
 def _print_channels(controls: Model) -> None:

@@ -34,7 +34,7 @@ def test_from_an_unstable_start_to_hard_goals_that_python_control_confirms(syste
         DelayMargin(at_least=0.45, hard=True),
     ]
     params = aircraft.params("t/pi/*", "t/unused/gain")
-    result = tune(case, params, goals=goals, steps=40, gain_spread=1.3, loops=["t/pi"])
+    result = tune(case, params, goals=goals, gain_spread=1.3, loops=["t/pi"])
     assert (len(result.before.failed), result.failed) == (3, [])
     assert result.idle == ("t/unused/gain",)
     assert result.params["t/unused/gain"] == 3
