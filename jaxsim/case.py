@@ -62,7 +62,7 @@ class Case:
         aircraft.advance(frame)
         program = Program.of(computable({name: frame[name] for name in found}))
         is_traced = any(isinstance(x, jax.core.Tracer) for x in start.values.values())
-        return found | (program if is_traced else program.eager)(start.values)
+        return found | (program if is_traced else program.eager)(as_floats(start.values))
 
     def as_arrays(self) -> "Case":
         """The same case with nothing but arrays for leaves, so that ``jit`` can return it."""

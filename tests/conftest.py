@@ -10,6 +10,9 @@ import jaxsim
 from jaxsim.cli import main
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share one GPU
+# JAX 0.10's older emitters compile in two thirds of the time, and compiling is most of the suite.
+if jax.__version__.startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 gc.set_threshold(50_000)  # as the command does
 
 settings.register_profile(

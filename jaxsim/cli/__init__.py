@@ -12,6 +12,7 @@ from jaxsim.cli.export import export
 from jaxsim.cli.fit import fit
 from jaxsim.cli.fly import fly
 from jaxsim.cli.inspect import inspect
+from jaxsim.cli.plan import plan
 from jaxsim.cli.replay import replay
 from jaxsim.cli.tune import tune
 from jaxsim.cli.verify import verify
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (tune, fit, fly, verify, replay, inspect, export):
+for _command in (tune, fit, fly, plan, verify, replay, inspect, export):
     app.command()(_command)
 
 

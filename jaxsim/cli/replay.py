@@ -20,8 +20,7 @@ from jaxsim.cli.console import (
 from jaxsim.devices import describe_devices
 from jaxsim.loading import DEFAULT_DT
 from jaxsim.parsers.errors import suggest
-from jaxsim.parsers.saving import replacing
-from jaxsim.report.tables import write_columns
+from jaxsim.report.tables import save_columns, write_columns
 from jaxsim.scenario.columns import read_columns
 
 
@@ -57,5 +56,4 @@ def replay(
         )
         if not output:
             return write_columns(sys.stdout, results)
-        with replacing(output) as partial, partial.open("w", newline="") as file:
-            write_columns(file, results)
+        save_columns(output, results)

@@ -12,10 +12,9 @@ from jaxsim.optimize import Fit, Limit, Term, Tuning
 from jaxsim.optimize.costs import wrapped
 from jaxsim.optimize.goals import SignalGoal, Traces
 from jaxsim.parsers.names import period_of
-from jaxsim.parsers.saving import replacing
+from jaxsim.report.drawing import AFTER, BEFORE, save, style
 from jaxsim.verify import Comparison
 
-_BEFORE, _AFTER = "#d1603d", "#1f6fb2"
 _WHEN = ("before", "after")
 _TRACES = 12
 
@@ -28,15 +27,15 @@ def plot_batch(parts: Sequence[Flight], record: Sequence[str], title: str, path:
         time = np.asarray(parts[0].time[0])
         if len(values) > _TRACES:
             low, median, high = np.percentile(values, [5, 50, 95], axis=0)
-            axes.fill_between(time, low, high, color=_AFTER, alpha=0.18, lw=0, label="5 to 95 %")
-            axes.plot(time, median, color=_AFTER, lw=2, label="median")
+            axes.fill_between(time, low, high, color=AFTER, alpha=0.18, lw=0, label="5 to 95 %")
+            axes.plot(time, median, color=AFTER, lw=2, label="median")
         _draw_traces(axes, time, values, "0.35", "single aircraft")
-        _style(axes, name)
+        style(axes, name)
     rows[0].legend(
         loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small"
     )
     rows[-1].set_xlabel("time, s")
-    _save(figure, title, path)
+    save(figure, title, path)
 
 
 def plot_tuning(tuning: Tuning, terms: Sequence[Term], title: str, path: Path) -> None:
@@ -53,15 +52,15 @@ def plot_tuning(tuning: Tuning, terms: Sequence[Term], title: str, path: Path) -
         left = figure.add_subplot(grid[row, 0])
         right = figure.add_subplot(grid[row, 1], sharex=left, sharey=left)
         limits = [g for g in goals if isinstance(g, Limit) and g.signal == label]
-        sides = zip((left, right), tuning.evidence, (_BEFORE, _AFTER), _WHEN, strict=True)
+        sides = zip((left, right), tuning.evidence, (BEFORE, AFTER), _WHEN, strict=True)
         for axes, evidence, colour, when in sides:
             _draw_envelope(axes, evidence.traces, _response(each, evidence.traces)[1], colour)
             for bound in (x for g in limits for x in (g.at_least, g.at_most) if x is not None):
                 axes.axhline(bound, color="0.1", ls="--", lw=0.9)
-            _style(axes, f"{when}: {label}")
+            style(axes, f"{when}: {label}")
             axes.set_xlabel("time, s" if row == len(shown) - 1 else "", labelpad=0)
     _draw_convergence(figure.add_subplot(grid[-1, :]), tuning)
-    _save(figure, title, path)
+    save(figure, title, path)
 
 
 def _draw_envelope(axes: Axes, traces: Traces, values: np.ndarray, colour: str) -> None:
@@ -81,14 +80,14 @@ def _draw_convergence(axes: Axes, tuning: Tuning) -> None:
     )
     axes.plot(steps, costs, "o-", color="0.2", ms=4, label="cases kept for checking")
     for score, colour, when in zip(
-        (tuning.before, tuning.after), (_BEFORE, _AFTER), _WHEN, strict=True
+        (tuning.before, tuning.after), (BEFORE, AFTER), _WHEN, strict=True
     ):
         axes.axhline(score.cost, color=colour, ls="--", label=f"{when}: {score.cost:.4g}")
     finite = [x for x in (*tuning.history, *costs) if np.isfinite(x)]
     if 0 < 20 * min(finite, default=0) < max(finite, default=0):
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
-    _style(axes, "cost")
+    style(axes, "cost")
     axes.set_xlabel("step", labelpad=0)
     axes.legend(
         loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, frameon=False, fontsize="small"
@@ -103,17 +102,17 @@ def plot_fit(fit: Fit, title: str, path: Path) -> None:
     for (left, right), (name, logged) in zip(rows, signals.items(), strict=True):
         left.plot(time, logged, ".", color="0.6", ms=2.5, label="log")
         for model, colour, when in zip(
-            (fit.before, fit.after), (_BEFORE, _AFTER), _WHEN, strict=True
+            (fit.before, fit.after), (BEFORE, AFTER), _WHEN, strict=True
         ):
             left.plot(time, model[name], color=colour, lw=1, label=when)
         right.plot(time, wrapped(logged - fit.after[name], period_of(name)), color="0.35", lw=0.6)
-        _style(left, name)
-        _style(right, "log − after")
+        style(left, name)
+        style(right, "log − after")
     handles = rows[0, 0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside lower center", ncols=3, frameon=False, markerscale=3)
     for axes in rows[-1]:
         axes.set_xlabel("time, s")
-    _save(figure, title, path)
+    save(figure, title, path)
 
 
 def plot_comparison(comparison: Comparison, title: str, path: Path) -> None:
@@ -123,11 +122,11 @@ def plot_comparison(comparison: Comparison, title: str, path: Path) -> None:
     rows = figure.subplots(len(names), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
     for (left, right), name in zip(rows, names, strict=True):
         ours, theirs = comparison.ours[name][:_TRACES], comparison.theirs[name][:_TRACES]
-        under = left.plot(time, theirs.T, color=_BEFORE, lw=3, alpha=0.45)
-        over = left.plot(time, ours.T, color=_AFTER, lw=0.9)
+        under = left.plot(time, theirs.T, color=BEFORE, lw=3, alpha=0.45)
+        over = left.plot(time, ours.T, color=AFTER, lw=0.9)
         _draw_traces(right, time, ours - theirs, "0.35", "difference")
-        _style(left, name)
-        _style(right, "jaxsim − JSBSim")
+        style(left, name)
+        style(right, "jaxsim − JSBSim")
     figure.legend(
         [over[0], under[0]],
         ["jaxsim", "JSBSim"],
@@ -137,7 +136,7 @@ def plot_comparison(comparison: Comparison, title: str, path: Path) -> None:
     )
     for axes in rows[-1]:
         axes.set_xlabel("time, s")
-    _save(figure, title, path)
+    save(figure, title, path)
 
 
 def _response(judged: Term | SignalGoal, traces: Traces) -> tuple[str, np.ndarray]:
@@ -156,16 +155,3 @@ def _flown(flights: Flight, values: object) -> np.ndarray:
 def _draw_traces(axes: Axes, time: np.ndarray, values: np.ndarray, colour: str, label: str) -> None:
     for i, trace in enumerate(values[:_TRACES]):
         axes.plot(time, trace, color=colour, lw=0.8, alpha=0.7, label=None if i else label)
-
-
-def _style(axes: Axes, title: str) -> None:
-    axes.set_title(title, loc="left", fontsize="medium", parse_math=False)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    axes.margins(x=0)
-
-
-def _save(figure: Figure, title: str, path: Path) -> None:
-    figure.suptitle(title, parse_math=False)
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=100)

@@ -3,11 +3,14 @@
 import csv
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
 from jaxsim import Flight, Status
+from jaxsim.parsers.saving import replacing
 
 
 def write_columns(file: TextIO, columns: Mapping[str, Any]) -> None:
@@ -15,6 +18,11 @@ def write_columns(file: TextIO, columns: Mapping[str, Any]) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(columns)
     writer.writerows(zip(*(np.asarray(c).tolist() for c in columns.values()), strict=True))
+
+
+def save_columns(path: str | PathLike[str], columns: Mapping[str, Any]) -> None:
+    with replacing(Path(path)) as partial, partial.open("w", newline="") as file:
+        write_columns(file, columns)
 
 
 def write_flights(file: TextIO, flights: Flight, record: Sequence[str], first: int) -> None:

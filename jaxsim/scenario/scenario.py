@@ -49,6 +49,7 @@ class Scenario:
     def __init__(self, text: ScenarioText) -> None:
         self.text = text
         self.file = file = text.parse()
+        self.systems = [text.path.parent / Path(folder).expanduser() for folder in file.systems]
         with text.at("aircraft"):
             model = locate(file.aircraft, text.path.parent)
         with text.at("airframe"):
@@ -60,7 +61,7 @@ class Scenario:
                 dt=file.dt,
                 airframe=airframe,
                 command=file.command,
-                systems=[text.path.parent / Path(folder).expanduser() for folder in file.systems],
+                systems=self.systems,
                 zero_missing=file.zero_missing,
             )
         self.start = dict(file.start)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import MISSING, fields
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -203,6 +203,53 @@ class Tune(Table):
     learning_rate: Positive = 0.25
 
 
+class Waypoint(Table):
+    """In feet from the start."""
+
+    north: float
+    east: float
+    altitude: float | None = None
+    within: Annotated[float, Field(ge=0)] = 0.0
+
+
+class Zone(Table):
+    north: float
+    east: float
+    radius: Positive
+
+
+class Control(Table):
+    at_least: float
+    at_most: float
+    rate: Positive | None = None
+
+    @classmethod
+    def expanded(cls, data: Any) -> Any:
+        return BoundsTable.expanded(data)
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not self.at_least < self.at_most:
+            raise ValueError("at_least must be below at_most")
+        return self
+
+
+class Plan(Table):
+    waypoints: Annotated[
+        list[Waypoint], BeforeValidator(_as_list), Field(min_length=1, max_length=12)
+    ]
+    avoid: Annotated[list[Zone], BeforeValidator(_as_list), Field(max_length=50)] = []
+    minimize: Annotated[Literal["time", "fuel"], BeforeValidator(_as_word)] = "time"
+    margin: Annotated[float, Field(ge=0)] = 100.0
+    heading: str | None = None
+    turn_rate: Positive | None = None
+    controls: dict[str, Control] = {}
+    limits: dict[str, Control] = {}
+    params: Names = []
+    cases: Annotated[int, Field(ge=1, le=64)] = 1
+    intervals: Annotated[int, Field(ge=2, le=100)] | None = None
+
+
 class ScenarioFile(Table):
     aircraft: FileName = BUILTIN
     airframe: FileName | None = None
@@ -224,6 +271,7 @@ class ScenarioFile(Table):
     cost: Annotated[list[CostTerm], BeforeValidator(_as_list)] = []
     goal: Annotated[list[GoalTable], BeforeValidator(_as_list)] = []
     tune: Tune | None = None
+    plan: Plan | None = None
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:

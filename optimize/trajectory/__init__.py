@@ -1,0 +1,1 @@
+"""Optimal trajectories: shooting, under an augmented Lagrangian."""
