@@ -120,8 +120,7 @@ def main() -> None:
     ratios = (ours.duration / times)[ours.converged & converged]
     same, longer = (abs(ratios - 1) < 1e-3).sum(), (ratios > 1.001).sum()
     shorter = len(ratios) - same - longer
-    print(f"
-{same} times agree to 0.1 %; {longer} of ours are longer, and {shorter} shorter.")
+    print(f"\n{same} times agree to 0.1 %; {longer} of ours are longer, and {shorter} shorter.")
 
 
 if __name__ == "__main__":
