@@ -5,14 +5,13 @@ has drag. Both get the same multiple shooting, the same guess, and one core. It 
 ``benchmark`` extra.
 """
 
-import os
-import sys
 import time
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from benchmarks.cores import use_one_core
 from jaxsim.optimize import Problem, Variable, solve
 
 COUNT, INTERVALS, SUBSTEPS = 256, 20, 2
@@ -101,9 +100,7 @@ def with_ipopt(
 
 
 def main() -> None:
-    if hasattr(os, "sched_getaffinity") and len(cores := os.sched_getaffinity(0)) > 1:
-        os.sched_setaffinity(0, [min(cores)])
-        os.execv(sys.executable, sys.orig_argv)  # libraries count the cores as they load
+    use_one_core()
     seconds = []
     for _ in range(2):
         begun = time.process_time()

@@ -4,16 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import jax
-import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxsim.aircraft import Aircraft
-from jaxsim.cost import BoundCost, CostFunction, trace_cost
+from jaxsim.cost import BoundCost, CostFunction, trace_function
 from jaxsim.flight import Flight, simulate
-from jaxsim.frame import Frame
-from jaxsim.graph.nodes import Input
-from jaxsim.graph.program import Program, computable
-from jaxsim.running import as_floats
+from jaxsim.running import as_floats, at_rest
 from jaxsim.state import State
 
 
@@ -51,22 +47,11 @@ class Case:
 
     def at_rest(self, names: Iterable[str]) -> dict[str, jax.Array]:
         """Properties as the start has them, before any input. One that needs an input is zero."""
-        aircraft, found = self.aircraft, dict.fromkeys(names, jnp.zeros(()))
-        start = self.start.assign(as_floats(aircraft.settings(self.params)), aircraft.layout)
-        constants = dict(start.constants)
-        frame = Frame(
-            aircraft.layout,
-            lambda name: Input(name) if name in start.values else constants.get(name),
-            settling=True,
-        )
-        aircraft.advance(frame)
-        program = Program.of(computable({name: frame[name] for name in found}))
-        is_traced = any(isinstance(x, jax.core.Tracer) for x in start.values.values())
-        return found | (program if is_traced else program.eager)(as_floats(start.values))
+        return at_rest(self.aircraft, self.start, self.params, names)
 
     def as_arrays(self) -> "Case":
         """The same case with nothing but arrays for leaves, so that ``jit`` can return it."""
-        cost = BoundCost(*trace_cost(self.cost, self.aircraft.readable)) if self.cost else None
+        cost = BoundCost(*trace_function(self.cost, self.aircraft.readable)) if self.cost else None
         return replace(
             self, params=as_floats(self.params), inputs=as_floats(self.inputs), cost=cost
         )

@@ -1,4 +1,4 @@
-"""A user's cost, traced once so that an equal one needs no new compilation."""
+"""A user's cost or controller, traced once so that an equal one needs no new compilation."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ CostFunction = Callable[[Properties], Any]
 
 
 @dataclass(frozen=True)
-class TracedCost:
+class TracedFunction:
     """Takes the numbers that the function held, and then what it reads."""
 
     reads: tuple[tuple[str, bool], ...]  # a property, and whether it is its rate that is read
@@ -45,7 +45,7 @@ class TracedCost:
 class BoundCost:
     """A cost as a pytree, so that it can leave the transform whose values it closed over."""
 
-    traced: TracedCost = field(metadata={"static": True})
+    traced: TracedFunction = field(metadata={"static": True})
     closure: list[Any]
 
     def __call__(self, p: Properties) -> jax.Array:
@@ -53,7 +53,9 @@ class BoundCost:
         return self.traced(self.closure, read)
 
 
-def trace_cost(cost: CostFunction, check: Callable[[str], str]) -> tuple[TracedCost, list[Any]]:
+def trace_function(
+    cost: CostFunction, check: Callable[[str], str]
+) -> tuple[TracedFunction, list[Any]]:
     """``check`` gives the canonical name of a property, or raises."""
     reads: dict[tuple[str, bool], None] = {}
 
@@ -69,7 +71,9 @@ def trace_cost(cost: CostFunction, check: Callable[[str], str]) -> tuple[TracedC
 
     closed = jax.make_jaxpr(of_properties)(*[np.zeros(())] * len(reads))
     jaxpr, closure = _lift_numbers(closed)
-    return TracedCost(tuple(reads), closed.out_avals[0].shape, fingerprint(jaxpr), jaxpr), closure
+    return TracedFunction(
+        tuple(reads), closed.out_avals[0].shape, fingerprint(jaxpr), jaxpr
+    ), closure
 
 
 def _lift_numbers(closed: Any) -> tuple[Any, list[Any]]:

@@ -1,6 +1,6 @@
 """Takes a model from one state through many frames: what ``simulate`` and ``replay`` share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,9 @@ import numpy as np
 from jaxsim.engines import choice
 from jaxsim.engines.loop import Loop, Values
 from jaxsim.frame import Frame
+from jaxsim.graph.nodes import Input
 from jaxsim.graph.noise import KEY_WORDS, key_inputs
+from jaxsim.graph.program import Program, computable
 from jaxsim.model import Model, refuse_batches
 from jaxsim.planning import Plan, Request, input_name
 from jaxsim.state import State
@@ -26,6 +28,23 @@ def as_floats(values: Mapping[str, Any]) -> dict[str, Any]:
         else np.asarray(value, dtype)
         for name, value in values.items()
     }
+
+
+def at_rest(
+    model: Model, start: State, params: Mapping[str, Any], names: Iterable[str]
+) -> dict[str, Any]:
+    """Properties as a state has them, before any input. One that needs an input is zero."""
+    start = start.assign(as_floats(model.settings(params)), model.layout)
+    constants, found = dict(start.constants), dict.fromkeys(names, jnp.zeros(()))
+    frame = Frame(
+        model.layout,
+        lambda name: Input(name) if name in start.values else constants.get(name),
+        settling=True,
+    )
+    model.advance(frame)
+    program = Program.of(computable({name: frame[name] for name in found}))
+    is_traced = any(isinstance(x, jax.core.Tracer) for x in start.values.values())
+    return found | (program if is_traced else program.eager)(as_floats(start.values))
 
 
 @dataclass(frozen=True)
@@ -81,13 +100,14 @@ class Run:
             state[name] = jnp.broadcast_to(state[name], (layout.lengths[name],))
         inputs = {input_name(name): value for name, value in self.inputs.items()}
         given = self.start.values | inputs | (key_inputs(key) if KEY_WORDS[0] in reads else {})
-        given = {name: given[name] for name in reads - state.keys()}
+        given = {name: given[name] for name in reads - state.keys() - carry.keys()}
         rows = {name: value for name, value in given.items() if name in inputs and value.shape}
         held = held | {name: value for name, value in given.items() if name not in rows}
         return choice.run(loop, held, state | carry, rows, engine)
 
     def final(self, carry: Values) -> State:
         last = {name: value[-1] if value.shape else value for name, value in self.inputs.items()}
+        last |= {name: carry[input_name(name)] for name in last if input_name(name) in carry}
         settings = self.start.assign(last, self.model.layout).values
         values = {name: v for name, v in settings.items() if name not in self.model.written}
         values |= {name: carry[name] for name in self.plan.carried}

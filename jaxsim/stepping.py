@@ -9,18 +9,19 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxsim.cost import TracedCost
+from jaxsim.cost import TracedFunction
 from jaxsim.engines.loop import Values
 from jaxsim.engines.region import with_some
 from jaxsim.frame import STATUS
 from jaxsim.graph.ops import accumulate
 from jaxsim.graph.program import Program
-from jaxsim.planning import output_name
+from jaxsim.planning import input_name, output_name
 from jaxsim.status import Status
 
 COST, COST_EXCESS, COST_RATE, COST_CLOSURE = (
     f"cost {part}" for part in ("total", "excess", "rate", "closure")
 )
+CONTROLLER_CLOSURE = "controller closure"
 IS_BLANK = "flight blank"  # 1 until a frame has filled the records
 
 
@@ -43,9 +44,11 @@ class FlightStep:
     """
 
     program: Program
-    cost: TracedCost | None
+    cost: TracedFunction | None
     recorded: tuple[str, ...]  # outputs whose latest values are carried
     dt: float
+    controller: TracedFunction | None = None
+    commanded: tuple[str, ...] = ()  # the inputs that it sets for the next frame
 
     def __call__(self, held: Values, carry: Values, row: Values) -> Values:
         new, is_shown = _without_slopes_when_dropped(self._attempt)(held | carry | row)
@@ -67,10 +70,15 @@ class FlightStep:
     def _attempt(self, values: Values) -> tuple[Values, jax.Array]:
         new = self.program(values) | {IS_BLANK: jnp.zeros(())}
         if self.cost:
-            properties = [self._read(values, new, *read) for read in self.cost.reads]
-            new[COST_RATE] = self.cost(values[COST_CLOSURE], properties)
+            new[COST_RATE] = self._apply(self.cost, COST_CLOSURE, values, new)
+        if self.controller:
+            commands = self._apply(self.controller, CONTROLLER_CLOSURE, values, new)
+            new |= {input_name(name): commands[i] for i, name in enumerate(self.commanded)}
         is_finite = new[output_name(STATUS)] != float(Status.DIVERGED)
         return new, is_finite & ((values[STATUS] == 0) | (values[IS_BLANK] != 0))
+
+    def _apply(self, function: TracedFunction, closure: str, old: Values, new: Values) -> jax.Array:
+        return function(old[closure], [self._read(old, new, *read) for read in function.reads])
 
     def _read(self, old: Values, new: Values, name: str, is_rate: bool) -> jax.Array:
         value = new[output_name(name)]

@@ -1,6 +1,7 @@
 """The examples, and each page's Python and TOML, run as they are written."""
 
 import doctest
+import importlib
 import re
 import runpy
 import subprocess
@@ -39,7 +40,10 @@ def test_the_tuning_example():
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_a_pages_python_runs(page):
-    exec("\n".join(blocks(page, "python")), {})
+    code = "\n".join(blocks(page, "python"))
+    if "import torch" in code:
+        pytest.importorskip("torch", reason="PyTorch is too large to be a test dependency")
+    exec(code, {})
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "toml")], ids=lambda p: p.name)
@@ -47,6 +51,24 @@ def test_a_pages_scenario_flies(page):
     Path("page.toml").write_text("\n".join(blocks(page, "toml")))
     (flights,) = load_scenario("page.toml").batches(4)
     assert not flights.stopped.any()
+
+
+def test_links_lead_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles)}
+
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / (name or page.name)
+            assert target.exists(), (page.name, name)
+            assert target.suffix != ".md" or anchor in anchors(target), (page.name, name, anchor)
+
+
+@pytest.mark.parametrize("module", ["jaxsim", "jaxsim.optimize", "jaxsim.envs", "jaxsim.scenario"])
+def test_the_reference_names_all_that_is_public(module):
+    named = set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
+    assert set(importlib.import_module(module).__all__) - named == set()
 
 
 def test_docstring_examples():
@@ -60,3 +82,10 @@ def test_importing_jaxsim_loads_nothing_heavy():
     assert {"optax", "matplotlib", "pydantic", "typer", "jsbsim"}.isdisjoint(
         modules.decode().split()
     )
+
+
+def test_the_properties_that_the_reference_names_exist(trainer):
+    text = (ROOT / "docs/properties.md").read_text(encoding="utf-8").partition("## To set")[2]
+    named = {name for name in re.findall(r"`(\w[^` ]*/[^` ]*)`", text) if name[:3] != "ic/"}
+    assert len(named) > 40
+    assert named - set(trainer.properties) == set()

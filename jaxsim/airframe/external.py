@@ -11,9 +11,12 @@ from jaxsim.graph.ops import checked_later
 from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.external import ExternalLoad
 
+# In body axes, at the centre of gravity: for a correction that the XML doesn't have.
+_EXTRA_FORCE, _EXTRA_MOMENT = ("forces/fb{}-extra-lbs", "xyz"), ("moments/{}-extra-lbsft", "lmn")
+
 
 def external_settings(loads: Sequence[ExternalLoad]) -> dict[str, float]:
-    settings: dict[str, float] = {}
+    settings = Vector().named(*_EXTRA_FORCE) | Vector().named(*_EXTRA_MOMENT)
     for load in loads:
         settings |= Vector(*load.direction).named(*load.direction_pattern)
         if load.location:
@@ -24,7 +27,7 @@ def external_settings(loads: Sequence[ExternalLoad]) -> dict[str, float]:
 
 
 def external_load(loads: Sequence[ExternalLoad], motion: Motion, mass: Mass, frame: Frame) -> Load:
-    total = Load()
+    total = Load(frame.vector(*_EXTRA_FORCE), frame.vector(*_EXTRA_MOMENT))
     for load in loads:
         if load.magnitude:
             frame[load.magnitude_name] = evaluate(load.magnitude, frame, finite=True)

@@ -1,12 +1,13 @@
 """``jaxsim fly``."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from jaxsim import Flight, Status
+from jaxsim import Flight, ModelError, Status
 from jaxsim.cli.console import (
     PLOTS,
     Engine,
@@ -17,9 +18,9 @@ from jaxsim.cli.console import (
     describe_engine,
     print_table,
 )
-from jaxsim.parsers.saving import replacing
-from jaxsim.report.tables import Summary, write_flights
-from jaxsim.scenario import BUILTIN_SCENARIO, load_scenario
+from jaxsim.report.files import POSE, WRITERS, save_flights
+from jaxsim.report.tables import Summary
+from jaxsim.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
 from jaxsim.scenario.schema import MAX_CASES
 
 _MOST_PLOTTED = 4096
@@ -34,53 +35,74 @@ def fly(
     output: Annotated[
         Path | None,
         typer.Option(
-            "-o", "--output", metavar="FILE", help="A table (.csv) or a plot (.png, .svg, .pdf)."
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Data (.csv, .parquet, .npz), a replay (.acmi) or a plot (.png, .svg, .pdf).",
         ),
     ] = None,
+    tracks: Annotated[bool, typer.Option("--tracks", help="Plot the paths in 3-D.")] = False,
     engine: EngineOption = Engine.auto,
 ) -> None:
     """Fly a batch of any size; print a summary, and write a table or a plot."""
+    from jaxsim.report.batches import (
+        TRACK,
+        plot_flights,
+        plot_tracks,
+    )  # matplotlib is slow to import
+
     scenario = load_scenario(scenario_file or BUILTIN_SCENARIO)
-    cases, record = cases or scenario.file.cases, scenario.record
+    cases, record, name = cases or scenario.file.cases, scenario.record, scenario.aircraft.name
     kind = output.suffix.lower() if output else None
     if output:
-        check_output(output, (".csv", *PLOTS), scenario.files)
-    print(f"Flying {cases:,} {scenario.aircraft.name} for {scenario.file.seconds:g} s.", flush=True)
+        check_output(output, (*WRITERS, *PLOTS), scenario.files)
+    if tracks and kind not in PLOTS:
+        raise ModelError("--tracks draws a plot; name one with -o, such as tracks.png")
+    scenario.record = list(
+        dict.fromkeys([*record, *(TRACK if tracks else POSE if kind == ".acmi" else ())])
+    )
+    print(f"Flying {cases:,} {name} for {scenario.file.seconds:g} s.", flush=True)
 
-    summary, done, shown = Summary(), 0, 0
-    plotted: list[Flight] = []
-    with ExitStack() as stack:
-        table = None
-        if output and kind == ".csv":
-            table = stack.enter_context(
-                stack.enter_context(replacing(output)).open("w", newline="")
-            )
-        steps = stack.enter_context(Steps("flying", cases))
-        for flights in scenario.batches(cases, engine=engine):
-            summary.add(flights, record, bool(scenario.terms))
-            if table:
-                write_flights(table, flights, record, done)
-            done += len(flights.cost)
-            if kind in PLOTS and shown < _MOST_PLOTTED:
-                plotted, shown = [*plotted, flights], done
-            steps.reach(done)
-        if all(status >= Status.TRIM_CONDITIONS for status in summary.outcomes):
-            raise scenario.text.error(
-                ["start"], f"no case can be flown: {min(summary.outcomes).cause}"
-            )
-    print(describe_engine(flights.engine, flights.engine_reason))
+    summary, kept = Summary(), list[Flight]()
+    parts = _parts(scenario, cases, engine, summary, record, kept, _MOST_PLOTTED * (kind in PLOTS))
+    if output and kind in WRITERS:
+        save_flights(
+            output, parts, aircraft=name, scenario=scenario.text.text, seed=scenario.file.seed
+        )
+    for _ in parts:
+        pass
+    print(describe_engine(kept[0].engine, kept[0].engine_reason))
     print_table(
         ("outcome", "aircraft"), ((s.cause, f"{n:,}") for s, n in sorted(summary.outcomes.items()))
     )
     if ends := summary.ends():
-        print_table(
-            (f"at {flights.time[0, -1]:.6g} s", "least", "mean", "greatest"),
-            ((n, *x) for n, x in ends.items()),
-        )
-    if output and plotted:
-        from jaxsim.report.plots import plot_batch  # matplotlib is slow to import
-
+        header = (f"at {kept[0].time[0, -1]:.6g} s", "least", "mean", "greatest")
+        print_table(header, ((n, *x) for n, x in ends.items()))
+    if output and kind in PLOTS:
+        shown = sum(len(flights.cost) for flights in kept)
         count = f"the first {shown:,} of {cases:,}" if shown < cases else f"{cases:,}"
-        plot_batch(plotted, record, f"{scenario.aircraft.name}: {count} aircraft", output)
+        (plot_tracks if tracks else plot_flights)(output, kept, f"{name}: {count} aircraft")
     if output:
         print(f"\nWrote {output}.")
+
+
+def _parts(
+    scenario: Scenario,
+    cases: int,
+    engine: Engine,
+    summary: Summary,
+    record: list[str],
+    kept: list[Flight],
+    most_kept: int,
+) -> Iterator[Flight]:
+    """It fills the ``summary``, and keeps the first part or more."""
+    done = 0
+    with Steps("flying", cases) as steps:
+        for flights in scenario.batches(cases, engine=engine):
+            flights = replace(flights, records={name: flights[name] for name in scenario.record})
+            summary.add(flights, record, bool(scenario.terms))
+            kept += [flights] * (done <= most_kept)
+            yield flights
+            steps.reach(done := done + len(flights.cost))
+    if all(status >= Status.TRIM_CONDITIONS for status in summary.outcomes):
+        raise scenario.text.error(["start"], f"no case can be flown: {min(summary.outcomes).cause}")

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxsim.parsers.saving import replacing
 
 BEFORE, AFTER = "#d1603d", "#1f6fb2"
+TRACES = 12
 
 
 def style(axes: Axes, title: str) -> None:
@@ -21,3 +23,8 @@ def save(figure: Figure, title: str, path: Path) -> None:
     figure.suptitle(title, parse_math=False)
     with replacing(path) as partial:
         figure.savefig(partial, dpi=100)
+
+
+def draw_traces(axes: Axes, time: np.ndarray, values: np.ndarray, colour: str, label: str) -> None:
+    for i, trace in enumerate(values[:TRACES]):
+        axes.plot(time, trace, color=colour, lw=0.8, alpha=0.7, label=None if i else label)

@@ -1,4 +1,4 @@
-"""Plots of a batch, and of what tuning did."""
+"""Plots that compare: before and after tuning or fitting, and with JSBSim."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,35 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxsim import Flight, Status
 from jaxsim.optimize import Fit, Limit, Term, Tuning
 from jaxsim.optimize.costs import wrapped
 from jaxsim.optimize.goals import SignalGoal, Traces
 from jaxsim.parsers.names import period_of
-from jaxsim.report.drawing import AFTER, BEFORE, save, style
+from jaxsim.report.drawing import AFTER, BEFORE, TRACES, draw_traces, save, style
 from jaxsim.verify import Comparison
 
 _WHEN = ("before", "after")
-_TRACES = 12
-
-
-def plot_batch(parts: Sequence[Flight], record: Sequence[str], title: str, path: Path) -> None:
-    figure = Figure(figsize=(9, 0.9 + 2.1 * len(record)), layout="constrained")
-    rows = figure.subplots(len(record), sharex=True, squeeze=False)[:, 0]
-    for axes, name in zip(rows, record, strict=True):
-        values = np.concatenate([_flown(flights, flights[name]) for flights in parts])
-        time = np.asarray(parts[0].time[0])
-        if len(values) > _TRACES:
-            low, median, high = np.percentile(values, [5, 50, 95], axis=0)
-            axes.fill_between(time, low, high, color=AFTER, alpha=0.18, lw=0, label="5 to 95 %")
-            axes.plot(time, median, color=AFTER, lw=2, label="median")
-        _draw_traces(axes, time, values, "0.35", "single aircraft")
-        style(axes, name)
-    rows[0].legend(
-        loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small"
-    )
-    rows[-1].set_xlabel("time, s")
-    save(figure, title, path)
 
 
 def plot_tuning(tuning: Tuning, terms: Sequence[Term], title: str, path: Path) -> None:
@@ -121,10 +100,10 @@ def plot_comparison(comparison: Comparison, title: str, path: Path) -> None:
     figure = Figure(figsize=(11, 1 + 1.7 * len(names)), layout="constrained")
     rows = figure.subplots(len(names), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
     for (left, right), name in zip(rows, names, strict=True):
-        ours, theirs = comparison.ours[name][:_TRACES], comparison.theirs[name][:_TRACES]
+        ours, theirs = comparison.ours[name][:TRACES], comparison.theirs[name][:TRACES]
         under = left.plot(time, theirs.T, color=BEFORE, lw=3, alpha=0.45)
         over = left.plot(time, ours.T, color=AFTER, lw=0.9)
-        _draw_traces(right, time, ours - theirs, "0.35", "difference")
+        draw_traces(right, time, ours - theirs, "0.35", "difference")
         style(left, name)
         style(right, "jaxsim − JSBSim")
     figure.legend(
@@ -145,13 +124,3 @@ def _response(judged: Term | SignalGoal, traces: Traces) -> tuple[str, np.ndarra
         return judged.signal, values
     error = values - (traces[target] if isinstance(target, str) else target)
     return f"{judged.signal} − {target}", wrapped(error, judged.wrap)
-
-
-def _flown(flights: Flight, values: object) -> np.ndarray:
-    """Without the cases that had no trim."""
-    return np.asarray(values)[np.asarray(flights.status) < Status.TRIM_CONDITIONS]
-
-
-def _draw_traces(axes: Axes, time: np.ndarray, values: np.ndarray, colour: str, label: str) -> None:
-    for i, trace in enumerate(values[:_TRACES]):
-        axes.plot(time, trace, color=colour, lw=0.8, alpha=0.7, label=None if i else label)

@@ -1,4 +1,4 @@
-"""Flights as CSV, and what a batch comes to."""
+"""Columns as CSV, and what a batch comes to."""
 
 import csv
 from collections import Counter
@@ -23,22 +23,6 @@ def write_columns(file: TextIO, columns: Mapping[str, Any]) -> None:
 def save_columns(path: str | PathLike[str], columns: Mapping[str, Any]) -> None:
     with replacing(Path(path)) as partial, partial.open("w", newline="") as file:
         write_columns(file, columns)
-
-
-def write_flights(file: TextIO, flights: Flight, record: Sequence[str], first: int) -> None:
-    """A row for each aircraft and sample. The header comes with the aircraft numbered 0."""
-    writer = csv.writer(file, lineterminator="\n")
-    if first == 0:
-        writer.writerow(["aircraft", "time", *record, "status"])
-    times = flights.dt * flights.every * np.arange(1, flights.samples + 1)
-    digits = "%.9g" if flights.cost.dtype == np.float32 else "%.17g"
-    row = ",".join(["%d", "%.10g", *[digits] * len(record), "%s\n"])
-    for i, (status, stop) in enumerate(
-        zip(flights.status.tolist(), flights.stop_time.tolist(), strict=True)
-    ):
-        states = np.where(times < stop - flights.dt / 2, Status.FLYING.name, Status(status).name)
-        columns = (times.tolist(), *(flights[name][i].tolist() for name in record), states)
-        file.writelines(row % (first + i, *values) for values in zip(*columns, strict=True))
 
 
 class Summary:

@@ -1,0 +1,19 @@
+"""Environments for reinforcement learning. Importing this registers them with Gymnasium."""
+
+from importlib.util import find_spec
+
+from jaxsim.envs.environment import Env, EnvState, Task
+from jaxsim.envs.tasks import TASKS, make
+
+__all__ = ["TASKS", "Env", "EnvState", "Task", "make"]
+
+if find_spec("gymnasium"):
+    import gymnasium
+
+    for _name in TASKS:
+        gymnasium.register(
+            f"jaxsim/{_name}-v0",
+            entry_point="jaxsim.envs.gym:GymEnv",
+            vector_entry_point="jaxsim.envs.gym:VectorEnv",
+            kwargs={"env": _name},
+        )

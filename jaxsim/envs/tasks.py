@@ -1,0 +1,111 @@
+"""The built-in tasks. Each reward is near 1 on target, and near 0 far from it."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxsim import Aircraft, ModelError, load
+from jaxsim.envs.environment import Env, Task, Values
+from jaxsim.parsers.errors import suggest
+
+_HEIGHT, _HEADING = "position/h-sl-ft", "attitude/psi-deg"
+_PLACE = ("position/from-start-neu-n-ft", "position/from-start-neu-e-ft")
+_ARRIVED = 200.0  # feet
+
+
+def _trainers_start(key: jax.Array) -> Values:
+    shares = jax.random.uniform(key, (4,))
+    return {
+        "ic/h-sl-ft": 3000 + 3000 * shares[0],
+        "ic/vc-kts": 80 + 25 * shares[1],
+        "ic/psi-true-deg": 360 * shares[2],
+        "inertia/empty-weight-offset-lbs": 100 * shares[3],
+    }
+
+
+def _targets(feet: float, degrees: float) -> Any:
+    def draw(key: jax.Array, p: Values) -> Values:
+        climb, turn = jax.random.uniform(key, (2,), minval=-1.0)
+        return {"height": p[_HEIGHT] + feet * climb, "heading": p[_HEADING] + degrees * turn}
+
+    return draw
+
+
+def _height_error(p: Values) -> jax.Array:
+    return (p["height"] - p[_HEIGHT]) / 100
+
+
+def _heading_error(p: Values, heading: Any = None) -> jax.Array:
+    return (((p["heading"] if heading is None else heading) - p[_HEADING] + 180) % 360 - 180) / 30
+
+
+def _closeness(*errors: Any) -> Any:
+    return sum(1 / (1 + error**2) for error in errors) / len(errors)
+
+
+def _waypoint(key: jax.Array, p: Values) -> Values:
+    away, turn = jax.random.uniform(key, (2,))
+    bearing = jnp.radians(p[_HEADING] + 240 * (turn - 0.5))
+    distance = 3000 + 3000 * away
+    return {
+        "height": p[_HEIGHT],
+        "north": distance * jnp.cos(bearing),
+        "east": distance * jnp.sin(bearing),
+    }
+
+
+def _distance(p: Values) -> jax.Array:
+    return jnp.hypot(p["north"] - p[_PLACE[0]], p["east"] - p[_PLACE[1]])
+
+
+def _bearing_error(p: Values) -> jax.Array:
+    return _heading_error(
+        p, jnp.degrees(jnp.arctan2(p["east"] - p[_PLACE[1]], p["north"] - p[_PLACE[0]]))
+    )
+
+
+_MOTION: dict[str, Any] = {
+    "height error": _height_error,
+    "velocities/h-dot-fps": 10.0,
+    "velocities/vc-kts": 100.0,
+    "attitude/theta-rad": 0.2,
+    "attitude/phi-rad": 0.5,
+    "velocities/p-rad_sec": 0.5,
+    "velocities/q-rad_sec": 0.2,
+}
+_HOLD = Task(
+    observations={"heading error": _heading_error, **_MOTION},
+    actions={"fcs/aileron-cmd-norm": (-0.5, 0.5), "fcs/elevator-cmd-norm": (-0.25, 0.25)},
+    reward=lambda p: _closeness(_heading_error(p), _height_error(p)),
+    start=_trainers_start,
+    terminated=lambda p: (abs(p["attitude/phi-rad"]) > 1.4) | (abs(_height_error(p)) > 10),
+)
+TASKS = {
+    "HeadingHold": replace(_HOLD, targets=_targets(0.0, 90.0)),
+    "AltitudeHold": replace(_HOLD, targets=_targets(300.0, 0.0)),
+    "Waypoint": replace(
+        _HOLD,
+        observations={
+            "bearing error": _bearing_error,
+            "distance": lambda p: _distance(p) / 3000,
+            **_MOTION,
+        },
+        # Arriving is worth more than all the steps that it cuts short.
+        reward=lambda p: (
+            _closeness(_bearing_error(p), _height_error(p)) + 900 * (_distance(p) < _ARRIVED)
+        ),
+        targets=_waypoint,
+        terminated=lambda p: _HOLD.terminated(p) | (_distance(p) < _ARRIVED),
+        seconds=90.0,
+    ),
+}
+
+
+def make(task: str | Task, aircraft: Aircraft | str = "trainer", **options: Any) -> Env:
+    """A task, by name or as it is, on an aircraft. ``options`` are those of ``Env``."""
+    if isinstance(task, str) and task not in TASKS:
+        raise ModelError(f"there is no task {task}{suggest(task, TASKS)}")
+    aircraft = aircraft if isinstance(aircraft, Aircraft) else load(aircraft)
+    return Env(aircraft, TASKS[task] if isinstance(task, str) else task, **options)
