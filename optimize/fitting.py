@@ -42,6 +42,19 @@ class Fit:
     before: dict[str, np.ndarray]  # the model's signals, at the log's times
     after: dict[str, np.ndarray]
 
+    @property
+    def unexplained(self) -> list[str]:
+        """Signals that it misses by much, and not at random: a wrong unit, or a wrong model."""
+        found = []
+        for name, logged in self.log.outputs.items():
+            errors = wrapped(self.after[name] - logged, period_of(name))[~np.isnan(logged)]
+            noise = np.diff(errors).std() if len(errors) > 2 else np.inf
+            least = _LEAST_NOISE * (1 + np.nanmax(abs(logged)))
+            found += [name] * bool(
+                self.rms(name)[1] > max(3 * noise, 0.3 * np.nanstd(logged), 10 * least)
+            )
+        return found
+
     def rms(self, name: str) -> tuple[float, float]:
         """A signal's error, before and after."""
         logged, period = self.log.outputs[name], period_of(name)
@@ -75,7 +88,7 @@ def fit(
     """
     if not params:
         raise ValueError("a fit needs params")
-    log, given = Log.of(aircraft, time, columns, inputs), dict(conditions or {})
+    log, given = Log.of(aircraft, time, columns, inputs, params), dict(conditions or {})
     unknown = log.start(given, trim)
     # Between two rows, nobody knows when an input changed.
     if (interval := float(np.median(np.diff(log.time)))) > 1.5 * aircraft.dt:

@@ -35,10 +35,6 @@ class Traces:
     def __getitem__(self, name: str) -> Any:
         return self.records[canonical(name) or name]
 
-    def rate(self, name: str, period: float | None = None) -> jax.Array:
-        changes = jnp.diff(self[name], axis=1, prepend=self[name][:, :1])
-        return wrapped(changes, period) / self.interval
-
     def at_rest(self, name: str) -> Any:
         return self.rest[canonical(name) or name]
 
@@ -232,7 +228,10 @@ class Rate(_Size):
     noun = "rate"
 
     def quantity(self, traces: Traces) -> jax.Array:
-        return traces.rate(self.signal, self.wrap)
+        changes = jnp.diff(
+            traces[self.signal], axis=1, prepend=traces.at_rest(self.signal)[:, None]
+        )
+        return wrapped(changes, self.wrap) / traces.interval
 
 
 @dataclass(frozen=True)
@@ -334,8 +333,14 @@ class Limit(SignalGoal):
         return ", ".join(f"{'≤' if side > 0 else '≥'} {x:g}" for side, x in self._bounds.items())
 
     def measure(self, traces: Traces) -> Measured:
-        signal = wrapped(traces[self.signal][:, self.window(traces)], self.wrap)
-        rest, values, readings = wrapped(traces.at_rest(self.signal), self.wrap), [], []
+        signal, rest = traces[self.signal][:, self.window(traces)], traces.at_rest(self.signal)
+        if self.wrap:
+            # It wraps opposite the middle of two bounds; or, with one, opposite the start.
+            middle = sum(self._bounds.values()) / len(self._bounds)
+            rest = middle + wrapped(rest - middle, self.wrap)
+            centre = middle if len(self._bounds) == 2 else rest[:, None]
+            signal = centre + wrapped(signal - centre, self.wrap)
+        values, readings = [], []
         for side, bound in self._bounds.items():
             readings.append(side * (side * signal).max(axis=1))
             room = jnp.maximum(abs(bound - rest), 0.1 * jnp.ptp(signal, axis=1)) + 1e-12

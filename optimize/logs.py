@@ -45,9 +45,14 @@ class Log:
 
     @staticmethod
     def of(
-        aircraft: Aircraft, time: ArrayLike, columns: Mapping[str, ArrayLike], inputs: Iterable[str]
+        aircraft: Aircraft,
+        time: ArrayLike,
+        columns: Mapping[str, ArrayLike],
+        inputs: Iterable[str],
+        fitted: Iterable[str],
     ) -> "Log":
-        """What a user may set is an input. With no pilot's commands, so are the surfaces."""
+        """What a user may set is an input. So are the surfaces, if no pilot's command moves
+        and no ``fitted`` number is the controls'."""
         time = np.asarray(time, float)
         if time.ndim != 1 or len(time) < 2 or not (np.diff(time) > 0).all():
             raise ModelError("a log needs two or more times, which ascend")
@@ -60,7 +65,13 @@ class Log:
             raise ModelError(f"{name} needs one value for each of the {len(time)} times")
         results = aircraft.written | aircraft.computed | aircraft.layout.derived.keys()
         given = {name for name in known if name not in results and aircraft.reads(name)}
-        if not any(np.ptp(known[name]) for name in given if "throttle" not in name):
+        labels = {component.label for component in aircraft.description.components}
+        needs_controls = any(
+            key in aircraft.tunables or key.partition(":")[0] in labels for key in fitted
+        )
+        if not needs_controls and not any(
+            np.ptp(known[name]) for name in given if "throttle" not in name
+        ):
             given.update(filter(_SURFACE.fullmatch, known))
         given.update(map(aircraft.readable, inputs))
         for name in sorted(given):

@@ -11,7 +11,7 @@ from jaxsim.optimize.costs import penalised
 from jaxsim.optimize.goals import Goal, MarginGoal, Measured
 from jaxsim.optimize.trials import Outcome
 
-_PASSES = 1 + 1e-6  # a signal that is clipped at its very limit is within it
+PASSES = 1 + 1e-6  # a signal that is clipped at its very limit is within it
 _AIM = 0.92  # hard goals are met with some to spare, for the cases that no step was taken on
 _WORST_SHARE = 0.05  # of a batch: the very worst flight alone would give too rough a gradient
 _STIFFNESS, _ADAPTATION, _MOST_PRESSURE = 4.0, 1.0, 100.0
@@ -20,7 +20,7 @@ _STIFFNESS, _ADAPTATION, _MOST_PRESSURE = 4.0, 1.0, 100.0
 @dataclass(frozen=True)
 class GoalScore:
     goal: Goal
-    value: float  # NaN if no case could measure it
+    value: float  # NaN if most cases couldn't measure it
     reading: float  # of the same cases, in the goal's units
     passes: bool  # never, if a flight stopped
 
@@ -45,7 +45,7 @@ class Score:
     def rank(self) -> tuple[int, float, float]:
         """The lower the better: flights that stopped, then hard goals' excess, then the cost."""
         values = [each.value for each in self.failed]
-        excess = np.maximum(np.nan_to_num(values, nan=math.inf, posinf=math.inf) - _PASSES, 0.0)
+        excess = np.maximum(np.nan_to_num(values, nan=math.inf, posinf=math.inf) - PASSES, 0.0)
         return self.stopped, float(excess.sum()), self.cost
 
     def beats(self, other: "Score") -> bool:
@@ -55,11 +55,11 @@ class Score:
 def judge(goal: Goal, measured: Measured, counts: np.ndarray, stopped: bool) -> GoalScore:
     value, reading = np.asarray(measured.value, float), np.asarray(measured.reading, float)
     judged = _worst_first(value, counts)
-    if not len(judged):
+    if 2 * len(judged) < max(counts.sum(), 1):
         return GoalScore(goal, math.nan, math.nan, False)
     judged = judged[: _how_many(goal, len(judged), 0.0)]
     total = float(value[judged].mean())
-    return GoalScore(goal, total, float(reading[judged].mean()), total <= _PASSES and not stopped)
+    return GoalScore(goal, total, float(reading[judged].mean()), total <= PASSES and not stopped)
 
 
 def _worst_first(values: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -99,6 +99,8 @@ def fit(
     print_table(("number", "before", "after", "standard error"), rows)
     print_table(("RMS error", "before", "after"), ((n, *found.rms(n)) for n in found.log.outputs))
     print(f"\nWrote {saved} and {picture}.", flush=True)
+    if found.unexplained:
+        warn(f"the fit doesn't explain {', '.join(found.unexplained)}; check their units")
     if found.undetermined:
         warn(f"the log says too little of these, left alone: {', '.join(found.undetermined)}")
 

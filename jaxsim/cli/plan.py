@@ -6,8 +6,17 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from jaxsim.cli.console import Engine, EngineOption, check_output, print_table, refuse_to_overwrite
+from jaxsim import ModelError
+from jaxsim.cli.console import (
+    Engine,
+    EngineOption,
+    ForceOption,
+    check_output,
+    print_table,
+    refuse_to_overwrite,
+)
 from jaxsim.optimize import Verdict
+from jaxsim.parsers.errors import Source
 from jaxsim.report.tables import save_columns
 from jaxsim.scenario import load_scenario
 from jaxsim.scenario.planner import plan_route
@@ -16,6 +25,7 @@ _ADVICE = {
     Verdict.INFEASIBLE: "No route near this one meets the constraints",
     Verdict.UNFINISHED: "The solver didn't finish; this route may be neither feasible nor the best",
     Verdict.NOT_FINITE: "The aircraft can't fly the first guess at the route: it stops",
+    Verdict.INACCURATE: "The route cuts into a zone; give it a wider margin, or more intervals",
 }
 
 
@@ -31,11 +41,13 @@ def plan(
         ),
     ] = None,
     engine: EngineOption = Engine.auto,
+    force: ForceOption = False,
 ) -> None:
     """Find the quickest or most frugal route; write a table, and draw the track and the profile.
 
     It exits with 1 unless the solver converged.
     """
+    from jaxsim.report.drawing import MARK
     from jaxsim.report.paths import plot_route  # matplotlib is slow to import
 
     scenario = load_scenario(scenario_file)
@@ -43,7 +55,11 @@ def plan(
     output = output or Path(f"{name}-plan.csv")
     picture = output.with_suffix(".png")
     check_output(output, (".csv",), scenario.files)
-    refuse_to_overwrite(picture, scenario.files)
+    failure = output.with_name(f"{output.stem}-failed.png")
+    for path in (picture, failure):
+        refuse_to_overwrite(path, scenario.files)
+        if path.exists() and not force and MARK.encode() not in path.read_bytes():
+            raise ModelError("exists, and is no plot of ours; use --force", Source(path))
     print(f"Planning a route for {name}.", flush=True)
     route = plan_route(scenario, engine)
     solution, verdict = route.solution, Verdict(int(route.solution.verdict))
@@ -51,9 +67,11 @@ def plan(
     if solution.parameters:
         print_table(("number", "planned"), solution.parameters.items())
     print_table(("constraint", "missed by"), solution.flown_violations.items())
-    save_columns(output, {n: np.atleast_2d(x).mean(axis=0) for n, x in solution.path.items()})
-    plot_route(route, f"{name}: least {route.plan.minimize}, {verdict.name.lower()}", picture)
-    print(f"\nWrote {output} and {picture}.")
+    title = f"{name}: least {route.plan.minimize}, {verdict.name.lower()}"
     if verdict != Verdict.CONVERGED:
-        print(f"{_ADVICE[verdict]}.")
+        plot_route(route, title, failure)
+        print(f"\n{_ADVICE[verdict]}. No table was written; {failure} shows how far it got.")
         raise typer.Exit(1)
+    save_columns(output, {n: np.atleast_2d(x).mean(axis=0) for n, x in solution.path.items()})
+    plot_route(route, title, picture)
+    print(f"\nWrote {output} and {picture}.")

@@ -66,6 +66,7 @@ def tune(
     check, why_not = _cross_check(scenario, tuning, engine) if checks_in_jsbsim else (None, [])
     tables = findings.tables(tuning, scenario.terms, check)
     cautions = [*findings.cautions(tuning, check), *why_not]
+    has_failed = bool(tuning.failed or (check and check.failed))
     for table in tables:
         print_table(table.header, table.rows)
         if table.note:
@@ -73,8 +74,8 @@ def tune(
     plot_tuning(tuning, scenario.terms, f"{name}, before and after tuning", picture)
     content = page.tuning_page(
         title=f"Tuning {name}",
-        verdict=findings.verdict(tuning),
-        has_failed=bool(tuning.failed),
+        verdict=findings.verdict(tuning, check),
+        has_failed=has_failed,
         cautions=cautions,
         tables=tables,
         picture=picture.read_bytes(),
@@ -83,10 +84,12 @@ def tune(
     )
     with replacing(report) as partial:
         partial.write_text(content, encoding="utf-8")
-    print(f"\n{findings.verdict(tuning)}\nWrote {saved}, {report} and {picture}.", flush=True)
+    print(
+        f"\n{findings.verdict(tuning, check)}\nWrote {saved}, {report} and {picture}.", flush=True
+    )
     for caution in cautions:
         warn(caution)
-    if tuning.failed:
+    if has_failed:
         raise typer.Exit(1)
 
 

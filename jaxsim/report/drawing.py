@@ -10,6 +10,7 @@ from jaxsim.parsers.saving import replacing
 
 BEFORE, AFTER = "#d1603d", "#1f6fb2"
 TRACES = 12
+MARK = "drawn by jaxsim"
 
 
 def style(axes: Axes, title: str) -> None:
@@ -22,7 +23,7 @@ def style(axes: Axes, title: str) -> None:
 def save(figure: Figure, title: str, path: Path) -> None:
     figure.suptitle(title, parse_math=False)
     with replacing(path) as partial:
-        figure.savefig(partial, dpi=100)
+        figure.savefig(partial, dpi=100, metadata={"Creator": MARK})
 
 
 def draw_traces(axes: Axes, time: np.ndarray, values: np.ndarray, colour: str, label: str) -> None:

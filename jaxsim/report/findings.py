@@ -22,9 +22,11 @@ class Table:
     note: str = ""
 
 
-def verdict(tuning: Tuning) -> str:
+def verdict(tuning: Tuning, check: CrossCheck | None = None) -> str:
     if tuning.failed:
         return f"Hard goals not met: {'; '.join(each.goal.label for each in tuning.failed)}."
+    if check and check.failed:
+        return f"Hard goals not met in JSBSim: {'; '.join(check.failed)}."
     met = " Every hard goal is met." * any(each.goal.hard for each in tuning.after.goals)
     if tuning.params == tuning.original:
         return f"No better gains were found, so the original ones were kept.{met}"
@@ -41,6 +43,8 @@ def cautions(tuning: Tuning, check: CrossCheck | None) -> list[str]:
     for loop, margins in tuning.evidence[-1].margins.items() if tuning.evidence else ():
         if unstable := int(((margins.gain == 0) & (margins.growth > 0)).sum()):
             found.append(f"the loop at {loop} is unstable where {unstable} of {cases} flights end")
+        if is_open := int(np.isnan(margins.gain).sum()):
+            found.append(f"the loop at {loop} is open where {is_open} of {cases} flights end")
     if tuning.took_long_steps:
         found.append("the longer flights went wrong late, so tuning went on with those")
     if check and check.is_worse_in_jsbsim:
@@ -67,7 +71,11 @@ def _numbers(tuning: Tuning) -> Table:
 
 def _goals(tuning: Tuning) -> Table:
     def reading(judged: GoalScore) -> str:
-        return "no loop" if math.isnan(judged.value) else f"{judged.reading:.4g}{judged.goal.unit}"
+        return (
+            "open in most"
+            if math.isnan(judged.value)
+            else f"{judged.reading:.4g}{judged.goal.unit}"
+        )
 
     rows = []
     for before, after in zip(tuning.before.goals, tuning.after.goals, strict=True):

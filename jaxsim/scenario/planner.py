@@ -1,7 +1,7 @@
 """A scenario's ``[plan]`` as a trajectory problem."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from jaxsim import Aircraft, Case, State, TrimError, load
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.loading import BUILTIN_FOLDER
-from jaxsim.optimize import Flown, Problem, Solution, Variable, solve
+from jaxsim.optimize import Flown, Problem, Solution, Variable, Verdict, solve
 from jaxsim.optimize.trajectory.problem import Point
 from jaxsim.parsers.names import indexed
 from jaxsim.running import as_floats
@@ -31,6 +31,8 @@ _SPEEDS = (0.85, 1.25)  # of the first, where jaxsim's own guidance flies
 _STEEPEST = 0.15
 _LEAST_BAND = 100.0  # feet, that its height may stray by
 _LONGEST_PLAN = 1800.0
+_LEAST_SLACK = 0.005  # of a zone's radius
+_MOST_SUBSTEPS = 300
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,21 @@ class Route:
 def plan_route(scenario: Scenario, engine: str = "auto") -> Route:
     planner = _Planner(scenario)
     problem = planner.problem(engine)
-    intervals = planner.plan.intervals or max(12, 6 * len(planner.plan.waypoints))
+    plan = planner.plan
+    intervals = plan.intervals or max(12, 6 * len(plan.waypoints))
+    # Between two samples, the path must cut no more than a part of the margin off a zone.
+    slack = [max(plan.margin, _LEAST_SLACK * zone.radius) for zone in plan.avoid]
+    chords = (math.sqrt(zone.radius * x) for zone, x in zip(plan.avoid, slack, strict=True))
+    longest_leg = max(problem.leg_shares or ()) * planner.speed * len(plan.waypoints)
+    substeps = math.ceil(longest_leg / intervals / min(chords, default=math.inf))
     with scenario.text.at("plan"):
-        return Route(planner.plan, problem, solve(problem, intervals=intervals))
+        solution = solve(
+            problem, intervals=intervals, substeps=min(max(substeps, 8), _MOST_SUBSTEPS)
+        )
+    is_cut = any(solution.flown_violations[f"zone {i + 1}"] > x for i, x in enumerate(slack))
+    if is_cut and solution.converged:
+        solution = replace(solution, verdict=Verdict.INACCURATE.value)
+    return Route(plan, problem, solution)
 
 
 class _Planner:
@@ -63,6 +77,7 @@ class _Planner:
         case = Case(self._aircraft, starts[0], 1.0)
         names = {*_SHOWN, _TRUE_SPEED, _THROTTLE, *map(self._aircraft.readable, plan.controls)}
         self._first = {name: float(x) for name, x in case.at_rest(names).items()}
+        self.speed = self._first[_TRUE_SPEED]
 
     def _guided(self) -> Aircraft:
         """The airframe, under jaxsim's own heading and height holds."""
@@ -89,6 +104,10 @@ class _Planner:
             aircraft.settings({plan.heading: 0.0} if plan.heading else {})
         if plan.minimize == "fuel" and not aircraft.airframe.equipment.tanks:
             raise self._text.error(["plan", "minimize"], f"{aircraft.name} carries no fuel")
+        for place, waypoint in enumerate(plan.waypoints):
+            if plan.cases > 1 and not waypoint.within:
+                cause = "several cases can't all meet one point; give it a radius, as within = 500"
+                raise self._text.error(["plan", "waypoints", place], cause)
         for place, zone in enumerate(plan.avoid):
             for point in (Waypoint(north=0, east=0), *plan.waypoints):
                 away = math.hypot(point.north - zone.north, point.east - zone.east)

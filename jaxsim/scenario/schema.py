@@ -168,16 +168,25 @@ class GoalTable(Table):
         return kind(**given)
 
 
-class BoundsTable(Table):
+class Span(Table):
     at_least: float | None = None
     at_most: float | None = None
-    sign: Annotated[Sign | None, BeforeValidator(_as_word)] = None
-    scale: float | None = None
 
     @classmethod
     def expanded(cls, data: Any) -> Any:
         is_pair = isinstance(data, list) and len(data) == 2
         return {"at_least": data[0], "at_most": data[1]} if is_pair else data
+
+    @model_validator(mode="after")
+    def _ascends(self) -> Self:
+        if self.at_least is not None and self.at_most is not None and self.at_least >= self.at_most:
+            raise ValueError("at_least must be below at_most")
+        return self
+
+
+class BoundsTable(Span):
+    sign: Annotated[Sign | None, BeforeValidator(_as_word)] = None
+    scale: float | None = None
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -218,20 +227,10 @@ class Zone(Table):
     radius: Positive
 
 
-class Control(Table):
+class Control(Span):
     at_least: float
     at_most: float
     rate: Positive | None = None
-
-    @classmethod
-    def expanded(cls, data: Any) -> Any:
-        return BoundsTable.expanded(data)
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if not self.at_least < self.at_most:
-            raise ValueError("at_least must be below at_most")
-        return self
 
 
 class Plan(Table):
@@ -244,7 +243,7 @@ class Plan(Table):
     heading: str | None = None
     turn_rate: Positive | None = None
     controls: dict[str, Control] = {}
-    limits: dict[str, Control] = {}
+    limits: dict[str, Span] = {}
     params: Names = []
     cases: Annotated[int, Field(ge=1, le=64)] = 1
     intervals: Annotated[int, Field(ge=2, le=100)] | None = None

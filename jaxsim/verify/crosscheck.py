@@ -13,7 +13,7 @@ from jaxsim import Properties
 from jaxsim.frame import TIME
 from jaxsim.optimize import mean_squares
 from jaxsim.optimize.goals import Measured, SignalGoal, Traces
-from jaxsim.optimize.scoring import judge
+from jaxsim.optimize.scoring import PASSES, judge
 from jaxsim.scenario import Scenario
 from jaxsim.verify.comparison import compare
 
@@ -27,6 +27,7 @@ class CrossCheck:
     rows: list[tuple[str, list[float]]]
     cases: int
     notes: list[str]
+    failed: list[str]  # the hard goals that the tuned numbers miss in JSBSim
 
     @property
     def is_worse_in_jsbsim(self) -> bool:
@@ -51,7 +52,9 @@ def cross_check(
         # What JSBSim has no property for, such as a gust, is the same for both.
         for records in (both.ours, both.ours | both.theirs):
             flew = np.all([np.isfinite(x).all(axis=1) for x in records.values()], axis=0)
-            traces = Traces(records, both.rest, flew, scenario.file.dt, scenario.file.seconds)
+            # Each simulator has its own trim.
+            rest = {n: x + records[n][:, 0] - both.ours[n][:, 0] for n, x in both.rest.items()}
+            traces = Traces(records, rest, flew, scenario.file.dt, scenario.file.seconds)
             costs, measured = jax.device_get(measure(traces))
             values = [judge(g, m, flew, False).value for g, m in zip(goals, measured, strict=True)]
             soft = sum(
@@ -62,7 +65,13 @@ def cross_check(
     labels = [*(goal.label for goal in goals), COST, STOPPED]
     rows = zip(labels, np.transpose(columns).tolist(), strict=True)
     kept = [(label, row) for label, row in rows if any(row) or label not in (COST, STOPPED)]
-    return CrossCheck(kept, len(flew), list(dict.fromkeys(notes)))
+    # The mean of so few cases proves a failure only where the two simulators disagree.
+    failed = [
+        goal.label
+        for goal, ours, theirs in zip(goals, *columns[2:], strict=False)
+        if goal.hard and theirs > PASSES and (goal.judged_over == "worst" or ours <= PASSES)
+    ]
+    return CrossCheck(kept, len(flew), list(dict.fromkeys(notes)), failed)
 
 
 def _measure(
@@ -71,7 +80,8 @@ def _measure(
     def read(name: str, is_rate: bool) -> jax.Array:
         if name == TIME:
             return jnp.asarray(traces.time)
-        return traces.rate(name) if is_rate else traces[name]
+        values = traces[name]
+        return jnp.diff(values, prepend=values[:, :1]) / traces.interval if is_rate else values
 
     costs = jnp.zeros(len(traces.counts))
     if scenario.terms:

@@ -1,8 +1,8 @@
 """``solve``, and the solution that it returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -99,23 +99,36 @@ def solve(
     if batch and isinstance(problem, Problem):
         raise TypeError("a batch needs a function that makes a Problem from one row of it")
     had_x64, is_staged = jnp.result_type(float) == np.float64, _is_traced(jax.jit(lambda: 0)())
-    with jax.enable_x64():
-        batch = jax.tree.map(_widened, batch, is_leaf=lambda x: isinstance(x, list))
-        closed_over = jax.make_jaxpr(partial(_solve_all, problem, settings, 1))(batch).consts
-        is_transformed = is_staged or _is_traced((batch, closed_over))
-        if is_transformed and not had_x64:
+
+    def run(finer: int, rows: tuple) -> Solution:
+        """It is traced afresh, as what a problem's functions read may have changed."""
+        closed, shape = jax.make_jaxpr(
+            partial(_solve_all, problem, settings, finer), return_shape=True
+        )(rows)
+        function = jax.jit(
+            lambda consts, leaves: jax.core.eval_jaxpr(closed.jaxpr, consts, *leaves),
+            keep_unused=True,
+        )
+        arguments = closed.consts, jax.tree.leaves(rows)
+        if not (is_staged or _is_traced(arguments)):
+            lowered = function.lower(*arguments)
+            function = _compiled(_Lowered(lowered.as_text(), lowered))
+        elif not had_x64:
             raise TypeError(
                 "solve works in float64, and can't turn that on within jit, vmap or grad: give it "
                 'the batch itself, or call jax.config.update("jax_enable_x64", True)'
             )
-        solution = _solve_all(problem, settings, 1, batch)
-        if is_transformed:
+        return jax.tree.unflatten(jax.tree.structure(shape), function(*arguments))
+
+    with jax.enable_x64():
+        batch = jax.tree.map(_widened, batch, is_leaf=lambda x: isinstance(x, list))
+        if _is_traced(solution := run(1, batch)):
             return solution
         solution = jax.tree.map(np.array, solution)
         for finer in _REFINEMENTS:
             if (is_coarse := solution.verdict == Verdict.INACCURATE.value).any():
                 rows = jax.tree.map(lambda x, chosen=is_coarse: x[chosen], batch)
-                again = jax.tree.leaves(_solve_all(problem, settings, finer, rows))
+                again = jax.tree.leaves(run(finer, rows))
                 for old, new in zip(jax.tree.leaves(solution), again, strict=True):
                     old[is_coarse] = new
         return jax.tree.map(lambda x: x[()], solution)
@@ -130,7 +143,17 @@ def _widened(x: Any) -> Any:
     return x.astype(float) if not _is_traced(x) and jnp.issubdtype(x.dtype, jnp.floating) else x
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@dataclass(frozen=True)
+class _Lowered:
+    text: str
+    lowered: Any = field(compare=False)
+
+
+@lru_cache(maxsize=8)
+def _compiled(program: _Lowered) -> Any:
+    return program.lowered.compile()
+
+
 def _solve_all(problem: Any, settings: tuple, finer: int, batch: tuple) -> Solution:
     def solve_row(row: tuple) -> Solution:
         return _solve_one(

@@ -88,6 +88,9 @@ def test_a_log_of_surfaces_that_starts_within_a_manoeuvre(rigid):
     assert set(SURFACES) <= found.log.inputs.keys()
     assert [found.params[key] for key in keys] == approx(list(FACTORS.values()), rel=0.02)
     assert found.rms("aero/alpha-deg")[1] == approx(NOISE["aero/alpha-deg"], rel=0.1)
+    assert found.unexplained == []
+    found.log.outputs["velocities/q-rad_sec"] *= 57.3
+    assert found.unexplained == ["velocities/q-rad_sec"]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ def measure(goal, *rows, rest=0.0, seconds=10.0):
         (Rejection("y", 0, at_most=2, after=1, until=3), np.exp(-TIME), math.exp(-1)),
         (Effort("y", at_most=2), SINE, math.sqrt(2)),
         (Rate("y", at_most=2), SINE, 2 * math.pi * math.sqrt(2)),
-        (Rate("y", at_most=2, peak=True, wrap=360), (100 * TIME) % 360, 100),
+        (Rate("y", at_most=2, peak=True, wrap=360), (5 + 100 * TIME) % 360, 100),
+        (Rate("y", at_most=2, peak=True), 6 + 0 * TIME, 1000),
         (Overshoot("y", 1, at_most=2), DAMPED, 100 * math.exp(-math.pi / 2)),
         (Overshoot("y", -3, at_most=2), -3 * DAMPED, 100 * math.exp(-math.pi / 2)),
         (Overshoot("y", 1, at_most=2), 1 - np.exp(-TIME), 0),
@@ -47,6 +48,24 @@ def test_readings_match_closed_forms(goal, signal, reading):
 def test_a_limit_is_the_share_of_its_room_that_is_used():
     found = measure(Limit("y", at_least=1, at_most=6), SINE, 5 - abs(SINE - 5), rest=5.0)
     np.testing.assert_allclose(found[:2], [[2, 0.5], [7, 3]], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "start", "turn", "value"),
+    [({"at_most": 200}, 180, 70, 3.5), ({"at_least": -20, "at_most": 20}, 350, 15, 0.5)],
+)
+def test_a_limit_on_a_heading(bounds, start, turn, value):
+    heading = (start + turn * TIME / 10) % 360
+    assert measure(Limit("y", wrap=360, **bounds), heading, rest=start).value[0] == approx(
+        value, rel=1e-3
+    )
+
+
+def test_a_goal_that_most_cases_cannot_measure_fails():
+    values = np.array([0.5, np.nan, np.nan])
+    assert not judge(
+        Effort("y", at_most=1), Measured(*[values] * 3), np.ones(3, bool), False
+    ).passes
 
 
 @given(st.floats(0.5, 6))

@@ -73,6 +73,8 @@ def test_a_waypoint_a_free_start_and_a_running_cost():
     spline = CubicSpline([0, 0.5, 1], [0, 0.25, 0], bc_type=((2, 0.0), (1, -1.0)))
     found = solve(problem, intervals=10)
     np.testing.assert_allclose(found["x"], spline(found["t"]), atol=1e-5)
+    problem.via[0]["x"] = np.array(0.5)
+    assert solve(problem, intervals=10)["x"][20] == approx(0.5)
 
 
 def test_256_waypoint_problems_in_one_call():
@@ -142,12 +144,13 @@ def test_a_planned_route_stays_clear_of_the_zone_in_jsbsim(jaxsim_command):
 
 def test_a_plan_for_an_aircraft_with_no_autopilot(jaxsim_command):
     text = (EXAMPLES / "f16-route.toml").read_text().replace('"fuel"', '"time"')
+    text = text.replace("east = 7000, radius = 4000", "east = 4000, radius = 400")
     Path("run.toml").write_text(f"{text}intervals = 6\n")
     jaxsim_command("plan", "run.toml")
     table = np.genfromtxt("f16-plan.csv", delimiter=",", names=True, deletechars="")
     north, east = (table[f"position/from-start-neu-{axis}-ft"] for axis in "ne")
     assert [north[-1], east[-1]] == approx([60_000, 45_000], abs=10)
-    assert np.hypot(north - 20_000, east - 7000).min() > 4000
+    assert np.hypot(north - 20_000, east - 4000).min() > 450
     assert table["velocities/vc-kts"].max() == approx(375, rel=0.01)
     assert Path("f16-plan.png").exists()
 
@@ -178,6 +181,7 @@ def test_setpoints_and_a_gain_together(trainer):
     [
         ("north = 9000", "north = 18000", ":19: plan.avoid[1]: north 18000, east 0 lies within it"),
         ('"ap/heading_setpoint"', '"ap/heading"', ":17: plan.heading: c172x has no property"),
+        (", within = 500", "", "plan.waypoints[1]: several cases can't all meet one point"),
         ("seconds = 150", "seconds = 15", ":4: seconds: it is far too short"),
         ('hold" = 1', 'hold" = { steps = [[1, 1]] }', "a plan takes only settings that are held"),
     ],

@@ -160,3 +160,14 @@ def test_a_mistake_in_a_goal_is_named_with_its_line(system, jaxsim_command, old,
     system(loop(0.1, 0.1))
     Path("run.toml").write_text(SCENARIO.replace(old, new))
     assert f"run.toml{cause}" in jaxsim_command("tune", "run.toml", code=2).err
+
+
+def test_a_hard_goal_that_only_jsbsim_misses_is_reported(jaxsim_command):
+    Path("run.toml").write_text("""
+        seconds = 4
+        start = { "ic/h-sl-ft" = 4000, "ic/vc-kts" = 90 }
+        inputs = { "ap/heading_hold" = 1, "ap/heading_setpoint" = 70 }
+        goal = { kind = "rejection", signal = "aero/beta-deg", at_most = 0.1, hard = true }
+        tune = { params = "ap/bank-pid/kp", steps = 1 }
+        """)
+    assert "not met in JSBSim: peak upset" in jaxsim_command("tune", "run.toml", code=1).out
