@@ -21,6 +21,7 @@ from jaxsim.optimize.trajectory.program import Program, Slopes
 
 _FIRST_GAP, _GAP_FALL = 0.3, 0.1  # the barrier's bias of the scaled cost
 _FIRST_PENALTY, _MOST_PENALTY = 1e5, 1e11
+_FIRST_ROUGH_PENALTY = 1e3  # it has no dynamics to break, and a stiff one would feel its ripples
 _LEAST_DAMPING, _MOST_DAMPING = 1e-10, 1e12
 _TO_BOUND = 0.99  # the share of the way to a bound that one step may go
 _CORRECTIONS = 4
@@ -91,7 +92,7 @@ class Solver:
             pushes=self._is_bounded * _FIRST_GAP / self._barriers / self._room(z),
             anchors=zero,
             estimates=zero,
-            penalty=jnp.array(_FIRST_PENALTY),
+            penalty=jnp.array(_FIRST_ROUGH_PENALTY if program.is_rough else _FIRST_PENALTY),
             gap=jnp.array(_FIRST_GAP),
             damping=jnp.array(10.0),
             residual=jnp.array(jnp.inf),
@@ -194,7 +195,9 @@ class Solver:
         # A low penalty lets the cost gain by breaking the dynamics, at times without end.
         after = abs(residuals + taken * most * changes * program.is_equality).max(initial=0.0)
         is_straying = (after > _MOST_STRAY) & (after > abs(residuals).max(initial=0.0))
-        penalty = jnp.minimum(at.penalty * jnp.where(is_straying, 2, 1), _MOST_PENALTY)
+        penalty = jnp.minimum(
+            at.penalty * jnp.where(is_straying & (not program.is_rough), 2, 1), _MOST_PENALTY
+        )
         moved = moved._replace(penalty=penalty)
         enough = 0.1 * at.gap + 1e-3 * at.penalty * (residuals**2).sum()
         is_level = (decrement < enough) & (
@@ -277,12 +280,16 @@ class Solver:
         change = self._program.gradient(slopes, at.estimates) - self._program.gradient(
             old, at.estimates
         )
+        # A kink teaches a curvature that isn't there, so it is let fade where none is found.
+        is_sound = abs(step).max() > 1e-3
+        fading = jnp.clip(step @ change / (step @ curvature @ step), 0.5, 1.0)
+        curvature *= jnp.where(is_sound & jnp.isfinite(fading), fading, 1.0)
         expected = curvature @ step
         was, found = step @ expected, step @ change
         trust = jnp.where(found < 0.2 * was, 0.8 * was / (was - found), 1.0)
         change = trust * change + (1 - trust) * expected
         update = jnp.outer(change, change) / (step @ change) - jnp.outer(expected, expected) / was
-        is_sound = (abs(step).max() > 1e-3) & jnp.isfinite(update).all()
+        is_sound &= jnp.isfinite(update).all()
         return curvature + jnp.where(is_sound, update, 0.0), at.z, _arrays(slopes)
 
 

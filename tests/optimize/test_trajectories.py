@@ -56,7 +56,7 @@ def test_a_batch_of_minimax_problems_under_the_callers_vmap_tells_the_infeasible
     jerks = jnp.array([50.0, 200.0, 25.0])
     found = jax.vmap(lambda jerk: solve(problem(jerk), intervals=100, substeps=1))(jerks)
     assert found.verdict.tolist() == [Verdict.CONVERGED, Verdict.CONVERGED, Verdict.INFEASIBLE]
-    assert found.cost[:2] == approx((jerks * (1 - np.sqrt(1 - 32 / jerks)) / 4)[:2], rel=2e-3)
+    assert found.cost[:2] == approx(jerks[:2] * (1 - np.sqrt(1 - 32 / jerks[:2])) / 4, rel=2e-3)
     assert found.flown_violations["final x"][2] + found.violations["rate of u"][2] > 0.01
 
 
