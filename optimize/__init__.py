@@ -4,19 +4,8 @@ from jaxsim.optimize.costs import Term, mean_squares, tuning_costs
 from jaxsim.optimize.descent import default_optimizer
 from jaxsim.optimize.fitting import Fit, fit
 from jaxsim.optimize.gains import Tuning, TuningInterrupted, tune
-from jaxsim.optimize.goals import (
-    DelayMargin,
-    Effort,
-    GainMargin,
-    Goal,
-    Limit,
-    Overshoot,
-    PhaseMargin,
-    Rate,
-    Rejection,
-    Settling,
-    Tracking,
-)
+from jaxsim.optimize.goals import DelayMargin, GainMargin, Goal, PhaseMargin
+from jaxsim.optimize.responses import Effort, Limit, Overshoot, Rate, Rejection, Settling, Tracking
 from jaxsim.optimize.scoring import Score
 from jaxsim.optimize.space import Bounds
 from jaxsim.optimize.trajectory.lagrangian import Verdict

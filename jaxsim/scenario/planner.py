@@ -17,9 +17,10 @@ from jaxsim.optimize.trajectory.problem import Point
 from jaxsim.parsers.names import indexed
 from jaxsim.running import as_floats
 from jaxsim.scenario.cases import Draws
+from jaxsim.scenario.keys import ABSENT
+from jaxsim.scenario.plan_keys import Plan, Waypoint, Zone
 from jaxsim.scenario.route import sketch
 from jaxsim.scenario.scenario import Scenario
-from jaxsim.scenario.schema import ABSENT, Plan, Waypoint, Zone
 
 NORTH, EAST = "position/from-start-neu-n-ft", "position/from-start-neu-e-ft"
 ALTITUDE, SPEED, FUEL = "position/h-sl-ft", "velocities/vc-kts", "propulsion/total-fuel-lbs"

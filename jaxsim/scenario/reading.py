@@ -10,7 +10,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from jaxsim.parsers.errors import ModelError, Source
-from jaxsim.scenario.schema import ABSENT, BadKeyError, ScenarioFile
+from jaxsim.scenario.keys import ABSENT, BadKeyError
+from jaxsim.scenario.schema import ScenarioFile
 from jaxsim.scenario.text import read_text
 
 MAX_BYTES = 1_000_000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxsim.scenario.schema import Zone
+from jaxsim.scenario.plan_keys import Zone
 
 _STEP_SECONDS = 0.5
 _WIDE = 1.25  # of a zone's radius

@@ -19,7 +19,8 @@ from jaxsim.optimize.space import Space
 from jaxsim.parsers.errors import suggest
 from jaxsim.scenario.cases import Draws
 from jaxsim.scenario.reading import ScenarioText, read_scenario
-from jaxsim.scenario.schema import Amount, Tune
+from jaxsim.scenario.schema import Amount
+from jaxsim.scenario.tuning_keys import Tune
 
 BUILTIN_SCENARIO = BUILTIN_FOLDER / "trainer.toml"
 
