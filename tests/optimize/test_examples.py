@@ -36,8 +36,10 @@ def test_the_737s_yaw_damper_stills_the_dutch_roll(jaxsim_command):
 
     def ringing(aircraft, feet, knots):
         fdm = oracle.trimmed(aircraft, {"ic/h-sl-ft": feet, "ic/vc-kts": knots})
-        kick = {"fcs/rudder-cmd-norm": 0.2 * (np.arange(2400) < 120)}
-        return oracle.run(fdm, kick, ["aero/beta-deg"])["aero/beta-deg"][360:].std()
+        gust = {
+            "atmosphere/gust-east-fps": np.interp(np.arange(2400) / 120, [1, 2, 3], [0, -35, 0])
+        }
+        return oracle.run(fdm, gust, ["aero/beta-deg"])["aero/beta-deg"][480:].std()
 
     for case in [(8000, 240), (22_000, 290)]:
-        assert ringing("tuned/737", *case) < 0.7 * ringing("737", *case)
+        assert ringing("tuned/737", *case) < 0.5 * ringing("737", *case)
