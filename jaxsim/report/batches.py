@@ -50,6 +50,8 @@ def plot_tracks(
         axes.plot(x, y, np.nanmin(height), color="0.8", lw=0.6)
         axes.plot(x, y, z, color=AFTER, lw=0.9, alpha=0.8)
     axes.set(xlabel="east, ft", ylabel="north, ft", zlabel="height, ft")
+    for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
+        axis.labelpad = 14
     axes.set_box_aspect(None, zoom=0.9)
     save(figure, title, Path(path))
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from jaxsim import Margins
 from jaxsim.optimize import Term, Tuning
+from jaxsim.optimize.goals import MarginGoal
 from jaxsim.optimize.scoring import GoalScore
 from jaxsim.verify.crosscheck import CrossCheck
 
 PASSES, MISSES, FAILS = "passes", "misses", "FAILS"
+_THIN = (6.0, 30.0)  # margins of gain in dB, and of phase in degrees
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,15 @@ def cautions(tuning: Tuning, check: CrossCheck | None) -> list[str]:
         found.append(f"cases with no trim were left out ({count}); `jaxsim fly` says why")
     if tuning.after.stopped:
         found.append(f"{tuning.after.stopped} of {cases} flights stop, so no goal passes")
+    asks_for_margins = any(isinstance(each.goal, MarginGoal) for each in tuning.after.goals)
     for loop, margins in tuning.evidence[-1].margins.items() if tuning.evidence else ():
         if unstable := int(((margins.gain == 0) & (margins.growth > 0)).sum()):
             found.append(f"the loop at {loop} is unstable where {unstable} of {cases} flights end")
+        elif not asks_for_margins and np.any(
+            (margins.gain < _THIN[0]) | (margins.phase < _THIN[1])
+        ):
+            least = f"{np.nanmin(margins.gain):.3g} dB and {np.nanmin(margins.phase):.3g}°"
+            found.append(f"the loop at {loop} has margins as thin as {least}; a goal can set them")
         if is_open := int(np.isnan(margins.gain).sum()):
             found.append(f"the loop at {loop} is open where {is_open} of {cases} flights end")
     if tuning.took_long_steps:

@@ -34,8 +34,10 @@ def plot_tuning(tuning: Tuning, terms: Sequence[Term], title: str, path: Path) -
         sides = zip((left, right), tuning.evidence, (BEFORE, AFTER), _WHEN, strict=True)
         for axes, evidence, colour, when in sides:
             _draw_envelope(axes, evidence.traces, _response(each, evidence.traces)[1], colour)
-            for bound in (x for g in limits for x in (g.at_least, g.at_most) if x is not None):
-                axes.axhline(bound, color="0.1", ls="--", lw=0.9)
+            for limit in limits:
+                bounds = [x for x in (limit.at_least, limit.at_most) if x is not None]
+                end = min(limit.until or np.inf, evidence.traces.time[-1])
+                axes.hlines(bounds, limit.after, end, color="0.1", ls="--", lw=0.9)
             style(axes, f"{when}: {label}")
             axes.set_xlabel("time, s" if row == len(shown) - 1 else "", labelpad=0)
     _draw_convergence(figure.add_subplot(grid[-1, :]), tuning)

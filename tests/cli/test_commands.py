@@ -47,6 +47,7 @@ def test_a_bare_tune_improves_the_built_in_aircraft_in_jsbsim(jaxsim_command):
     page = html.parse("tuned/trainer-tuning.html")
     assert [h.text for h in page.iter("h2")] == [
         "Numbers",
+        "Goals",
         "Cost",
         "Margins",
         "In JSBSim",
