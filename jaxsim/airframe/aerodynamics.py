@@ -7,8 +7,9 @@ from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
 from jaxsim.controls.functions import evaluate, latch
 from jaxsim.frame import Frame
+from jaxsim.graph.factoring import factored_sum
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, checked_later, factored_sum, where
+from jaxsim.graph.ops import at_least, checked_later, where
 from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.aerodynamics import Aerodynamics
 from jaxsim.parsers.airframe import Metrics

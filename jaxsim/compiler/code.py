@@ -40,6 +40,8 @@ class Code:
     def __init__(self, real: np.dtype) -> None:
         self.real = real
         self.scalars: list[Scalar] = []
+        # For an index that a search found: the value that it searched for, and among which keys.
+        self.intervals: dict[int, tuple[int, tuple[float, ...]]] = {}
         self._numbers: dict[Hashable, int] = {}
         self.dtypes = {REAL: real, MASK: np.dtype(bool)} | {
             v: np.dtype(k) for k, v in _INTEGERS.items()

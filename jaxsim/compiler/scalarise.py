@@ -105,6 +105,9 @@ class _Unroller:
             return [self._dot(type, params["dimension_numbers"], operands)]
         _check_size(shape, self.most_elements)
         arrays = list(map(self.scalars, operands))
+        if name == "interval":
+            self.code.intervals[int(arrays[0])] = int(arrays[1]), params["keys"]
+            return [arrays[0]]
         if name in ("empty", "empty2"):
             return [_Constant(np.zeros(shape), type)]
         if name == "iota":

@@ -19,6 +19,7 @@ from jaxsim.compiler.jaxprs import walk
 _WORTH_STORING = 3  # operations that a stored value must save
 _DEAR = {"acos", "asin", "atan", "atan2", "cos", "exp", "gather", "log", "pow", "rem", "sin", "tan"}
 _FREE = {"broadcast_in_dim", "convert_element_type", "reshape", "squeeze", "stop_gradient"}
+_FREE |= {"interval"}
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxsim.compiler.intervals import as_interval
 from jaxsim.graph.nodes import Op, Value, is_constant
 from jaxsim.graph.ops import at_least, clamp, equal, where
 from jaxsim.parsers.tables import Grid
@@ -27,6 +28,9 @@ class _Search:
     keys: tuple[float, ...]
 
     def traced(self, x: jax.Array) -> jax.Array:
+        return as_interval(self._count(x), x, self.keys)
+
+    def _count(self, x: jax.Array) -> jax.Array:
         """Even buckets give a count that is a few keys short at most; comparisons do the rest."""
         if len(self.keys) <= _LONGEST_LINEAR_SEARCH:
             passed = (lax.convert_element_type(lax.ge(x, key), np.int32) for key in self.keys)

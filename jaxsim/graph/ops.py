@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -158,24 +157,21 @@ def times(*factors: Value) -> Value:
     """A product of finite factors: constants are gathered, and a constant zero drops the rest."""
     constant = math.prod((f for f in factors if is_constant(f)), start=1.0)
     varying = [factor for factor in factors if not is_constant(factor)]
+    if len(varying) == 1 and constant != 1:
+        scale, varying[0] = _scaled(varying[0])
+        constant *= scale
     return reduce(operator.mul, [*varying, constant]) if constant else 0.0
 
 
-def factored_sum(terms: Sequence[Value], common: Value) -> Value:
-    """The sum of finite terms, with a factor that many have taken out of those."""
-
-    def without(term: Value) -> Value | None:
-        if term is common:
-            return 1.0
-        if isinstance(term, Node) and term.op is MULTIPLY:
-            for factor, other in (term.operands, term.operands[::-1]):
-                if (rest := without(factor)) is not None:
-                    return times(rest, other)
-        return None
-
-    rests = [without(term) for term in terms]
-    others = (term for term, rest in zip(terms, rests, strict=True) if rest is None)
-    return sum(others, times(common, sum((rest for rest in rests if rest is not None), 0.0)))
+def _scaled(x: Value) -> tuple[float, Value]:
+    """x as a constant times something else."""
+    if isinstance(x, Node) and x.op is NEGATE:
+        scale, rest = _scaled(x.operands[0])
+        return -scale, rest
+    if isinstance(x, Node) and x.op is MULTIPLY and is_constant(x.operands[1]):
+        scale, rest = _scaled(x.operands[0])
+        return scale * x.operands[1], rest
+    return 1.0, x
 
 
 def wrap_angle(angle: Value) -> Value:

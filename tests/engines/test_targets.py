@@ -15,7 +15,8 @@ import jaxsim
 from jaxsim.engines import choice
 from jaxsim.engines.fused import primitive, toolchain
 from jaxsim.engines.fused.job import Job
-from jaxsim.engines.fused.kernels import backward_kernel, forward_kernel
+from jaxsim.engines.fused.kernels import forward_kernel
+from jaxsim.engines.fused.unwinding import backward_kernel
 from jaxsim.engines.loop import Loop
 
 COMPILERS = ["gcc", "clang"]

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim.compiler.code import Code
+from jaxsim.compiler.cotangents import simplify_transpose
 from jaxsim.compiler.scalarise import inputs, scalarise
 from jaxsim.engines.loop import Loop, Values
 from jaxsim.engines.region import with_some
@@ -107,12 +108,15 @@ def step_code(step: Step, differentiated: tuple[int, ...] | None = None) -> Step
     arguments = [inputs(code, place, kind) for place, kind in enumerate(kinds)]
     jaxpr = jax.make_jaxpr(both_ways if moving else step)(*kinds)
     results = _flat(scalarise(code, jaxpr, arguments, step.is_large))
+    cotangents, gradients = _flat(arguments[count:]), results[len(carry_types) :]
+    simpler = simplify_transpose(code, (v for numbers in cotangents for v in numbers))
+    gradients = [[simpler.get(v, v) for v in numbers] for numbers in gradients]
     return StepCode(
         code=code,
         operands=_flat(arguments[:count]),
         next_carry=results[: len(carry_types)],
-        cotangents=_flat(arguments[count:]),
-        gradients=dict(zip(moving, results[len(carry_types) :], strict=True)),
+        cotangents=cotangents,
+        gradients=dict(zip(moving, gradients, strict=True)),
     )
 
 

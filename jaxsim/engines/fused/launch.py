@@ -10,9 +10,12 @@ import numpy as np
 
 from jaxsim.engines import scan
 from jaxsim.engines.fused.job import Job
-from jaxsim.engines.fused.kernels import backward_kernel, forward_kernel
+from jaxsim.engines.fused.kernels import forward_kernel
 from jaxsim.engines.fused.toolchain import Toolchain, register
+from jaxsim.engines.fused.unwinding import backward_kernel
 from jaxsim.engines.region import with_some
+
+_WARP = 32  # threads whose scratch is interleaved, as in runtime/cuda.h
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,13 @@ class Launch:
         else:
             kernel = backward_kernel(step, self.results, self.moving, toolchain.style)
         name = register(toolchain, kernel)
-        shapes = [*self.shapes, *[(job.block * kernel.tape_width,)] * toolchain.has_tape_buffer]
+        slots = kernel.slots * kernel.is_in_pieces + job.block * kernel.tape_width
         sizes = np.array([job.loop.steps, job.loop.every, job.block], np.int64)
 
         def call(lanes: int, *operands: jax.Array) -> Sequence[jax.Array]:
-            types = [jax.ShapeDtypeStruct((*shape, lanes), step.real) for shape in shapes]
+            shapes = [(*shape, lanes) for shape in self.shapes]
+            shapes += [(-(-lanes // _WARP), slots, _WARP)] * toolchain.has_tape_buffer
+            types = [jax.ShapeDtypeStruct(shape, step.real) for shape in shapes]
             return jax.ffi.ffi_call(name, types)(*operands, sizes=sizes)[: len(self.shapes)]
 
         return call

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from jaxsim.compiler.code import MASK, REAL, Code
 from jaxsim.compiler.spelling import RELATIONS, SYMBOLS, c_number
@@ -10,6 +10,8 @@ from jaxsim.compiler.spelling import RELATIONS, SYMBOLS, c_number
 _TABLE_BYTES = 64  # tables are padded to this, so that a vector load never runs past one
 _ROW = 4  # tables that one load can serve
 _SHORT_TABLE = 8
+
+Namer = Callable[[int], str]
 
 
 class Writer:
@@ -23,26 +25,31 @@ class Writer:
         self.code, self.interleaves = code, interleaves
         self._tables: dict[tuple[str, tuple[float, ...]], str] = {}
 
-    def name(self, number: int) -> str:
-        scalar = self.code[number]
-        if scalar.op == "constant":
-            return f"splat_{scalar.type}({self._literal(scalar.type, scalar.detail)})"
-        return f"v{number}"
+    def constant(self, number: int) -> str:
+        _, type, _, value = self.code[number]
+        word = "K" if type == REAL and value else f"splat_{type}"
+        return f"{word}({self._literal(type, value)})"
 
-    def statements(self, numbers: Sequence[int]) -> list[str]:
-        lines, angles, rows = [], set(), self._rows(numbers)
+    def statements(
+        self, numbers: Sequence[int], name: Namer, inputs: Mapping[int, str]
+    ) -> Iterator[list[str]]:
+        """For each scalar, the lines that declare it. ``name`` spells an operand."""
+        angles, rows = set(), self._rows(numbers)
         for number in numbers:
-            op, type, operands, _ = self.code[number]
+            lines, (op, type, operands, _) = [], self.code[number]
             if op in ("sin", "cos") and operands not in angles:
                 angles.add(operands)
-                lines.append(f"const angle a{operands[0]} = angle_of({self.name(operands[0])});")
+                lines.append(f"const angle a{operands[0]} = angle_of({name(operands[0])});")
             if row := rows.get(number):
                 if number == row[0]:
-                    lines.append(f"const row r{number} = {self._pick_row(row)};")
-                lines.append(f"const real v{number} = r{row[0]}.at[{row.index(number)}];")
-            elif op not in ("constant", "input"):
-                lines.append(f"const {type} v{number} = {self._expression(number)};")
-        return lines
+                    lines.append(f"const row r{number} = {self._pick_row(row, name)};")
+                value = f"r{row[0]}.at[{row.index(number)}]"
+            else:
+                value = inputs[number] if op == "input" else self._expression(number, name)
+            yield [*lines, f"const {type} v{number} = {value};"]
+
+    def table(self, element: str, values: tuple[float, ...]) -> str:
+        return self._tables.setdefault((element, values), f"table{len(self._tables)}")
 
     def tables(self) -> list[str]:
         """Those that the statements so far have used."""
@@ -72,27 +79,22 @@ class Writer:
     def _is_long(self, pick: int) -> bool:
         return len(self.code[pick].detail) > 2 * _SHORT_TABLE
 
-    def _pick_row(self, picks: list[int]) -> str:
+    def _pick_row(self, picks: list[int], name: Namer) -> str:
         columns = [self.code[pick].detail for pick in picks] + [(0.0,)] * (_ROW - len(picks))
         rows = range(max(map(len, columns)))  # a shorter table is held at its end
         values = tuple(column[min(row, len(column) - 1)] for row in rows for column in columns)
-        index = self._index(self.code[picks[0]].operands[0], len(rows))
-        return f"pick_row({self._table('scalar', values)}, {index})"
+        index = self._index(self.code[picks[0]].operands[0], len(rows), name)
+        return f"pick_row({self.table('scalar', values)}, {index})"
 
-    def _index(self, number: int, size: int) -> str:
+    def _index(self, number: int, size: int, name: Namer) -> str:
         """Held within its table, unless it is sure to be there."""
         low, high = self.code.bounds(number)
-        return (
-            self.name(number) if 0 <= low <= high < size else f"within({self.name(number)}, {size})"
-        )
+        return name(number) if 0 <= low <= high < size else f"within({name(number)}, {size})"
 
-    def _table(self, element: str, values: tuple[float, ...]) -> str:
-        return self._tables.setdefault((element, values), f"table{len(self._tables)}")
-
-    def _expression(self, number: int) -> str:
+    def _expression(self, number: int, name: Namer) -> str:
         op, type, operands, detail = self.code[number]
-        names = [self.name(operand) for operand in operands]
-        if op in SYMBOLS:
+        names = [name(operand) for operand in operands]
+        if op in SYMBOLS and (op, type) != ("div", REAL):
             return f"{names[0]} {SYMBOLS[op]} {names[1]}"
         if op in RELATIONS:
             return f"to_mask({names[0]} {RELATIONS[op]} {names[1]})"
@@ -114,8 +116,8 @@ class Writer:
             case "pick":
                 fits_bytes = type != REAL and 0 <= min(detail) <= max(detail) < 256
                 element = "scalar" if type == REAL else "byte" if fits_bytes else "int32_t"
-                index = self._index(operands[0], len(detail))
-                return f"pick_{element}({self._table(element, detail)}, {len(detail)}, {index})"
+                index = self._index(operands[0], len(detail), name)
+                return f"pick_{element}({self.table(element, detail)}, {len(detail)}, {index})"
         return f"real_{op}({', '.join(names)})"
 
     def _literal(self, type: str, value: float) -> str:

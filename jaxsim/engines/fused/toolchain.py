@@ -16,7 +16,8 @@ from pathlib import Path
 import jax
 
 from jaxsim.compiler.code import UnsupportedError
-from jaxsim.engines.fused.kernels import Kernel, Style
+from jaxsim.engines.fused.kernels import Kernel
+from jaxsim.engines.fused.routines import Style
 
 RUNTIME = Path(__file__).parent / "runtime"
 
@@ -48,7 +49,9 @@ class Toolchain:
     def style(self) -> Style:
         # A GPU has arithmetic to spare and bandwidth to save. x86 has fast look-ups of its own.
         return Style(
-            interleaves_tables="__AVX2__" not in self.identity,
+            interleaves_tables=self.has_tape_buffer,
+            remembers_intervals=not self.has_tape_buffer and "__AVX2__" not in self.identity,
+            is_scheduled=not self.has_tape_buffer,
             tapes_everything=not self.has_tape_buffer,
         )
 
@@ -57,6 +60,7 @@ class Toolchain:
             "IS_DOUBLE": int(kernel.is_double),
             "IN_PIECES": int(kernel.is_in_pieces),
             "BUFFERS": kernel.buffers + self.has_tape_buffer,
+            "SLOTS": kernel.slots,
             "TAPE_WIDTH": kernel.tape_width,
         }
         parts = [f"#define {name} {size}" for name, size in sizes.items()]
@@ -116,9 +120,7 @@ def _c_toolchain(setting: str, path: str | None) -> Toolchain | str:
     except (OSError, UnsupportedError) as error:
         return str(error)
     if "__aarch64__" in macros and "__clang__" not in macros:
-        native += ["-mtune=native", "-fno-sched-pressure"]  # spills cost less than stalls: 20 %
-        native += ["-frename-registers"]
-        native += ["--param=max-combine-insns=2"]  # a third off the time to compile, at no cost
+        native += ["-mtune=native", "--param=max-combine-insns=2"]  # quicker to compile, no slower
     command = (*compiler, *C_FLAGS, *native, "-shared", "-fPIC", "-pthread")
     return _tried(Toolchain("cpu", "cpu.h", command, macros))
 
@@ -143,9 +145,9 @@ def cuda_toolchain(architecture: str, path: str | None) -> Toolchain | str:
 
 def _tried(toolchain: Toolchain) -> Toolchain | str:
     """A compiler that is there but can't build a kernel counts as none."""
-    empty = "KERNEL void fly(const job_t *job, const int64_t lane, const tape_t tape) {}"
+    empty = "KERNEL void fly(const job_t *job, const int64_t lane, slot *const scratch) {}"
     try:
-        ctypes.CDLL(str(toolchain.build(toolchain.source(Kernel(empty, 1, 0, False)))))
+        ctypes.CDLL(str(toolchain.build(toolchain.source(Kernel(empty, 1, 1, 0, False, False)))))
     except (OSError, UnsupportedError) as error:
         return str(error)
     return toolchain

@@ -41,11 +41,13 @@ typedef VECTOR(int64_t) i64;
 #define KERNEL static
 #define TABLE static const __attribute__((aligned(64)))
 #define INLINE static inline __attribute__((always_inline))
-#define PIECE static __attribute__((noinline))
-#define SHARED(type) static __thread type /* too large for a stack */
+#define CALLED static __attribute__((noinline))
+#define OFTEN CALLED
+#define SELDOM CALLED
+#define RARE static __attribute__((noinline, cold))
 /* Thousands of copies of a long function would take the compiler a minute. */
 #if IN_PIECES
-#define LONG PIECE
+#define LONG CALLED
 #else
 #define LONG INLINE
 #endif
@@ -62,10 +64,10 @@ typedef VECTOR(int64_t) i64;
   INLINE type splat_##type(element x) { return x - (type){0}; }                              \
   INLINE type select_##type(mask m, type a, type b) {                                        \
     const bits chosen = convert(m, bits);                                                    \
-    return (type)((chosen & (bits)a) | (~chosen & (bits)b));                                 \
+    return (type)((bits)b ^ (chosen & ((bits)a ^ (bits)b)));                                 \
   }                                                                                          \
   /* Lanes past the last aircraft fly a copy of it. */                                       \
-  PIECE type load_##type(const job_t *job, int buffer, int64_t row, int64_t lane) {         \
+  CALLED type load_##type(const job_t *job, int buffer, int64_t row, int64_t lane) {         \
     const element *values = (const element *)job->buffers[buffer];                           \
     if (job->is_shared[buffer]) return splat_##type(values[row]);                            \
     const int64_t last = job->lanes - 1 - lane;                                              \
@@ -90,21 +92,40 @@ static mask load_mask(const job_t *job, int buffer, int64_t row, int64_t lane) {
   return m;
 }
 
-PIECE void store(const job_t *job, int buffer, int64_t row, int64_t lane, real x) {
+CALLED void store(const job_t *job, int buffer, int64_t row, int64_t lane, real x) {
   scalar *values = (scalar *)job->buffers[buffer] + row * job->lanes + lane;
   if (lane + LANES <= job->lanes) memcpy(values, &x, sizeof x);
   else for (int i = 0; lane + i < job->lanes; i++) values[i] = x[i];
 }
 
-typedef real *tape_t;
-#define record(tape, step, place, type, x) memcpy(&tape[(step) * TAPE_WIDTH + place], &x, sizeof x)
-#define recall(tape, step, place, type, x) \
-  type x;                                  \
-  memcpy(&x, &tape[(step) * TAPE_WIDTH + place], sizeof x)
+/* Each thread's scratch memory holds the areas, and then the tape. */
+typedef union {
+  real as_real;
+  mask as_mask;
+  i32 as_i32;
+  u32 as_u32;
+  BY_WIDTH(i32, i64) as_i64;
+} slot;
+#define AREA slot *__restrict__
+#define DECLARE(area, offset, size) slot *area = scratch + offset
+#define AT(type, area, place) area[place].as_##type
+#define TAPED AT
+#define TAPE_ROW(step) (scratch + SLOTS + (step) * TAPE_WIDTH)
+#define TAKE(to, from, size) { slot *const freed = to; to = from, from = freed; }
+
+/* A constant. On Arm, building one in a register or saving it on the stack takes a vector unit's
+   turn, and a load doesn't. So each use loads a variable of its own, which the compiler can't fold. */
+#ifdef NEON
+#define K(x) ({ static real k __attribute__((used)) = {BY_WIDTH(FOUR, TWO)(x)}; k; })
+#define TWO(x) (scalar)(x), (scalar)(x)
+#define FOUR(x) TWO(x), TWO(x)
+#else
+#define K(x) splat_real(x)
+#endif
 
 INLINE int any(mask m) {
 #if defined(NEON)
-  return vmaxvq_u32((uint32x4_t)m) != 0;
+  return ((uint64x2_t)vpmaxq_u32((uint32x4_t)m, (uint32x4_t)m))[0] != 0;
 #elif BYTES == 64
   return _mm512_test_epi32_mask((__m512i)m, (__m512i)m) != 0;
 #elif BYTES == 32
@@ -116,7 +137,16 @@ INLINE int any(mask m) {
 #endif
 }
 
-#define in_every_lane(m) __builtin_expect(!any(~(m)), 1)
+INLINE int every(mask m) {
+#if defined(NEON)
+  return ((uint64x2_t)vpminq_u32((uint32x4_t)m, (uint32x4_t)m))[0] == UINT64_MAX;
+#else
+  return !any(~m);
+#endif
+}
+
+#define likely(m) __builtin_expect(every(m), 1)
+#define in_every_lane(m) __builtin_expect_with_probability(every(m), 1, 0.999)
 
 /* NaN passes through. The bound is a number. */
 #if defined(NEON)
@@ -171,27 +201,8 @@ INLINE i32 within(i32 index, int size) {
 #endif
 }
 
-#if defined(NEON) && !IS_DOUBLE
-/* NEON has no gather, but it picks bytes out of up to four registers in one instruction. They must
-   be neighbours, and compilers spill to make them so: fixed ones cost less. */
-INLINE uint8x16_t pick_bytes(const byte *table, int size, uint8x16_t at) {
-  uint8x16_t found;
-  if (size <= 16) return vqtbl1q_u8(vld1q_u8(table), at);
-  if (size <= 32)
-    __asm__("ldp q30, q31, [%1]\n\ttbl %0.16b, {v30.16b, v31.16b}, %2.16b"
-            : "=w"(found) : "r"(table), "w"(at) : "v30", "v31");
-  else
-    __asm__("ldp q28, q29, [%1]\n\tldp q30, q31, [%1, 32]\n\ttbl %0.16b, {v28.16b-v31.16b}, %2.16b"
-            : "=w"(found) : "r"(table), "w"(at) : "v28", "v29", "v30", "v31");
-  return found;
-}
-#endif
-
 LONG real pick_scalar(const scalar *table, int size, i32 index) {
-#if defined(NEON) && !IS_DOUBLE
-  const u32 bytes = (u32)index * 0x04040404 + 0x03020100;
-  if (size <= 16) return (real)pick_bytes((const byte *)table, 4 * size, (uint8x16_t)bytes);
-#elif BYTES == 64 && !IS_DOUBLE
+#if BYTES == 64 && !IS_DOUBLE
   if (size <= 16) return _mm512_permutexvar_ps((wide)index, _mm512_load_ps(table));
   if (size <= 32)
     return _mm512_permutex2var_ps(_mm512_load_ps(table), (wide)index, _mm512_load_ps(table + 16));
@@ -205,27 +216,6 @@ LONG real pick_scalar(const scalar *table, int size, i32 index) {
   return x;
 }
 
-typedef struct { real at[4]; } row;
-
-LONG row pick_row(const scalar *table, i32 index) {
-  row r;
-#if defined(NEON) && !IS_DOUBLE
-  const real *rows = (const real *)table;
-  const uint64_t low = ((uint64x2_t)index)[0], high = ((uint64x2_t)index)[1];
-  const real a = rows[(uint32_t)low], b = rows[low >> 32], c = rows[(uint32_t)high], d = rows[high >> 32];
-  const real ac01 = vzip1q_f32(a, c), bd01 = vzip1q_f32(b, d);
-  const real ac23 = vzip2q_f32(a, c), bd23 = vzip2q_f32(b, d);
-  r.at[0] = vzip1q_f32(ac01, bd01), r.at[1] = vzip2q_f32(ac01, bd01);
-  r.at[2] = vzip1q_f32(ac23, bd23), r.at[3] = vzip2q_f32(ac23, bd23);
-#else
-  EACH_LANE {
-    const scalar *found = table + 4 * index[i];
-    r.at[0][i] = found[0], r.at[1][i] = found[1], r.at[2][i] = found[2], r.at[3][i] = found[3];
-  }
-#endif
-  return r;
-}
-
 LONG i32 pick_int32_t(const int32_t *table, int size, i32 index) {
 #if IS_DOUBLE
   EACH_LANE index[i] = table[index[i]];
@@ -236,9 +226,7 @@ LONG i32 pick_int32_t(const int32_t *table, int size, i32 index) {
 }
 
 LONG i32 pick_byte(const byte *table, int size, i32 index) {
-#if defined(NEON) && !IS_DOUBLE
-  if (size <= 64) return (i32)pick_bytes(table, size, (uint8x16_t)(index | ~0xff));
-#elif defined(X86) && !IS_DOUBLE
+#if defined(X86) && !IS_DOUBLE
   const i32 words = pick_int32_t((const int32_t *)table, (size + 3) / 4, index >> 2);
   return (words >> ((index & 3) << 3)) & 0xff;
 #endif
@@ -246,7 +234,22 @@ LONG i32 pick_byte(const byte *table, int size, i32 index) {
   return index;
 }
 
-KERNEL void fly(const job_t *job, const int64_t lane, const tape_t tape);
+/* Look-ups that remember their interval. A search is for one lane, i. */
+INLINE mask between(real x, real low, real high) { return (low <= x) & (x < high); }
+INLINE int held_within(int index, int size) { return index < 0 ? 0 : index < size ? index : size - 1; }
+
+/* How many keys are at or below x. `edges` are the keys between two infinities. It narrows the
+   ends to that interval. */
+RARE int interval_of(scalar x, const scalar *edges, int keys, real *low, real *high, int i) {
+  int found = 0;
+  for (int bit = 1 << (31 - __builtin_clz(keys)); bit; bit >>= 1)
+    if (found + bit <= keys && edges[found + bit] <= x) found += bit;
+  if (edges[found] > (*low)[i]) (*low)[i] = edges[found];
+  if (edges[found + 1] < (*high)[i]) (*high)[i] = edges[found + 1];
+  return found;
+}
+
+KERNEL void fly(const job_t *job, const int64_t lane, slot *const scratch);
 
 typedef struct {
   const job_t *job;
@@ -256,13 +259,13 @@ typedef struct {
 static void *work(void *argument) {
   queue_t *queue = (queue_t *)argument;
   const job_t *job = queue->job;
-  tape_t tape = (tape_t)aligned_alloc(BYTES, BYTES * (job->block * TAPE_WIDTH + 1));
-  if (!tape) return NULL;
+  slot *scratch = (slot *)aligned_alloc(sizeof(slot), sizeof(slot) * (SLOTS + job->block * TAPE_WIDTH));
+  if (!scratch) return NULL;
   int64_t first;
   while ((first = __atomic_fetch_add(&queue->next, queue->share, __ATOMIC_RELAXED)) < job->lanes)
     for (int64_t lane = first; lane < first + queue->share && lane < job->lanes; lane += LANES)
-      fly(job, lane, tape);
-  free(tape);
+      fly(job, lane, scratch);
+  free(scratch);
   return NULL;
 }
 
@@ -279,7 +282,7 @@ static int64_t usable_cores(void) {
 /* Returns an error's text, or NULL. */
 static const char *launch(const job_t *job, XLA_FFI_CallFrame *frame) {
   enum { MOST_THREADS = 256, WORTH_A_THREAD = 1000 /* steps of a vector */, STACK = 16 << 20 };
-  const int64_t vectors = (job->lanes + LANES - 1) / LANES;
+  const int64_t vectors = (job->lanes - 1) / LANES + 1;
   int64_t count = usable_cores();
   if (count > vectors) count = vectors;
   if (count > vectors * job->steps / WORTH_A_THREAD) count = vectors * job->steps / WORTH_A_THREAD;
@@ -297,5 +300,5 @@ static const char *launch(const job_t *job, XLA_FFI_CallFrame *frame) {
   work(&queue);
   while (started > 0) pthread_join(helpers[--started], NULL);
   pthread_attr_destroy(&roomy);
-  return queue.next < job->lanes ? "no memory for the gradient's tape" : NULL;
+  return queue.next < job->lanes ? "the kernel has no memory for its scratch" : NULL;
 }

@@ -1,4 +1,5 @@
-/* What a kernel is given. IS_DOUBLE, BUFFERS and TAPE_WIDTH are defined ahead of this file. */
+/* What a kernel is given. IS_DOUBLE, IN_PIECES, BUFFERS, SLOTS and TAPE_WIDTH are
+   defined ahead of this file. */
 #define _GNU_SOURCE 1
 #include <math.h>
 #include <stdint.h>

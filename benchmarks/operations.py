@@ -1,0 +1,81 @@
+"""Counts a step's operations by the part of the aircraft: ``python -m benchmarks.operations``.
+
+The steps are those that ``python -m benchmarks`` times. Work that is the same in every frame is
+left out, because the fused engine does it once. Work that two parts share counts for the first.
+"""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import jax
+
+import jaxsim
+from benchmarks import flights
+from jaxsim.graph import ops
+from jaxsim.graph.nodes import DIVIDE, Input, Node
+from jaxsim.graph.program import Program, ancestors
+
+PACKAGE = Path(jaxsim.__file__).parent
+KINDS = ("operations", "divisions and roots", "transcendentals", "searches")
+_HELPERS = ("graph/", "frame.py", "controls/functions.py", "controls/operators.py", "earth.py")
+_TRANSCENDENTALS = {"sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "power"}
+_MARKS = (ops.without_gradient, ops.checked_later, ops.summed)  # these compile to nothing
+
+
+def part_of_caller() -> str:
+    frame: Any = sys._getframe(2)
+    while (name := frame.f_code.co_filename.removeprefix(f"{PACKAGE}/")).startswith(_HELPERS):
+        frame = frame.f_back
+    return "controls" if name.startswith("controls/") else name.removesuffix(".py")
+
+
+def kind_of(node: Node) -> str:
+    function: Any = node.op and node.op.traced
+    if function in (DIVIDE.traced, ops.sqrt.traced):
+        return KINDS[1]
+    if getattr(function, "__name__", "") in _TRANSCENDENTALS:
+        return KINDS[2]
+    return KINDS[3] if hasattr(getattr(function, "owner", None), "keys") else KINDS[0]
+
+
+def count(name: str) -> dict[str, Counter[str]]:
+    parts, make_node = {}, Node.__init__
+
+    def noted(node: Node, *arguments: Any) -> None:
+        make_node(node, *arguments)
+        parts[node.serial] = part_of_caller()
+
+    batch = flights.BATCHES[name]("scan", 1, 1.0)
+    with patch.object(Node, "__init__", noted), patch.object(Program, "of", wraps=Program.of) as of:
+        jax.eval_shape(batch.fly, *batch.arguments)
+    (outputs,) = of.call_args.args
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    numbers: dict[Hashable, int] = {}  # equal work gets one number
+    number_of, varying = {}, set()
+    for node in ancestors(outputs.values()):
+        operands = [number_of[x.serial] if isinstance(x, Node) else repr(x) for x in node.operands]
+        key = node.name if isinstance(node, Input) else (node.op, *operands)
+        is_new = key not in numbers
+        number_of[node.serial] = numbers.setdefault(key, len(numbers))
+        if key in outputs or not varying.isdisjoint(operands):
+            varying.add(number_of[node.serial])
+            if is_new and node.op and node.op not in _MARKS:
+                counts[parts[node.serial]].update({KINDS[0], kind_of(node)})
+    return counts
+
+
+def main() -> None:
+    for name in flights.BATCHES:
+        counts = count(name)
+        rows = sorted(counts.items(), key=lambda row: -row[1][KINDS[0]])
+        print(f"\n| {name} | {' | '.join(KINDS)} |\n{'| --- ' * 5}|")
+        for part, row in [*rows, ("all", sum(counts.values(), Counter()))]:
+            print(f"| {part} | {' | '.join(str(row[kind]) for kind in KINDS)} |")
+
+
+if __name__ == "__main__":
+    main()
