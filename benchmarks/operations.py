@@ -22,15 +22,18 @@ from jaxsim.graph.program import Program, ancestors
 PACKAGE = Path(jaxsim.__file__).parent
 KINDS = ("operations", "divisions and roots", "transcendentals", "searches")
 _HELPERS = ("graph/", "frame.py", "controls/functions.py", "controls/operators.py", "earth.py")
+_WHOLE = ("controls/", "dynamics/", "propulsion/")  # folders that count as one part
 _TRANSCENDENTALS = {"sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "power"}
 _MARKS = (ops.without_gradient, ops.checked_later, ops.summed)  # these compile to nothing
 
 
 def part_of_caller() -> str:
     frame: Any = sys._getframe(2)
-    while (name := frame.f_code.co_filename.removeprefix(f"{PACKAGE}/")).startswith(_HELPERS):
+    while True:
+        name = frame.f_code.co_filename.removeprefix(f"{PACKAGE}/")
+        if name != frame.f_code.co_filename and not name.startswith(_HELPERS):
+            return name.split("/")[0] if name.startswith(_WHOLE) else name.removesuffix(".py")
         frame = frame.f_back
-    return "controls" if name.startswith("controls/") else name.removesuffix(".py")
 
 
 def kind_of(node: Node) -> str:
@@ -69,7 +72,7 @@ def count(name: str) -> dict[str, Counter[str]]:
 
 
 def main() -> None:
-    for name in flights.BATCHES:
+    for name in ("c172x", "f16"):
         counts = count(name)
         rows = sorted(counts.items(), key=lambda row: -row[1][KINDS[0]])
         print(f"\n| {name} | {' | '.join(KINDS)} |\n{'| --- ' * 5}|")

@@ -1,8 +1,4 @@
-"""What is timed. Each workload runs in a process of its own, and prints JSON.
-
-The stock c172x flies under its autopilot, climbing and turning, and the stock F-16 rolls and
-pulls through its fly-by-wire, both at 120 frames a second.
-"""
+"""What is timed. Each workload runs in a process of its own, and prints JSON."""
 
 import json
 import resource
@@ -11,6 +7,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +15,17 @@ import jax
 import numpy as np
 
 import jaxsim
+from benchmarks.flights import (
+    BATCHES,
+    ENGAGED,
+    conditions,
+    f16_conditions,
+    f16_sticks,
+    under_autopilot,
+)
+from jaxsim.engines.fused.check import working_toolchain
 
-ENGAGED = {"ap/altitude_hold": 1.0, "ap/heading_hold": 1.0}
 REPEATS = 3
-
-
-def conditions(feet: Any, knots: Any) -> dict[str, Any]:
-    held = {"ap/altitude_setpoint": feet, "ap/heading_setpoint": 90.0}
-    return {"ic/h-sl-ft": feet, "ic/vc-kts": knots, "ic/psi-true-deg": 90.0} | held
 
 
 def best_rates(work: Callable[[], Any], steps: int) -> dict[str, float]:
@@ -37,16 +37,6 @@ def best_rates(work: Callable[[], Any], steps: int) -> dict[str, float]:
         times.append((time.process_time() - cpu, time.perf_counter() - wall))
     cpu, wall = np.min(times[1:], axis=0)
     return {"per_cpu_second": steps / cpu, "per_second": steps / wall}
-
-
-def f16_conditions(feet: Any, knots: Any) -> dict[str, Any]:
-    return {"ic/h-sl-ft": feet, "ic/vc-kts": knots, "gear/gear-cmd-norm": 0.0}
-
-
-def f16_sticks(share: Any) -> dict[str, Any]:
-    """Every axis and the throttle are inputs, so that nothing of the controls folds away."""
-    sizes = {"elevator": -0.01, "aileron": 0.001, "rudder": 0.001, "throttle": 0.4}
-    return {f"fcs/{lever}-cmd-norm": size * share for lever, size in sizes.items()}
 
 
 def jsbsim_loop(name: str, seconds: float) -> dict[str, float]:
@@ -74,82 +64,48 @@ def jsbsim_loop(name: str, seconds: float) -> dict[str, float]:
     return rates
 
 
-def flight_of(
-    aircraft: jaxsim.Aircraft, engine: str, seconds: float
-) -> Callable[..., jaxsim.Flight]:
-    def fly(params: dict[str, float], start: jaxsim.State, climb: Any) -> jaxsim.Flight:
-        target = start["ap/altitude_setpoint"] + climb
-        return jaxsim.simulate(
-            aircraft,
-            start,
-            seconds=seconds,
-            params=params,
-            inputs=ENGAGED
-            | {"ap/altitude_setpoint": target, "ap/heading_setpoint": 90 + climb / 5},
-            record=["position/h-sl-ft"],
-            every=120,
-            cost=lambda p: ((p["position/h-sl-ft"] - target) / 200) ** 2,
-            engine=engine,
-        )
-
-    return fly
-
-
-def c172x_batch(engine: str, size: int, seconds: float, gradient: bool = False) -> dict[str, float]:
-    """As a point mass. Each aircraft has its own steps."""
-    aircraft, rng = jaxsim.load("c172x"), np.random.default_rng(0)
-    params = aircraft.params("fcs/altitude-hold-pid/*", "fcs/heading-pi-controller/*")
-    kinds = [aircraft.trim(conditions(h, v)) for h, v in rng.uniform((2e3, 80), (7e3, 105), (8, 2))]
-    fly = flight_of(aircraft, engine, seconds)
-    return time_batch(fly, params, kinds, rng.uniform(-300, 300, size), seconds, gradient)
-
-
-def f16_batch(engine: str, size: int, seconds: float, gradient: bool = False) -> dict[str, float]:
-    """As a rigid body. Each has its own stick; the gradient is by the pitch and roll gains."""
-    aircraft, rng = jaxsim.load("f16", dynamics="rigid-body"), np.random.default_rng(0)
-    params = aircraft.params("fcs/g-load-pid/*", "fcs/roll-rate-pid/*")
-    points = rng.uniform((28e3, 250), (34e3, 310), (8, 2))
-
-    def fly(params: dict[str, float], start: jaxsim.State, share: Any) -> jaxsim.Flight:
-        return jaxsim.simulate(
-            aircraft,
-            start,
-            seconds=seconds,
-            params=params,
-            inputs=f16_sticks(share),
-            record=["position/h-sl-ft"],
-            every=120,
-            cost=lambda p: (p["accelerations/Nz"] - 1) ** 2,
-            engine=engine,
-        )
-
-    kinds = [aircraft.trim(f16_conditions(*point)) for point in points]
-    return time_batch(fly, params, kinds, rng.uniform(0.5, 1.2, size), seconds, gradient)
-
-
-def time_batch(
-    fly: Callable[..., jaxsim.Flight],
-    params: dict[str, float],
-    kinds: list[jaxsim.State],
-    cases: np.ndarray,
-    seconds: float,
-    gradient: bool,
-) -> dict[str, float]:
-    """A few trims serve the batch. Compiling isn't timed."""
-    starts = jax.tree.map(lambda *values: np.resize(np.array(values), len(cases)), *kinds)
-    arguments = jax.device_put((params, starts, cases.astype(np.float32)))
-    flights = jax.vmap(fly, (None, 0, 0))
-    work = jax.jit(jax.value_and_grad(lambda *a: flights(*a).cost.mean()) if gradient else flights)
-    rates = best_rates(lambda: work(*arguments), len(cases) * round(seconds * 120))
-    result = work(*arguments)
+def batch(name: str, engine: str, size: int, seconds: float, gradient: bool) -> dict[str, float]:
+    """Compiling isn't timed."""
+    flights = BATCHES[name](engine, size, seconds)
+    work = partial(jax.jit(flights.gradient if gradient else flights.fly), *flights.arguments)
+    rates, result = best_rates(work, size * round(seconds * 120)), work()
     assert np.isfinite(jax.tree.leaves(result)).all() if gradient else not result.stopped.any()
     return rates | {"peak_megabytes": peak_megabytes()}
 
 
-def first_result() -> dict[str, float]:
+def check() -> dict[str, str]:
+    working_toolchain("cpu", np.dtype(np.float32))
+    return {"jax": jax.__version__}
+
+
+def first_flight() -> dict[str, float]:
     aircraft = jaxsim.load("c172x")
-    flight = flight_of(aircraft, "fused", 60.0)({}, aircraft.trim(conditions(4000, 100)), 200.0)
-    return {"cost": float(flight.cost)}
+    fly = under_autopilot(aircraft, "fused", 60.0)
+    return {"cost": float(fly({}, aircraft.trim(conditions(4000, 100)), 200.0).cost)}
+
+
+def first_states(method: str) -> dict[str, float]:
+    """512 rigid F-16s, from ``trim`` or from ``start``."""
+    begin = getattr(jaxsim.load("f16", dynamics="rigid-body"), method)
+    points = np.random.default_rng(0).uniform((10e3, 250), (30e3, 400), (512, 2))
+    states = jax.jit(jax.vmap(lambda point: begin(f16_conditions(*point))))(points)
+    assert not np.any(jax.device_get(states).status)
+    return {}
+
+
+def first_environment_step() -> dict[str, float]:
+    import gymnasium
+
+    environments = gymnasium.make_vec("jaxsim.envs:jaxsim/HeadingHold-v0", 256)
+    environments.reset(seed=0)
+    return {"reward": float(environments.step(environments.action_space.sample())[1].mean())}
+
+
+def first_margins() -> dict[str, float]:
+    aircraft, loop = jaxsim.load("c172x", dynamics="rigid-body"), "fcs/altitude-hold-pid"
+    start = aircraft.trim(conditions(4000, 100) | ENGAGED)
+    jaxsim.linearize(aircraft, start, ["fcs/elevator-pos-rad"])
+    return {"gain": float(jaxsim.margins(aircraft, start, loop)[loop].gain)}
 
 
 def large(components: int, engine: str | None, job: str) -> dict[str, float]:
@@ -174,14 +130,6 @@ def peak_megabytes() -> float:
     who = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     most = max(resource.getrusage(process).ru_maxrss for process in who)
     return most / (1e6 if sys.platform == "darwin" else 1e3)
-
-
-def device() -> dict[str, str]:
-    return {
-        "platform": jax.default_backend(),
-        "kind": jax.devices()[0].device_kind,
-        "jax": jax.__version__,
-    }
 
 
 if __name__ == "__main__":

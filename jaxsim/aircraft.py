@@ -149,6 +149,22 @@ class Aircraft(Model):
     ) -> State:
         if not isinstance(conditions, Mapping):
             conditions = self.conditions(conditions, is_trimmed)
+        refuse_batches({**conditions, **(params or {})})
+        state = self.steady_states(conditions, params, is_trimmed)
+        code = state.status
+        if not isinstance(code, jax.core.Tracer) and (status := Status(int(code))):
+            asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())
+            raise TrimError(f"{self.name} at {asked}: {status.cause}", status)
+        return state
+
+    def steady_states(
+        self,
+        conditions: Mapping[str, ArrayLike],
+        params: Mapping[str, ArrayLike] | None = None,
+        is_trimmed: bool = True,
+    ) -> State:
+        """Like ``trim`` or ``start``, but a failure is only a status. Arrays of plain numbers give
+        a batch, with nothing to compile."""
         given: dict[str, Value] = {n: v for n, v in conditions.items() if is_condition(n)}
         given |= self.settings({n: v for n, v in conditions.items() if n not in given})
         given |= self.settings(params or {})
@@ -163,15 +179,9 @@ class Aircraft(Model):
                 raise ModelError(
                     f"trim sets {name} itself; give ic/turn-rate-deg_sec, or use start"
                 )
-        refuse_batches(given)
         self.warn_of_idle([name for name in given if name in self.written])
         problem = self._problem(frozenset(given), is_trimmed)
-        state = replace(problem.solve(given), signature=self.signature)
-        code = state.status
-        if not isinstance(code, jax.core.Tracer) and (status := Status(int(code))):
-            asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())
-            raise TrimError(f"{self.name} at {asked}: {status.cause}", status)
-        return state
+        return replace(problem.solve(given), signature=self.signature)
 
     def _refuse_unmodelled_writes(self) -> None:
         for component in self.description.components:

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from jaxsim.compiler.fingerprints import fingerprint
+
 
 class Properties:
     """What a cost is given: ``p[name]`` is a property's value after the frame."""
@@ -71,9 +73,8 @@ def trace_function(
 
     closed = jax.make_jaxpr(of_properties)(*[np.zeros(())] * len(reads))
     jaxpr, closure = _lift_numbers(closed)
-    return TracedFunction(
-        tuple(reads), closed.out_avals[0].shape, fingerprint(jaxpr), jaxpr
-    ), closure
+    shape = closed.out_avals[0].shape
+    return TracedFunction(tuple(reads), shape, fingerprint(jaxpr), jaxpr), closure
 
 
 def _lift_numbers(closed: Any) -> tuple[Any, list[Any]]:
@@ -96,31 +97,3 @@ def _lift_numbers(closed: Any) -> tuple[Any, list[Any]]:
     unnamed = jaxpr.debug_info._replace(arg_names=None)
     arguments = [*variables, *jaxpr.invars]
     return core.Jaxpr([], arguments, jaxpr.outvars, eqns, jaxpr.effects, unnamed), values
-
-
-def fingerprint(item: Any) -> Hashable:
-    """Equal for jaxprs that do the same; anything opaque within them counts by its identity."""
-    if isinstance(item, core.Jaxpr):
-        places: dict[Any, int] = {}
-
-        def atoms(variables: Any) -> tuple[Hashable, ...]:
-            return tuple(
-                (v.aval, fingerprint(np.asarray(v.val)))
-                if isinstance(v, core.Literal)
-                else (v.aval, places.setdefault(v, len(places)))
-                for v in variables
-            )
-
-        inputs = atoms([*item.constvars, *item.invars])
-        body = tuple(
-            (e.primitive, atoms(e.invars), atoms(e.outvars), tuple(map(_opaque, e.params.items())))
-            for e in item.eqns
-        )
-        return inputs, body, atoms(item.outvars)
-    return item.tobytes()
-
-
-def _opaque(item: Any) -> Hashable:
-    if isinstance(item, core.ClosedJaxpr) and not item.consts:
-        return fingerprint(item.jaxpr)
-    return tuple(map(_opaque, item)) if type(item) in (tuple, list) else item

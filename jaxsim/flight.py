@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxsim.aircraft import Aircraft
 from jaxsim.cost import CostFunction, Properties, TracedFunction, trace_function
+from jaxsim.engines.choice import Choice
 from jaxsim.engines.loop import Loop
 from jaxsim.frame import FRAMES, STATUS
 from jaxsim.model import refuse_batches
@@ -47,13 +48,21 @@ class Flight:
     dt: float = field(metadata={"static": True})
     every: int = field(metadata={"static": True})
     samples: int = field(metadata={"static": True})
-    engine: str = field(metadata={"static": True})  # "fused" or "scan"
-    engine_reason: str = field(metadata={"static": True})
+    choice: Choice = field(metadata={"static": True})
 
     def __getitem__(self, name: str) -> jax.Array:
         if (spelling := canonical(name)) not in self.records:
             raise ModelError(f"{name} was not recorded{suggest(name, self.records)}")
         return self.records[spelling]
+
+    @property
+    def engine(self) -> str:
+        """``"fused"`` or ``"scan"``."""
+        return self.choice.engine
+
+    @property
+    def engine_reason(self) -> str:
+        return self.choice.reason
 
     @property
     def time(self) -> jax.Array:
@@ -156,8 +165,7 @@ def simulate(
         dt=aircraft.dt,
         every=int(every),
         samples=steps // int(every),
-        engine=chosen.engine,
-        engine_reason=chosen.reason,
+        choice=chosen,
     )
 
 

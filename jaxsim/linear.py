@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +13,15 @@ import numpy as np
 from jaxsim.aircraft import Aircraft
 from jaxsim.airframe import turbulence, wind
 from jaxsim.airframe.motion import Motion
+from jaxsim.compiler.arrays import run_on_arrays
+from jaxsim.compiler.code import Code
+from jaxsim.compiler.scalarise import inputs as scalar_inputs
+from jaxsim.compiler.scalarise import scalarise
 from jaxsim.dynamics.conditions import Initial
 from jaxsim.dynamics.interface import LINEAR_STATES
 from jaxsim.dynamics.modes import LinearModel
 from jaxsim.engines.loop import Values
-from jaxsim.engines.packing import Packing, interpreted_packed
+from jaxsim.engines.packing import Packing
 from jaxsim.frame import STATUS, Frame, memory_name
 from jaxsim.graph.nodes import Input, Value
 from jaxsim.graph.noise import KEY_WORDS, key_inputs
@@ -32,6 +36,7 @@ from jaxsim.state import State
 from jaxsim.status import Status
 
 _AIRFRAMES = ("aero/", "atmosphere/", "external_reactions/", "inertia/", "propulsion/")
+_DERIVATIVES_AT_ONCE = 8192  # of each value, so that NumPy works within the processor's cache
 
 
 def linearize(
@@ -108,14 +113,13 @@ def frame_jacobians(
         return np.broadcast_to(value, (count, math.prod(shapes.get(name, ()))))
 
     names = [*step.columns, *sorted(set(step.program.inputs) - {*step.columns, *KEY_WORDS})]
-    with jax.enable_x64():
-        found = _jacobians(step, (*names,), np.concatenate(list(map(batched, names)), axis=1))
+    found = _jacobians(step, (*names,), np.concatenate(list(map(batched, names)), axis=1))
     memory = [
         f"{name}[{i}]" if shape else name
         for name, shape in step.shapes
         for i in range(math.prod(shape))
     ]
-    return np.array(found), memory
+    return found, memory
 
 
 def _check_inputs(aircraft: Aircraft, inputs: Sequence[str], is_closed: bool) -> None:
@@ -214,16 +218,40 @@ class _Step:
         return found | {name: jnp.broadcast_to(found[name], shape) for name, shape in self.shapes}
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _jacobians(step: _Step, names: tuple[str, ...], points: jax.Array) -> jax.Array:
+def _jacobians(step: _Step, names: tuple[str, ...], points: np.ndarray) -> np.ndarray:
     """Each point holds the values of ``names``, which begin with the columns."""
-    ins, outs = step.packing(names), step.packing(step.rows)
-    moving = sum(step.packing(step.columns).sizes)
+    code, values, changes, results = _tangent_code(step, names)
+    jacobians = np.empty((len(points), len(results), len(changes)))
+    directions = dict(zip(changes, np.eye(len(changes)), strict=True))
+    count = max(_DERIVATIVES_AT_ONCE // len(changes), 1)
+    for first in range(0, len(points), count):
+        at = dict(zip(values, points[first : first + count].T[..., None], strict=True))
+        for row, found in enumerate(run_on_arrays(code, at | directions, results)):
+            jacobians[first : first + count, row] = found
+    return jacobians
 
-    def next_frame(moved: jax.Array, fixed: jax.Array) -> jax.Array:
-        return interpreted_packed(step, ins, outs, jnp.concatenate([moved, fixed]))
 
-    return jax.vmap(jax.jacfwd(next_frame))(points[:, :moving], points[:, moving:])
+@lru_cache(maxsize=8)
+def _tangent_code(
+    step: _Step, names: tuple[str, ...]
+) -> tuple[Code, list[int], list[int], list[int]]:
+    """Forward-mode scalar code, and the scalars of its point, its direction and its result."""
+    ins, outs, code = step.packing(names), step.packing(step.rows), Code(np.dtype(np.float64))
+    sizes = sum(ins.sizes), sum(step.packing(step.columns).sizes)
+
+    def tangent(point: jax.Array, change: jax.Array) -> jax.Array:
+        moved, fixed = step.packing(step.columns), step.packing(names[len(step.columns) :])
+        held = fixed.unpack(point[len(change) :])
+        return jax.jvp(
+            lambda x: outs.pack(step(moved.unpack(x) | held)), [point[: len(change)]], [change]
+        )[1]
+
+    kinds = [jax.ShapeDtypeStruct((size,), code.real) for size in sizes]
+    point, change = (scalar_inputs(code, place, kind) for place, kind in enumerate(kinds))
+    with jax.enable_x64():
+        jaxpr = jax.make_jaxpr(tangent)(*kinds)
+    (result,) = scalarise(code, jaxpr, [point, change], is_large=True)
+    return code, point.tolist(), change.tolist(), result.tolist()
 
 
 def coupled(jacobian: np.ndarray, named: int, size: int) -> list[int]:

@@ -35,7 +35,7 @@ def at_rest(
 ) -> dict[str, Any]:
     """Properties as a state has them, before any input. One that needs an input is zero."""
     start = start.assign(as_floats(model.settings(params)), model.layout)
-    constants, found = dict(start.constants), dict.fromkeys(names, jnp.zeros(()))
+    constants, found = dict(start.constants), dict.fromkeys(names, np.zeros(()))
     frame = Frame(
         model.layout,
         lambda name: Input(name) if name in start.values else constants.get(name),

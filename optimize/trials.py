@@ -139,7 +139,7 @@ class Trials:
     ) -> Outcome:
         fly = partial(self._fly_case, is_long, is_check) if drawn.case else self._fly_own
         flights, later, rest = jax.vmap(fly)(values, drawn)
-        self.engine = flights.engine, flights.engine_reason
+        self.choice = flights.choice
         interval = flights.dt * flights.every
         seconds = drawn.case.seconds if drawn.case else interval * flights.samples
         has_trim = flights.status < Status.TRIM_CONDITIONS.value

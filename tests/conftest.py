@@ -7,7 +7,6 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import jaxsim
-from jaxsim.cli import main
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share one GPU
 # JAX 0.10's older emitters compile in two thirds of the time, and compiling is most of the suite.
@@ -91,6 +90,8 @@ def system(tmp_path):
 
 @pytest.fixture
 def jaxsim_command(capsys, tmp_path, monkeypatch):
+    from jaxsim.cli import main  # the tests of the kernels run without pydantic
+
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, code=0):

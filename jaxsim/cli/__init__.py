@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from jaxsim import EngineError, ModelError, ModelWarning, TrimError
-from jaxsim.cli.console import warn
+from jaxsim.cli.console import on_best_device, warn
 from jaxsim.cli.export import export
 from jaxsim.cli.fit import fit
 from jaxsim.cli.fly import fly
@@ -25,7 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (tune, fit, fly, plan, verify, replay, inspect, export):
-    app.command()(_command)
+    # The others fly a few aircraft at most; these two choose by the size of their batches.
+    app.command()(_command if _command in (tune, fly) else on_best_device(1)(_command))
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -2,17 +2,19 @@
 
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
+import jax
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from jaxsim import Aircraft, ModelError
-from jaxsim.devices import describe_devices
+from jaxsim.devices import best_device, describe_devices
 from jaxsim.parsers.errors import Source
 from jaxsim.parsers.saving import planned_files
 
@@ -61,6 +63,13 @@ ZeroMissingOption = Annotated[
 
 def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr)
+
+
+@contextmanager
+def on_best_device(aircraft: int) -> Iterator[None]:
+    """For work that flies this many at once. It also decorates a function."""
+    with jax.default_device(best_device(aircraft)):
+        yield
 
 
 def describe_engine(engine: str, reason: str) -> str:

@@ -16,6 +16,7 @@ from jaxsim.cli.console import (
     Steps,
     check_output,
     describe_engine,
+    on_best_device,
     print_table,
 )
 from jaxsim.report.files import POSE, WRITERS, save_flights
@@ -65,13 +66,13 @@ def fly(
 
     summary, kept = Summary(), list[Flight]()
     parts = _parts(scenario, cases, engine, summary, record, kept, _MOST_PLOTTED * (kind in PLOTS))
-    if output and kind in WRITERS:
-        save_flights(
-            output, parts, aircraft=name, scenario=scenario.text.text, seed=scenario.file.seed
-        )
-    for _ in parts:
-        pass
-    print(describe_engine(kept[0].engine, kept[0].engine_reason))
+    with on_best_device(cases):
+        if output and kind in WRITERS:
+            notes = {"scenario": scenario.text.text, "seed": scenario.file.seed}
+            save_flights(output, parts, aircraft=name, **notes)
+        for _ in parts:
+            pass
+        print(describe_engine(kept[0].engine, kept[0].engine_reason))
     print_table(
         ("outcome", "aircraft"), ((s.cause, f"{n:,}") for s, n in sorted(summary.outcomes.items()))
     )

@@ -16,6 +16,7 @@ from jaxsim.cli.console import (
     Steps,
     check_saving,
     describe_engine,
+    on_best_device,
     print_table,
     refuse_to_overwrite,
     warn,
@@ -58,12 +59,14 @@ def tune(
     scenario = load_scenario(scenario_file or BUILTIN_SCENARIO)
     aircraft, name = scenario.aircraft, scenario.aircraft.name
     picture, report = (output / f"{name}-tuning.{kind}" for kind in ("png", "html"))
-    scenario.tuning_settings()
+    batch = scenario.tuning_settings().batch
     _check_outputs(scenario, picture, report, force)
-    tuning = _tune(scenario, output, engine, force)
+    with on_best_device(batch):
+        tuning = _tune(scenario, output, engine, force)
     saved = aircraft.save(tuning.params, output, force)
 
-    check, why_not = _cross_check(scenario, tuning, engine) if checks_in_jsbsim else (None, [])
+    with on_best_device(1):
+        check, why_not = _cross_check(scenario, tuning, engine) if checks_in_jsbsim else (None, [])
     tables = findings.tables(tuning, scenario.terms, check)
     cautions = [*findings.cautions(tuning, check), *why_not]
     has_failed = bool(tuning.failed or (check and check.failed))

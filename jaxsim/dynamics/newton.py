@@ -1,6 +1,6 @@
 """Newton's method within bounds, by NumPy or by JAX, for equations with kinks and flat spots."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,62 +32,82 @@ class _Iterate(NamedTuple):
 
 
 def solve(
-    residuals: Callable[[Any], Any], unknowns: list[Unknown], xp: Any
-) -> tuple[Any, Any, Any]:
-    """The root, its residuals, and which of those aren't zero.
+    residuals: Callable[[Any], Any], unknowns: Sequence[Unknown], xp: Any, batch: tuple[int, ...]
+) -> tuple[Any, Any]:
+    """Returns the root, and the Jacobian there, per whole range of each unknown.
 
-    ``residuals`` takes points as rows, and may return more equations than there are unknowns.
-    ``xp`` is ``numpy`` or ``jax.numpy``.
+    ``residuals`` takes points along its first axis. ``xp`` is ``jax.numpy``; or ``numpy``, which
+    solves a whole ``batch`` of problems, whose axes follow that of the points.
     """
-    if not (size := len(unknowns)):
-        (values,) = residuals(xp.zeros((1, 0)))
-        return xp.zeros(0), values, ~(abs(values) <= _TOLERANCE)
+    size = len(unknowns)
     low, high, guess = (
-        xp.array([getattr(u, k) for u in unknowns]) for k in ("low", "high", "guess")
+        np.array([getattr(u, k) for u in unknowns], xp.result_type(float))
+        for k in ("low", "high", "guess")
     )
-    span, identity = high - low, xp.eye(size)
+    span, identity = high - low, np.eye(size, dtype=guess.dtype)
+    probed = np.eye(size + 1, size, -1, guess.dtype).reshape(size + 1, *[1] * len(batch), size)
     is_witness = np.arange(size)[:, None] == [unknown.witness for unknown in unknowns]
     epsilon = float(np.finfo(guess.dtype).eps)
 
     def witnessed(jacobian: Any) -> Any:
-        return xp.where(is_witness, jacobian, 0.0).sum(axis=0)
+        return xp.where(is_witness, jacobian, 0.0).sum(axis=-2)
 
     def improve(old: _Iterate) -> _Iterate:
         probe = xp.where(old.count == 0, _FIRST_PROBE, epsilon**0.5)
         probe = xp.where(old.x + probe * span > high, -probe, probe)
-        values = residuals(old.x + xp.eye(size + 1, size, -1) * probe * span)[:, :size]
-        jacobian = (values[1:] - values[0]).T / probe
+        values = residuals(old.x + probed * probe * span)
+        jacobian = xp.moveaxis(values[1:] - values[0], 0, -1) / probe[..., None, :]
         # Past a stall or a stop the slope misleads. The last good one leads back, or to the bound.
         was = witnessed(old.jacobian)
-        jacobian = xp.where((witnessed(jacobian) * was > 0) | (was == 0), jacobian, old.jacobian)
+        is_good = (witnessed(jacobian) * was > 0) | (was == 0)
+        jacobian = xp.where(is_good[..., None, :], jacobian, old.jacobian)
 
-        held, change = witnessed(jacobian) == 0, xp.zeros(size)
-        for _ in range(3):  # an unknown that would cross a bound goes to it, and the rest adapt
-            matrix = xp.where(held[:, None], identity, jacobian)
+        def bound(_: Any, step: tuple[Any, Any]) -> tuple[Any, Any]:
+            """An unknown that would cross a bound goes to it, and the rest adapt."""
+            held, change = step
+            matrix = xp.where(held[..., None], identity, jacobian)
             free = _solve_linear(matrix, xp.where(held, change, -values[0]), xp)
             change = xp.clip(free, (low - old.x) / span, (high - old.x) / span)
-            held = held | (change != free)
-        change = change * xp.minimum(1.0, _LONGEST_STEP / (abs(change).max() + epsilon))
+            return held | (change != free), change
+
+        step = witnessed(jacobian) == 0, xp.zeros_like(old.x)
+        step = bound(2, bound(1, bound(0, step))) if xp is np else lax.fori_loop(0, 3, bound, step)
+        longest = abs(step[1]).max(axis=-1, keepdims=True)
+        change = step[1] * xp.minimum(1.0, _LONGEST_STEP / (longest + epsilon))
         x = xp.clip(old.x + change * span, low, high)
-        return _Iterate(x, jacobian, abs((x - old.x) / span).max(), old.count + 1)
+        moved = abs((x - old.x) / span).max(axis=-1, keepdims=True)
+        return _Iterate(x, jacobian, moved, old.count + 1)
 
     def is_moving(iterate: _Iterate) -> Any:
         return (iterate.change > 50 * epsilon) & (iterate.count < _MOST_ITERATIONS)
 
-    iterate = _Iterate(guess, xp.zeros((size, size)), xp.ones(()), xp.zeros((), int))
-    if xp is np:
-        while is_moving(iterate):
-            iterate = improve(iterate)
-    else:
-        iterate = lax.while_loop(is_moving, improve, iterate)
-    (values,) = residuals(iterate.x[None])
-    reach = xp.pad(abs(iterate.jacobian).sum(axis=1), (0, len(values) - size))
-    return iterate.x, values, ~(abs(values) <= _TOLERANCE * (10 + reach))
+    x = xp.broadcast_to(guess, (*batch, size))
+    iterate = _Iterate(x, xp.zeros((*batch, size, size)), xp.ones((*batch, 1)), xp.zeros((), int))
+    if size and xp is not np:
+        iterate = lax.while_loop(lambda iterate: is_moving(iterate)[0], improve, iterate)
+    while size and xp is np and (moves := is_moving(iterate)).any():
+        new = improve(iterate)
+        iterate = _Iterate(
+            np.where(moves, new.x, iterate.x),
+            np.where(moves[..., None], new.jacobian, iterate.jacobian),
+            np.where(moves, new.change, 0.0),
+            new.count,
+        )
+    return iterate.x, iterate.jacobian
+
+
+def is_unmet(residuals: Any, jacobian: Any, xp: Any) -> Any:
+    """Which residuals aren't zero. There may be more of them than there are unknowns."""
+    reach = abs(jacobian).sum(axis=-1)
+    reach = xp.concatenate([reach, xp.zeros_like(residuals[..., reach.shape[-1] :])], axis=-1)
+    return ~(abs(residuals) <= _TOLERANCE * (10 + reach))
 
 
 def _solve_linear(matrix: Any, vector: Any, xp: Any) -> Any:
     """No step at all, where the matrix is singular or not finite."""
-    try:
-        return xp.nan_to_num(xp.linalg.solve(matrix, vector), nan=0.0, posinf=0.0, neginf=0.0)
-    except np.linalg.LinAlgError:
-        return np.zeros_like(vector)
+    if xp is np:  # it would raise for the whole batch
+        is_regular = (np.linalg.slogdet(matrix).sign != 0)[..., None]
+        matrix = np.where(is_regular[..., None], matrix, np.eye(matrix.shape[-1]))
+        vector = np.where(is_regular, vector, 0.0)
+    step = xp.linalg.solve(matrix, vector[..., None])[..., 0]
+    return xp.where(xp.isfinite(step), step, 0.0)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.dynamics import newton
-from jaxsim.dynamics.balance import Problem
+from jaxsim.dynamics.balance import Problem, residual_name
 from jaxsim.dynamics.conditions import CLIMBS, CONDITIONS, Initial, read_conditions
 from jaxsim.dynamics.interface import BALANCED, imbalance_name
 from jaxsim.frame import STATUS, Frame, is_cell, memory_name
@@ -84,11 +84,12 @@ def pose(aircraft: Aircraft, names: frozenset[str], is_trimmed: bool) -> Problem
         (*aircraft.dynamics.states, *aircraft.dynamics.reported),
     )
     constants = {n: v for n, v in known.items() if is_constant(v) and n not in leaves and v == v}
+    residuals = {residual_name(name): settled.imbalances[name] for name in equations}
     return Problem(
         unknowns=unknowns,
         equations=tuple(equations),
-        residuals=Program.of({name: settled.imbalances[name] for name in equations}),
-        state=Program.of({name: v for name, v in known.items() if name not in constants}),
+        residuals=Program.of({n: settled.imbalances[n] for n in equations[: len(unknowns)]}),
+        state=Program.of(residuals | {n: v for n, v in known.items() if n not in constants}),
         constants=aircraft.notable(constants),
         frozen=frozenset(settled.stored.keys() - known.keys()),
         must_balance=is_trimmed,

@@ -1,15 +1,14 @@
 """Picks the engine for a loop, and runs it."""
 
 import logging
-from dataclasses import dataclass
-
-import jax
+from dataclasses import dataclass, field
 
 from jaxsim.compiler.code import UnsupportedError
+from jaxsim.devices import backend_of, device_of
 from jaxsim.engines import scan
 from jaxsim.engines.fused import primitive
+from jaxsim.engines.fused.check import working_toolchain
 from jaxsim.engines.fused.job import Job, step_code
-from jaxsim.engines.fused.toolchain import find_toolchain
 from jaxsim.engines.loop import EngineError, Loop, Values
 from jaxsim.engines.packing import pack_operands, packed_loop, unpack_results
 
@@ -21,8 +20,19 @@ _log = logging.getLogger("jaxsim")
 
 @dataclass(frozen=True)
 class Choice:
-    engine: str
-    reason: str
+    """Which engine runs a loop, and why. Under ``jit`` it is final once the loop is compiled."""
+
+    planned: str
+    planned_reason: str
+    failures: list[str] = field(default_factory=list, compare=False)  # in building its kernel
+
+    @property
+    def engine(self) -> str:
+        return "scan" if self.failures else self.planned
+
+    @property
+    def reason(self) -> str:
+        return self.failures[0] if self.failures else self.planned_reason
 
 
 def run(
@@ -30,48 +40,38 @@ def run(
 ) -> tuple[Values, Values, Choice]:
     if engine not in ENGINES:
         raise ValueError(f"engine is {engine!r}; expected one of {ENGINES}")
-    if not loop.is_large:
-        return _run(loop, held, carry, rows, engine)
-    loop, step = packed_loop(loop, held, carry, rows)
-    held, carry, rows = pack_operands(step, held, carry, rows)
-    carry, samples, choice = _run(loop, held, carry, rows, engine)
-    return (*unpack_results(step, carry, samples), choice)
-
-
-def _run(
-    loop: Loop, held: Values, carry: Values, rows: Values, engine: str
-) -> tuple[Values, Values, Choice]:
-    choice = Choice(str(engine), "it was asked for")
-    if engine != "scan":
-        job = Job.of(loop, held, carry, rows, is_required=engine == "fused")
-        if obstacle := _obstacle(job):
-            if job.is_required:
-                raise EngineError(f"the fused engine can't run this: {obstacle}")
-            choice = Choice("scan", obstacle)
-        elif engine == "auto":
-            choice = Choice("fused", "it can run this step on this device")
+    backend, step = backend_of(device_of(held, carry, rows)), None
+    if loop.is_large:
+        loop, step = packed_loop(loop, held, carry, rows)
+        held, carry, rows = pack_operands(step, held, carry, rows)
+    job = Job.of(loop, held, carry, rows, is_required=engine == "fused")
+    choice = Choice("scan", "it was asked for") if engine == "scan" else choose(job, backend)
     _log.info("the engine is %s, as %s", choice.engine, choice.reason)
     if choice.engine == "fused":
         carry, samples = primitive.run(job, held, carry, rows)
     else:
         carry, samples = scan.run(loop, held, carry, rows)
+    if step:
+        carry, samples = unpack_results(step, carry, samples)
     return carry, samples, choice
 
 
-def _obstacle(job: Job) -> str | None:
-    device = jax.config.values["jax_default_device"] or jax.local_devices()[0]
-    device = jax.local_devices(backend=device)[0] if isinstance(device, str) else device
-    is_cuda = "cuda" in device.client.platform_version.lower()
-    if is_cuda and not job.is_required:
-        return 'the CUDA kernel has yet to pass its tests on a real GPU; engine="fused" runs it'
-    if job.step.carry_size > _MOST_STATE and not job.is_required:
-        return f"a state of more than {_MOST_STATE:,} numbers would take minutes to compile"
+def choose(job: Job, backend: str) -> Choice:
+    """``fused`` where it can run the job. Else ``scan``, unless the job requires ``fused``."""
     try:
-        find_toolchain("cuda" if is_cuda else device.platform)
-    except UnsupportedError as reason:
-        return str(reason)
-    try:
-        step_code(job.step)
-    except UnsupportedError as reason:
-        return f"the step has {reason}"
-    return None
+        if job.step.carry_size > _MOST_STATE and not job.is_required:
+            cause = f"a state of more than {_MOST_STATE:,} numbers would take minutes to compile"
+            raise UnsupportedError(cause)
+        toolchain = working_toolchain(backend, job.step.real)
+        try:
+            step_code(job.step)
+        except UnsupportedError as reason:
+            raise UnsupportedError(f"the step has {reason}") from None
+    except UnsupportedError as obstacle:
+        if job.is_required:
+            raise EngineError(f"the fused engine can't run this: {obstacle}") from None
+        return Choice("scan", str(obstacle))
+    if job.is_required:
+        return Choice("fused", "it was asked for")
+    failures = primitive.build_failures(job.step, toolchain)
+    return Choice("fused", "its kernels passed their check on this device", failures)

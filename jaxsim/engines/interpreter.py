@@ -105,8 +105,11 @@ class Interpreter:
             ],
         )
 
-    def __call__(self, *arguments: jax.Array) -> list[jax.Array]:
-        """Arguments and results have one more axis, in front, for the batch."""
+    def __call__(self, *arguments: jax.Array, may_branch: bool) -> list[jax.Array]:
+        """Arguments and results have one more axis, in front, for the batch.
+
+        A GPU would ask the host which branch to take, so there each turn computes every kind.
+        """
         lanes = len(arguments[0])
         known = [
             _to_words(self.code, x.reshape(lanes, math.prod(x.shape[1:])).T) for x in arguments
@@ -118,7 +121,10 @@ class Interpreter:
 
         def turn(registers: jax.Array, now: Any) -> tuple[jax.Array, None]:
             operands = registers.at[now["operands"]].get(mode="promise_in_bounds")
-            words = lax.switch(now["kind"], branches, operands, now["bounds"])
+            if may_branch:
+                words = lax.switch(now["kind"], branches, operands, now["bounds"])
+            else:
+                words = lax.select_n(now["kind"], *(f(operands, now["bounds"]) for f in branches))
             # A short turn spills over into registers that later turns are yet to write.
             return lax.dynamic_update_slice_in_dim(registers, words, now["first"], 0), None
 

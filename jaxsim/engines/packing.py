@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 from jax.experimental.buffer_callback import buffer_callback
 
+from jaxsim.devices import by_platform
 from jaxsim.engines.loop import Loop, Values
 from jaxsim.engines.region import Flat, region
 
@@ -54,8 +55,6 @@ class Packing:
 # apiece. NumPy works on the buffers themselves: `pure_callback` rounds to float32 in other threads.
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def pack_on_host(packing: Packing, values: Values) -> jax.Array:
-    if jax.default_backend() != "cpu":
-        return packing.pack(values)
     first, first_shape = packing.shapes[0]
     rest = jnp.shape(values[first])[len(first_shape) :]
 
@@ -64,13 +63,12 @@ def pack_on_host(packing: Packing, values: Values) -> jax.Array:
             part[...] = np.asarray(values[name]).reshape(part.shape)
 
     packed = jax.ShapeDtypeStruct((sum(packing.sizes), *rest), jnp.result_type(float))
-    return buffer_callback(pack, packed, vmap_method="broadcast_all")(values)
+    on_host = buffer_callback(pack, packed, vmap_method="broadcast_all")
+    return by_platform(values, cpu=on_host, elsewhere=packing.pack)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def unpack_on_host(packing: Packing, packed: jax.Array) -> Values:
-    if jax.default_backend() != "cpu":
-        return packing.unpack(packed)
     starts = [0, *accumulate(packing.sizes)]
     values: Values = {}
     for first in range(0, len(packing.shapes), _MOST_RESULTS):
@@ -89,7 +87,8 @@ def _unpack_some(some: Packing, start: int, packed: jax.Array) -> Values:
 
     types = {n: jax.ShapeDtypeStruct((*shape, *rest), packed.dtype) for n, shape in some.shapes}
     part = packed[start : start + sum(some.sizes)]
-    return buffer_callback(unpack, types, vmap_method="broadcast_all")(part)
+    on_host = buffer_callback(unpack, types, vmap_method="broadcast_all")
+    return by_platform(part, cpu=on_host, elsewhere=some.unpack)
 
 
 pack_on_host.defjvp(lambda by, x, dx: (pack_on_host(by, *x), by.pack(*dx)))
@@ -158,15 +157,9 @@ def interpreted(
 ) -> Values:
     """One call of a large function of floats, whose results have these shapes."""
     ins, outs = Packing.of(arguments), Packing(tuple(results.items()))
-    found = interpreted_packed(function, ins, outs, ins.pack(arguments))
-    return outs.unpack(found) if len(found) < _MOST_RESULTS else unpack_on_host(outs, found)
-
-
-def interpreted_packed(
-    function: Callable[[Values], Values], ins: Packing, outs: Packing, packed: jax.Array
-) -> jax.Array:
     result = jax.ShapeDtypeStruct((sum(outs.sizes),), jnp.result_type(float))
-    return region(_packed(function, ins, outs), [result], packed, batch=())[0]
+    (found,) = region(_packed(function, ins, outs), [result], ins.pack(arguments), batch=())
+    return outs.unpack(found) if len(found) < _MOST_RESULTS else unpack_on_host(outs, found)
 
 
 @lru_cache(maxsize=8)  # the same function again finds its interpreter ready

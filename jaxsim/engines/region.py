@@ -92,12 +92,13 @@ def _batch(
     return region(function, types, *whole, batch=(size, *batch)), [0] * len(results)
 
 
-def _run(prepare: Callable[[Flat], Flat], *arguments: Any, function: Flat, **params: Any) -> Any:
+def _run(is_cpu: bool, *arguments: Any, function: Flat, **params: Any) -> Any:
+    prepare = with_kernel_cuts if is_cpu else lambda function: function
     if (batch := params["batch"]) is None:
         return prepare(function)(*arguments)
     types = tuple(jax.ShapeDtypeStruct(x.shape[len(batch) :], x.dtype) for x in arguments)
     try:
-        batched: Flat = _interpreter(function, types)
+        batched: Flat = partial(_interpreter(function, types), may_branch=is_cpu)
     except UnsupportedError as reason:
         _log.warning("this large step will be slow to compile, as it has %s", reason)
         batched = prepare(jax.vmap(function))
@@ -107,7 +108,7 @@ def _run(prepare: Callable[[Flat], Flat], *arguments: Any, function: Flat, **par
 
 _log = logging.getLogger("jaxsim")
 _interpreter = lru_cache(maxsize=8)(Interpreter.of)
-_as_written = partial(_run, lambda function: function)
+_as_written = partial(_run, False)
 
 _region_p = core.Primitive("region")
 _region_p.multiple_results = True
@@ -117,4 +118,4 @@ ad.primitive_jvps[_region_p] = _push_forward
 ad.primitive_transposes[_region_p] = _transpose
 batching.primitive_batchers[_region_p] = _batch
 mlir.register_lowering(_region_p, mlir.lower_fun(_as_written))
-mlir.register_lowering(_region_p, mlir.lower_fun(partial(_run, with_kernel_cuts)), platform="cpu")
+mlir.register_lowering(_region_p, mlir.lower_fun(partial(_run, True)), platform="cpu")

@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 
 from jaxsim import Aircraft, Case, ModelError, State, Status
+from jaxsim.frame import STATUS
+from jaxsim.model import refuse_batches
 from jaxsim.parsers.names import canonical
+from jaxsim.running import at_rest
 
 Values = Mapping[str, Any]
 
 _FARTHEST = 10.0  # of an observation, in its scales
+_MOST_UNFLOWN = 0.05  # of the starts: leaving out more would change the task
+_TRIMS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -101,12 +105,7 @@ class Env:
         self.max_steps = max(round(task.seconds / (repeat * aircraft.dt)), 1)
         self._ends = np.array(list(task.actions.values()), float).T
         self._read = self._properties_read()
-        keys = jax.random.split(jax.random.key(seed), starts)
-        pool, status = jax.device_get(jax.jit(jax.vmap(self._trimmed))(keys))
-        if not (status == 0).any():
-            raise ModelError(f"none of the task's starts can be flown: {Status(status[0]).cause}")
-        self.unflown_starts = int((status != 0).sum())
-        self._pool = pool[status == 0]
+        self._pool, self.unflown_starts = self._trim_starts(starts, seed)
 
     def observation_space(self, params: None = None) -> Box:
         return Box(-_FARTHEST, _FARTHEST, (len(self.task.observations),))
@@ -116,8 +115,8 @@ class Env:
 
     def reset(self, key: jax.Array, params: None = None) -> tuple[jax.Array, EnvState]:
         choice, key = jax.random.split(key)
-        place = jax.random.bits(choice) % len(self._pool)
-        start, properties = self._unpack(jnp.asarray(self._pool)[place])
+        place = jax.random.key_data(choice)[0] % len(self._pool[0].values[STATUS])
+        start, properties = jax.tree.map(lambda x: jnp.asarray(x)[place], self._pool)
         drawn = self.task.targets(key, _view(properties, {}))
         targets = {name: jnp.asarray(x, float) for name, x in drawn.items()}
         state = EnvState(start, properties, targets, jnp.zeros((), jnp.int32))
@@ -149,16 +148,24 @@ class Env:
         low, high = self._ends
         settings = low + (jnp.clip(action, -1.0, 1.0) + 1) / 2 * (high - low)
         inputs = dict(zip(self.task.actions, settings, strict=True))
-        start, properties = self._fly(state.aircraft, self._inputs(state.targets) | inputs, key)
+        inputs = self._inputs(state.targets) | inputs
+        start, properties = self._fly(self._engine, state.aircraft, inputs, key)
+        has_stopped = start.status != 0
+        # An aircraft that stops in a step's first frame records nothing, so its last values stand.
+        properties = {
+            name: jnp.where(has_stopped & jnp.isnan(x), state.properties[name], x)
+            for name, x in properties.items()
+        }
         state = EnvState(start, properties, state.targets, state.steps + 1)
-        p, has_stopped = _view(properties, state.targets), start.status != 0
-        reward = jnp.nan_to_num(self.task.reward(p)) + has_stopped * self.task.stop_reward
+        p = _view(properties, state.targets)
+        reward = self.task.reward(p) + jnp.where(has_stopped, self.task.stop_reward, 0.0)
+        reward = jnp.where(jnp.isnan(action).any(), jnp.nan, reward)
         terminated = has_stopped | self.task.terminated(p)
         return state, reward, terminated, ~terminated & (state.steps >= self.max_steps)
 
     def observe(self, state: EnvState) -> jax.Array:
         found = jnp.array(self._observations(_view(state.properties, state.targets)), float)
-        return jnp.clip(jnp.nan_to_num(found), -_FARTHEST, _FARTHEST)
+        return jnp.clip(found, -_FARTHEST, _FARTHEST)
 
     def _observations(self, p: Values) -> list[Any]:
         return [x(p) if callable(x) else p[name] / x for name, x in self.task.observations.items()]
@@ -167,9 +174,11 @@ class Env:
         known = set(self.aircraft.properties)
         return {**self.task.inputs, **{n: x for n, x in targets.items() if canonical(n) in known}}
 
-    def _fly(self, start: State, inputs: Values, key: jax.Array) -> tuple[State, dict[str, Any]]:
+    def _fly(
+        self, engine: str, start: State, inputs: Values, key: jax.Array
+    ) -> tuple[State, dict[str, Any]]:
         seconds = self.repeat * self.aircraft.dt
-        case = Case(self.aircraft, start, seconds, inputs=inputs, key=key, engine=self._engine)
+        case = Case(self.aircraft, start, seconds, inputs=inputs, key=key, engine=engine)
         flight = case.fly(self._read, self.repeat)
         return flight.final, {name: flight[name][0] for name in self._read}
 
@@ -187,24 +196,50 @@ class Env:
         jax.eval_shape(use, jax.random.key(0))
         return sorted(read)
 
-    def _trimmed(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """A start and its properties in one row, with the structure that every step keeps."""
-        start = self.aircraft.trim(self.task.start(key))
-        case = Case(self.aircraft, start, 1.0)
-        properties = case.at_rest(self._read)
-        names = [*self._inputs(self.task.targets(key, _view(properties, {}))), *self.task.actions]
-        shape = start
-        for _ in range(2):  # the first flight changes which numbers a state holds
-            shape, _ = jax.eval_shape(self._fly, shape, dict.fromkeys(names, 0.0), key)
-        held, defaults = start.held, self.aircraft.layout.defaults
-        values = {
-            name: jnp.broadcast_to(
-                jnp.asarray(held.get(name, defaults.get(name, 0.0)), float), x.shape
+    def _trim_starts(self, count: int, seed: int) -> tuple[tuple[State, Values], int]:
+        """Returns the starts that can be flown with their properties, and how many can't."""
+        words = np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
+        drawn = jax.device_get(jax.jit(jax.vmap(lambda x: self.task.start(key_of(x))))(words))
+        refuse_batches({name: x[0] for name, x in drawn.items()})
+        parts = []
+        for first in range(0, count, _TRIMS_AT_ONCE):
+            some = {name: x[first : first + _TRIMS_AT_ONCE] for name, x in drawn.items()}
+            parts.append(jax.device_get(self.aircraft.steady_states(some)))
+        starts = jax.tree.map(lambda *values: np.concatenate(values), *parts)
+        is_flown = starts.status == 0
+        if (lost := count - int(is_flown.sum())) > _MOST_UNFLOWN * count:
+            cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
+            raise ModelError(
+                f"{lost:,} of the task's {count:,} starts can't be flown by {self.aircraft.name}, "
+                f"most often with {cause}. Give the task a start within the aircraft's envelope"
             )
-            for name, x in shape.values.items()
-        }
-        row, self._unpack = ravel_pytree((replace(shape, values=values), properties))
-        return row, start.status
+        starts = jax.tree.map(lambda x: x[is_flown], starts)
+        return self._as_steps_leave(starts, at_rest(self.aircraft, starts, {}, self._read)), lost
+
+    def _as_steps_leave(self, starts: State, properties: Values) -> tuple[State, Values]:
+        """The same starts, with the structure that a state has after any number of steps."""
+
+        def flown(key: jax.Array, state: State) -> State:
+            targets = self.task.targets(key, _view(dict.fromkeys(properties, jnp.zeros(())), {}))
+            inputs = dict.fromkeys([*self._inputs(targets), *self.task.actions], 0.0)
+            for _ in range(2):  # the first flight changes which numbers a state holds
+                state, _ = self._fly("scan", state, inputs, key)
+            return state
+
+        first = jax.tree.map(lambda x: x[0], starts)
+        shape = jax.eval_shape(lambda state: flown(jax.random.key(0), state), first)
+        held, count = {**self.aircraft.layout.defaults, **starts.held}, len(starts.status)
+
+        def spread(x: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
+            return np.broadcast_to(x, (*shape, count)).T.astype(jnp.result_type(float))
+
+        values = {name: spread(held.get(name, 0.0), x.shape) for name, x in shape.values.items()}
+        return replace(shape, values=values), {name: spread(x) for name, x in properties.items()}
+
+
+def key_of(words: Any) -> jax.Array:
+    """A key from two words that NumPy drew. Each of JAX's own splits is slow to compile."""
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def _view(properties: Values, targets: Values) -> Values:

@@ -1,5 +1,7 @@
 """An environment behind Gymnasium's two interfaces."""
 
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium
@@ -9,8 +11,80 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from jaxsim.envs.environment import Env, EnvState, Task
+from jaxsim.envs.environment import Env, EnvState, Task, key_of
 from jaxsim.envs.tasks import make
+
+
+def _reset(env: Env, words: Any, chosen: Any, states: EnvState) -> tuple[EnvState, jax.Array]:
+    def one(words: jax.Array, is_chosen: jax.Array, old: EnvState) -> tuple[EnvState, jax.Array]:
+        state = jax.tree.map(partial(jnp.where, is_chosen), env.reset(key_of(words))[1], old)
+        return state, env.observe(state)
+
+    return jax.vmap(one)(words, chosen, states)
+
+
+def _advance(env: Env, words: Any, states: EnvState, actions: Any) -> tuple[Any, ...]:
+    states, *results = jax.vmap(env.advance)(key_of(words), states, actions)
+    return states, jax.vmap(env.observe)(states), *results
+
+
+class _Episodes:
+    """A batch of episodes. Each has a stream of keys of its own, so it needs only its own seed."""
+
+    def __init__(self, env: Env, count: int) -> None:
+        self._env, self._states = env, None
+        self._words = _words(np.random.default_rng(), count)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_compiled"}
+
+    @cached_property
+    def _compiled(self) -> tuple[Any, Any]:
+        return jax.jit(partial(_reset, self._env)), jax.jit(partial(_advance, self._env))
+
+    def seed(self, seeds: Sequence[int | None]) -> None:
+        for place, seed in enumerate(seeds):
+            if seed is not None:
+                self._words[place] = _words(np.random.default_rng(seed), 1)
+
+    def reset(self, chosen: np.ndarray) -> np.ndarray:
+        """Returns the observations of all, whether or not they were ``chosen``."""
+        if self._states is None:
+            if not chosen.all():
+                raise gymnasium.error.ResetNeeded("reset every environment before a reset_mask")
+            _, kinds = jax.eval_shape(lambda: self._env.reset(key_of(self._words[0])))
+            self._states = jax.tree.map(lambda x: np.zeros((len(chosen), *x.shape), x.dtype), kinds)
+        reset, _ = self._compiled
+        self._states, found = reset(self._next_keys(chosen), chosen, self._states)
+        return np.array(found, np.float32)
+
+    def advance(self, actions: Any) -> list[np.ndarray]:
+        """Returns the observations, the rewards, and which terminated and which were truncated."""
+        if self._states is None:
+            raise gymnasium.error.ResetNeeded("call reset before step")
+        if np.isnan(actions := np.asarray(actions, np.float32)).any():
+            raise ValueError("an action is NaN")
+        _, advance = self._compiled
+        self._states, found, *rest = advance(self._next_keys(), self._states, actions)
+        return [np.array(found, np.float32), *map(np.array, rest)]
+
+    def _next_keys(self, chosen: Any = True) -> np.ndarray:
+        self._words[:, 1] += chosen
+        return self._words.copy()
+
+
+def _words(rng: np.random.Generator, count: int) -> np.ndarray:
+    return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
+
+
+def _build(env: Env | Task | str, render_mode: None, options: dict[str, Any]) -> Env:
+    if render_mode is not None:
+        raise ValueError(f"render_mode is {render_mode!r}, but these environments draw nothing")
+    if not isinstance(env, Env):
+        return make(env, **options)
+    if options:
+        raise TypeError(f"an Env is made already, so it takes no {', '.join(options)}")
+    return env
 
 
 def _spaces(env: Env) -> list[gymnasium.spaces.Box]:
@@ -18,77 +92,84 @@ def _spaces(env: Env) -> list[gymnasium.spaces.Box]:
     return [gymnasium.spaces.Box(box.low, box.high, box.shape, np.float32) for box in boxes]
 
 
-def _key(rng: np.random.Generator) -> jax.Array:
-    return jax.random.key(rng.integers(2**31))
+def _refuse_options(options: dict | None, known: Sequence[str] = ()) -> None:
+    if unknown := [repr(name) for name in options or () if name not in known]:
+        raise ValueError(f"reset has no option {', '.join(unknown)}")
 
 
 class GymEnv(gymnasium.Env):
     """``env`` is an ``Env``; or a task or its name, with the options of ``make``."""
 
     def __init__(self, env: Env | Task | str, render_mode: None = None, **options: Any) -> None:
-        self.pure = pure = env if isinstance(env, Env) else make(env, **options)
-        self.observation_space, self.action_space = _spaces(pure)
-        self._carry: tuple[jax.Array, EnvState] | None = None
-
-        def step(key: jax.Array, state: EnvState, action: jax.Array) -> tuple[Any, ...]:
-            key, own = jax.random.split(key)
-            state, *ends = pure.advance(own, state, action)
-            return (key, state), jnp.append(pure.observe(state), jnp.array(ends, float))
-
-        self._reset, self._step = jax.jit(pure.reset), jax.jit(step)
+        self.pure = _build(env, render_mode, options)
+        self.observation_space, self.action_space = _spaces(self.pure)
+        self._episodes = _Episodes(self.pure, 1)
 
     def reset(
         self, *, seed: int | None = None, options: dict | None = None
     ) -> tuple[np.ndarray, dict]:
+        _refuse_options(options)
         super().reset(seed=seed)
-        observation, state = self._reset(_key(self.np_random))
-        self._carry = _key(self.np_random), state
-        return np.array(observation, np.float32), {}
+        self._episodes.seed([int(self.np_random.integers(2**63))])
+        return self._episodes.reset(np.ones(1, bool))[0], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
-        if self._carry is None:
-            raise gymnasium.error.ResetNeeded("call reset before step")
-        self._carry, found = self._step(*self._carry, np.asarray(action, np.float32))
-        found = np.array(found, np.float32)
-        return found[:-3], float(found[-3]), bool(found[-2]), bool(found[-1]), {}
+        observation, reward, terminated, truncated = self._episodes.advance([action])
+        return observation[0], reward.item(), terminated.item(), truncated.item(), {}
 
 
 class VectorEnv(gymnasium.vector.VectorEnv):
-    """All in one compiled call. An episode that ends is reset within the same step."""
+    """All in one compiled call. By default an episode that ends is reset within the same step."""
 
     def __init__(
-        self, num_envs: int, env: Env | Task | str, render_mode: None = None, **options: Any
+        self,
+        num_envs: int,
+        env: Env | Task | str,
+        render_mode: None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+        **options: Any,
     ) -> None:
-        self.pure = pure = env if isinstance(env, Env) else make(env, **options)
-        self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.SAME_STEP}
-        self.single_observation_space, self.single_action_space = singles = _spaces(pure)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.pure = _build(env, render_mode, options)
+        self.num_envs, self.metadata = num_envs, {"autoreset_mode": self.autoreset_mode}
+        self.single_observation_space, self.single_action_space = singles = _spaces(self.pure)
         self.observation_space, self.action_space = (batch_space(x, num_envs) for x in singles)
-        self._carry: tuple[jax.Array, EnvState] | None = None
-
-        def step(key: jax.Array, states: EnvState, actions: jax.Array) -> tuple[Any, ...]:
-            keys = jax.random.split(key, num_envs + 1)
-            observations, states, rewards, _, info = jax.vmap(pure.step)(keys[1:], states, actions)
-            ends = (info[name] for name in ("terminated", "truncated", "final_observation"))
-            return (keys[0], states), (observations, rewards, *ends)
-
-        self._reset = jax.jit(lambda key: jax.vmap(pure.reset)(jax.random.split(key, num_envs)))
-        self._step = jax.jit(step)
+        self._episodes, self._has_ended = _Episodes(self.pure, num_envs), np.zeros(num_envs, bool)
 
     def reset(
-        self, *, seed: int | None = None, options: dict | None = None
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict | None = None
     ) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
-        observations, states = self._reset(_key(self.np_random))
-        self._carry = _key(self.np_random), states
-        return np.array(observations, np.float32), {}
+        """One seed gives each environment that seed plus its number, as Gymnasium's own do."""
+        _refuse_options(options, ["reset_mask"])
+        count = self.num_envs
+        chosen = np.asarray((options or {}).get("reset_mask", np.ones(count, bool)))
+        if chosen.shape != (count,) or chosen.dtype != bool:
+            raise ValueError(f"reset_mask must hold {count} booleans, one for each environment")
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+            seed = range(seed, seed + count)
+        if seed is not None:
+            if len(seed) != count:
+                raise ValueError(f"there are {len(seed)} seeds for {count} environments")
+            self._episodes.seed([x if use else None for x, use in zip(seed, chosen, strict=True)])
+        self._has_ended &= ~chosen
+        return self._episodes.reset(chosen), {}
 
     def step(self, actions: Any) -> tuple[Any, ...]:
-        if self._carry is None:
-            raise gymnasium.error.ResetNeeded("call reset before step")
-        self._carry, found = self._step(*self._carry, np.asarray(actions, np.float32))
-        observations, rewards, terminated, truncated, last = map(np.array, found)
-        info: dict[str, Any] = {}
-        if (done := terminated | truncated).any():
-            info = {"final_obs": last.astype(np.float32), "_final_obs": done}
+        ended = self._has_ended
+        if self.autoreset_mode == AutoresetMode.DISABLED and ended.any():
+            raise gymnasium.error.ResetNeeded(
+                f"the episodes {np.flatnonzero(ended).tolist()} have ended; give reset a reset_mask"
+            )
+        observations, rewards, terminated, truncated = self._episodes.advance(actions)
+        if ended.any():  # this step resets them, and their actions count for nothing
+            observations = self._episodes.reset(ended)
+            rewards[ended], terminated[ended], truncated[ended] = 0.0, False, False
+        done, info = terminated | truncated, dict[str, Any]()
+        if self.autoreset_mode != AutoresetMode.SAME_STEP:
+            self._has_ended = done
+        elif done.any():
+            info = {"final_obs": observations, "_final_obs": done}
             info |= {"final_info": {}, "_final_info": done}
-        return observations.astype(np.float32), rewards, terminated, truncated, info
+            observations = self._episodes.reset(done)
+        return observations, rewards, terminated, truncated, info

@@ -10,6 +10,7 @@ import optax
 from jax.typing import ArrayLike
 
 from jaxsim import Case, Flight, ModelError, State, load, shard
+from jaxsim.devices import device_of, local_devices
 from jaxsim.dynamics.conditions import is_condition, is_rival
 from jaxsim.loading import BUILTIN_FOLDER, locate
 from jaxsim.loops import check_loops
@@ -38,12 +39,17 @@ _OPTIMIZERS = [
     "sgd",
     "yogi",
 ]
-_NUMBERS_AT_ONCE = 2**25  # what one device holds of a batch, between its inputs and its records
 _NUMBERS_IN_A_STATE = 1000  # with the work of trimming it
 
 
 def load_scenario(path: str | PathLike[str] = BUILTIN_SCENARIO) -> "Scenario":
     return Scenario(read_scenario(Path(path)))
+
+
+def _numbers_at_once() -> int:
+    """What one device holds of a batch. A GPU needs some 50,000 aircraft to keep it busy."""
+    memory = (device_of().memory_stats() or {}).get("bytes_limit")
+    return min(memory // 32, 2**29) if memory else 2**25
 
 
 class Scenario:
@@ -143,8 +149,8 @@ class Scenario:
         """The flights in order, as NumPy arrays, in parts that the devices hold with ease."""
         timed = sum(bool(signal.steps or signal.ramps) for signal in self.file.inputs.values())
         numbers = len(self.record) * (self.frames // self.every) + timed * self.frames
-        devices = jax.local_device_count()
-        most = most or max(_NUMBERS_AT_ONCE // (numbers + _NUMBERS_IN_A_STATE), 1) * devices
+        devices = len(local_devices())
+        most = most or max(_numbers_at_once() // (numbers + _NUMBERS_IN_A_STATE), 1) * devices
         size = -(-cases // -(-cases // most))  # even parts, so that one compilation serves all
         size += -size % devices
         fly = jax.jit(jax.vmap(lambda n: self.fly({}, self.case_key(n), engine=engine)))

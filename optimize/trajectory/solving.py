@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from jaxsim import ModelError
+from jaxsim.devices import device_of
 from jaxsim.optimize.trajectory.flying import SingleShooting
 from jaxsim.optimize.trajectory.lagrangian import Solver, Verdict
 from jaxsim.optimize.trajectory.problem import TIME, Flown, Problem
@@ -102,9 +103,9 @@ def solve(
 
     def run(finer: int, rows: tuple) -> Solution:
         """It is traced afresh, as what a problem's functions read may have changed."""
-        closed, shape = jax.make_jaxpr(
-            partial(_solve_all, problem, settings, finer), return_shape=True
-        )(rows)
+        is_cpu = device_of(batch).platform == "cpu"
+        solve_all = partial(_solve_all, problem, settings, finer, is_cpu)
+        closed, shape = jax.make_jaxpr(solve_all, return_shape=True)(rows)
         function = jax.jit(
             lambda consts, leaves: jax.core.eval_jaxpr(closed.jaxpr, consts, *leaves),
             keep_unused=True,
@@ -154,7 +155,7 @@ def _compiled(program: _Lowered) -> Any:
     return program.lowered.compile()
 
 
-def _solve_all(problem: Any, settings: tuple, finer: int, batch: tuple) -> Solution:
+def _solve_all(problem: Any, settings: tuple, finer: int, is_cpu: bool, batch: tuple) -> Solution:
     def solve_row(row: tuple) -> Solution:
         return _solve_one(
             problem if isinstance(problem, Problem) else problem(*row), finer, *settings
@@ -163,9 +164,7 @@ def _solve_all(problem: Any, settings: tuple, finer: int, batch: tuple) -> Solut
     if not batch:
         return solve_row(())
     # One problem's intervals fill a CPU's vectors; and taken in turn, none waits for another.
-    return (
-        lax.map(solve_row, batch) if jax.default_backend() == "cpu" else jax.vmap(solve_row)(batch)
-    )
+    return lax.map(solve_row, batch) if is_cpu else jax.vmap(solve_row)(batch)
 
 
 def _solve_one(problem: Problem, finer: int, *settings: Any) -> Solution:

@@ -5,9 +5,13 @@ import os
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pytest
+
+from jaxsim import devices
 
 _PROGRAM = """
 import json, sys
@@ -83,3 +87,43 @@ def test_each_device_flies_its_own_part(name, devices, hosts, alone):
     for result in results:
         np.testing.assert_allclose(result["totals"], alone["totals"], rtol=1e-4)
         assert result["gathers"] == 0
+
+
+def test_work_is_where_its_arrays_are():
+    program = """
+import jax, numpy as np
+from jaxsim.devices import device_of
+first, second = jax.devices()
+assert device_of(np.zeros(2), jax.numpy.zeros(2)) == first
+assert device_of({"a": 1.0, "b": jax.device_put(1.0, second)}) == second
+with jax.default_device(second):
+    assert (device_of(1.0), device_of(jax.device_put(1.0, first))) == (second, first)
+"""
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
+@pytest.fixture
+def pretended_gpu(monkeypatch):
+    gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": 60 * 2**30})
+    monkeypatch.setattr(devices, "device_of", lambda: gpu)
+    monkeypatch.setenv("JAXSIM_THREADS", "16")
+    return gpu
+
+
+def test_small_work_stays_on_the_cpu_beside_a_gpu(pretended_gpu):
+    assert [devices.best_device(n).platform for n in (1, 64, 576, 577)] == ["cpu"] * 3 + ["gpu"]
+
+
+def test_a_part_of_a_batch_fills_a_gpu(pretended_gpu, monkeypatch):
+    scenario = pytest.importorskip("jaxsim.scenario.scenario")
+    monkeypatch.setattr(devices, "device_of", lambda: jax.devices()[0])
+    monkeypatch.setattr(scenario, "device_of", lambda: pretended_gpu)
+
+    def stop(numbers):
+        raise InterruptedError(len(numbers))
+
+    monkeypatch.setattr(scenario, "shard", stop)
+    with pytest.raises(InterruptedError) as first_part:
+        next(scenario.load_scenario().batches(1_000_000))
+    assert first_part.value.args[0] > 132 * 12 * 32  # an H100's threads, at 168 registers each

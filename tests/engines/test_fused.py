@@ -1,9 +1,6 @@
 """The fused engine as a JAX citizen: against ``scan``, under every transform."""
 
 import logging
-import os
-import subprocess
-import sys
 
 import jax
 import jax.numpy as jnp
@@ -172,44 +169,36 @@ def test_a_gradient_that_only_scan_can_take_goes_there(trainer, caplog, on_the_c
         slope("fused")
 
 
-_FLY = """
-import jaxsim
-aircraft = jaxsim.load()
-flight = jaxsim.simulate(aircraft, aircraft.trim({"ic/h-sl-ft": 900, "ic/vc-kts": 90}), seconds=1)
-print(flight.engine, flight.engine_reason, round(float(flight.final["point-mass/altitude-ft"])))
-"""
+def test_a_new_relu_network_of_the_same_shape_compiles_nothing(trainer, engine, caplog):
+    start = trainer.trim(CRUISE)
+
+    def fly(weights):
+        def law(p):
+            return {"fcs/elevator-cmd-norm": jax.nn.relu(weights * p["attitude/theta-rad"]).sum()}
+
+        return simulate(trainer, start, seconds=1, controller=law, engine=engine).final
+
+    first = fly(np.array([1.0, -1.0]))
+    with jax.log_compiles():
+        second = fly(np.array([2.0, -1.0]))
+    assert "Compiling" not in caplog.text
+    assert second["point-mass/altitude-ft"] < first["point-mass/altitude-ft"]
 
 
-def fly_elsewhere(**settings):
-    environment = os.environ | {"JAX_PLATFORMS": "cpu"} | settings
-    return subprocess.Popen(
-        [sys.executable, "-c", _FLY], env=environment, stdout=subprocess.PIPE, text=True
-    )
+@pytest.mark.parametrize("kind", [jax.custom_jvp, jax.custom_vjp])
+def test_costs_that_differ_only_in_their_derivatives_are_told_apart(trainer, kind):
+    start = trainer.trim(CRUISE)
 
+    def gradient(factor):
+        custom = kind(lambda x: x)
+        if kind is jax.custom_jvp:
+            custom.defjvps(lambda change, _result, _x: factor * change)
+        else:
+            custom.defvjp(lambda x: (x, None), lambda _, change: (factor * change,))
 
-@pytest.mark.parametrize(
-    ("compiler", "reason"), [("no-such-cc", "no C compiler"), ("false", "false failed")]
-)
-def test_without_a_working_compiler_auto_takes_scan(compiler, reason):
-    words, _ = fly_elsewhere(CC=compiler).communicate()
-    assert words.startswith("scan ") and reason in words and words.endswith(" 900\n")
+        def cost(weight):
+            return simulate(trainer, start, seconds=1, cost=lambda p: custom(weight)).cost
 
+        return jax.grad(cost)(1.0)
 
-def test_processes_share_a_private_cache(tmp_path):
-    cache = tmp_path / "cache"
-    for racer in [fly_elsewhere(JAXSIM_CACHE=str(cache)) for _ in range(2)]:
-        assert racer.communicate()[0].startswith("fused ")
-    kept = {path: path.stat().st_mtime_ns for path in cache.iterdir()}
-    assert {path.suffix for path in kept} == {".so"}
-    assert cache.stat().st_mode & 0o077 == 0
-    assert fly_elsewhere(JAXSIM_CACHE=str(cache)).communicate()[0].endswith(" 900\n")
-    assert kept == {path: path.stat().st_mtime_ns for path in cache.iterdir()}
-
-    for path in kept:
-        path.write_bytes(path.read_bytes()[:5000])
-    assert fly_elsewhere(JAXSIM_CACHE=str(cache)).communicate()[0].startswith("fused ")
-
-    fly_elsewhere(JAXSIM_CACHE=str(cache), CC="cc -DANOTHER").communicate()
-    assert len(list(cache.iterdir())) == 2 * len(kept)
-    cache.chmod(0o777)
-    assert "others can write" in fly_elsewhere(JAXSIM_CACHE=str(cache)).communicate()[0]
+    np.testing.assert_allclose([gradient(2.0), gradient(5.0)], [2, 5], rtol=1e-5)

@@ -1,8 +1,6 @@
 """Each target's runtime: its maths, its look-ups, and a whole flight with its gradient."""
 
-import ctypes
 import dataclasses
-import os
 import platform
 import shutil
 
@@ -13,11 +11,14 @@ import pytest
 
 import jaxsim
 from jaxsim.engines import choice
-from jaxsim.engines.fused import primitive, toolchain
-from jaxsim.engines.fused.job import Job
-from jaxsim.engines.fused.kernels import forward_kernel
-from jaxsim.engines.fused.unwinding import backward_kernel
+from jaxsim.engines.fused import primitive
+from jaxsim.engines.fused.check import working_toolchain
+from jaxsim.engines.fused.toolchain import TARGETS
 from jaxsim.engines.loop import Loop
+from jaxsim.graph.lookup import interpolate
+from jaxsim.graph.nodes import Input
+from jaxsim.graph.program import Program
+from jaxsim.parsers.tables import Grid
 
 COMPILERS = ["gcc", "clang"]
 if platform.machine() == "x86_64":  # the narrower instruction sets too
@@ -36,8 +37,9 @@ def target(request, monkeypatch):
             pytest.skip(f"{request.param} is not installed")
         monkeypatch.setenv("CC", request.param)
     else:
-        threads = dataclasses.replace(toolchain.find_toolchain("cpu"), header="cuda.h", identity="")
-        monkeypatch.setattr(primitive, "find_toolchain", lambda _: threads)
+        cpu = working_toolchain("cpu", np.dtype(np.float32))
+        threads = dataclasses.replace(cpu, target=TARGETS["cuda"])
+        monkeypatch.setattr(primitive, "working_toolchain", lambda *_: threads)
     jax.clear_caches()  # JAX doesn't know that the compiler is part of what it compiled
     with jax.default_device(jax.devices("cpu")[0]):
         yield request.param
@@ -182,20 +184,46 @@ def test_a_flight_and_its_gradient_in_float32(target, c172x, reference):
         np.testing.assert_allclose(ours, theirs, atol=5e-3 * abs(theirs).max())
 
 
-def test_the_kernels_build_with_nvcc(c172x, monkeypatch, real):
-    cuda = toolchain.cuda_toolchain("90", os.environ["PATH"])
-    if cuda == "there is no CUDA compiler (nvcc)":
-        pytest.skip(cuda)
-    jobs, make = [], Job.of
-    monkeypatch.setattr(Job, "of", lambda *a, **k: jobs.append(make(*a, **k)) or jobs[-1])
-    jax.eval_shape(lambda: fly_with_gradient(c172x, "fused"))
-    step, results = jobs[0].step, tuple(range(len(jobs[0].result_shapes)))
-    for kernel in (
-        forward_kernel(step, results, cuda.style),
-        backward_kernel(step, results[:-1], tuple(range(len(step.types))), cuda.style),
-    ):
-        assert ctypes.CDLL(str(cuda.build(cuda.source(kernel)))).handler
-        assert "altitude" not in kernel.text  # no name from the XML
+def test_a_quotient_or_a_root_that_can_be_exact_is_exact(target, real):
+    whole, divisor = np.random.default_rng(2).integers(1, 4000, (2, 20_000)).astype(real)
+    functions = {"quotient": lambda x, y: (x * y) / y, "root": lambda x, _: jnp.sqrt(x * x)}
+    for found in evaluate(functions, whole, divisor).values():
+        np.testing.assert_array_equal(found, whole)
+
+
+def test_no_result_depends_on_the_other_aircraft_in_its_vector(target, real):
+    """Where all of a vector's angles are small, a branch skips their reduction."""
+    small = np.random.default_rng(3).uniform(-0.4, 0.4, 4096).astype(real)
+    mixed = np.where(np.arange(4096) % 2, real(-3), small)
+    functions = {"sin": lambda x, _: jnp.sin(x), "cos": lambda x, _: jnp.cos(x)}
+    functions |= {"atan2": jnp.arctan2, "log": lambda x, y: jnp.log(x + y)}
+    alone, among = (evaluate(functions, x, np.ones_like(x)) for x in (small, mixed))
+    for name in functions:
+        np.testing.assert_array_equal(alone[name][::2], among[name][::2], name)
+
+
+def test_look_ups_follow_keys_that_creep_jump_and_fail(target, real):
+    """Some targets remember the last interval. NumPy, which doesn't, gives the right values."""
+    rng = np.random.default_rng(4)
+    rows, columns, others = (np.sort(rng.uniform(-1, 1, n)).astype(real) for n in (40, 4, 9))
+    plane = Grid((rows.astype(float), columns.astype(float)), rng.normal(size=(40, 4)))
+    line = Grid((others.astype(float),), rng.normal(size=9))
+    x, y = Input("x"), Input("y")
+    program = Program.of(
+        {"plane": interpolate(plane, x, y), "chained": interpolate(line, interpolate(line, x))}
+    )
+    keys = np.cumsum(rng.normal(0, 0.02, (2, 21, 300)), axis=-1).astype(real)
+    jumps = rng.choice([*rows, *columns, np.nan, np.inf, -np.inf, 5.0], keys.shape)
+    keys = np.where(rng.random(keys.shape) < 0.1, jumps, keys).astype(real)
+    loop = Loop(lambda _held, _carry, row: program(row), 300, 1, ("chained", "plane"))
+
+    def fly(x, y):
+        carry = dict.fromkeys(loop.watched, jnp.zeros(()))
+        return choice.run(loop, {}, carry, {"x": x, "y": y}, "fused")[1]
+
+    found = jax.jit(jax.vmap(fly))(*keys)
+    for name, expected in program.eager(dict(zip("xy", keys.astype(float), strict=True))).items():
+        np.testing.assert_allclose(found[name], expected, atol=2000 * np.finfo(real).eps)
 
 
 @pytest.mark.gpu

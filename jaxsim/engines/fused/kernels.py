@@ -90,6 +90,7 @@ class KernelText:
         cotangents = (v for numbers in both.cotangents for v in numbers)
         self.varying = self.code.dependents([*self.moves, *rows, *cotangents])
         is_long = step.is_large or len(self.code.scalars) > _LONGEST_FUNCTION
+        is_long |= style.cuts_lone_calls and self.varying.isdisjoint(self.moves.values())
         self.routines = Routines(self.code, self.inputs, self.varying, style, is_long)
         self.tape = Area("tape", macro="TAPED")
         self.usual = self._usual_mask()

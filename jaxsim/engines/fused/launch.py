@@ -1,7 +1,7 @@
 """One call of the fused engine: its operands, its kernel, and the same thing on ``scan``."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import jax
@@ -13,6 +13,7 @@ from jaxsim.engines.fused.job import Job
 from jaxsim.engines.fused.kernels import forward_kernel
 from jaxsim.engines.fused.toolchain import Toolchain, register
 from jaxsim.engines.fused.unwinding import backward_kernel
+from jaxsim.engines.loop import Values
 from jaxsim.engines.region import with_some
 
 _WARP = 32  # threads whose scratch is interleaved, as in runtime/cuda.h
@@ -56,16 +57,16 @@ class Launch:
         """It takes operands that all have a last axis, of 1 where they are shared."""
         job, step = self.job, self.job.step
         if self.kind == "forward":
-            kernel = forward_kernel(step, self.results, toolchain.style)
+            kernel = forward_kernel(step, self.results, toolchain.target.style)
         else:
-            kernel = backward_kernel(step, self.results, self.moving, toolchain.style)
+            kernel = backward_kernel(step, self.results, self.moving, toolchain.target.style)
         name = register(toolchain, kernel)
         slots = kernel.slots * kernel.is_in_pieces + job.block * kernel.tape_width
         sizes = np.array([job.loop.steps, job.loop.every, job.block], np.int64)
 
         def call(lanes: int, *operands: jax.Array) -> Sequence[jax.Array]:
             shapes = [(*shape, lanes) for shape in self.shapes]
-            shapes += [(-(-lanes // _WARP), slots, _WARP)] * toolchain.has_tape_buffer
+            shapes += [(-(-lanes // _WARP), slots, _WARP)] * toolchain.target.has_scratch_buffer
             types = [jax.ShapeDtypeStruct(shape, step.real) for shape in shapes]
             return jax.ffi.ffi_call(name, types)(*operands, sizes=sizes)[: len(self.shapes)]
 
@@ -75,13 +76,11 @@ class Launch:
         job, count = self.job, len(self.job.step.types)
 
         def fly(*values: jax.Array) -> list[jax.Array]:
-            carry, samples = scan.run(job.loop, *job.step.structure.unflatten(values))
-            checkpoints = jnp.zeros(job.result_shapes[-1])  # scan keeps its own
-            results = [
-                *jax.tree.leaves(carry),
-                *(samples[n] for n in job.loop.watched),
-                checkpoints,
-            ]
+            held, carry, rows = job.step.structure.unflatten(values)
+            final, samples = scan.run(job.loop, held, carry, rows)
+            results = [*jax.tree.leaves(final), *(samples[n] for n in job.loop.watched)]
+            if len(results) in self.results:
+                results.append(_checkpoints(job, held, carry, rows))
             return [results[place] for place in self.results]
 
         if self.kind == "forward":
@@ -91,3 +90,12 @@ class Launch:
         if self.kind == "tangent":
             return jax.jvp(of_moving, at, list(operands[count + 1 :]))[1]
         return list(jax.vjp(of_moving, *at)[1](list(operands[count + 1 :])))
+
+
+def _checkpoints(job: Job, held: Values, carry: Values, rows: Values) -> jax.Array:
+    """The carry at the start of each block: a backward kernel may follow a flight on ``scan``."""
+    by_blocks = replace(job.loop, every=job.block, watched=tuple(carry))
+    _, ends = scan.run(by_blocks, held, carry, rows)
+    count, _ = job.result_shapes[-1]
+    starts = (jnp.concatenate([carry[name][None], ends[name]])[:count] for name in sorted(carry))
+    return jnp.concatenate([x.reshape(count, -1) for x in starts], axis=1)

@@ -5,7 +5,7 @@ A reverse-mode gradient is the backward kernel. Forward mode, and second derivat
 
 import logging
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -16,10 +16,11 @@ from jax.interpreters import ad, batching, mlir
 from jax.interpreters import partial_eval as pe
 
 from jaxsim.compiler.code import UnsupportedError
-from jaxsim.engines.fused.job import Job
+from jaxsim.engines.fused.check import working_toolchain
+from jaxsim.engines.fused.job import Job, Step
 from jaxsim.engines.fused.launch import Launch
 from jaxsim.engines.fused.sharding import over_devices, under_any_mesh
-from jaxsim.engines.fused.toolchain import find_toolchain
+from jaxsim.engines.fused.toolchain import Toolchain
 from jaxsim.engines.loop import EngineError, Values
 from jaxsim.engines.region import with_some
 
@@ -120,17 +121,27 @@ def _prune(used: list[bool], *rest: Any) -> tuple[list[bool], Any]:
     return [True] * len(eqn.invars), pruned
 
 
+@lru_cache(maxsize=256)
+def build_failures(step: Step, toolchain: Toolchain | None) -> list[str]:
+    """Why a step's flights fell back to ``scan``. Kernels are built late, so it is filled late."""
+    return []
+
+
 def _lower(backend: str, context: Any, *operands: Any, launch: Launch) -> Any:
     function: Any = launch.on_scan
+    toolchain = None
     if launch.kind != "tangent" and launch.lanes:
         try:
-            function = over_devices(launch, launch.kernel_call(find_toolchain(backend)), context)
+            toolchain = working_toolchain(backend, launch.job.step.real)
+            function = over_devices(launch, launch.kernel_call(toolchain), context)
         except UnsupportedError as reason:
-            # A forward pass on scan would leave no checkpoints for a backward kernel.
-            if launch.job.is_required or launch.kind == "forward":
+            if launch.job.is_required:
                 cause = f"the fused engine can't run the {launch.kind} pass: {reason}"
                 raise EngineError(f'{cause}; engine="scan" can') from None
-            _log.warning("this gradient runs on scan, as the fused engine can't take %s", reason)
+            if launch.kind == "forward":
+                build_failures(launch.job.step, toolchain).append(str(reason))
+            what = "flight" if launch.kind == "forward" else "gradient"
+            _log.warning("this %s runs on scan, as the fused engine can't: %s", what, reason)
     return mlir.lower_fun(function, multiple_results=True)(context, *operands)
 
 
@@ -142,5 +153,6 @@ ad.primitive_jvps[_launch_p] = _push_forward
 ad.primitive_transposes[_launch_p] = _transpose
 batching.primitive_batchers[_launch_p] = under_any_mesh(_batch)
 pe.dce_rules[_launch_p] = _prune
+mlir.register_lowering(_launch_p, partial(_lower, "other"))
 for _backend in ("cpu", "cuda"):
     mlir.register_lowering(_launch_p, partial(_lower, _backend), platform=_backend)

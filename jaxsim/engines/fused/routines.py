@@ -26,11 +26,12 @@ Sinks = Sequence[tuple[int, str]]  # a scalar, and a C statement with {} where i
 class Style:
     """What suits a target. None of it changes a result."""
 
-    interleaves_tables: bool  # it loads a row of tables faster than it gathers each value
-    is_scheduled: bool  # its compiler keeps to the order that the operations are written in
-    remembers_intervals: bool  # its look-ups cost more than a branch
+    is_scheduled: bool = False  # its compiler keeps to the order that operations are written in
+    remembers_intervals: bool = False  # its look-ups cost more than a branch
+    cuts_lone_calls: bool = False  # what runs only once goes in pieces, which compile sooner
+    interleaves_tables: bool = False  # it loads a row of tables faster than it gathers each value
     # The tape holds every value that unwinding reads; else the carry, and steps are run once more.
-    tapes_everything: bool
+    tapes_everything: bool = False
 
 
 class Routines:
