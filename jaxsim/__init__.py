@@ -16,6 +16,8 @@ from jaxsim.stability import Margins, margins
 from jaxsim.state import State
 from jaxsim.status import Status, TrimError
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Aircraft",
     "Case",

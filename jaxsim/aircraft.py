@@ -1,38 +1,52 @@
 """An airframe with its controls and its equations of motion."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from jaxsim.airframe import inertial
+from jaxsim.airframe.aerodynamics import aerodynamic_load
+from jaxsim.airframe.air_data import update_air_data
 from jaxsim.airframe.atmosphere import update_atmosphere
 from jaxsim.airframe.loads import airframe_constants, airframe_settings, total_load
 from jaxsim.airframe.mass import update_mass
-from jaxsim.airframe.motion import publish_motion
+from jaxsim.airframe.motion import Motion, publish_motion
 from jaxsim.airframe.unmodelled import is_acted_on_by_jsbsim_alone, is_computed_by_jsbsim_alone
+from jaxsim.controls.properties import Loading
 from jaxsim.controls.system import run_controls
 from jaxsim.dynamics import attitude, trim
 from jaxsim.dynamics.attitude import Command
-from jaxsim.dynamics.conditions import RATES, SIDESLIPS, is_condition
+from jaxsim.dynamics.conditions import RATES, SIDESLIPS, is_condition, refuse_impossible
 from jaxsim.dynamics.coordinated import Coordinated
 from jaxsim.dynamics.initialize import file_conditions
 from jaxsim.dynamics.interface import Dynamics
 from jaxsim.dynamics.rigid_body import RigidBody
-from jaxsim.frame import FRAMES, STATUS, Frame, Layout
-from jaxsim.graph.nodes import Value
-from jaxsim.model import Model, refuse_batches
+from jaxsim.dynamics.sideslip import (
+    Wiring,
+    is_about_sideslip,
+    rudder_as_trimmed,
+    uneven_engine_setting,
+)
+from jaxsim.dynamics.stiffness import longest_step, refuse_coarse_step
+from jaxsim.frame import FRAMES, STATUS, Frame, Layout, is_cell
+from jaxsim.graph.nodes import Input, Value
+from jaxsim.graph.vectors import Load
+from jaxsim.model import Model, check_step, rebuild, refuse_batches
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.initial import read_initial
 from jaxsim.parsers.model import Description
-from jaxsim.parsers.names import tank_name
+from jaxsim.parsers.names import canonical, tank_name
 from jaxsim.propulsion.tanks import fill
 from jaxsim.state import State
 from jaxsim.status import Status, TrimError
@@ -50,15 +64,19 @@ class Aircraft(Model):
     def __init__(
         self,
         description: Description,
-        dynamics: str,
+        dynamics: str | None,
         dt: float,
         command: Command | None,
         zero_missing: bool,
     ) -> None:
         assert description.airframe
+        check_step(dt)
+        self._options = (dynamics, dt, command, zero_missing)
         self.airframe = airframe = description.airframe
         self.alpha_limits = airframe.aerodynamics.alpha_limits or _DEFAULT_ALPHA_LIMITS
         self.command = _choose_command(description, command)
+        self.wiring = _wiring(description, dt)
+        dynamics, self.dynamics_reason = self._choose_dynamics(dynamics)
         if dynamics == "rigid-body" and self.command != "surfaces":
             raise ModelError(f"a rigid body is flown by its surfaces, not by {self.command!r}")
         self.dynamics: Dynamics = (
@@ -66,7 +84,8 @@ class Aircraft(Model):
             if dynamics == "rigid-body"
             else Coordinated(airframe.metrics.span, self.command, self.alpha_limits)
         )
-        self.essential = (*self.dynamics.states, FRAMES)
+        # No force on a point mass depends on the rudder, but a later flight may record it.
+        self.essential = (*self.dynamics.states, FRAMES, *sorted(self.wiring.to_rudder))
         settings = airframe_settings(airframe) | self.dynamics.settings
         constants = airframe_constants(airframe)
         self.layout = Layout(dt, settings | constants, zero_missing)
@@ -82,6 +101,53 @@ class Aircraft(Model):
         self._refuse_unmodelled_writes()
         self._problem = lru_cache(maxsize=32)(partial(trim.pose, self))
 
+    def __reduce__(self) -> tuple:
+        return *super().__reduce__(), {"dynamics_reason": self.dynamics_reason}
+
+    def _choose_dynamics(self, asked: str | None) -> tuple[str, str]:
+        if asked:
+            return asked, "it was asked for"
+        if self.command != "surfaces":
+            return "point-mass", "it is commanded by attitude"
+        if signal := self.wiring.lateral_source(self.wiring.to_rudder):
+            return "rigid-body", f"the controls move the rudder by feedback of {signal}"
+        return "point-mass", "nothing needs sideslip"
+
+    @cached_property
+    def as_rigid_body(self) -> "Aircraft":
+        return rebuild(Aircraft, self.description, ("rigid-body", *self._options[1:]))
+
+    def suited_to(self, settings: Collection[str], reads: Collection[str] = ()) -> "Aircraft":
+        """Unless its dynamics were asked for, the aircraft whose own suit these properties."""
+        names = [canonical(name) or name for name in (*settings, *reads)]
+        given = names[: len(settings)]
+        if self._options[0] or self.command != "surfaces":
+            return self
+        for kind in DYNAMICS:
+            if own := next((name for name in names if name.startswith(f"{kind}/")), None):
+                return self._with_dynamics(kind, f"{own} is one of its states")
+        need = uneven_engine_setting(given, len(self.airframe.engines)) or next(
+            chain(filter(self._yaws, given), filter(is_about_sideslip, names)), None
+        )
+        if need and not self.dynamics.can_slip:
+            return self._with_dynamics("rigid-body", f"{need} needs sideslip")
+        return self
+
+    def _with_dynamics(self, dynamics: str, reason: str) -> "Aircraft":
+        other = rebuild(Aircraft, self.description, (dynamics, *self._options[1:]))
+        other.dynamics_reason = reason
+        return other
+
+    def _yaws(self, name: str) -> bool:
+        return name in self.wiring.yaw_inputs and name not in self.computed
+
+    def refuse_rudder(self, settings: Mapping[str, Any]) -> None:
+        """On a point mass. A plain number that leaves a setting at its default does no harm."""
+        for name, value in () if self.dynamics.can_slip else settings.items():
+            is_traced = isinstance(value, jax.core.Tracer)
+            if self._yaws(name) and (is_traced or np.any(value != self.layout.defaults.get(name))):
+                raise _needs_sideslip(name)
+
     def advance(self, frame: Frame, with_controls: bool = True) -> None:
         frame.tick()
         self.dynamics.integrate(frame)
@@ -94,9 +160,29 @@ class Aircraft(Model):
         air = update_atmosphere(motion.place.altitude, frame)
         controls(frame)
         mass = update_mass(self.airframe, frame)
-        load_at = partial(total_load, self.airframe, air=air, mass=mass, frame=frame.fork())
-        load = total_load(self.airframe, motion, air, mass, frame)
-        self.dynamics.respond(instant, load, mass, load_at, frame)
+        with nullcontext() if self.dynamics.can_slip else rudder_as_trimmed(frame):
+            load_at = partial(total_load, self.airframe, air=air, mass=mass, frame=frame.fork())
+            load = total_load(self.airframe, motion, air, mass, frame)
+            self.dynamics.respond(instant, load, mass, load_at, frame)
+
+    def longest_step(self, settled: Frame) -> Value:
+        """The longest ``dt`` that suits the airframe's modes, as trim has left it."""
+        if self.command != "surfaces":
+            return math.inf
+        frame = settled.fork()
+        motion, _ = self.dynamics.observe(frame)
+        air, mass = (
+            update_atmosphere(motion.place.altitude, frame),
+            update_mass(self.airframe, frame),
+        )
+
+        def load_at(motion: Motion) -> Load:
+            publish_motion(motion, trial := frame.fork())
+            update_air_data(self.airframe.metrics, motion, air, mass, trial)
+            aerodynamics, metrics = self.airframe.aerodynamics, self.airframe.metrics
+            return aerodynamic_load(aerodynamics, metrics, motion, mass, trial)
+
+        return longest_step(motion, mass, load_at, self.dynamics.can_slip, self.dt)
 
     def run_controls(self, frame: Frame) -> None:
         run_controls(self.description, frame)
@@ -150,9 +236,13 @@ class Aircraft(Model):
         if not isinstance(conditions, Mapping):
             conditions = self.conditions(conditions, is_trimmed)
         refuse_batches({**conditions, **(params or {})})
+        for name, value in {**conditions, **(params or {})}.items():
+            if not isinstance(value, jax.core.Tracer):
+                refuse_impossible(name, float(np.asarray(value)))
         state = self.steady_states(conditions, params, is_trimmed)
         code = state.status
         if not isinstance(code, jax.core.Tracer) and (status := Status(int(code))):
+            refuse_coarse_step(state, self.name, self.dt)
             asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())
             raise TrimError(f"{self.name} at {asked}: {status.cause}", status)
         return state
@@ -172,13 +262,12 @@ class Aircraft(Model):
             if name in self.dynamics.states:
                 raise ModelError(f"trim sets {name} itself; to disturb it, give it in params=")
             if name in SIDESLIPS and not self.dynamics.can_slip:
-                raise ModelError(
-                    f'{name} needs dynamics="rigid-body": a point mass has no sideslip'
-                )
+                raise _needs_sideslip(name)
             if name in RATES and is_trimmed:
                 raise ModelError(
                     f"trim sets {name} itself; give ic/turn-rate-deg_sec, or use start"
                 )
+        self.refuse_rudder({} if is_trimmed else given)
         self.warn_of_idle([name for name in given if name in self.written])
         problem = self._problem(frozenset(given), is_trimmed)
         return replace(problem.solve(given), signature=self.signature)
@@ -189,6 +278,18 @@ class Aircraft(Model):
                 if target in self.computed or is_acted_on_by_jsbsim_alone(target):
                     cause = f"a control that writes to {target} is not supported"
                     raise ModelError(cause, component.source)
+
+
+def _needs_sideslip(name: str) -> ModelError:
+    return ModelError(f'{name} needs dynamics="rigid-body": a point mass has no sideslip')
+
+
+def _wiring(description: Description, dt: float) -> Wiring:
+    layout = Layout(dt, zero_missing=True)
+    Loading(description, layout)
+    frame = Frame(layout, lambda name: None if is_cell(name) else Input(name))
+    run_controls(description, frame)
+    return Wiring(frame.values)
 
 
 def _choose_command(description: Description, command: Command | None) -> Command:

@@ -22,7 +22,10 @@ class Properties:
         return self._read(name, False)
 
     def rate(self, name: str) -> jax.Array:
-        """Its change since the frame before, per second; zero in a flight's first frame."""
+        """Its change since the frame before, per second. An angle goes the short way round.
+
+        It is zero in the first frame, unless the flight resumes one that read the same rate.
+        """
         return self._read(name, True)
 
 

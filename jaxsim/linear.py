@@ -12,13 +12,11 @@ import numpy as np
 
 from jaxsim.aircraft import Aircraft
 from jaxsim.airframe import turbulence, wind
-from jaxsim.airframe.motion import Motion
 from jaxsim.compiler.arrays import run_on_arrays
 from jaxsim.compiler.code import Code
 from jaxsim.compiler.scalarise import inputs as scalar_inputs
 from jaxsim.compiler.scalarise import scalarise
-from jaxsim.dynamics.conditions import Initial
-from jaxsim.dynamics.interface import LINEAR_STATES
+from jaxsim.dynamics.conversion import as_initial, linear_states
 from jaxsim.dynamics.modes import LinearModel
 from jaxsim.engines.loop import Values
 from jaxsim.engines.packing import Packing
@@ -27,7 +25,7 @@ from jaxsim.graph.nodes import Input, Value
 from jaxsim.graph.noise import KEY_WORDS, key_inputs
 from jaxsim.graph.ops import without_gradient
 from jaxsim.graph.program import Program
-from jaxsim.graph.vectors import Vector
+from jaxsim.loops import with_probes
 from jaxsim.parsers.errors import ModelError, ModelWarning
 from jaxsim.planning import needed_state, output_name
 from jaxsim.propulsion.system import lagging_states
@@ -52,7 +50,8 @@ def linearize(
     With the loops open, it is the airframe and its engines in continuous time: the controls hold
     still, and ``inputs`` are what they would write, such as ``fcs/elevator-pos-rad``. With them
     closed, it is one whole frame in discrete time, the controls' memory and every delay included:
-    ``inputs`` are then commands and setpoints. The default ``outputs`` are the airframe's states.
+    ``inputs`` are then commands and setpoints, and backlash, deadbands and rate limits count as
+    straight lines, as in ``margins``. The default ``outputs`` are the airframe's states.
     """
     aircraft.check(state)
     if any(isinstance(value, jax.core.Tracer) for value in state.values.values()):
@@ -64,7 +63,8 @@ def linearize(
     named = aircraft.dynamics.linear_states
     outs = [outputs] if isinstance(outputs, str) else named if outputs is None else outputs
     outs = [aircraft.readable(name) for name in outs]
-    (jacobian,), memory = frame_jacobians(aircraft, state, ins, outs, closed_loop)
+    model = with_probes(aircraft, (), is_ideal=True) if closed_loop else aircraft
+    (jacobian,), memory = frame_jacobians(model, state, ins, outs, closed_loop)
     states, size = [*named, *memory], len(named) + len(memory)
     for name in (name for i, name in enumerate(ins) if not jacobian[:, size + i].any()):
         if not closed_loop and name not in aircraft.written and not name.startswith(_AIRFRAMES):
@@ -123,6 +123,7 @@ def frame_jacobians(
 
 
 def _check_inputs(aircraft: Aircraft, inputs: Sequence[str], is_closed: bool) -> None:
+    aircraft.refuse_rudder(dict.fromkeys(inputs, math.nan))
     for name in inputs:
         aircraft.settings({name: 0.0})  # it raises for what the airframe computes
         is_wind = name in wind.SETTINGS and not aircraft.dynamics.can_slip
@@ -139,11 +140,6 @@ def _check_inputs(aircraft: Aircraft, inputs: Sequence[str], is_closed: bool) ->
 
 def _change(name: str) -> str:
     return memory_name("change", name)
-
-
-def _named(motion: Motion) -> dict[str, Value]:
-    values = (motion.airspeed, motion.alpha, motion.beta, *motion.rates, *motion.euler)
-    return dict(zip(LINEAR_STATES, (*values, motion.place.altitude), strict=True))
 
 
 @lru_cache(maxsize=8)
@@ -164,11 +160,9 @@ def _one_frame(
 
     frame = Frame(aircraft.layout, before)
     frame[FREEZE], frame[turbulence.KIND] = 1.0, 0.0
-    at = _named(dynamics.observe(frame.fork())[0])
+    at = linear_states(dynamics.observe(frame.fork())[0])
     at |= {name: at[name] + Input(_change(name)) for name in dynamics.linear_states}
-    speed, alpha, beta, p, q, r, roll, pitch, heading, altitude = at.values()
-    start = Initial(altitude, speed, None, heading, alpha, beta, roll, None, Vector(p, q, r), pitch)
-    frame.update(dynamics.initial(start, frame))
+    frame.update(dynamics.initial(as_initial(at), frame))
 
     def move(names: Iterable[str]) -> None:
         for name in names:
@@ -187,7 +181,7 @@ def _one_frame(
     results = {output_name(name): frame[name] for name in outputs}
     frame.update(unmoved)  # so α and the airspeed, as states, are against the wind as it was
     dynamics.integrate(frame)
-    after = _named(dynamics.observe(replace(frame.fork(), settling=True))[0])
+    after = linear_states(dynamics.observe(replace(frame.fork(), settling=True))[0])
     results |= {_change(name): after[name] for name in dynamics.linear_states}
     changing = {name: frame[name] for name in aircraft.carried - set(dynamics.states)}
     memory = list(needed_state(results, changing, set()))

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from jaxsim.aircraft import DYNAMICS, Aircraft
 from jaxsim.dynamics.attitude import Command
-from jaxsim.frame import Layout
 from jaxsim.parsers.errors import ModelError, suggest
 from jaxsim.parsers.model import read_model
 from jaxsim.parsers.reader import stock_root
@@ -36,7 +35,7 @@ def _collector_paused() -> Iterator[None]:
 def load(
     model: NameOrPath = BUILTIN,
     *,
-    dynamics: str = "point-mass",
+    dynamics: str | None = None,
     dt: float = DEFAULT_DT,
     airframe: NameOrPath | None = None,
     command: Command | None = None,
@@ -50,13 +49,14 @@ def load(
             in the ``jsbsim`` package. A lone ``<autopilot>``, ``<system>`` or ``<flight_control>``
             file flies the ``airframe``, by default the built-in one.
         dynamics: ``"point-mass"``, which is the faster and has no sideslip; or ``"rigid-body"``.
+            By default it is the point mass, unless the controls move the rudder by feedback.
         command: for a point mass, ``"surfaces"``; or ``"alpha"`` or ``"load-factor"``, each with a
             commanded bank. By default, whichever the controls write.
         systems: more folders to look in for the files that ``<system>`` includes.
         zero_missing: holds at zero each property that is read but that nothing defines or gives,
             such as those that FlightGear would supply. By default that is an error.
     """
-    if dynamics not in DYNAMICS:
+    if dynamics not in (None, *DYNAMICS):
         raise ModelError(f"there are no dynamics {dynamics!r}; use {' or '.join(DYNAMICS)}")
     with _collector_paused():
         description = read_model(locate(model), locate(airframe or BUILTIN), _folders(systems))
@@ -78,7 +78,7 @@ def load_controls(
     """
     with _collector_paused():
         description = read_model(locate(model), systems=_folders(systems))
-        return Controls(description, Layout(float(dt), zero_missing=zero_missing))
+        return Controls(description, float(dt), zero_missing)
 
 
 def _folders(systems: NameOrPath | Sequence[NameOrPath]) -> list[Path]:

@@ -63,6 +63,12 @@ def _is_fed_back(aircraft: Aircraft, component: c.Component) -> bool:
     return not seen.isdisjoint(sensed)
 
 
+def is_lateral(aircraft: Aircraft, loop: str) -> bool:
+    """Whether the signal at the cut comes from the rolling or yawing motion."""
+    components = (each for each in aircraft.description.components if each.label == loop)
+    return bool(aircraft.wiring.lateral_source(n for each in components for n in each.writes))
+
+
 def last_in_line(aircraft: Aircraft, loops: list[str]) -> list[str]:
     """Those that feed no other. Spreading the gain of each in a row would multiply the spreads."""
     components, readers = aircraft.description.components, defaultdict(list)

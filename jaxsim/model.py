@@ -5,12 +5,11 @@ import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -29,16 +28,18 @@ from jaxsim.tunables import Tunable, find_inner_numbers, find_tunables, select
 
 _MOST_WARNINGS = 10
 
+M = TypeVar("M", bound="Model")
+
 
 class Model(ABC):
     """Static structure: close over it, or pass it to ``jax.jit`` as a static argument."""
 
     computed: frozenset[str] = frozenset()  # properties that no user may set
     essential: tuple[str, ...] = ()  # kept up to date, whether or not a result needs them
+    _options: tuple  # what its constructor took after the description
+    _changes: Mapping[str, Any] = {}  # to its layout, if it is a variant
 
     def __init__(self, description: Description, layout: Layout) -> None:
-        if not 0 < layout.dt < math.inf:
-            raise ValueError(f"dt is {layout.dt}; it must be a time above zero")
         self.description, self.layout = description, layout
         loading = Loading(description, layout)
         self.problems = (*description.problems, *loading.problems)
@@ -53,6 +54,10 @@ class Model(ABC):
         for message in shown:
             warnings.warn(message, ModelWarning, stacklevel=4)
 
+    def __reduce__(self) -> tuple:
+        """Another process builds it again, from the files' contents as they were loaded."""
+        return rebuild, (type(self), self.description, self._options, self._changes)
+
     def _take_stock(self) -> None:
         self.written, self.needed = self.survey(self.advance)
         self.carried = self.written & self.needed
@@ -60,8 +65,10 @@ class Model(ABC):
 
     def variant(self, **changes: Any) -> Self:
         """The same model with other fields in its layout. It takes this one's states."""
-        other = copy(self)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
         other.layout = replace(self.layout, **changes)
+        other._changes = {**self._changes, **changes}
         other._take_stock()
         return other
 
@@ -129,9 +136,13 @@ class Model(ABC):
         """Writes a copy of the XML in which only these numbers differ, and returns its path.
 
         An aircraft becomes ``folder/NAME/``, which JSBSim loads; a lone control file goes straight
-        into ``folder``. Without ``overwrite``, only an earlier save of these numbers is replaced.
+        into ``folder``. Without ``overwrite``, only what jaxsim wrote and nobody has changed is
+        replaced, and never the model's own files. Those keep any edits made since loading.
         """
-        return saving.save(self.description, self.edits(params), Path(folder), overwrite)
+        model, read = self, self.description
+        if saving.is_in_place(read, Path(folder)) and not read.is_current:
+            model = rebuild(type(self), read.reread(), self._options)
+        return saving.save(model.description, model.edits(params), Path(folder), overwrite)
 
     def edits(self, params: Mapping[str, ArrayLike]) -> list[Edit]:
         edits = []
@@ -151,7 +162,7 @@ class Model(ABC):
         return spelling
 
     def _is_property(self, name: str) -> bool:
-        known = (self.layout.defaults, self.layout.derived, self.layout.branches, self.needed)
+        known = (self.layout.defaults, self.layout.derived, self.needed)
         return any(name in names for names in known)
 
     def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -205,6 +216,23 @@ class Model(ABC):
         )
         stage(frame)
         return frozenset(frame.values), frozenset(input_names(frame.values.values()))
+
+
+def rebuild(
+    kind: Callable[..., M],
+    description: Description,
+    options: tuple,
+    changes: Mapping[str, Any] = {},
+) -> M:
+    """A model that was loaded before, and has given its warnings."""
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):
+        model = kind(description, *options)
+    return model.variant(**changes) if changes else model
+
+
+def check_step(dt: float) -> None:
+    if not 0 < dt < math.inf:
+        raise ModelError(f"dt is {dt:g}; it must be a time above zero")
 
 
 def refuse_batches(values: Mapping[str, Any]) -> None:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsim.dynamics.rigid_body import ATTITUDE
 from jaxsim.engines import choice
 from jaxsim.engines.loop import Loop, Values
 from jaxsim.frame import Frame
@@ -76,6 +77,9 @@ class Run:
         refuse_batches(params)
         settings = as_floats(model.settings(params))
         start = replace(start, values=as_floats(start.values)).assign(settings, model.layout)
+        if not settings.keys().isdisjoint(ATTITUDE):  # any quaternion but a unit one would stretch
+            size = jnp.sqrt(sum(start.values[name] ** 2 for name in ATTITUDE))
+            start = start.assign({n: start.values[n] / size for n in ATTITUDE}, model.layout)
         request = Request(
             frozenset(start.values),
             start.constants,

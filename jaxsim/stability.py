@@ -3,15 +3,19 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxsim.aircraft import Aircraft
 from jaxsim.controls import probe
-from jaxsim.frame import STATUS, memory_name
+from jaxsim.dynamics.conversion import as_initial, linear_states
+from jaxsim.frame import STATUS, Frame, memory_name
+from jaxsim.graph.nodes import Input
+from jaxsim.graph.program import Program
 from jaxsim.linear import coupled, frame_jacobians
-from jaxsim.loops import check_loops, with_probes
+from jaxsim.loops import check_loops, is_lateral, with_probes
 from jaxsim.parsers.errors import ModelError
 from jaxsim.state import State
 
@@ -41,12 +45,37 @@ def margins(aircraft: Aircraft, state: State, loops: str | Iterable[str]) -> dic
 
     ``state`` is a steady one with the loops engaged, such as a flight's ``final``, or a batch of
     them. Backlash, deadbands and rate limits count as straight lines; delays count in full.
+    A point mass's lateral loops are measured on the rigid body, in the same state.
     """
     labels = check_loops(aircraft, loops)
     if any(isinstance(value, jax.core.Tracer) for value in state.values.values()):
         raise TypeError("margins takes states of plain numbers, outside jit and vmap")
-    batch = np.shape(state.values[STATUS])
     aircraft.check(replace(state, values={STATUS: np.zeros(())}))  # type: ignore[dict-item]
+    lateral = []
+    if not aircraft.dynamics.can_slip and aircraft.command == "surfaces":
+        lateral = [label for label in labels if is_lateral(aircraft, label)]
+    found = _margins(aircraft, state, [label for label in labels if label not in lateral])
+    if lateral:
+        found |= _margins(aircraft.as_rigid_body, _as_rigid(aircraft, state), lateral)
+    return {label: found[label] for label in labels}
+
+
+def _as_rigid(aircraft: Aircraft, states: State) -> State:
+    """The same motion, with no sideslip, and the same memory in the controls and the engines."""
+    held = {n: np.asarray(x, float) for n, x in states.held.items()}
+    frame = Frame(aircraft.layout, lambda n: Input(n) if n in held else None, settling=True)
+    start = as_initial(linear_states(aircraft.dynamics.observe(frame)[0]))
+    rigid = aircraft.as_rigid_body.dynamics
+    frame.update(dict.fromkeys(rigid.track, 0.0))
+    found = Program.of(rigid.initial(start, frame)).eager(held)
+    moved: dict[str, Any] = {n: np.broadcast_to(x, held[STATUS].shape) for n, x in found.items()}
+    return replace(states, values=states.values | moved)
+
+
+def _margins(aircraft: Aircraft, state: State, labels: list[str]) -> dict[str, Margins]:
+    if not labels:
+        return {}
+    batch = np.shape(state.values[STATUS])
     pushes, seen = ([memory_name(n, slot) for n in labels] for slot in (probe.PUSH, probe.SEEN))
     cut = with_probes(aircraft, (*labels,), is_ideal=True)
     jacobians, memory = frame_jacobians(cut, state, pushes, seen, is_closed=True)

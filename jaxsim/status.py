@@ -14,6 +14,7 @@ class Status(IntEnum):
     TOO_HIGH = 5
     DIVERGED = 6
     POLE = 7
+    RUNAWAY = 8
     TRIM_CONDITIONS = 10
     TRIM_LIFT = 11
     TRIM_NEGATIVE_LIFT = 12
@@ -26,6 +27,7 @@ class Status(IntEnum):
     TRIM_UNSETTLED = 19
     TRIM_SIDE = 20
     TRIM_JUMP = 21
+    TRIM_STEP = 22
 
     @property
     def cause(self) -> str:
@@ -39,6 +41,9 @@ class TrimError(ValueError):
         super().__init__(message)
         self.status = status
 
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), (str(self), self.status)
+
 
 _CAUSES = {
     Status.FLYING: "flying",
@@ -48,11 +53,13 @@ _CAUSES = {
     Status.TUMBLING: "reached an angle of attack of 80°",
     Status.TOO_HIGH: "left the standard atmosphere",
     Status.DIVERGED: "a force or a moment was infinite or not a number",
+    Status.RUNAWAY: "its accelerations passed the limit of a million, in ft/s² or rad/s²",
+    Status.TRIM_STEP: "no start: dt is too coarse for the airframe's fastest mode",
     Status.POLE: "came within 0.1° of a pole, where north has no meaning",
     Status.TRIM_SIDE: "no trim: no bank or rate of turn balances the side force",
     Status.TRIM_CONDITIONS: (
         "no trim: the conditions are on the ground (contact is not simulated), too high, "
-        "without airspeed, vertical or not finite"
+        "without airspeed, vertical, at a pole or not finite"
     ),
     Status.TRIM_LIFT: "no trim: too slow, as no angle of attack within its limits gives the lift",
     Status.TRIM_NEGATIVE_LIFT: "no trim: the lowest angle of attack still gives too much lift",

@@ -12,9 +12,10 @@ from jax.custom_derivatives import SymbolicZero
 from jaxsim.cost import TracedFunction
 from jaxsim.engines.loop import Values
 from jaxsim.engines.region import with_some
-from jaxsim.frame import STATUS
-from jaxsim.graph.ops import accumulate
+from jaxsim.frame import STATUS, memory_name
+from jaxsim.graph.ops import accumulate, wrapped
 from jaxsim.graph.program import Program
+from jaxsim.parsers.names import period_of
 from jaxsim.planning import input_name, output_name
 from jaxsim.status import Status
 
@@ -23,6 +24,11 @@ COST, COST_EXCESS, COST_RATE, COST_CLOSURE = (
 )
 CONTROLLER_CLOSURE = "controller closure"
 IS_BLANK = "flight blank"  # 1 until a frame has filled the records
+
+
+def rate_name(name: str) -> str:
+    """Where the carry holds the latest rate of a property that a controller reads."""
+    return memory_name("rate", name)
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,10 @@ class FlightStep:
         if self.controller:
             commands = self._apply(self.controller, CONTROLLER_CLOSURE, values, new)
             new |= {input_name(name): commands[i] for i, name in enumerate(self.commanded)}
-        is_finite = new[output_name(STATUS)] != float(Status.DIVERGED)
+            rates = (name for name, is_rate in self.controller.reads if is_rate)
+            new |= {rate_name(name): self._read(values, new, name, True) for name in rates}
+        status = new[output_name(STATUS)]
+        is_finite = (status != float(Status.DIVERGED)) & (status != float(Status.RUNAWAY))
         return new, is_finite & ((values[STATUS] == 0) | (values[IS_BLANK] != 0))
 
     def _apply(self, function: TracedFunction, closure: str, old: Values, new: Values) -> jax.Array:
@@ -84,7 +93,9 @@ class FlightStep:
         value = new[output_name(name)]
         if not is_rate:
             return value
-        return (value - lax.select(old[IS_BLANK] != 0, value, old[output_name(name)])) / self.dt
+        last = old[output_name(name)]  # NaN at first, unless an earlier flight has left it
+        last = lax.select((old[IS_BLANK] != 0) & (last != last), value, last)
+        return wrapped(value - last, period_of(name)) / self.dt
 
 
 def _select(condition: jax.Array, new: jax.Array, old: jax.Array) -> jax.Array:

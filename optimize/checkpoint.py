@@ -11,7 +11,7 @@ import numpy as np
 from jaxsim import ModelError
 from jaxsim.optimize.descent import Descent, Position
 from jaxsim.parsers.errors import Source
-from jaxsim.parsers.saving import replacing
+from jaxsim.parsers.writing import writing
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Checkpoint:
     cost: float  # theirs, which tells one problem from another where the settings can't
 
     def write(self, progress: Progress) -> None:
+        """Whatever is at its path is this run's own: ``read`` has refused anything else."""
         x, memory, pressures = progress.position
         content = {
             "best": progress.best,
@@ -42,7 +43,7 @@ class Checkpoint:
             "memory": [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(memory)],
             "pressures": pressures.tolist(),
         }
-        with replacing(self.path) as partial:
+        with writing(self.path, overwrite=True) as partial:
             partial.write_text(json.dumps(content))
 
     def read(self, descent: Descent) -> Progress | None:

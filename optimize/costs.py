@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,10 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from jaxsim import Flight, Properties
+from jaxsim.graph.ops import wrapped
+from jaxsim.parsers.names import canonical, period_of
+
+STEP = "simulation/dt"
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Term:
         target: a property or a number.
         rate: takes the signal's rate of change in its place, as for a surface's activity.
         wrap: the signal's period, 360 for a heading in degrees: the error goes the short way round.
+            JSBSim's own headings, bank angles and longitudes need none.
         late: counts from nothing at the start to double at the end, so that settling matters more
             than the error that a step must begin with.
     """
@@ -37,24 +41,20 @@ class Term:
         return f"rate of {self.signal}" if self.rate else self.signal
 
 
-def wrapped(error: Any, period: float | None) -> Any:
-    """The short way round."""
-    if not period:
-        return error
-    return error - period * error.__array_namespace__().floor(error / period + 0.5)
-
-
 def mean_squares(terms: Sequence[Term], seconds: float) -> Callable[[Properties], jax.Array]:
     """A ``cost=`` for a flight of ``seconds`` from trim. It gives each term's mean over time."""
 
     def of_term(term: Term, p: Properties) -> jax.Array:
-        error = p.rate(term.signal) if term.rate else p[term.signal]
-        error -= p[term.target] if isinstance(term.target, str) else term.target
+        period = term.wrap or period_of(canonical(term.signal) or "")
+        target = p[term.target] if isinstance(term.target, str) else term.target
+        if term.rate:  # it is the change over a frame that wraps, and not the rate
+            dt = p[STEP] if term.wrap else 1.0
+            error = wrapped(p.rate(term.signal) * dt, term.wrap) / dt - target
+        else:
+            error = wrapped(p[term.signal] - target, period)
         time = p["simulation/sim-time-sec"] if term.late else seconds / 2
         lateness = jnp.minimum(time * (2 / seconds), 2.0)
-        return jnp.square(wrapped(error, term.wrap) / term.scale) * (
-            lateness * term.weight / seconds
-        )
+        return jnp.square(error / term.scale) * (lateness * term.weight / seconds)
 
     return lambda p: jnp.stack([of_term(term, p) for term in terms])
 

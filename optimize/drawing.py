@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Case, Flight
+from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.frame import STATUS
 from jaxsim.optimize.space import Space
 
@@ -38,6 +39,8 @@ class Drawing:
         self._draw = jax.jit(jax.vmap(self._one))
         self._original = np.tile(space.original, (len(keys), 1))
         self.case = self._draw(self._original, keys).case
+        if self.case:
+            refuse_coarse_step(self.case.start, self.case.aircraft.name, self.case.aircraft.dt)
 
         factors = np.random.default_rng(0).uniform(0.5, 2, self._original.shape)
         other = np.where(self._original == 0, 0.1, self._original) * factors

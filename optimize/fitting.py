@@ -6,16 +6,18 @@ each Jacobian, and another tries every damping at once.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxsim import Aircraft, ModelError, Status, simulate
-from jaxsim.optimize.costs import wrapped
+from jaxsim import Aircraft, ModelError, Status, TrimError, simulate
+from jaxsim.graph.ops import wrapped
 from jaxsim.optimize.logs import Log
 from jaxsim.optimize.space import Bounds, BoundsByPattern, Space
 from jaxsim.parsers.names import period_of
@@ -74,6 +76,7 @@ def fit(
     trim: bool = True,
     bounds: BoundsByPattern | None = None,
     engine: str = "auto",
+    progress: Callable[[int], None] | None = None,
 ) -> Fit:
     """Finds the ``params`` with which ``aircraft`` flies most like the log, in float64.
 
@@ -85,11 +88,15 @@ def fit(
         inputs: more columns to take as inputs, in place of what the controls would write.
         trim: false if the log doesn't start in steady flight. Its attitude and rates are then
             estimated too.
+        progress: is told the number of each step.
     """
     if not params:
         raise ValueError("a fit needs params")
     log, given = Log.of(aircraft, time, columns, inputs, params), dict(conditions or {})
     unknown = log.start(given, trim)
+    # Only a start of plain numbers can say which dt would do.
+    with suppress(TrimError):
+        aircraft.start(given | {name: x for name, (x, _) in unknown.items()})
     # Between two rows, nobody knows when an input changed.
     if (interval := float(np.median(np.diff(log.time)))) > 1.5 * aircraft.dt:
         unknown[_LAG] = 0.0, interval
@@ -102,7 +109,7 @@ def fit(
         _fly, aircraft, log.flown_by(aircraft), log, space, [*params], given, trim, engine
     )
     with jax.enable_x64():
-        problem = _Problem(jax.jit(jax.vmap(fly)), log, space)
+        problem = _Problem(jax.jit(jax.vmap(fly)), log, space, progress)
         x, is_free = np.zeros(len(space.names)), np.ones(len(space.names), bool)
         before, status = problem.signals(x[None])
         if status[0] >= Status.TRIM_CONDITIONS:
@@ -159,7 +166,14 @@ def _fly(
 class _Problem:
     """Points are rows of coordinates."""
 
-    def __init__(self, fly: Callable[[np.ndarray], tuple], log: Log, space: Space) -> None:
+    def __init__(
+        self,
+        fly: Callable[[np.ndarray], tuple],
+        log: Log,
+        space: Space,
+        progress: Callable[[int], None] | None,
+    ) -> None:
+        self._progress, self._steps = progress, count(1)
         self._fly, self._log, self._space = fly, log, space
         self._lanes = max(2 * len(space.names) + 1, _LEAST_TRIES)
         self._least_noise = _LEAST_NOISE * (1 + np.nanmax(np.abs([*log.outputs.values()]), axis=1))
@@ -191,6 +205,8 @@ class _Problem:
             if not tried.min() < costs[0] - 1e-2:
                 break
             x = tries[tried.argmin()]
+            if self._progress:
+                self._progress(next(self._steps))
         return x, np.sqrt(np.diag(np.linalg.inv(information)))
 
     def _errors(self, points: np.ndarray, share: float) -> tuple[np.ndarray, ...]:

@@ -7,24 +7,29 @@ from os import PathLike
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.typing import ArrayLike
 
+from jaxsim import Case, Flight
+from jaxsim.memory import require_memory
 from jaxsim.optimize.checkpoint import Checkpoint, Progress
 from jaxsim.optimize.descent import Descent, default_optimizer
 from jaxsim.optimize.drawing import Fly
-from jaxsim.optimize.goals import Goal
+from jaxsim.optimize.goals import Goal, SignalGoal
 from jaxsim.optimize.judge import Evidence, Judge
 from jaxsim.optimize.scoring import GoalScore, Score
 from jaxsim.optimize.space import BoundsByPattern, Space
 from jaxsim.optimize.survey import Survey, leap, survey
-from jaxsim.optimize.trials import Robustness, Trials
+from jaxsim.optimize.trials import SAMPLES_SHOWN, Robustness, Trials
 
 LONGEST_DELAY = 1.0
 
 _STEPS_BETWEEN_CHECKS = 10
 _FLIGHTS_A_START = 16
+_SURELY_FITS = 512  # flights
+_COPIES = 12  # of each array: on the device and the host, for the checks, and for the gradient
 _RACE = 0.25  # the share of the steps that every start takes
 
 
@@ -56,6 +61,9 @@ class TuningInterrupted(KeyboardInterrupt):
     def __init__(self, tuning: Tuning) -> None:
         super().__init__(f"the best so far: {tuning.params}")
         self.tuning = tuning
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), (self.tuning,)
 
 
 def tune(
@@ -112,6 +120,9 @@ def tune(
     lanes = (
         2 * starts * math.ceil(max(batch, _FLIGHTS_A_START * starts * (starts > 1)) / (2 * starts))
     )
+    if lanes > _SURELY_FITS:
+        needed = lanes * _bytes_a_flight(fly, space, goals, stretch)
+        require_memory(needed, f"a batch of {lanes:,} flights", "make the batch smaller")
     check_key, survey_key, key = jax.random.split(jax.random.key(0) if key is None else key, 3)
     survey_keys = jax.random.split(survey_key, lanes)
     trials = Trials(fly, space, goals, robustness, survey_keys)
@@ -153,6 +164,21 @@ def tune(
     if store:
         store.path.unlink(missing_ok=True)
     return replace(_result(judge, trials, found, run), evidence=evidence)
+
+
+def _bytes_a_flight(fly: Fly, space: Space, goals: Sequence[Goal], stretch: float) -> float:
+    """An estimate from one case's shapes: its arrays, its traces and its checkpoints."""
+
+    def one(key: jax.Array) -> Case | Flight:
+        case = fly(space.named(jnp.asarray(space.original, float)), key)
+        return case.as_arrays() if isinstance(case, Case) else case
+
+    case = jax.eval_shape(one, jax.random.key(0))
+    frames = stretch * case.frames if isinstance(case, Case) else case.samples * case.every
+    traces = frames * len({n for g in goals if isinstance(g, SignalGoal) for n in g.reads})
+    arrays = stretch * sum(leaf.size for leaf in jax.tree.leaves(case))
+    numbers = _COPIES * (arrays + traces + min(frames, SAMPLES_SHOWN)) + 100 * math.sqrt(frames)
+    return numbers * jnp.result_type(float).itemsize
 
 
 def _check(

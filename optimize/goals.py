@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 from jaxsim import Margins, ModelError
-from jaxsim.optimize.costs import wrapped
-from jaxsim.parsers.names import canonical
+from jaxsim.graph.ops import wrapped
+from jaxsim.parsers.names import canonical, period_of
 
 Over = Literal["mean", "tail", "worst"]
 
@@ -116,6 +116,10 @@ class SignalGoal(Goal):
         target = getattr(self, "target", None)
         return [self.signal, *([target] if isinstance(target, str) else [])]
 
+    @property
+    def period(self) -> float | None:
+        return self.wrap or period_of(canonical(self.signal) or "")
+
     @abstractmethod
     def measure(self, traces: Traces) -> Measured: ...
 
@@ -138,7 +142,7 @@ class SignalGoal(Goal):
             aim = traces.at_rest(self.signal)[:, None]
         else:
             aim = traces[target] if isinstance(target, str) else target
-        return wrapped(traces[self.signal] - aim, self.wrap)
+        return wrapped(traces[self.signal] - aim, self.period)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from jaxsim import Aircraft, ModelError
 from jaxsim.dynamics.conditions import SPEEDS, is_rival
 from jaxsim.frame import FRAME_NUMBER, TIME
+from jaxsim.optimize.dropouts import dropouts, timed_rows
 from jaxsim.parsers.names import SURFACES, with_twin
 
 MOST_FRAMES = 500_000
@@ -42,6 +43,9 @@ class Log:
     time: np.ndarray  # from the first row
     inputs: dict[str, np.ndarray]
     outputs: dict[str, np.ndarray]  # NaN where there was no reading
+    dropouts: dict[
+        str, np.ndarray
+    ]  # by property: the rows, as they were given, that were set aside
 
     @staticmethod
     def of(
@@ -54,38 +58,46 @@ class Log:
         """What a user may set is an input. So are the surfaces, if no pilot's command moves
         and no ``fitted`` number is the controls'."""
         time = np.asarray(time, float)
-        if time.ndim != 1 or len(time) < 2 or not (np.diff(time) > 0).all():
+        known = {aircraft.readable(name): np.asarray(x, float) for name, x in columns.items()}
+        for name in (name for name, x in known.items() if x.shape != time.shape):
+            raise ModelError(f"{name} needs one value for each of the {time.size} times")
+        rows = np.flatnonzero(timed_rows(time.ravel()))
+        set_aside = {"time": np.setdiff1d(np.arange(time.size), rows)}
+        if time.ndim != 1 or len(time := time[rows]) < 2 or not (np.diff(time) > 0).all():
             raise ModelError("a log needs two or more times, which ascend")
         if not (time[-1] - time[0]) / aircraft.dt <= MOST_FRAMES:
             raise ModelError(
                 f"the log is longer than {MOST_FRAMES:,} frames; is its time in seconds?"
             )
-        known = {aircraft.readable(name): np.asarray(x, float) for name, x in columns.items()}
-        for name in (name for name, x in known.items() if x.shape != time.shape):
-            raise ModelError(f"{name} needs one value for each of the {len(time)} times")
         results = aircraft.written | aircraft.computed | aircraft.layout.derived.keys()
         given = {name for name in known if name not in results and aircraft.reads(name)}
+        for name, x in known.items():
+            is_out = dropouts(x[rows], name not in results) | np.isinf(x[rows])
+            known[name], set_aside[name] = np.where(is_out, np.nan, x[rows]), rows[is_out]
         labels = {component.label for component in aircraft.description.components}
         needs_controls = any(
             key in aircraft.tunables or key.partition(":")[0] in labels for key in fitted
         )
         if not needs_controls and not any(
-            np.ptp(known[name]) for name in given if "throttle" not in name
+            len(np.unique(known[name][~np.isnan(known[name])])) > 1
+            for name in given
+            if "throttle" not in name
         ):
             given.update(filter(_SURFACE.fullmatch, known))
         given.update(map(aircraft.readable, inputs))
         for name in sorted(given):
-            if name not in known or not np.isfinite(known[name]).all():
-                raise ModelError(f"the log needs a number in every row for the input {name}")
+            if name not in known or not (is_read := ~np.isnan(known[name])).any():
+                raise ModelError(f"the log has no number for the input {name}")
+            known[name] = np.interp(time, time[is_read], known[name][is_read])
         twins = {twin for name in given for twin in with_twin(name)} | {TIME, FRAME_NUMBER}
         outputs = {
-            name: np.where(np.isfinite(x), x, np.nan)
-            for name, x in known.items()
-            if name in results - twins and np.isfinite(x).any()
+            name: x for name, x in known.items() if name in results - twins and np.isfinite(x).any()
         }
         if not outputs:
             raise ModelError("the log has no signal to match, such as velocities/q-rad_sec")
-        return Log(time - time[0], {name: known[name] for name in sorted(given)}, outputs)
+        used = {name: x for name, x in set_aside.items() if name in ("time", *given, *outputs)}
+        found = {name: x for name, x in used.items() if len(x)}
+        return Log(time - time[0], {name: known[name] for name in sorted(given)}, outputs, found)
 
     def flown_by(self, aircraft: Aircraft) -> Aircraft:
         """With the controls kept from whatever the log gives in their place."""

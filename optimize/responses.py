@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxsim.optimize.costs import wrapped
+from jaxsim.graph.ops import wrapped
 from jaxsim.optimize.goals import Measured, SignalGoal, Traces, require_positive
 
 _SETTLED = 0.05  # of the step
@@ -101,7 +101,7 @@ class Rate(_Size):
         changes = jnp.diff(
             traces[self.signal], axis=1, prepend=traces.at_rest(self.signal)[:, None]
         )
-        return wrapped(changes, self.wrap) / traces.interval
+        return wrapped(changes, self.period) / traces.interval
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class _Step(_Capped):
         """The error, which is positive past the target, and the step's size."""
         window, aim = self.window(traces), self.target
         last = traces[aim][:, window][:, -1:] if isinstance(aim, str) else aim
-        error = wrapped(traces[self.signal][:, window] - last, self.wrap)
+        error = wrapped(traces[self.signal][:, window] - last, self.period)
         step = lax.stop_gradient(-error[:, :1])
         largest = jnp.where(traces.counts, jnp.nan_to_num(abs(step[:, 0])), 0.0).max()
         least = self.smallest_step or _SMALLEST_STEP * largest + 1e-12

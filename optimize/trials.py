@@ -20,7 +20,7 @@ from jaxsim.optimize.space import Space
 from jaxsim.parsers.names import canonical
 
 _LOOP_GAINS = ("kp", "ki", "kd", "gain")
-_SAMPLES_SHOWN = 1800
+SAMPLES_SHOWN = 1800
 
 
 @dataclass(frozen=True)
@@ -150,11 +150,14 @@ class Trials:
             for goal in self.goals
         ]
         measured = Measured(*jnp.array(each).reshape(-1, 3, len(values)).transpose(1, 2, 0))
-        stride = max(flights.samples // _SAMPLES_SHOWN, 1)
+        stride = max(flights.samples // SAMPLES_SHOWN, 1)
         few = {name: x[:, stride - 1 :: stride] for name, x in records.items()}
+        terms = flights.cost.reshape(len(values), -1)
+        # Scoring has its own price for a flight that never flew, which keeps the means finite.
+        never_flew = flights.stopped & jnp.isposinf(terms).all(axis=1)
         return Outcome(
-            terms=flights.cost.reshape(len(values), -1),
-            later=later,
+            terms=jnp.where(never_flew[:, None], 0.0, terms),
+            later=jnp.where(never_flew, 0.0, later),
             measured=measured,
             status=flights.status,
             counts=has_trim | drawn.had_trim,
@@ -187,7 +190,7 @@ class Trials:
         }
         is_longer = is_long and round(case.frames * how.stretch) > case.frames
         case = _lengthened(case, how.stretch) if is_longer else case
-        every = 1 if self._signals else max(case.frames // _SAMPLES_SHOWN, 1)
+        every = 1 if self._signals else max(case.frames // SAMPLES_SHOWN, 1)
         flight = perturbed(case, changes, how.delay).fly(signals, every)
         later = jnp.zeros(())
         if is_longer and case.cost:

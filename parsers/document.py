@@ -54,8 +54,8 @@ Param = Number | Ref
 class Document:
     """One file, with the bytes that it had when it was read, and what readers made of it."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.content = path, read_bytes(path)
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        self.path, self.content = path, read_bytes(path) if content is None else content
         root = parse(self.content, path)
         self.ordinals = {node: ordinal for ordinal, node in enumerate(root.iter())}
         self.root = Element(root, self)
@@ -65,6 +65,9 @@ class Document:
         self.used: set[etree._Element] = set()
         self.dropped: set[etree._Element] = set()
         self.number = "#"
+
+    def __reduce__(self) -> tuple:
+        return Document, (self.path, self.content)
 
     @contextmanager
     def numbered(self, number: int) -> Iterator[None]:

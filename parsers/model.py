@@ -29,6 +29,16 @@ class Description:
     documents: dict[Path, Document]  # those that saving may change
     places: dict[Path, Path]
     problems: tuple[Problem, ...]
+    host: Path | None  # these two, with `path`, are what it was read from
+    systems: tuple[Path, ...]
+
+    @property
+    def is_current(self) -> bool:
+        """Whether its files still hold what was read."""
+        return all(p.is_file() and p.read_bytes() == d.content for p, d in self.documents.items())
+
+    def reread(self) -> "Description":
+        return read_model(self.path, self.host, self.systems)
 
     @property
     def components(self) -> list[Component]:
@@ -71,6 +81,8 @@ def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = (
         documents={p: d for p, d in reader.documents.items() if not own_files or p in own_files},
         places=reader.places,
         problems=tuple(reader.problems),
+        host=host,
+        systems=tuple(systems),
     )
 
 

@@ -12,7 +12,7 @@ _SEGMENT = re.compile(r"([A-Za-z_][\w.-]*)(?:\[(\d{0,9})\])?", re.ASCII)
 _NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _SURFACE_ANGLE = re.compile(rf"(fcs/(?:{'|'.join(SURFACES)})-pos-)(?:rad|deg)")
 _CIRCULAR = re.compile(
-    r"(attitude|flight-path|position)/(phi|psi|roll|heading|long)[\w-]*-(deg|rad)"
+    r"(attitude|flight-path|position|point-mass)/(phi|psi|roll|heading|long)[\w-]*-(deg|rad)"
 )
 _ROOT = ["fdm", "jsbsim"]
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import jaxsim
+from jaxsim.loading import locate
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share one GPU
 # JAX 0.10's older emitters compile in two thirds of the time, and compiling is most of the suite.
@@ -48,6 +49,7 @@ def pytest_collection_modifyitems(items):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAXSIM_CACHE", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 
@@ -70,6 +72,20 @@ def c172x():
 @pytest.fixture(scope="session")
 def trainer():
     return jaxsim.load("trainer")
+
+
+@pytest.fixture
+def edited_trainer(tmp_path):
+    """Copies the trainer. Each edit replaces a text of its main file by another."""
+
+    def copy(*edits):
+        path = shutil.copytree(locate("trainer").parent, tmp_path / "trainer") / "trainer.xml"
+        for old, new in edits:
+            assert old in path.read_text()
+            path.write_text(path.read_text().replace(old, new, 1))
+        return path
+
+    return copy
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ ROOT = Path(__file__).parents[1]
 # A part may import those of its own line, and of the lines above it.
 LAYERS = [
     "parsers compiler devices status",
+    "memory",
     "graph engines",
     "frame earth",
     "controls state cost tabular",
@@ -15,9 +16,10 @@ LAYERS = [
     "dynamics tunables planning",
     "model stepping",
     "aircraft running",
-    "flight replay linear export",
+    "flight replay export",
     "loading case",
     "loops",
+    "linear",
     "stability",
     "__init__",
     "optimize envs",

@@ -1,14 +1,18 @@
 """Dryden turbulence, as MIL-F-8785C gives it. It builds up from calm over a scale length."""
 
 import math
+from collections.abc import Collection, Mapping
+from typing import Any
 
+import jax
 import numpy as np
 
-from jaxsim.frame import Frame, Memory
+from jaxsim.frame import Frame, Memory, memory_name
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import at_least, clamp, exp, log, nonzero, sqrt, times, where
 from jaxsim.graph.vectors import Vector
+from jaxsim.parsers.errors import ModelError
 from jaxsim.parsers.tables import Grid
 
 KIND = "atmosphere/turb-type"
@@ -17,6 +21,7 @@ LOW_WIND = "atmosphere/turbulence/milspec/windspeed_at_20ft_AGL-fps"
 SIGMA, SCALE = "atmosphere/turbulence/sigma-fps", "atmosphere/turbulence/scale-ft"
 ROTATION = "atmosphere/turbulence/rotation-scale"
 SETTINGS = {KIND: 3.0, SEVERITY: 0.0, LOW_WIND: 0.0, SIGMA: 0.0, SCALE: 1750.0, ROTATION: 1.0}
+_OWNER = "turbulence"
 
 # The standard's figure 7: ft/s, by height and by severity. Severities 1 to 7 are exceeded with the
 # probabilities 0.2, 0.1, 1e-2, 1e-3, 1e-4, 1e-5 and 1e-6.
@@ -47,7 +52,7 @@ def turbulence(height: Value, airspeed: Value, span: float, frame: Frame) -> tup
         return Vector(), Vector()
     (sigma, scale), (sigma_down, scale_down) = _statistics(height, frame)
     sigma, sigma_down = where(is_on, sigma, 0.0), where(is_on, sigma_down, 0.0)
-    memory, flown = Memory(frame, "turbulence"), at_least(airspeed, 1.0) * frame.dt
+    memory, flown = Memory(frame, _OWNER), at_least(airspeed, 1.0) * frame.dt
 
     def lagged(slot: str, value: Value, length: Value) -> Value:
         memory[slot] += _share(flown / length) * (value - memory[slot])
@@ -74,6 +79,21 @@ def turbulence(height: Value, airspeed: Value, span: float, frame: Frame) -> tup
     # The slopes of w and of v along the flight, over about a span.
     q, r = (lagged("q", w, long) - w) / long, (v - lagged("r", v, short)) / short
     return Vector(u, v, w), Vector(sigma_p * markov("p", long), q, r) * frame[ROTATION]
+
+
+def refuse_turbulence(carried: Collection[str], settings: Mapping[str, Any]) -> None:
+    """For a flight with no key, whose step carries this state and has these settings."""
+
+    def is_zero(name: str) -> bool:
+        value = settings.get(name, SETTINGS[name])
+        return name not in carried and not isinstance(value, jax.core.Tracer) and not np.any(value)
+
+    is_off = is_zero(KIND) or (is_zero(SIGMA) and is_zero(SEVERITY))
+    if not is_off and any(name.startswith(memory_name(_OWNER, "")) for name in carried):
+        raise ModelError(
+            "turbulence needs a key, such as key=jax.random.key(0); in a batch, give each aircraft "
+            "its own, or all would meet the same gusts"
+        )
 
 
 def _share(lengths: Value) -> Value:

@@ -1,9 +1,11 @@
 """The ``jaxsim`` command."""
 
 import gc
+import io
 import sys
 import warnings
 
+import jax
 import typer
 
 from jaxsim import EngineError, ModelError, ModelWarning, TrimError
@@ -12,6 +14,7 @@ from jaxsim.cli.export import export
 from jaxsim.cli.fit import fit
 from jaxsim.cli.fly import fly
 from jaxsim.cli.inspect import inspect
+from jaxsim.cli.interrupts import answering_interrupts
 from jaxsim.cli.plan import plan
 from jaxsim.cli.replay import replay
 from jaxsim.cli.tune import tune
@@ -31,11 +34,22 @@ for _command in (tune, fit, fly, plan, verify, replay, inspect, export):
 
 def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(50_000)  # tracing makes millions of objects, and little garbage
-    with warnings.catch_warnings():
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with warnings.catch_warnings(), answering_interrupts():
         warnings.simplefilter("default", ModelWarning)
         warnings.showwarning = lambda message, *_, **__: warn(str(message))
         try:
             app(arguments, prog_name="jaxsim")
         except (ModelError, TrimError, EngineError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            sys.exit(2)
+            _fail(str(error))
+        except (MemoryError, jax.errors.JaxRuntimeError) as error:
+            if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            _fail("there is not enough memory; make the batch, the flight or its records smaller")
+
+
+def _fail(message: str) -> None:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)

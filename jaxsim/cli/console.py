@@ -16,7 +16,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from jaxsim import Aircraft, ModelError
 from jaxsim.devices import best_device, describe_devices
 from jaxsim.parsers.errors import Source
-from jaxsim.parsers.saving import planned_files
+from jaxsim.parsers.saving import plan_saving
+from jaxsim.parsers.writing import check_target
 
 PLOTS = (".png", ".svg", ".pdf")
 
@@ -27,7 +28,7 @@ class Engine(StrEnum):
     scan = "scan"
 
 
-def _seconds(text: str | float) -> float:
+def parse_seconds(text: str | float) -> float:
     top, _, bottom = str(text).partition("/")
     try:
         if 0 < (value := float(top) / float(bottom or 1)) < math.inf:
@@ -45,10 +46,14 @@ ScenarioArgument = Annotated[
 ]
 DtOption = Annotated[
     float,
-    typer.Option(parser=_seconds, metavar="SECONDS", show_default="1/120", help="The time step."),
+    typer.Option(
+        parser=parse_seconds, metavar="SECONDS", show_default="1/120", help="The time step."
+    ),
 ]
 EngineOption = Annotated[Engine, typer.Option(help="auto takes fused where it can, else scan.")]
-ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite files that aren't ours.")]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Replace files that aren't as jaxsim left them.")
+]
 RecordOption = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="An output; by default every component.")
 ]
@@ -72,16 +77,21 @@ def on_best_device(aircraft: int) -> Iterator[None]:
         yield
 
 
+def describe_dynamics(aircraft: Aircraft) -> str:
+    return f"Dynamics: {aircraft.dynamics.name.replace('-', ' ')}, as {aircraft.dynamics_reason}."
+
+
 def describe_engine(engine: str, reason: str) -> str:
     why = f", as {reason}" if engine == "scan" else ""
     return f"Device: {describe_devices()}. Engine: {engine}{why}."
 
 
 class Steps:
-    """A progress bar on a terminal; elsewhere, a line for each tenth of the work."""
+    """A progress bar on a terminal. Elsewhere it is a line for each tenth of the work, or for each
+    doubling of work that has no known total."""
 
-    def __init__(self, label: str, total: int) -> None:
-        self._label, self._total, self._tenths = label, total, 0
+    def __init__(self, label: str, total: int | None) -> None:
+        self._label, self._total, self._mark = label, total, 0
         console = Console(stderr=True)
         columns = (
             BarColumn(),
@@ -90,7 +100,11 @@ class Steps:
             TextColumn("{task.fields[note]}"),
         )
         self._bar = Progress(
-            TextColumn(label), *columns, console=console, disable=not console.is_terminal
+            TextColumn(label),
+            *columns,
+            console=console,
+            disable=not console.is_terminal,
+            redirect_stdout=False,
         )
         self._task = self._bar.add_task(label, total=total, note="compiling")
 
@@ -104,11 +118,10 @@ class Steps:
 
     def reach(self, done: int, note: str = "") -> None:
         self._bar.update(self._task, completed=done, note=note)
-        if self._bar.disable and 10 * done // self._total > self._tenths:
-            self._tenths = 10 * done // self._total
-            print(
-                f"{self._label} {done}/{self._total} {note}".rstrip(), file=sys.stderr, flush=True
-            )
+        mark = 10 * done // self._total if self._total else done.bit_length()
+        if self._bar.disable and mark > self._mark:
+            self._mark, share = mark, f"{done}/{self._total}" if self._total else done
+            print(f"{self._label} {share} {note}".rstrip(), file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
@@ -129,17 +142,10 @@ def check_saving(
 ) -> None:
     """Whatever would stop the saving is found before the work, not after it."""
     changed = {key: 2 * value or 1.0 for key, value in params.items()}
-    planned_files(aircraft.description, aircraft.edits(changed), folder, force)
+    plan_saving(aircraft.description, aircraft.edits(changed), folder, force)
 
 
-def check_output(output: Path, kinds: Sequence[str], sources: Iterable[Path]) -> None:
+def check_output(output: Path, kinds: Sequence[str], force: bool, sources: Iterable[Path]) -> None:
     if output.suffix.lower() not in kinds:
         raise ModelError(f"expected a name that ends in {', '.join(kinds)}", Source(output))
-    refuse_to_overwrite(output, sources)
-
-
-def refuse_to_overwrite(output: Path, sources: Iterable[Path]) -> None:
-    if output.is_dir():
-        raise ModelError("is a folder; give a file's name", Source(output))
-    if output.exists() and any(output.samefile(source) for source in sources):
-        raise ModelError("is one of the files being read; choose another output", Source(output))
+    check_target(output, force, sources)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from jaxsim import load, load_controls
+from jaxsim import Aircraft, load, load_controls
 from jaxsim.cli.console import (
     DtOption,
     ForceOption,
@@ -13,6 +13,7 @@ from jaxsim.cli.console import (
     RecordOption,
     SystemsOption,
     ZeroMissingOption,
+    describe_dynamics,
 )
 from jaxsim.export import export_c
 from jaxsim.loading import DEFAULT_DT
@@ -35,8 +36,8 @@ def export(
         ),
     ] = None,
     dynamics: Annotated[
-        str, typer.Option(help="With --trim: point-mass or rigid-body.")
-    ] = "point-mass",
+        str | None, typer.Option(help="With --trim: point-mass or rigid-body.")
+    ] = None,
     systems: SystemsOption = None,
     zero_missing: ZeroMissingOption = False,
     force: ForceOption = False,
@@ -52,5 +53,8 @@ def export(
         conditions[name.strip()] = value
     options: dict[str, Any] = {"dt": dt, "systems": systems or (), "zero_missing": zero_missing}
     loaded = load(model, dynamics=dynamics, **options) if trim else load_controls(model, **options)
+    if isinstance(loaded, Aircraft):
+        loaded = loaded.suited_to(conditions, record or ())
+        print(describe_dynamics(loaded))
     files = export_c(loaded, output, record=record or (), conditions=conditions, overwrite=force)
     print(f"Wrote {', '.join(map(str, files))}.\nBuild them with: cc -std=c99 *.c -lm")

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -14,20 +14,20 @@ from jaxsim.cli.console import (
     EngineOption,
     ForceOption,
     ModelArgument,
+    Steps,
     SystemsOption,
     ZeroMissingOption,
     check_saving,
+    describe_dynamics,
     print_table,
-    refuse_to_overwrite,
     warn,
 )
-from jaxsim.frame import TIME
 from jaxsim.loading import DEFAULT_DT
+from jaxsim.optimize.dropouts import timed_rows
 from jaxsim.parsers.errors import Source, suggest
 from jaxsim.parsers.names import to_number
-from jaxsim.scenario.columns import read_columns
-
-_TIMES = (TIME, "time", "t", "time (s)", "time [s]", "time_s", "seconds")
+from jaxsim.parsers.writing import check_target
+from jaxsim.scenario.columns import TIMES, read_columns
 
 
 class Dynamics(StrEnum):
@@ -58,7 +58,7 @@ def fit(
         typer.Option("--input", metavar="NAME", help="Take a control's output from the log."),
     ] = None,
     trim: Annotated[bool, typer.Option(help="Whether the log starts in steady flight.")] = True,
-    dynamics: Dynamics = Dynamics.rigid_body,
+    dynamics: Annotated[Dynamics | None, typer.Option(show_default="rigid-body")] = None,
     dt: DtOption = DEFAULT_DT,
     systems: SystemsOption = None,
     zero_missing: ZeroMissingOption = False,
@@ -70,28 +70,36 @@ def fit(
 
     conditions = dict(map(_setting, settings or ()))
     aircraft = load(
-        model, dynamics=dynamics, dt=dt, systems=systems or (), zero_missing=zero_missing
+        model,
+        dynamics=dynamics or "rigid-body",
+        dt=dt,
+        systems=systems or (),
+        zero_missing=zero_missing,
     )
+    if not dynamics:
+        aircraft.dynamics_reason = "a real flight has sideslip"
     params, picture = aircraft.params(*patterns), output / f"{aircraft.name}-fit.png"
     check_saving(aircraft, params, output, force)
-    refuse_to_overwrite(picture, [log])
-    time, columns = _read_log(log, aircraft)
+    check_target(picture, force, [log])
+    time, columns, lines = _read_log(log, aircraft)
     print(f"Fitting {len(params)} numbers of {aircraft.name} to {len(time):,} rows.", flush=True)
+    print(describe_dynamics(aircraft), flush=True)
     try:
-        found = optimize.fit(
-            aircraft,
-            time,
-            columns,
-            params,
-            conditions=conditions,
-            inputs=inputs or (),
-            trim=trim,
-            engine=engine,
-        )
+        with Steps("fitting, step", None) as steps:
+            options: dict[str, Any] = {"trim": trim, "engine": engine, "progress": steps.reach}
+            found = optimize.fit(
+                aircraft,
+                time,
+                columns,
+                params,
+                conditions=conditions,
+                inputs=inputs or (),
+                **options,
+            )
     except ModelError as error:
         raise error if error.source else ModelError(error.cause, Source(log)) from None
     saved = aircraft.save(found.params, output, force)
-    plot_fit(found, f"{aircraft.name} and {log.name}", picture)
+    plot_fit(found, f"{aircraft.name} and {log.name}", picture, force)
     print(f"Inputs: {', '.join(found.log.inputs) or 'none'}.")
     rows = (
         (key, x, found.params[key], float(f"{found.errors[key]:.2g}")) for key, x in params.items()
@@ -99,6 +107,10 @@ def fit(
     print_table(("number", "before", "after", "standard error"), rows)
     print_table(("RMS error", "before", "after"), ((n, *found.rms(n)) for n in found.log.outputs))
     print(f"\nWrote {saved} and {picture}.", flush=True)
+    for name, dropped in found.log.dropouts.items():
+        first, *others = lines[dropped].tolist()
+        more = f", and on {len(others)} more lines up to {others[-1]}" if others else ""
+        warn(f"{Source(log, first)}: a dropout of {name} was set aside{more}")
     if found.unexplained:
         warn(f"the fit doesn't explain {', '.join(found.unexplained)}; check their units")
     if found.undetermined:
@@ -112,14 +124,22 @@ def _setting(text: str) -> tuple[str, float]:
     return name.strip(), number
 
 
-def _read_log(path: Path, aircraft: Aircraft) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    columns = read_columns(path, {*aircraft.properties, *_TIMES})
+def _read_log(
+    path: Path, aircraft: Aircraft
+) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
+    """Returns the times, the other columns, and the rows' lines."""
+    columns = read_columns(path, {*aircraft.properties, *TIMES}, may_be_blank=True)
     for heading in columns.ignored:
         warn(f"{path}: {aircraft.name} has no {heading}{suggest(heading, aircraft.properties)}")
-    time = next((columns.values[name] for name in _TIMES if name in columns.values), None)
+    time = next((columns.values[name] for name in TIMES if name in columns.values), None)
     if time is None:
         raise ModelError('there is no column of seconds; head it "time"', Source(path))
-    for row in np.flatnonzero(~(np.diff(time) > 0))[:1] + 1:
-        cause = f"the times must ascend, but {time[row]:g} follows {time[row - 1]:g}"
-        raise ModelError(cause, Source(path, columns.lines[row]))
-    return time, {name: x for name, x in columns.values.items() if name not in _TIMES}
+    times, lines = time[timed_rows(time)], columns.lines[timed_rows(time)]
+    for row in np.flatnonzero(~(np.diff(times) > 0))[:1] + 1:
+        cause = f"the times must ascend, but {times[row]:g} follows {times[row - 1]:g}"
+        raise ModelError(cause, Source(path, int(lines[row])))
+    return (
+        time,
+        {name: x for name, x in columns.values.items() if name not in TIMES},
+        columns.lines,
+    )

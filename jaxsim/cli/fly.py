@@ -7,24 +7,31 @@ from typing import Annotated
 
 import typer
 
-from jaxsim import Flight, ModelError, Status
+from jaxsim import Flight, ModelError
 from jaxsim.cli.console import (
     PLOTS,
     Engine,
     EngineOption,
+    ForceOption,
     ScenarioArgument,
     Steps,
     check_output,
+    describe_dynamics,
     describe_engine,
     on_best_device,
     print_table,
 )
-from jaxsim.report.files import POSE, WRITERS, save_flights
+from jaxsim.memory import require_memory
+from jaxsim.optimize.goals import MarginGoal
+from jaxsim.report.files import HELD_WHOLE, POSE, TRACK, WRITERS, save_flights
+from jaxsim.report.findings import goal_table
 from jaxsim.report.tables import Summary
 from jaxsim.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
+from jaxsim.scenario.judging import MOST_MARGINS
 from jaxsim.scenario.schema import MAX_CASES
 
 _MOST_PLOTTED = 4096
+_BYTES_A_NUMBER = 12  # in the parts, in their whole, and in what is made of that
 
 
 def fly(
@@ -44,66 +51,91 @@ def fly(
     ] = None,
     tracks: Annotated[bool, typer.Option("--tracks", help="Plot the paths in 3-D.")] = False,
     engine: EngineOption = Engine.auto,
+    force: ForceOption = False,
 ) -> None:
-    """Fly a batch of any size; print a summary, and write a table or a plot."""
-    from jaxsim.report.batches import (
-        TRACK,
-        plot_flights,
-        plot_tracks,
-    )  # matplotlib is slow to import
+    """Fly a batch of any size; print a summary, and write a table or a plot.
 
+    It exits with 1 if a hard goal isn't met.
+    """
     scenario = load_scenario(scenario_file or BUILTIN_SCENARIO)
-    cases, record, name = cases or scenario.file.cases, scenario.record, scenario.aircraft.name
-    kind = output.suffix.lower() if output else None
+    if not scenario_file:
+        scenario.goals = []  # the built-in goals are what tuning aims at
+    cases, aircraft, kind = cases or scenario.file.cases, scenario.aircraft, ""
     if output:
-        check_output(output, (*WRITERS, *PLOTS), scenario.files)
+        check_output(output, (*WRITERS, *PLOTS), force, scenario.files)
+        kind = output.suffix.lower()
     if tracks and kind not in PLOTS:
         raise ModelError("--tracks draws a plot; name one with -o, such as tracks.png")
-    scenario.record = list(
-        dict.fromkeys([*record, *(TRACK if tracks else POSE if kind == ".acmi" else ())])
-    )
-    print(f"Flying {cases:,} {name} for {scenario.file.seconds:g} s.", flush=True)
+    batch = _Batch(scenario, _MOST_PLOTTED * (kind in PLOTS))
+    also = TRACK if tracks else POSE if kind == ".acmi" else ()
+    scenario.record = list(dict.fromkeys([*scenario.record, *also]))
+    held = cases if kind in HELD_WHOLE else min(cases, batch.most_kept)
+    numbers = held * (len(scenario.record) + 2) * (scenario.frames // scenario.every)
+    remedy = "fly fewer, raise sample_seconds, or write .csv or .parquet"
+    require_memory(_BYTES_A_NUMBER * numbers, f"{output}", remedy)
+    print(f"Flying {cases:,} {aircraft.name} for {scenario.file.seconds:g} s.")
+    print(describe_dynamics(aircraft), flush=True)
 
-    summary, kept = Summary(), list[Flight]()
-    parts = _parts(scenario, cases, engine, summary, record, kept, _MOST_PLOTTED * (kind in PLOTS))
+    parts = batch.fly(cases, engine)
     with on_best_device(cases):
         if output and kind in WRITERS:
-            notes = {"scenario": scenario.text.text, "seed": scenario.file.seed}
-            save_flights(output, parts, aircraft=name, **notes)
+            notes = {"aircraft": aircraft.name, "dynamics": aircraft.dynamics.name}
+            notes |= {"scenario": scenario.text.text}
+            save_flights(output, parts, overwrite=force, seed=scenario.file.seed, **notes)
         for _ in parts:
             pass
-        print(describe_engine(kept[0].engine, kept[0].engine_reason))
-    print_table(
-        ("outcome", "aircraft"), ((s.cause, f"{n:,}") for s, n in sorted(summary.outcomes.items()))
-    )
-    if ends := summary.ends():
-        header = (f"at {kept[0].time[0, -1]:.6g} s", "least", "mean", "greatest")
-        print_table(header, ((n, *x) for n, x in ends.items()))
+        print(describe_engine(batch.kept[0].engine, batch.kept[0].engine_reason))
+    failed = batch.print_results()
     if output and kind in PLOTS:
-        shown = sum(len(flights.cost) for flights in kept)
+        from jaxsim.report.batches import plot_flights, plot_tracks  # matplotlib is slow to import
+
+        shown = sum(len(flights.cost) for flights in batch.kept)
         count = f"the first {shown:,} of {cases:,}" if shown < cases else f"{cases:,}"
-        (plot_tracks if tracks else plot_flights)(output, kept, f"{name}: {count} aircraft")
+        title = f"{aircraft.name} as a {aircraft.dynamics.name.replace('-', ' ')}: {count} aircraft"
+        (plot_tracks if tracks else plot_flights)(output, batch.kept, title, overwrite=force)
     if output:
         print(f"\nWrote {output}.")
+    if failed:
+        print(f"\nHard goals not met: {'; '.join(failed)}.")
+        raise typer.Exit(1)
 
 
-def _parts(
-    scenario: Scenario,
-    cases: int,
-    engine: Engine,
-    summary: Summary,
-    record: list[str],
-    kept: list[Flight],
-    most_kept: int,
-) -> Iterator[Flight]:
-    """It fills the ``summary``, and keeps the first part or more."""
-    done = 0
-    with Steps("flying", cases) as steps:
-        for flights in scenario.batches(cases, engine=engine):
-            flights = replace(flights, records={name: flights[name] for name in scenario.record})
-            summary.add(flights, record, bool(scenario.terms))
-            kept += [flights] * (done <= most_kept)
-            yield flights
-            steps.reach(done := done + len(flights.cost))
-    if all(status >= Status.TRIM_CONDITIONS for status in summary.outcomes):
-        raise scenario.text.error(["start"], f"no case can be flown: {min(summary.outcomes).cause}")
+class _Batch:
+    """Sums up a scenario's flights as their parts pass, and keeps the first part or more."""
+
+    def __init__(self, scenario: Scenario, most_kept: int) -> None:
+        self._scenario, self._record, self.most_kept = scenario, scenario.record, most_kept
+        self._summary, self._judging = Summary(), scenario.judging()
+        self.kept: list[Flight] = []
+
+    def fly(self, cases: int, engine: Engine) -> Iterator[Flight]:
+        scenario, done = self._scenario, 0
+        with Steps("flying", cases) as steps:
+            for flights in scenario.batches(cases, engine=engine, judging=self._judging):
+                flights = replace(
+                    flights, records={name: flights[name] for name in scenario.record}
+                )
+                self._summary.add(flights, self._record, bool(scenario.terms))
+                self.kept += [flights] * (done <= self.most_kept)
+                yield flights
+                steps.reach(done := done + len(flights.cost))
+        if not self._judging.cases:
+            cause = min(self._summary.outcomes).cause
+            raise scenario.text.error(["start"], f"no case can be flown: {cause}")
+
+    def print_results(self) -> list[str]:
+        """Returns the hard goals that failed."""
+        outcomes = sorted(self._summary.outcomes.items())
+        print_table(("outcome", "aircraft"), ((s.cause, f"{n:,}") for s, n in outcomes))
+        if ends := self._summary.ends():
+            header = (f"at {self.kept[0].time[0, -1]:.6g} s", "least", "mean", "greatest")
+            print_table(header, ((name, *x) for name, x in ends.items()))
+        if scores := self._judging.scores():
+            table, cases = goal_table(scores), self._judging.cases
+            print_table(table.header, table.rows)
+            print(
+                f"{table.note} None does if a flight stops. {cases:,} cases had a start to judge."
+            )
+            if cases > MOST_MARGINS and any(isinstance(s.goal, MarginGoal) for s in scores):
+                print(f"Margins are those of the first {MOST_MARGINS}, where their flights end.")
+        return [each.goal.label for each in scores if each.goal.hard and not each.passes]

@@ -7,12 +7,18 @@ from typing import Annotated
 import typer
 
 from jaxsim import Aircraft, ModelError, ModelWarning, load, load_controls
-from jaxsim.cli.console import ForceOption, ModelArgument, SystemsOption, print_table
+from jaxsim.cli.console import (
+    ForceOption,
+    ModelArgument,
+    SystemsOption,
+    describe_dynamics,
+    print_table,
+)
 from jaxsim.model import Model
 from jaxsim.parsers.errors import Problem, Source, closest
 from jaxsim.parsers.names import unindexed
-from jaxsim.parsers.saving import replacing
-from jaxsim.report.diagram import draw_signal_flow, is_diagram
+from jaxsim.parsers.writing import check_target, writing
+from jaxsim.report.diagram import draw_signal_flow
 
 
 def inspect(
@@ -29,8 +35,8 @@ def inspect(
     """Show a model's channels, components, inputs, tunable numbers and problems."""
     if diagram and diagram.suffix.lower() != ".svg":
         raise ModelError("a diagram is SVG; give a name that ends in .svg", Source(diagram))
-    if diagram and diagram.exists() and not force and not is_diagram(diagram):
-        raise ModelError("exists, and is no diagram of ours; use --force", Source(diagram))
+    if diagram:
+        check_target(diagram, force)
     aircraft: Aircraft | None = None
     obstacle = None
     with warnings.catch_warnings():
@@ -44,11 +50,13 @@ def inspect(
     from_host = set(aircraft.missing if aircraft else controls.missing)
     from_host = (from_host & set(controls.missing)) - controls.layout.read_only
     if diagram:
-        with replacing(diagram) as partial:
+        with writing(diagram, force) as partial:
             partial.write_bytes(draw_signal_flow(controls.description, from_host))
     if properties:
         return print(*(aircraft or controls).properties, sep="\n")
     print(controls.description.path)
+    if aircraft:
+        print(describe_dynamics(aircraft))
     _print_channels(controls)
     _print_inputs(controls, from_host, aircraft or controls)
     keys = [key for key, tunable in controls.tunables.items() if key != tunable.name]

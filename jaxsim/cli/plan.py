@@ -6,17 +6,17 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from jaxsim import ModelError
 from jaxsim.cli.console import (
     Engine,
     EngineOption,
     ForceOption,
+    Steps,
     check_output,
+    describe_dynamics,
     print_table,
-    refuse_to_overwrite,
 )
 from jaxsim.optimize import Verdict
-from jaxsim.parsers.errors import Source
+from jaxsim.parsers.writing import check_target
 from jaxsim.report.tables import save_columns
 from jaxsim.scenario import load_scenario
 from jaxsim.scenario.planner import plan_route
@@ -47,21 +47,20 @@ def plan(
 
     It exits with 1 unless the solver converged.
     """
-    from jaxsim.report.drawing import MARK
     from jaxsim.report.paths import plot_route  # matplotlib is slow to import
 
     scenario = load_scenario(scenario_file)
     name = scenario.aircraft.name
     output = output or Path(f"{name}-plan.csv")
     picture = output.with_suffix(".png")
-    check_output(output, (".csv",), scenario.files)
+    check_output(output, (".csv",), force, scenario.files)
     failure = output.with_name(f"{output.stem}-failed.png")
     for path in (picture, failure):
-        refuse_to_overwrite(path, scenario.files)
-        if path.exists() and not force and MARK.encode() not in path.read_bytes():
-            raise ModelError("exists, and is no plot of ours; use --force", Source(path))
+        check_target(path, force, scenario.files)
     print(f"Planning a route for {name}.", flush=True)
-    route = plan_route(scenario, engine)
+    with Steps("planning, iteration", None) as steps:
+        route = plan_route(scenario, engine, steps.reach)
+    print(describe_dynamics(route.aircraft))
     solution, verdict = route.solution, Verdict(int(route.solution.verdict))
     print(solution)
     if solution.parameters:
@@ -69,9 +68,13 @@ def plan(
     print_table(("constraint", "missed by"), solution.flown_violations.items())
     title = f"{name}: least {route.plan.minimize}, {verdict.name.lower()}"
     if verdict != Verdict.CONVERGED:
-        plot_route(route, title, failure)
+        plot_route(route, title, failure, force)
         print(f"\n{_ADVICE[verdict]}. No table was written; {failure} shows how far it got.")
         raise typer.Exit(1)
-    save_columns(output, {n: np.atleast_2d(x).mean(axis=0) for n, x in solution.path.items()})
-    plot_route(route, title, picture)
+    save_columns(
+        output,
+        {n: np.atleast_2d(x).mean(axis=0) for n, x in solution.path.items()},
+        overwrite=force,
+    )
+    plot_route(route, title, picture, force)
     print(f"\nWrote {output} and {picture}.")

@@ -1,27 +1,37 @@
 """``jaxsim replay``."""
 
+import pickle
 import sys
+import tempfile
+from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import typer
 
-from jaxsim import load_controls
+from jaxsim import Controls, load_controls
 from jaxsim.cli.console import (
-    DtOption,
+    ForceOption,
     ModelArgument,
     RecordOption,
+    Steps,
     SystemsOption,
     ZeroMissingOption,
-    refuse_to_overwrite,
+    parse_seconds,
     warn,
 )
 from jaxsim.devices import describe_devices
 from jaxsim.loading import DEFAULT_DT
+from jaxsim.model import rebuild
 from jaxsim.parsers.errors import suggest
+from jaxsim.parsers.writing import check_target
 from jaxsim.report.tables import save_columns, write_columns
-from jaxsim.scenario.columns import read_columns
+from jaxsim.scenario.cadence import Cadence
+from jaxsim.scenario.columns import TIMES, read_parts
+
+_NUMBERS_A_PART = 2**20  # of the results
 
 
 def replay(
@@ -30,7 +40,15 @@ def replay(
         Path,
         typer.Option(metavar="IN.csv", help="A column for each property, and a row for each step."),
     ],
-    dt: DtOption = DEFAULT_DT,
+    dt: Annotated[
+        float | None,
+        typer.Option(
+            parser=parse_seconds,
+            metavar="SECONDS",
+            show_default="that of a column of times, else 1/120",
+            help="The time step.",
+        ),
+    ] = None,
     record: RecordOption = None,
     output: Annotated[
         Path | None,
@@ -38,22 +56,42 @@ def replay(
     ] = None,
     systems: SystemsOption = None,
     zero_missing: ZeroMissingOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Run the controls alone on a table of inputs, in float64."""
-    controls = load_controls(model, dt=dt, systems=systems or (), zero_missing=zero_missing)
-    read = {*filter(controls.reads, controls.properties), *controls.tunables}
-    columns = read_columns(
-        inputs, read | {name for name in record or () if name not in controls.written}
+    controls = load_controls(
+        model, dt=dt or DEFAULT_DT, systems=systems or (), zero_missing=zero_missing
     )
-    for heading in columns.ignored:
-        warn(f"{inputs}: nothing reads {heading}{suggest(heading, read)}")
+    read = {*filter(controls.reads, controls.properties), *controls.tunables}
+    known = read | {name for name in record or () if name not in controls.written}
     if output:
-        refuse_to_overwrite(output, [inputs, *controls.description.places])
-    with jax.enable_x64():
-        results = controls.replay(columns.values, record or None)
-        print(
-            f"Replayed {len(columns.lines):,} steps. Device: {describe_devices()}.", file=sys.stderr
-        )
-        if not output:
-            return write_columns(sys.stdout, results)
-        save_columns(output, results)
+        check_target(output, force, [inputs, *controls.description.places])
+    # The whole table is checked before any result is written, so its numbers wait on the disk.
+    with tempfile.TemporaryFile() as waiting, jax.enable_x64():
+        most, sizes = _NUMBERS_A_PART // (len(record or controls.outputs) + 1) + 1, []
+        cadence = Cadence(inputs)
+        for part in read_parts(inputs, known, most_rows=most):
+            pickle.dump(part.values, waiting)
+            sizes.append(len(part.lines))
+            cadence.add(part.times, part.lines)
+        if step := None if dt else cadence.step():
+            controls = rebuild(Controls, controls.description, (step, zero_missing))
+        for heading in (name for name in part.ignored if not (step and name.lower() in TIMES)):
+            warn(f"{inputs}: nothing reads {heading}{suggest(heading, read)}")
+        waiting.seek(0)
+        results = controls.replay_parts((pickle.load(waiting) for _ in sizes), record or None)
+        if len(sizes) > 1:
+            results = _with_progress(results, sizes)
+        if output:
+            save_columns(output, results, overwrite=force)
+        else:
+            write_columns(sys.stdout, results)
+    done = f"Replayed {sum(sizes):,} steps of {controls.dt:.4g} s."
+    print(f"{done} Device: {describe_devices()}.", file=sys.stderr)
+
+
+def _with_progress(parts: Iterator[Any], sizes: list[int]) -> Iterator[Any]:
+    with Steps("replaying", sum(sizes)) as steps:
+        for part, done in zip(parts, accumulate(sizes), strict=True):
+            yield part
+            steps.reach(done)

@@ -15,15 +15,15 @@ from jaxsim.cli.console import (
     ScenarioArgument,
     Steps,
     check_saving,
+    describe_dynamics,
     describe_engine,
     on_best_device,
     print_table,
-    refuse_to_overwrite,
     warn,
 )
 from jaxsim.optimize import Tuning, TuningInterrupted
-from jaxsim.parsers.errors import Source
-from jaxsim.parsers.saving import replacing
+from jaxsim.parsers.saving import is_in_place
+from jaxsim.parsers.writing import check_target, writing
 from jaxsim.report import findings, page
 from jaxsim.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
 from jaxsim.verify.crosscheck import CrossCheck, cross_check
@@ -60,9 +60,12 @@ def tune(
     aircraft, name = scenario.aircraft, scenario.aircraft.name
     picture, report = (output / f"{name}-tuning.{kind}" for kind in ("png", "html"))
     batch = scenario.tuning_settings().batch
-    _check_outputs(scenario, picture, report, force)
+    check_saving(aircraft, scenario.params, output, force)
+    for path in (picture, report):
+        check_target(path, force, scenario.files)
     with on_best_device(batch):
         tuning = _tune(scenario, output, engine, force)
+        print(engine_used := describe_engine(*tuning.engine))
     saved = aircraft.save(tuning.params, output, force)
 
     with on_best_device(1):
@@ -74,9 +77,10 @@ def tune(
         print_table(table.header, table.rows)
         if table.note:
             print(table.note)
-    plot_tuning(tuning, scenario.terms, f"{name}, before and after tuning", picture)
+    plot_tuning(tuning, scenario.terms, f"{name}, before and after tuning", picture, force)
     content = page.tuning_page(
         title=f"Tuning {name}",
+        setup=f"{describe_dynamics(aircraft)} {engine_used}",
         verdict=findings.verdict(tuning, check),
         has_failed=has_failed,
         cautions=cautions,
@@ -85,7 +89,7 @@ def tune(
         diff=list(page.xml_diff(aircraft.description, saved.parent)),
         scenario=scenario.text.text,
     )
-    with replacing(report) as partial:
+    with writing(report, force) as partial:
         partial.write_text(content, encoding="utf-8")
     print(
         f"\n{findings.verdict(tuning, check)}\nWrote {saved}, {report} and {picture}.", flush=True
@@ -94,14 +98,6 @@ def tune(
         warn(caution)
     if has_failed:
         raise typer.Exit(1)
-
-
-def _check_outputs(scenario: Scenario, picture: Path, report: Path, force: bool) -> None:
-    check_saving(scenario.aircraft, scenario.params, report.parent, force)
-    for path in (picture, report):
-        refuse_to_overwrite(path, scenario.files)
-    if report.exists() and not force and page.MARK.encode() not in report.read_bytes():
-        raise ModelError("exists, and is no report of ours; use --force", Source(report))
 
 
 def _tune(scenario: Scenario, output: Path, engine: Engine, force: bool) -> Tuning:
@@ -113,9 +109,9 @@ def _tune(scenario: Scenario, output: Path, engine: Engine, force: bool) -> Tuni
     print(
         f"Tuning {len(scenario.params)} numbers of {name}, in {settings.steps} steps.", flush=True
     )
+    print(describe_dynamics(scenario.aircraft), flush=True)
     if checkpoint.exists():
         print(f"Going on from {checkpoint}.", flush=True)
-    output.mkdir(parents=True, exist_ok=True)
     try:
         with Steps("tuning", settings.steps) as steps:
             tuning = scenario.tune(
@@ -123,11 +119,12 @@ def _tune(scenario: Scenario, output: Path, engine: Engine, force: bool) -> Tuni
             )
     except TuningInterrupted as stop:
         print("\nInterrupted. The same command goes on from the last check.")
-        if stop.tuning.params != stop.tuning.original:
+        # Saved in place, the best so far would make the next run another problem.
+        is_elsewhere = not is_in_place(scenario.aircraft.description, output)
+        if is_elsewhere and stop.tuning.params != stop.tuning.original:
             saved = scenario.aircraft.save(stop.tuning.params, output, force)
             print(f"{findings.verdict(stop.tuning)}\nWrote the best so far to {saved}.")
         raise typer.Exit(130) from None
-    print(describe_engine(*tuning.engine))
     return tuning
 
 
@@ -141,3 +138,5 @@ def _cross_check(
         return cross_check(scenario, tuning.params, engine=engine), []
     except ModelError as error:
         return None, [f"the result wasn't flown in JSBSim: {error.cause}"]
+    except KeyboardInterrupt:  # the tuning is done, so its report is still written
+        return None, ["the result wasn't flown in JSBSim, as that was interrupted"]

@@ -1,5 +1,6 @@
 """``jaxsim verify``."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +10,15 @@ from jaxsim.cli.console import (
     PLOTS,
     Engine,
     EngineOption,
+    ForceOption,
     ScenarioArgument,
+    Steps,
     check_output,
+    describe_dynamics,
     print_table,
 )
 from jaxsim.scenario import BUILTIN_SCENARIO, load_scenario
-from jaxsim.verify import compare
+from jaxsim.verify import Comparison, compare
 
 
 def verify(
@@ -33,31 +37,44 @@ def verify(
         typer.Option(min=0, metavar="PERCENT", help="Exit with 1 above this share of a range."),
     ] = None,
     engine: EngineOption = Engine.auto,
+    force: ForceOption = False,
 ) -> None:
-    """Fly the same cases in JSBSim and in jaxsim; print the differences, and overlay the traces."""
+    """Fly the same cases in JSBSim and in jaxsim; print the differences, and overlay the traces.
+
+    It exits with 1 if the two plainly part, or differ by more than the tolerance.
+    """
     from jaxsim.report.plots import plot_comparison  # matplotlib is slow to import
 
     scenario = load_scenario(scenario_file or BUILTIN_SCENARIO)
     name = scenario.aircraft.name
     output = output or Path(f"{name}-verify.png")
-    check_output(output, PLOTS, scenario.files)
-    title = f"{name} as a {scenario.file.dynamics.replace('-', ' ')}"
-    print(f"Flying {title}, and in JSBSim: {cases} × {scenario.file.seconds:g} s.", flush=True)
-    comparison = compare(scenario, cases, engine)
+    check_output(output, PLOTS, force, scenario.files)
+    print(f"Flying {name} here and in JSBSim: {cases} × {scenario.file.seconds:g} s.")
+    print(describe_dynamics(scenario.aircraft), flush=True)
+    with Steps("comparing", cases) as steps:
+        comparison = compare(scenario, cases, engine, progress=steps.reach)
     for note in comparison.notes:
         print(f"Note: {note}.")
     largest = {name: comparison.largest(name) for name in comparison.theirs}
     rows = ((name, error, round(100 * share, 3)) for name, (error, share) in largest.items())
     print_table(("property", "largest difference", "% of its range"), rows)
     if largest:
-        plot_comparison(comparison, f"{title}, and in JSBSim", output)
+        title = f"{name} as a {scenario.aircraft.dynamics.name.replace('-', ' ')}, and in JSBSim"
+        plot_comparison(comparison, title, output, force)
         print(f"\nWrote {output}.")
-    shares = [100 * share for _, share in largest.values()]
+    if failure := _failure(comparison, tolerance):
+        print(failure)
+        raise typer.Exit(1)
+
+
+def _failure(comparison: Comparison, tolerance: float | None) -> str | None:
+    shares = [100 * comparison.largest(name)[1] for name in comparison.theirs]
+    is_whole = comparison.is_whole or tolerance is None
+    if comparison.has_diverged or not is_whole or all(map(math.isnan, shares)):
+        return "Not everything could be compared."
     if tolerance is None:
-        return
-    if not (shares and comparison.is_whole):
-        print("Not everything could be compared.")
-        raise typer.Exit(1)
+        parted = ", ".join(comparison.parted)
+        return parted and f"The two simulators plainly part in {parted}."
     if not all(share <= tolerance for share in shares):
-        print(f"Not all differences are within {tolerance:g} %.")
-        raise typer.Exit(1)
+        return f"Not all differences are within {tolerance:g} %."
+    return None

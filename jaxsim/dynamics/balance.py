@@ -85,7 +85,7 @@ class Problem:
         for place, equation in reversed(list(enumerate(self.equations))):
             below, above = _FAILURES.get(equation, (Status.TRIM_ENGINE,) * 2)
             code = xp.where(residuals[..., place] > 0, float(above), float(below))
-            status = xp.where(fails[equation], code, status)
+            status = status if equation == "step" else xp.where(fails[equation], code, status)
         low, high = (xp.array([getattr(u, end) for u in self.unknowns]) for end in ("low", "high"))
         is_inside = ((x - low > 1e-6) & (high - x > 1e-6)).all(-1)
         is_adrift = is_off[..., : len(self.unknowns)].any(-1) & is_inside
@@ -99,6 +99,7 @@ class Problem:
             fails["stopped engines"] & ~is_too_fast, float(Status.TRIM_ENGINE), status
         )
         status = status if self.must_balance else xp.zeros(())
+        status = xp.where(fails["step"] & (status == 0), float(Status.TRIM_STEP), status)
         return xp.where(fails["range"], float(Status.TRIM_CONDITIONS), status)
 
 

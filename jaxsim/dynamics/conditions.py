@@ -12,9 +12,10 @@ from jaxsim.airframe.wind import wind_axes
 from jaxsim.earth import meridian_place
 from jaxsim.frame import Frame
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import asin, atan2, cos, floor, length, sin, sqrt, times, where
+from jaxsim.graph.ops import asin, atan2, cos, equal, floor, length, sin, sqrt, times, where
 from jaxsim.graph.vectors import Axes, Vector
 from jaxsim.parsers.errors import ModelError, suggest
+from jaxsim.status import Status, TrimError
 
 Rules = dict[str, Callable[[Value], Value]]
 
@@ -33,6 +34,9 @@ RATES = tuple(f"ic/{axis}-rad_sec" for axis in "pqr")
 TURNS = (*_angle("phi"), *_TURN)
 CLIMBS = (*_angle("gamma"), "ic/roc-fpm", "ic/roc-fps")
 SIDESLIPS = (*_angle("beta"), "ic/v-fps")
+_UP_TO_VERTICAL = [
+    name for stem in ("lat-geod", "lat-gc", "gamma", "beta") for name in _angle(stem)
+]
 CONDITIONS = (
     *("ic/h-sl-ft", "ic/h-agl-ft", "ic/terrain-elevation-ft"),
     *(*SPEEDS, *VELOCITY, *CLIMBS, *RATES, *_TURN),
@@ -86,6 +90,23 @@ def is_condition(name: str) -> bool:
     if name.startswith("ic/") and name not in CONDITIONS:
         raise ModelError(f"trim doesn't take {name}{suggest(name, CONDITIONS)}")
     return name in CONDITIONS
+
+
+def is_possible(name: str, value: Value) -> Value:
+    """Whether a condition, or a setting that is given with the conditions, can have this value."""
+    if name not in CONDITIONS:
+        return equal(value, value)
+    if name not in _UP_TO_VERTICAL:
+        return abs(value) < math.inf
+    return abs(value) <= (90.0 if name.endswith("deg") else math.pi / 2 + 1e-7)
+
+
+def refuse_impossible(name: str, value: float) -> None:
+    if not is_possible(name, value):
+        expected = "a number"
+        if name in _UP_TO_VERTICAL:
+            expected = "from -90 to 90" if name.endswith("deg") else "from -pi/2 to pi/2"
+        raise TrimError(f"{name} is {value:g}; it must be {expected}", Status.TRIM_CONDITIONS)
 
 
 def is_rival(name: str, other: str) -> bool:

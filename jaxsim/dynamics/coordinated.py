@@ -35,10 +35,13 @@ from jaxsim.graph.ops import (
     atan2,
     cos,
     length,
+    sign,
     sin,
     tan,
     times,
+    where,
     wrap_angle,
+    wrapped,
 )
 from jaxsim.graph.vectors import NED, Axes, Load, Vector
 from jaxsim.status import Status
@@ -49,6 +52,7 @@ _STEEPEST_PATH, _GREATEST_ALPHA = math.radians(88), math.radians(80)
 
 
 class Coordinated:
+    name = "point-mass"
     can_slip = False
     states: tuple[str, ...] = STATES
     track: tuple[str, ...] = POSITION[:2]
@@ -191,11 +195,14 @@ def _place(frame: Frame) -> Place:
     north, east, altitude = (frame[name] for name in POSITION)
     start, first_altitude = frame[ORIGIN_LATITUDE], frame[ORIGIN_ALTITUDE]
     north_radius, east_radius = (radius + first_altitude for radius in earth.radii(start))
+    latitude = wrapped(start + north / north_radius, 2 * math.pi)
+    longitude = frame[ORIGIN_LONGITUDE] + east / (east_radius * cos(start))
+    is_past_pole = abs(latitude) > math.pi / 2
     return Place(
         altitude=altitude,
         geodetic_height=altitude,
-        latitude=start + north / north_radius,
-        longitude=frame[ORIGIN_LONGITUDE] + east / (east_radius * cos(start)),
+        latitude=where(is_past_pole, sign(latitude) * math.pi - latitude, latitude),
+        longitude=wrapped(where(is_past_pole, longitude + math.pi, longitude), 2 * math.pi),
         from_start=Vector(north, east, altitude),
         distances=Vector(abs(north), abs(east), length(north, east)),
     )
@@ -209,4 +216,6 @@ def _status(rates: dict[str, Value], frame: Frame) -> Value:
         Status.TOO_SLOW: frame[AIRSPEED] < _LEAST_AIRSPEED,
         Status.GROUND: frame["position/h-agl-ft"] <= 0.0,
     }
-    return stop_status(limits, (rate for name, rate in rates.items() if name not in POSITION))
+    # No force depends on the heading, so a NaN there would show in no other rate.
+    others = (rate for name, rate in rates.items() if name not in POSITION)
+    return stop_status(limits, (*others, frame[HEADING]))

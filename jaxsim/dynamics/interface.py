@@ -1,5 +1,6 @@
 """What an aircraft asks of its equations of motion."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
@@ -44,12 +45,15 @@ def stop_status(limits: Mapping[Status, Value], rates: Iterable[Value]) -> Value
     status: Value = 0.0
     for code, is_beyond in limits.items():
         status = where(is_beyond, float(code), status)
-    return where(sum(map(abs, rates)) < _GREATEST_RATE, status, float(Status.DIVERGED))
+    total = sum(map(abs, rates))
+    beyond = where(total < math.inf, float(Status.RUNAWAY), float(Status.DIVERGED))
+    return where(total < _GREATEST_RATE, status, beyond)
 
 
 class Dynamics(Protocol):
     """As in JSBSim, a frame starts by moving the state along the rates that the last one left."""
 
+    name: str
     can_slip: bool
     states: tuple[str, ...]
     track: tuple[str, ...]  # those of them that say where it is on the map

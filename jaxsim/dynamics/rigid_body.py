@@ -24,11 +24,11 @@ from jaxsim.graph.ops import (
     at_least,
     atan2,
     cos,
-    floor,
     length,
     sin,
     where,
     wrap_angle,
+    wrapped,
 )
 from jaxsim.graph.vectors import NED, Axes, Load, Vector, structural_arm
 from jaxsim.parsers.airframe import Airframe
@@ -56,6 +56,7 @@ class Instant:
 
 
 class RigidBody:
+    name = "rigid-body"
     can_slip = True
     states: tuple[str, ...] = (*PLACE, *VELOCITY, *ATTITUDE, *RATES)
     track: tuple[str, ...] = PLACE[:2]
@@ -217,7 +218,7 @@ def _place(frame: Frame) -> Place:
         altitude=height * _radial_stretch(start + north),
         geodetic_height=height,
         latitude=start + north,
-        longitude=longitude - 2 * math.pi * floor(longitude / (2 * math.pi) + 0.5),
+        longitude=wrapped(longitude, 2 * math.pi),
         from_start=earth.displacement(start, north, east, height),
         distances=Vector(over_ground(north, 0.0), over_ground(0.0, east), over_ground(north, east)),
     )

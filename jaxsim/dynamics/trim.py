@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.dynamics import newton
 from jaxsim.dynamics.balance import Problem, residual_name
-from jaxsim.dynamics.conditions import CLIMBS, CONDITIONS, Initial, read_conditions
+from jaxsim.dynamics.conditions import CLIMBS, CONDITIONS, Initial, is_possible, read_conditions
 from jaxsim.dynamics.interface import BALANCED, imbalance_name
+from jaxsim.dynamics.stiffness import LONGEST_STEP
 from jaxsim.frame import STATUS, Frame, is_cell, memory_name
 from jaxsim.graph.nodes import Input, Value, is_constant
 from jaxsim.graph.ops import at_least, atan, equal, indicator, nonzero, tan, where
@@ -77,13 +78,15 @@ def pose(aircraft: Aircraft, names: frozenset[str], is_trimmed: bool) -> Problem
     )
     # These must balance even with nothing to move.
     equations += [name for name in aircraft.dynamics.balances if is_trimmed and name not in ranges]
-    equations += ["torque", "unsettled", "stopped engines", "range"]
+    equations += ["torque", "unsettled", "stopped engines", "range", "step"]
 
     known, leaves = (
         computable(settled.stored),
-        (*aircraft.dynamics.states, *aircraft.dynamics.reported),
+        (*aircraft.dynamics.states, *aircraft.dynamics.reported, LONGEST_STEP),
     )
     constants = {n: v for n, v in known.items() if is_constant(v) and n not in leaves and v == v}
+    for name in sorted(names):
+        settled.imbalances["range"] += 1.0 - indicator(is_possible(name, Input(name)))
     residuals = {residual_name(name): settled.imbalances[name] for name in equations}
     return Problem(
         unknowns=unknowns,
@@ -184,7 +187,9 @@ def _settle(aircraft: Aircraft, names: frozenset[str], levers: _Levers | None) -
     imbalances = _imbalances(aircraft, frame)
     change = sum(abs(imbalances[name] - before[name]) for name in dynamics.balances)
     imbalances["unsettled"] = indicator(change > _SETTLED)
-    stored = {
+    longest = aircraft.longest_step(frame)
+    imbalances["step"] = indicator(longest < aircraft.dt)
+    stored = {LONGEST_STEP: longest} | {
         name: value
         for name, value in frame.values.items()
         if name in aircraft.carried

@@ -10,6 +10,7 @@ from jax import lax
 
 from jaxsim.engines.loop import Loop, Values
 from jaxsim.engines.region import region
+from jaxsim.memory import within_memory
 
 
 @partial(jax.jit, static_argnums=0)
@@ -54,7 +55,8 @@ def run(loop: Loop, held: Values, carry: Values, rows: Values) -> tuple[Values, 
     carry, samples = lax.scan(block, carry, (rows, is_real), length=shape[0])
     stride = loop.every // shape[2]
     kept = slice(stride - 1, loop.steps // loop.every * stride, stride)
-    return carry, {name: lax.collapse(values, 0, 2)[kept] for name, values in samples.items()}
+    samples = {name: lax.collapse(values, 0, 2)[kept] for name, values in samples.items()}
+    return carry, within_memory(samples)
 
 
 def _nesting(loop: Loop) -> tuple[int, int, int]:

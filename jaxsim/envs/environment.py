@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Aircraft, Case, ModelError, State, Status
+from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.frame import STATUS
 from jaxsim.model import refuse_batches
 from jaxsim.parsers.names import canonical
@@ -19,6 +20,14 @@ Values = Mapping[str, Any]
 _FARTHEST = 10.0  # of an observation, in its scales
 _MOST_UNFLOWN = 0.05  # of the starts: leaving out more would change the task
 _TRIMS_AT_ONCE = 1024
+
+
+def _no_targets(key: jax.Array, p: Values) -> Values:
+    return {}
+
+
+def _never(p: Values) -> bool:
+    return False
 
 
 @dataclass(frozen=True)
@@ -42,8 +51,8 @@ class Task:
     actions: Mapping[str, tuple[float, float]]
     reward: Callable[[Values], Any]
     start: Callable[[jax.Array], Values]
-    targets: Callable[[jax.Array, Values], Values] = lambda key, p: {}
-    terminated: Callable[[Values], Any] = lambda p: False
+    targets: Callable[[jax.Array, Values], Values] = _no_targets
+    terminated: Callable[[Values], Any] = _never
     stop_reward: float = 0.0
     seconds: float = 60.0
     inputs: Values = field(default_factory=dict)
@@ -101,10 +110,15 @@ class Env:
     ) -> None:
         if repeat < 1 or starts < 1 or not task.actions:
             raise ValueError("an environment needs actions, and repeat and starts of 1 or more")
-        self.aircraft, self.task, self.repeat, self._engine = aircraft, task, repeat, engine
+        self.task, self.repeat, self._engine = task, repeat, engine
+        settings, reads = _names_used(task)
+        self.aircraft = aircraft = aircraft.suited_to(settings, reads)
+        aircraft.refuse_rudder(
+            dict.fromkeys(aircraft.settings(dict.fromkeys(task.actions, 0)), np.nan)
+        )
         self.max_steps = max(round(task.seconds / (repeat * aircraft.dt)), 1)
         self._ends = np.array(list(task.actions.values()), float).T
-        self._read = self._properties_read()
+        self._read = sorted(set(map(aircraft.readable, reads)))
         self._pool, self.unflown_starts = self._trim_starts(starts, seed)
 
     def observation_space(self, params: None = None) -> Box:
@@ -164,11 +178,8 @@ class Env:
         return state, reward, terminated, ~terminated & (state.steps >= self.max_steps)
 
     def observe(self, state: EnvState) -> jax.Array:
-        found = jnp.array(self._observations(_view(state.properties, state.targets)), float)
+        found = jnp.array(_observations(self.task, _view(state.properties, state.targets)), float)
         return jnp.clip(found, -_FARTHEST, _FARTHEST)
-
-    def _observations(self, p: Values) -> list[Any]:
-        return [x(p) if callable(x) else p[name] / x for name, x in self.task.observations.items()]
 
     def _inputs(self, targets: Values) -> dict[str, Any]:
         known = set(self.aircraft.properties)
@@ -182,20 +193,6 @@ class Env:
         flight = case.fly(self._read, self.repeat)
         return flight.final, {name: flight[name][0] for name in self._read}
 
-    def _properties_read(self) -> list[str]:
-        read: set[str] = set()
-
-        def note(name: str) -> jax.Array:
-            read.add(self.aircraft.readable(name))
-            return jnp.zeros(())
-
-        def use(key: jax.Array) -> None:
-            p = _Reader(self.task.targets(key, _Reader({}, note)), note)
-            self._observations(p), self.task.reward(p), self.task.terminated(p)
-
-        jax.eval_shape(use, jax.random.key(0))
-        return sorted(read)
-
     def _trim_starts(self, count: int, seed: int) -> tuple[tuple[State, Values], int]:
         """Returns the starts that can be flown with their properties, and how many can't."""
         words = np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
@@ -206,6 +203,7 @@ class Env:
             some = {name: x[first : first + _TRIMS_AT_ONCE] for name, x in drawn.items()}
             parts.append(jax.device_get(self.aircraft.steady_states(some)))
         starts = jax.tree.map(lambda *values: np.concatenate(values), *parts)
+        refuse_coarse_step(starts, self.aircraft.name, self.aircraft.dt)
         is_flown = starts.status == 0
         if (lost := count - int(is_flown.sum())) > _MOST_UNFLOWN * count:
             cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
@@ -235,6 +233,27 @@ class Env:
 
         values = {name: spread(held.get(name, 0.0), x.shape) for name, x in shape.values.items()}
         return replace(shape, values=values), {name: spread(x) for name, x in properties.items()}
+
+
+def _observations(task: Task, p: Values) -> list[Any]:
+    return [x(p) if callable(x) else p[name] / x for name, x in task.observations.items()]
+
+
+def _names_used(task: Task) -> tuple[list[str], list[str]]:
+    """Returns the properties that a task may set, and those that it reads."""
+    settings, reads = [*task.actions, *task.inputs], dict[str, None]()
+
+    def note(name: str) -> jax.Array:
+        reads[name] = None
+        return jnp.zeros(())
+
+    def use(key: jax.Array) -> None:
+        p = _Reader(task.targets(key, _Reader({}, note)), note)
+        settings.extend([*p, *task.start(key)])
+        _observations(task, p), task.reward(p), task.terminated(p)
+
+    jax.eval_shape(lambda: use(jax.random.key(0)))
+    return settings, list(reads)
 
 
 def key_of(words: Any) -> jax.Array:

@@ -58,18 +58,18 @@ class _Episodes:
         self._states, found = reset(self._next_keys(chosen), chosen, self._states)
         return np.array(found, np.float32)
 
-    def advance(self, actions: Any) -> list[np.ndarray]:
+    def advance(self, actions: Any, counted: Any = True) -> list[np.ndarray]:
         """Returns the observations, the rewards, and which terminated and which were truncated."""
         if self._states is None:
             raise gymnasium.error.ResetNeeded("call reset before step")
         if np.isnan(actions := np.asarray(actions, np.float32)).any():
             raise ValueError("an action is NaN")
         _, advance = self._compiled
-        self._states, found, *rest = advance(self._next_keys(), self._states, actions)
+        self._states, found, *rest = advance(self._next_keys(counted), self._states, actions)
         return [np.array(found, np.float32), *map(np.array, rest)]
 
     def _next_keys(self, chosen: Any = True) -> np.ndarray:
-        self._words[:, 1] += chosen
+        self._words[:, 1] += np.uint32(chosen)
         return self._words.copy()
 
 
@@ -110,7 +110,7 @@ class GymEnv(gymnasium.Env):
     ) -> tuple[np.ndarray, dict]:
         _refuse_options(options)
         super().reset(seed=seed)
-        self._episodes.seed([int(self.np_random.integers(2**63))])
+        self._episodes.seed([seed])
         return self._episodes.reset(np.ones(1, bool))[0], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
@@ -161,7 +161,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             raise gymnasium.error.ResetNeeded(
                 f"the episodes {np.flatnonzero(ended).tolist()} have ended; give reset a reset_mask"
             )
-        observations, rewards, terminated, truncated = self._episodes.advance(actions)
+        observations, rewards, terminated, truncated = self._episodes.advance(actions, ~ended)
         if ended.any():  # this step resets them, and their actions count for nothing
             observations = self._episodes.reset(ended)
             rewards[ended], terminated[ended], truncated[ended] = 0.0, False, False

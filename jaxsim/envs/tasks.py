@@ -1,6 +1,7 @@
 """The built-in tasks. Each reward is near 1 on target, and near 0 far from it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -25,12 +26,9 @@ def _trainers_start(key: jax.Array) -> Values:
     }
 
 
-def _targets(feet: float, degrees: float) -> Any:
-    def draw(key: jax.Array, p: Values) -> Values:
-        climb, turn = jax.random.uniform(key, (2,), minval=-1.0)
-        return {"height": p[_HEIGHT] + feet * climb, "heading": p[_HEADING] + degrees * turn}
-
-    return draw
+def _targets(feet: float, degrees: float, key: jax.Array, p: Values) -> Values:
+    climb, turn = jax.random.uniform(key, (2,), minval=-1.0)
+    return {"height": p[_HEIGHT] + feet * climb, "heading": p[_HEADING] + degrees * turn}
 
 
 def _height_error(p: Values) -> jax.Array:
@@ -66,6 +64,28 @@ def _bearing_error(p: Values) -> jax.Array:
     )
 
 
+# Named functions, and no lambdas, so that the tasks can be pickled.
+def _holding_reward(p: Values) -> jax.Array:
+    return _closeness(_heading_error(p), _height_error(p))
+
+
+def _is_lost(p: Values) -> jax.Array:
+    return (abs(p["attitude/phi-rad"]) > 1.4) | (abs(_height_error(p)) > 10)
+
+
+def _scaled_distance(p: Values) -> jax.Array:
+    return _distance(p) / 3000
+
+
+def _waypoint_reward(p: Values) -> jax.Array:
+    """Arriving is worth more than all the steps that it cuts short."""
+    return _closeness(_bearing_error(p), _height_error(p)) + 900 * (_distance(p) < _ARRIVED)
+
+
+def _is_lost_or_there(p: Values) -> jax.Array:
+    return _is_lost(p) | (_distance(p) < _ARRIVED)
+
+
 _MOTION: dict[str, Any] = {
     "height error": _height_error,
     "velocities/h-dot-fps": 10.0,
@@ -78,26 +98,23 @@ _MOTION: dict[str, Any] = {
 _HOLD = Task(
     observations={"heading error": _heading_error, **_MOTION},
     actions={"fcs/aileron-cmd-norm": (-0.5, 0.5), "fcs/elevator-cmd-norm": (-0.25, 0.25)},
-    reward=lambda p: _closeness(_heading_error(p), _height_error(p)),
+    reward=_holding_reward,
     start=_trainers_start,
-    terminated=lambda p: (abs(p["attitude/phi-rad"]) > 1.4) | (abs(_height_error(p)) > 10),
+    terminated=_is_lost,
 )
 TASKS = {
-    "HeadingHold": replace(_HOLD, targets=_targets(0.0, 90.0)),
-    "AltitudeHold": replace(_HOLD, targets=_targets(300.0, 0.0)),
+    "HeadingHold": replace(_HOLD, targets=partial(_targets, 0.0, 90.0)),
+    "AltitudeHold": replace(_HOLD, targets=partial(_targets, 300.0, 0.0)),
     "Waypoint": replace(
         _HOLD,
         observations={
             "bearing error": _bearing_error,
-            "distance": lambda p: _distance(p) / 3000,
+            "distance": _scaled_distance,
             **_MOTION,
         },
-        # Arriving is worth more than all the steps that it cuts short.
-        reward=lambda p: (
-            _closeness(_bearing_error(p), _height_error(p)) + 900 * (_distance(p) < _ARRIVED)
-        ),
+        reward=_waypoint_reward,
         targets=_waypoint,
-        terminated=lambda p: _HOLD.terminated(p) | (_distance(p) < _ARRIVED),
+        terminated=_is_lost_or_there,
         seconds=90.0,
     ),
 }

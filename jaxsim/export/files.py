@@ -1,6 +1,5 @@
-"""Writes the exported files, without losing any that somebody has written or edited."""
+"""Writes the exported files."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -13,7 +12,7 @@ from jaxsim.export.interface import design_interface
 from jaxsim.export.sources import Sources
 from jaxsim.model import Model
 from jaxsim.parsers.errors import ModelError, Source
-from jaxsim.parsers.saving import replacing
+from jaxsim.parsers.writing import writing_all
 from jaxsim.state import State
 
 
@@ -40,21 +39,7 @@ def export_c(
             raise ModelError(f"can't export {reason}", Source(model.description.path)) from None
     files = {Path(folder, sources.prefix + suffix): text for suffix, text in texts.items()}
     files[Path(folder, "main.c")] = sources.main()
-    for path in files:
-        if path.exists() and not overwrite and not _is_as_exported(path.read_bytes()):
-            cause = (
-                "exists, and is not as an export left it; choose another folder, or overwrite it"
-            )
-            raise ModelError(f"{cause} (--force, overwrite=True)", Source(path))
-    for path, text in files.items():
-        with replacing(path) as partial:
-            partial.write_bytes(_banner(text.encode()) + text.encode())
+    with writing_all(list(files), overwrite) as partials:
+        for partial, text in zip(partials, files.values(), strict=True):
+            partial.write_bytes(f"/* Exported by jaxsim. */\n{text}".encode())
     return list(files)
-
-
-def _banner(body: bytes) -> bytes:
-    return f"/* Exported by jaxsim. Checksum {hashlib.sha256(body).hexdigest()[:12]}. */\n".encode()
-
-
-def _is_as_exported(content: bytes) -> bool:
-    return content.startswith(_banner(content.partition(b"\n")[2]))

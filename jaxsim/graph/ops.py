@@ -180,6 +180,14 @@ def wrap_angle(angle: Value) -> Value:
     return where(angle < 0.0, angle + turn, where(angle >= turn, angle - turn, angle))
 
 
+def wrapped(angle: Value, period: float | None) -> Value:
+    """The short way round, if there is a ``period``. It also takes NumPy's arrays."""
+    if not period:
+        return angle
+    turns = angle / period + 0.5
+    return angle - period * (np.floor if isinstance(turns, np.ndarray) else floor)(turns)
+
+
 def accumulate(total: Value, excess: Value, increment: Value) -> tuple[Value, Value]:
     """Kahan's sum: the new total, and how far rounding has put it above the true one."""
     corrected = increment - without_gradient(excess)

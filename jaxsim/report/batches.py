@@ -10,14 +10,18 @@ from matplotlib.figure import Figure
 
 from jaxsim import Flight, Status
 from jaxsim.report.drawing import AFTER, TRACES, draw_traces, save, style
+from jaxsim.report.files import TRACK
 from jaxsim.tabular import sample_times
 
-TRACK = ("position/from-start-neu-e-ft", "position/from-start-neu-n-ft", "position/h-sl-ft")
 _MOST_TRACKS = 60
 
 
 def plot_flights(
-    path: str | PathLike[str], flights: Flight | Sequence[Flight], title: str = ""
+    path: str | PathLike[str],
+    flights: Flight | Sequence[Flight],
+    title: str = "",
+    *,
+    overwrite: bool = False,
 ) -> None:
     """Each recorded property over time: some aircraft, and percentiles if there are many."""
     parts = [flights] if isinstance(flights, Flight) else flights
@@ -35,11 +39,15 @@ def plot_flights(
         loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small"
     )
     rows[-1].set_xlabel("time, s")
-    save(figure, title, Path(path))
+    save(figure, title, Path(path), overwrite)
 
 
 def plot_tracks(
-    path: str | PathLike[str], flights: Flight | Sequence[Flight], title: str = ""
+    path: str | PathLike[str],
+    flights: Flight | Sequence[Flight],
+    title: str = "",
+    *,
+    overwrite: bool = False,
 ) -> None:
     """The first paths in three dimensions, over their shadows. Record ``TRACK``."""
     parts = [flights] if isinstance(flights, Flight) else flights
@@ -53,7 +61,7 @@ def plot_tracks(
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.labelpad = 14
     axes.set_box_aspect(None, zoom=0.9)
-    save(figure, title, Path(path))
+    save(figure, title, Path(path), overwrite)
 
 
 def _flown(parts: Sequence[Flight], name: str) -> np.ndarray:

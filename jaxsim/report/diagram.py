@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from lxml import etree
@@ -52,11 +51,6 @@ def draw_signal_flow(model: Description, missing: Collection[str]) -> bytes:
     svg.set("width", f"{width + _MARGIN:.0f}")
     svg.set("height", f"{y + _MARGIN:.0f}")
     return _BANNER + etree.tostring(svg, encoding="utf-8")
-
-
-def is_diagram(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_BANNER)) == _BANNER
 
 
 def _bands(model: Description) -> Iterator[tuple[str, list[Block]]]:

@@ -6,11 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxsim.parsers.saving import replacing
+from jaxsim.parsers.writing import writing
 
 BEFORE, AFTER = "#d1603d", "#1f6fb2"
 TRACES = 12
-MARK = "drawn by jaxsim"
 
 
 def style(axes: Axes, title: str) -> None:
@@ -20,10 +19,10 @@ def style(axes: Axes, title: str) -> None:
     axes.margins(x=0)
 
 
-def save(figure: Figure, title: str, path: Path) -> None:
+def save(figure: Figure, title: str, path: Path, overwrite: bool) -> None:
     figure.suptitle(title, parse_math=False)
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=100, metadata={"Creator": MARK})
+    with writing(path, overwrite) as partial:
+        figure.savefig(partial, dpi=100, metadata={"Creator": "jaxsim"})
 
 
 def draw_traces(axes: Axes, time: np.ndarray, values: np.ndarray, colour: str, label: str) -> None:

@@ -3,17 +3,18 @@
 import csv
 import json
 from collections.abc import Callable, Iterable, Iterator
-from importlib.metadata import version
 from itertools import chain
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
-from jaxsim import Flight, ModelError
+from jaxsim import Flight, ModelError, __version__
 from jaxsim.parsers.errors import Source
-from jaxsim.parsers.saving import replacing
+from jaxsim.parsers.writing import writing
 from jaxsim.tabular import long_columns, sample_times
 
 FORMAT = 1
@@ -25,28 +26,45 @@ POSE = (
     "attitude/theta-deg",
     "attitude/psi-deg",
 )
+TRACK = ("position/from-start-neu-e-ft", "position/from-start-neu-n-ft", "position/h-sl-ft")
+HELD_WHOLE = (".npz", ".acmi")  # the others are written part by part
+_ROWS_AT_ONCE = 2**18
 
 Parts = Iterable[Flight]
 
 
-def save_flights(path: str | PathLike[str], flights: Flight | Parts, **provenance: Any) -> None:
+def save_flights(
+    path: str | PathLike[str],
+    flights: Flight | Parts,
+    *,
+    overwrite: bool = False,
+    **provenance: Any,
+) -> None:
     """Writes a flight, a batch, or a batch in parts, as the name's ending says.
 
     The file carries jaxsim's version, and ``provenance``, such as ``scenario`` and ``seed``.
+    Without ``overwrite``, it replaces only a file that is as jaxsim left it.
     """
     path = Path(path)
     if not (write := WRITERS.get(path.suffix.lower())):
         raise ModelError(f"expected a name that ends in {', '.join(WRITERS)}", Source(path))
-    about = {"format": FORMAT, "version": version("jaxsim-flight"), **provenance}
-    with replacing(path) as partial:
+    about = {"format": FORMAT, "version": __version__, **provenance}
+    with writing(path, overwrite) as partial:
         write(partial, [flights] if isinstance(flights, Flight) else flights, about)
 
 
 def _tables(parts: Parts) -> Iterator[dict[str, np.ndarray]]:
     first = 0
     for flights in parts:
-        yield long_columns(flights, first)
-        first += np.size(flights.first_frame)
+        # As text, a row takes many times its numbers' memory, so a large part goes in slices.
+        count, axes = np.size(flights.first_frame), np.ndim(flights.first_frame)
+        rows = jax.tree.map(lambda x, n=count, a=axes: np.reshape(x, (n, *x.shape[a:])), flights)
+        step = _ROWS_AT_ONCE // max(flights.samples, 1) + 1
+        for start in range(0, count or 1, step):
+            yield long_columns(
+                jax.tree.map(itemgetter(np.s_[start : start + step]), rows), first + start
+            )
+        first += count
 
 
 def _write_csv(path: Path, parts: Parts, about: dict[str, Any]) -> None:
@@ -115,15 +133,16 @@ def _write_acmi(path: Path, parts: Parts, about: dict[str, Any]) -> None:
             "FileType=text/acmi/tacview\nFileVersion=2.2\n0,ReferenceTime=2000-01-01T12:00:00Z\n"
         )
         file.write(f"0,DataSource=jaxsim\n0,Comments={plain(json.dumps(about))}\n")
-        shown = np.argwhere(
-            (times <= arrays["stop_time"][:, None]) & np.isfinite(poses).all(axis=-1)
-        )
-        now = None
-        for aircraft, sample in shown[np.argsort(times[tuple(shown.T)], kind="stable")].tolist():
+        is_shown = (times <= arrays["stop_time"][:, None]) & np.isfinite(poses).all(axis=-1)
+        # An aircraft that has stopped is removed at its next sample.
+        is_removed = ~is_shown & np.pad(is_shown, ((0, 0), (1, 0)))[:, :-1]
+        events, now = np.argwhere(is_shown | is_removed), None
+        for aircraft, sample in events[np.argsort(times[tuple(events.T)], kind="stable")]:
             if times[aircraft, sample] != now:
                 file.write(f"#{(now := times[aircraft, sample]):.10g}\n")
             pose = "|".join(f"{x:.7f}" for x in poses[aircraft, sample].tolist())
-            file.write(f"{aircraft + 1:x},T={pose}{'' if sample else kind}\n")
+            update = f"{aircraft + 1:x},T={pose}{'' if sample else kind}"
+            file.write(f"-{aircraft + 1:x}\n" if is_removed[aircraft, sample] else f"{update}\n")
 
 
 WRITERS: dict[str, Callable[[Path, Parts, dict[str, Any]], None]] = {

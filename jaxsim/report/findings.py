@@ -13,6 +13,7 @@ from jaxsim.optimize.scoring import GoalScore
 from jaxsim.verify.crosscheck import CrossCheck
 
 PASSES, MISSES, FAILS = "passes", "misses", "FAILS"
+_GOALS_NOTE = "A value below 1 passes."
 _THIN = (6.0, 30.0)  # margins of gain in dB, and of phase in degrees
 
 
@@ -78,25 +79,26 @@ def _numbers(tuning: Tuning) -> Table:
 
 
 def _goals(tuning: Tuning) -> Table:
-    def reading(judged: GoalScore) -> str:
-        return (
-            "open in most"
-            if math.isnan(judged.value)
-            else f"{judged.reading:.4g}{judged.goal.unit}"
-        )
-
     rows = []
     for before, after in zip(tuning.before.goals, tuning.after.goals, strict=True):
-        goal = after.goal
-        over = f"worst {100 * goal.tail:g} %" if goal.judged_over == "tail" else goal.judged_over
-        result = PASSES if after.passes else FAILS if goal.hard else MISSES
-        kind = f"{'hard' if goal.hard else 'soft'}, {over}"
-        values = round(before.value, 3), round(after.value, 3)
-        rows.append(
-            (goal.label, goal.demand, kind, reading(before), reading(after), *values, result)
-        )
+        old, new = _goal_row(before), _goal_row(after)
+        rows.append((*new[:3], old[3], new[3], old[4], *new[4:]))
     header = ("goal", "demand", "judged", "before", "after", "value before", "value after", "")
-    return Table("Goals", header, rows, "A value below 1 passes.")
+    return Table("Goals", header, rows, _GOALS_NOTE)
+
+
+def goal_table(scores: Sequence[GoalScore]) -> Table:
+    header = ("goal", "demand", "judged", "reading", "value", "")
+    return Table("Goals", header, list(map(_goal_row, scores)), _GOALS_NOTE)
+
+
+def _goal_row(judged: GoalScore) -> tuple[str, str, str, str, float, str]:
+    goal = judged.goal
+    over = f"worst {100 * goal.tail:g} %" if goal.judged_over == "tail" else goal.judged_over
+    kind = f"{'hard' if goal.hard else 'soft'}, {over}"
+    reading = "open in most" if math.isnan(judged.value) else f"{judged.reading:.4g}{goal.unit}"
+    result = PASSES if judged.passes else FAILS if goal.hard else MISSES
+    return goal.label, goal.demand, kind, reading, round(judged.value, 3), result
 
 
 def _costs(tuning: Tuning, terms: Sequence[Term]) -> Table:
@@ -130,6 +132,7 @@ def _margins(tuning: Tuning) -> Table:
     why = next((e.why_no_margins for e in tuning.evidence if e.why_no_margins), None)
     header = ("loop", "", "gain margin, dB", "phase, °", "delay, s", "crossover, rad/s")
     note = "The least, and the median, at the flights' ends. Zero is unstable, or stopped."
+    note += " A loop that rolls or yaws the aircraft is always measured on the rigid body."
     return Table("Margins", ("margins",), [(why,)]) if why else Table("Margins", header, rows, note)
 
 

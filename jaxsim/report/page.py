@@ -9,8 +9,6 @@ from pathlib import Path
 from jaxsim.parsers.model import Description
 from jaxsim.report.findings import FAILS, MISSES, PASSES, Table
 
-MARK = '<meta name="generator" content="jaxsim tune">'
-
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2530; background: #fff;
   max-width: 1100px; margin: 2em auto; padding: 0 1em }
@@ -39,6 +37,7 @@ _PICTURE_NOTE = (
 
 def tuning_page(
     title: str,
+    setup: str,
     verdict: str,
     has_failed: bool,
     cautions: Sequence[str],
@@ -50,10 +49,11 @@ def tuning_page(
     image = base64.b64encode(picture).decode()
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     parts = [
-        f'<!doctype html><html lang="en"><meta charset="utf-8">{MARK}',
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
         f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>",
+        f'<p class="note">{escape(setup)}</p>',
         f'<p class="banner {"bad" if has_failed else "good"}">{escape(verdict)}</p>',
         *(f'<p class="banner caution">Note: {escape(text)}.</p>' for text in cautions),
         *map(_table, tables),

@@ -15,17 +15,23 @@ from jaxsim.scenario.planner import ALTITUDE, EAST, NORTH, SPEED, Route
 
 
 def plot_path(
-    columns: Mapping[str, Any], across: str, up: str, title: str, path: str | PathLike[str]
+    columns: Mapping[str, Any],
+    across: str,
+    up: str,
+    title: str,
+    path: str | PathLike[str],
+    *,
+    overwrite: bool = False,
 ) -> None:
     """On the left one column against another, and on the right the others against ``"t"``."""
     figure, track = _beside_histories(columns, [n for n in columns if n not in ("t", across, up)])
     track.plot(columns[across], columns[up], color=AFTER)
     style(track, f"{up} against {across}")
     track.margins(0.05)
-    save(figure, title, Path(path))
+    save(figure, title, Path(path), overwrite)
 
 
-def plot_route(route: Route, title: str, path: Path) -> None:
+def plot_route(route: Route, title: str, path: Path, overwrite: bool) -> None:
     columns = route.solution.path
     shown = [ALTITUDE, SPEED, "attitude/phi-deg", *route.problem.controls]
     figure, track = _beside_histories(columns, shown)
@@ -43,7 +49,7 @@ def plot_route(route: Route, title: str, path: Path) -> None:
     track.set(xlabel="east, ft", ylabel="north, ft")
     track.margins(0.08)
     track.set_aspect("equal", adjustable="datalim")
-    save(figure, title, path)
+    save(figure, title, path, overwrite)
 
 
 def _beside_histories(columns: Mapping[str, Any], names: list[str]) -> tuple[Figure, Axes]:

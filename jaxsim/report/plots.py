@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from jaxsim.graph.ops import wrapped
 from jaxsim.optimize import Fit, Limit, Term, Tuning
-from jaxsim.optimize.costs import wrapped
 from jaxsim.optimize.goals import SignalGoal, Traces
 from jaxsim.parsers.names import period_of
 from jaxsim.report.drawing import AFTER, BEFORE, TRACES, draw_traces, save, style
@@ -17,7 +17,9 @@ from jaxsim.verify import Comparison
 _WHEN = ("before", "after")
 
 
-def plot_tuning(tuning: Tuning, terms: Sequence[Term], title: str, path: Path) -> None:
+def plot_tuning(
+    tuning: Tuning, terms: Sequence[Term], title: str, path: Path, overwrite: bool
+) -> None:
     """Responses on the original gains and on the tuned ones, and the cost on the way."""
     goals = [each.goal for each in tuning.after.goals if isinstance(each.goal, SignalGoal)]
     judged: list[Term | SignalGoal] = [*terms, *goals]
@@ -41,7 +43,7 @@ def plot_tuning(tuning: Tuning, terms: Sequence[Term], title: str, path: Path) -
             style(axes, f"{when}: {label}")
             axes.set_xlabel("time, s" if row == len(shown) - 1 else "", labelpad=0)
     _draw_convergence(figure.add_subplot(grid[-1, :]), tuning)
-    save(figure, title, path)
+    save(figure, title, path, overwrite)
 
 
 def _draw_envelope(axes: Axes, traces: Traces, values: np.ndarray, colour: str) -> None:
@@ -75,7 +77,7 @@ def _draw_convergence(axes: Axes, tuning: Tuning) -> None:
     )
 
 
-def plot_fit(fit: Fit, title: str, path: Path) -> None:
+def plot_fit(fit: Fit, title: str, path: Path, overwrite: bool) -> None:
     """On the left the log and the model, and on the right what the fit leaves unexplained."""
     time, signals = fit.log.time, fit.log.outputs
     figure = Figure(figsize=(11, 1 + 1.6 * len(signals)), layout="constrained")
@@ -93,10 +95,10 @@ def plot_fit(fit: Fit, title: str, path: Path) -> None:
     figure.legend(*handles, loc="outside lower center", ncols=3, frameon=False, markerscale=3)
     for axes in rows[-1]:
         axes.set_xlabel("time, s")
-    save(figure, title, path)
+    save(figure, title, path, overwrite)
 
 
-def plot_comparison(comparison: Comparison, title: str, path: Path) -> None:
+def plot_comparison(comparison: Comparison, title: str, path: Path, overwrite: bool) -> None:
     """On the left the traces of both, and on the right their differences."""
     time, names = comparison.time, list(comparison.theirs)
     figure = Figure(figsize=(11, 1 + 1.7 * len(names)), layout="constrained")
@@ -117,7 +119,7 @@ def plot_comparison(comparison: Comparison, title: str, path: Path) -> None:
     )
     for axes in rows[-1]:
         axes.set_xlabel("time, s")
-    save(figure, title, path)
+    save(figure, title, path, overwrite)
 
 
 def _response(judged: Term | SignalGoal, traces: Traces) -> tuple[str, np.ndarray]:
@@ -125,4 +127,4 @@ def _response(judged: Term | SignalGoal, traces: Traces) -> tuple[str, np.ndarra
     if getattr(judged, "rate", False) or not target:
         return judged.signal, values
     error = values - (traces[target] if isinstance(target, str) else target)
-    return f"{judged.signal} − {target}", wrapped(error, judged.wrap)
+    return f"{judged.signal} − {target}", wrapped(error, judged.wrap or period_of(judged.signal))

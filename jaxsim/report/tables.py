@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
@@ -10,19 +10,25 @@ from typing import Any, TextIO
 import numpy as np
 
 from jaxsim import Flight, Status
-from jaxsim.parsers.saving import replacing
+from jaxsim.parsers.writing import writing
+
+Columns = Mapping[str, Any]
 
 
-def write_columns(file: TextIO, columns: Mapping[str, Any]) -> None:
-    """Every digit that it takes to read the same numbers back."""
+def write_columns(file: TextIO, parts: Iterable[Columns]) -> None:
+    """Consecutive parts of one table, with every digit that it takes to read the numbers back."""
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows(zip(*(np.asarray(c).tolist() for c in columns.values()), strict=True))
+    for number, columns in enumerate(parts):
+        writer.writerows([columns] * (number == 0))
+        writer.writerows(zip(*(np.asarray(c).tolist() for c in columns.values()), strict=True))
 
 
-def save_columns(path: str | PathLike[str], columns: Mapping[str, Any]) -> None:
-    with replacing(Path(path)) as partial, partial.open("w", newline="") as file:
-        write_columns(file, columns)
+def save_columns(
+    path: str | PathLike[str], columns: Columns | Iterable[Columns], *, overwrite: bool = False
+) -> None:
+    """Writes a CSV file from arrays by name, or from consecutive parts of them."""
+    with writing(Path(path), overwrite) as new, new.open("w", newline="", encoding="utf-8") as file:
+        write_columns(file, [columns] if isinstance(columns, Mapping) else columns)
 
 
 class Summary:

@@ -1,6 +1,7 @@
 """A scenario's ``[plan]`` as a trajectory problem."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -38,12 +39,15 @@ _MOST_SUBSTEPS = 300
 
 @dataclass(frozen=True)
 class Route:
+    aircraft: Aircraft  # that flew it
     plan: Plan
     problem: Problem
     solution: Solution
 
 
-def plan_route(scenario: Scenario, engine: str = "auto") -> Route:
+def plan_route(
+    scenario: Scenario, engine: str = "auto", progress: Callable[[int], None] | None = None
+) -> Route:
     planner = _Planner(scenario)
     problem = planner.problem(engine)
     plan = planner.plan
@@ -55,12 +59,15 @@ def plan_route(scenario: Scenario, engine: str = "auto") -> Route:
     substeps = math.ceil(longest_leg / intervals / min(chords, default=math.inf))
     with scenario.text.at("plan"):
         solution = solve(
-            problem, intervals=intervals, substeps=min(max(substeps, 8), _MOST_SUBSTEPS)
+            problem,
+            intervals=intervals,
+            substeps=min(max(substeps, 8), _MOST_SUBSTEPS),
+            progress=progress,
         )
     is_cut = any(solution.flown_violations[f"zone {i + 1}"] > x for i, x in enumerate(slack))
     if is_cut and solution.converged:
         solution = replace(solution, verdict=Verdict.INACCURATE.value)
-    return Route(plan, problem, solution)
+    return Route(planner.aircraft, plan, problem, solution)
 
 
 class _Planner:
@@ -71,12 +78,12 @@ class _Planner:
         self.plan = plan = scenario.file.plan
         if scenario.file.seconds > _LONGEST_PLAN:
             raise self._text.error(["seconds"], f"a plan takes at most {_LONGEST_PLAN:,g} s")
-        self._aircraft = scenario.aircraft if plan.heading else self._guided()
+        self.aircraft = scenario.aircraft if plan.heading else self._guided()
         self._check()
         starts = [self._start(number) for number in range(plan.cases)]
         self._starts = jax.tree.map(lambda *each: np.stack(each), *starts)
-        case = Case(self._aircraft, starts[0], 1.0)
-        names = {*_SHOWN, _TRUE_SPEED, _THROTTLE, *map(self._aircraft.readable, plan.controls)}
+        case = Case(self.aircraft, starts[0], 1.0)
+        names = {*_SHOWN, _TRUE_SPEED, _THROTTLE, *map(self.aircraft.readable, plan.controls)}
         self._first = {name: float(x) for name, x in case.at_rest(names).items()}
         self.speed = self._first[_TRUE_SPEED]
 
@@ -94,7 +101,7 @@ class _Planner:
         )
 
     def _check(self) -> None:
-        plan, aircraft, at = self.plan, self._aircraft, self._text.at
+        plan, aircraft, at = self.plan, self.aircraft, self._text.at
         for name in plan.controls:
             with at("plan", "controls", name):
                 aircraft.settings({name: 0.0})
@@ -120,7 +127,7 @@ class _Planner:
 
     def _start(self, number: int) -> State:
         """A case's own params and inputs go into its state. Planned ones override them."""
-        scenario, aircraft = self._scenario, self._aircraft
+        scenario, aircraft = self._scenario, self.aircraft
         draws = Draws(scenario.case_key(number), scenario.start)
         held = {name: draws.draw(x, f"param {name}") for name, x in scenario.file.params.items()}
         for name, signal in scenario.file.inputs.items():
@@ -152,22 +159,22 @@ class _Planner:
         controls, limits, inputs = ({}, {}, {}) if plan.heading else self._guidance(guess.legs)
         controls = {plan.heading or "guidance/heading-deg": heading} | controls
         for name, given in plan.controls.items():
-            spelling = self._aircraft.readable(name)
+            spelling = self.aircraft.readable(name)
             bounds = (given.at_least, given.at_most)
             controls[spelling] = Variable(bounds, guess=first[spelling], rate=given.rate)
         limits |= {
-            self._aircraft.readable(n): (x.at_least, x.at_most) for n, x in plan.limits.items()
+            self.aircraft.readable(n): (x.at_least, x.at_most) for n, x in plan.limits.items()
         }
         zones = {
             f"zone {place + 1}": (partial(_distance, zone), (zone.radius + plan.margin, None))
             for place, zone in enumerate(plan.avoid)
         }
         with self._text.at("plan", "params"):
-            numbers = self._aircraft.params(*plan.params) if plan.params else {}
+            numbers = self.aircraft.params(*plan.params) if plan.params else {}
         *via, end = map(_reaching, plan.waypoints)
         return Problem(
             Flown(
-                self._aircraft, self._starts, inputs, [*_SHOWN, *self._scenario.file.record], engine
+                self.aircraft, self._starts, inputs, [*_SHOWN, *self._scenario.file.record], engine
             ),
             duration=Variable((0.0, longest), guess=min(guess.times[-1], 0.98 * longest)),
             controls=controls,
@@ -190,7 +197,7 @@ class _Planner:
         controls = {
             "guidance/altitude-ft": Variable(band, guess=profile, initial=heights[0], rate=climb)
         }
-        engines = len(self._aircraft.airframe.engines)
+        engines = len(self.aircraft.airframe.engines)
         if engines:
             controls[_THROTTLE] = Variable((0.0, 1.0), guess=first[_THROTTLE], rate=0.2)
         limits = {

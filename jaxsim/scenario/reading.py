@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.scenario.keys import ABSENT, BadKeyError
 from jaxsim.scenario.schema import ScenarioFile
-from jaxsim.scenario.text import read_text
+from jaxsim.scenario.text import read_lines
 
 MAX_BYTES = 1_000_000
 
@@ -85,4 +85,4 @@ class ScenarioText:
 
 
 def read_scenario(path: Path) -> ScenarioText:
-    return ScenarioText(path, read_text(path, MAX_BYTES))
+    return ScenarioText(path, "".join(read_lines(path, MAX_BYTES)))

@@ -1,24 +1,29 @@
 """A scenario file, checked against its aircraft and ready to fly or to tune."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from jaxsim import Case, Flight, ModelError, State, load, shard
+from jaxsim import Case, Flight, ModelError, State, TrimError, load, shard
 from jaxsim.devices import device_of, local_devices
-from jaxsim.dynamics.conditions import is_condition, is_rival
+from jaxsim.dynamics.conditions import is_condition, is_rival, refuse_impossible
+from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.loading import BUILTIN_FOLDER, locate
 from jaxsim.loops import check_loops
 from jaxsim.optimize import Term, Tuning, default_optimizer, mean_squares, tune
-from jaxsim.optimize.goals import MarginGoal, SignalGoal
+from jaxsim.optimize.goals import MarginGoal, Measured, SignalGoal
 from jaxsim.optimize.space import Space
 from jaxsim.parsers.errors import suggest
 from jaxsim.scenario.cases import Draws
+from jaxsim.scenario.judging import Judging
 from jaxsim.scenario.reading import ScenarioText, read_scenario
 from jaxsim.scenario.schema import Amount
 from jaxsim.scenario.tuning_keys import Tune
@@ -46,6 +51,14 @@ def load_scenario(path: str | PathLike[str] = BUILTIN_SCENARIO) -> "Scenario":
     return Scenario(read_scenario(Path(path)))
 
 
+def _check_condition(name: str, amount: Amount) -> None:
+    try:
+        for value in amount.uniform or amount.choice or [amount.value or 0.0]:
+            refuse_impossible(name, value)
+    except TrimError as error:
+        raise ModelError(str(error)) from None
+
+
 def _numbers_at_once() -> int:
     """What one device holds of a batch. A GPU needs some 50,000 aircraft to keep it busy."""
     memory = (device_of().memory_stats() or {}).get("bytes_limit")
@@ -71,6 +84,7 @@ class Scenario:
                 systems=self.systems,
                 zero_missing=file.zero_missing,
             )
+        self.aircraft = self.aircraft.suited_to(*self._names_used())
         self.start = dict(file.start)
         if file.initialize:
             beside = text.path.parent / file.initialize
@@ -144,19 +158,51 @@ class Scenario:
         return jax.random.fold_in(jax.random.key(self.file.seed), number)
 
     def batches(
-        self, cases: int, most: int | None = None, engine: str = "auto"
+        self,
+        cases: int,
+        most: int | None = None,
+        engine: str = "auto",
+        judging: Judging | None = None,
     ) -> Iterator[Flight]:
-        """The flights in order, as NumPy arrays, in parts that the devices hold with ease."""
+        """The flights in order, as NumPy arrays, in parts that the devices hold with ease.
+
+        Each part is added to the ``judging``, if there is one.
+        """
+        judge = judging or Judging(self.aircraft, [], [])
+        # Goals see every frame.
+        record, every = [*self.record, *judge.signals], 1 if judge.signals else self.every
         timed = sum(bool(signal.steps or signal.ramps) for signal in self.file.inputs.values())
-        numbers = len(self.record) * (self.frames // self.every) + timed * self.frames
+        numbers = len({*record}) * (self.frames // every) + timed * self.frames
         devices = len(local_devices())
         most = most or max(_numbers_at_once() // (numbers + _NUMBERS_IN_A_STATE), 1) * devices
         size = -(-cases // -(-cases // most))  # even parts, so that one compilation serves all
         size += -size % devices
-        fly = jax.jit(jax.vmap(lambda n: self.fly({}, self.case_key(n), engine=engine)))
+
+        def fly_one(number: jax.Array) -> tuple[Flight, dict[str, jax.Array]]:
+            case = self.case({}, self.case_key(number), engine)
+            return case.fly(record, every), judge.rest(case)
+
+        @jax.jit
+        def fly(numbers: jax.Array) -> tuple[Flight, list[Measured]]:
+            flights, rest = jax.vmap(fly_one)(numbers)
+            stride, samples = self.every // every, self.frames // self.every
+            records = {name: flights[name][:, stride - 1 :: stride] for name in self.record}
+            sampled = replace(flights, records=records, every=self.every, samples=samples)
+            return sampled, judge.measure(flights, rest)
+
         for first in range(0, cases, size):
-            flights = fly(shard(np.arange(first, first + size, dtype=np.uint32)))
-            yield jax.tree.map(lambda x, count=cases - first: np.asarray(x)[:count], flights)
+            # The last part is filled up with its own last case.
+            found = fly(shard(np.arange(first, first + size).clip(0, cases - 1).astype(np.uint32)))
+            flights, measured = jax.tree.map(lambda x, n=cases - first: np.asarray(x)[:n], found)
+            with self.text.at("dt"):
+                refuse_coarse_step(flights.final, self.aircraft.name, self.file.dt)
+            with self.text.at("goal"):
+                judge.add(flights, measured)
+            yield flights
+
+    def judging(self) -> Judging:
+        with self.text.at("goal"):
+            return Judging(self.aircraft, self.goals, [*self.params])
 
     def tuning_settings(self) -> Tune:
         if not self.file.tune:
@@ -189,6 +235,17 @@ class Scenario:
                 **settings.model_dump(exclude={"params", "bounds", "optimizer", "learning_rate"}),
             )
 
+    def _names_used(self) -> tuple[list[str], list[str]]:
+        """Returns the properties that it sets, and those that it reads."""
+        file, plan = self.file, self.file.plan
+        settings = [*file.start, *file.params, *file.inputs, *(plan.controls if plan else ())]
+        with suppress(ModelError):  # it is reported with its line, later
+            settings += self.aircraft.params(*file.tune.params) if file.tune else ()
+        tables: list[Any] = [*file.cost, *file.goal]
+        judged = (name for table in tables for name in (table.signal, table.target))
+        reads = [*file.record, *(plan.limits if plan else ()), *judged]
+        return settings, [name for name in reads if isinstance(name, str)]
+
     def _initial(self, start: State, name: str) -> Callable[[], ArrayLike]:
         def read() -> ArrayLike:
             ((stored, sign),) = self.aircraft.settings({name: 1.0}).items()
@@ -206,9 +263,14 @@ class Scenario:
                 with at(section, name):
                     if not (section == "start" and is_condition(name)):
                         self.aircraft.settings({name: 0.0})
+                    elif not amount.base:
+                        _check_condition(name, amount)
                     points = getattr(amount, "steps", None) or getattr(amount, "ramps", None) or []
                     for part in (amount, *(point for _, point in points)):
                         self._check_base(part)
+                    if section != "start":
+                        value = amount.value if amount.model_fields_set == {"value"} else np.nan
+                        self.aircraft.refuse_rudder(self.aircraft.settings({name: value}))
         with at("inputs"):
             self.aircraft.settings(dict.fromkeys(file.inputs, 0.0))
         with at("record"):

@@ -69,7 +69,7 @@ class Signal(Amount):
 class ScenarioFile(Table):
     aircraft: FileName = BUILTIN
     airframe: FileName | None = None
-    dynamics: DynamicsName = "point-mass"
+    dynamics: DynamicsName | None = None
     command: Command | None = None
     systems: Annotated[list[FileName], BeforeValidator(as_list)] = []
     zero_missing: bool = False

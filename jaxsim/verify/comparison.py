@@ -1,7 +1,7 @@
 """The same cases in both simulators."""
 
 import tempfile
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,22 +9,29 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxsim import Case, Flight, ModelError, State, Status, TrimError
+from jaxsim import Aircraft, Case, Flight, State, Status, TrimError
 from jaxsim.airframe import turbulence, wind
 from jaxsim.airframe.motion import publish_motion
 from jaxsim.dynamics.conditions import TURNS, is_condition
 from jaxsim.dynamics.trim import moved_levers
 from jaxsim.frame import Frame
 from jaxsim.graph.vectors import NED
+from jaxsim.memory import require_memory
 from jaxsim.parsers.engines import Turboprop
-from jaxsim.parsers.names import period_of
+from jaxsim.parsers.names import period_of, unindexed
 from jaxsim.scenario import Scenario
 from jaxsim.verify.copying import as_in_copy, is_in_xml, write_copy
-from jaxsim.verify.peer import STATE, Peer, quiet_jsbsim
+from jaxsim.verify.launching import STATE, Job, fly_in_jsbsim, require_jsbsim
 
 _WINDS = {wind.WIND.format(axis): wind.TOTAL.format(axis) for axis in NED}
 _ROUGH = [wind.ROUGH.format(axis) for axis in NED]
 _LEAST_RANGE = 1e-4  # of a signal's size, plus one: float32 shows little below that
+_DIVERGED = (Status.DIVERGED, Status.RUNAWAY)
+_BYTES_A_SAMPLE = 64  # in both simulators, with the work of comparing them
+_PLAIN = 0.25  # of a signal's range
+# By unit: a difference that matters, however little the signal moves. Else a tenth of its size.
+_FELT = {"deg": 3.0, "rad": 0.05, "deg_sec": 3.0, "rad_sec": 0.05, "norm": 0.15}
+_FELT |= {"ft": 30.0, "meters": 10.0, "fps": 5.0, "kts": 3.0}
 
 
 @dataclass(frozen=True)
@@ -36,15 +43,30 @@ class Comparison:
     theirs: dict[str, np.ndarray]  # of what JSBSim has
     rest: dict[str, np.ndarray]  # ours, before the first frame
     notes: list[str]
-    is_whole: bool  # no case was left out, and none diverged in either simulator
+    is_whole: bool  # no case was left out
+    has_diverged: bool  # a case did, in either simulator
+
+    @property
+    def parted(self) -> list[str]:
+        """The signals in which the two plainly part: by much of the range, and enough to feel."""
+        found = []
+        for name in self.theirs:
+            errors, shares = self._differences(name)
+            ending = unindexed(name).rpartition("-")[2]
+            felt = _FELT.get(ending, 0.1 * (1 + np.nanmax(abs(self.theirs[name]), initial=0.0)))
+            found += [name] * bool(np.ma.filled((shares > _PLAIN) & (errors > felt), False).any())
+        return found
 
     def largest(self, name: str) -> tuple[float, float]:
         """The largest difference, and the largest as a share of its case's range in JSBSim."""
+        error, share = (float(np.ma.filled(x.max(), np.nan)) for x in self._differences(name))
+        return error, share
+
+    def _differences(self, name: str) -> tuple[Any, Any]:
         theirs = np.ma.masked_invalid(self.theirs[name] + 0 * self.ours[name])
         errors = abs(self.ours[name] - theirs).max(axis=1)
         least = np.ma.maximum(errors, _LEAST_RANGE * (1 + abs(theirs).max(axis=1)))
-        shares = errors / np.ma.maximum(theirs.ptp(axis=1), least)
-        return float(np.ma.filled(errors.max(), np.nan)), float(np.ma.filled(shares.max(), np.nan))
+        return errors, errors / np.ma.maximum(theirs.ptp(axis=1), least)
 
 
 class _Pair(NamedTuple):
@@ -54,15 +76,18 @@ class _Pair(NamedTuple):
     is_finite: bool
 
 
-@quiet_jsbsim()
 def compare(
     scenario: Scenario,
     cases: int = 4,
     engine: str = "auto",
     params: Mapping[str, float] | None = None,
+    progress: Callable[[int], None] | None = None,
 ) -> Comparison:
     """The scenario's first ``cases``, as ``jaxsim fly`` draws them, with ``params`` in its XML."""
+    require_jsbsim()
     _refuse_what_jsbsim_cannot_fly(scenario)
+    samples = cases * len(scenario.record) * (scenario.frames // scenario.every)
+    require_memory(_BYTES_A_SAMPLE * samples, "the traces", "fly fewer cases, or sample less often")
     notes: list[str] = []
     flown: list[_Pair] = []
     for case in range(cases):
@@ -70,6 +95,8 @@ def compare(
             flown.append(_fly_both(scenario, case, params or {}, engine, notes))
         except TrimError as error:
             notes.append(f"case {case} is left out: {error.status.cause}")
+        if progress:
+            progress(case + 1)
     if not flown:
         raise scenario.text.error(["start"], notes[0])
     ours = {name: np.array([pair.ours[name] for pair in flown]) for name in flown[0].ours}
@@ -79,9 +106,9 @@ def compare(
         if period := period_of(name):
             theirs[name] = np.unwrap(theirs[name], period=period)
             ours[name] += period * np.round((theirs[name] - ours[name]) / period)
-    is_whole = len(flown) == cases and all(pair.is_finite for pair in flown)
+    is_whole, has_diverged = len(flown) == cases, not all(pair.is_finite for pair in flown)
     time = np.arange(1, scenario.frames // scenario.every + 1) * scenario.every * scenario.file.dt
-    return Comparison(time, ours, theirs, rest, list(dict.fromkeys(notes)), is_whole)
+    return Comparison(time, ours, theirs, rest, list(dict.fromkeys(notes)), is_whole, has_diverged)
 
 
 def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
@@ -118,7 +145,7 @@ def _fly_both(
     }
     if is_lost := any(np.any(np.isnan(theirs[name]) & np.isfinite(ours[name])) for name in theirs):
         notes.append(f"case {case} diverges in JSBSim")
-    return _Pair(ours, theirs, drawn.at_rest(ours), not is_lost and status != Status.DIVERGED)
+    return _Pair(ours, theirs, drawn.at_rest(ours), not is_lost and status not in _DIVERGED)
 
 
 def _fly_peer(
@@ -137,34 +164,42 @@ def _fly_peer(
 
     settings, changes = for_peer(given, numbers), for_peer(params, numbers)
     inputs = for_peer(drawn.inputs) | {name: np.asarray(flight[t]) for name, t in _WINDS.items()}
+    state = _starting_state(aircraft, drawn.start)
+    winds = {name: state[total] for name, total in _WINDS.items()}
+    why_not = _why_no_trim(scenario, conditions, winds)
     with tempfile.TemporaryDirectory() as folder:
-        copy = write_copy(aircraft, numbers, Path(folder))
-        peer = _started(scenario, copy, drawn.start, conditions, settings, notes)
-    notes += [f"{name} doesn't run in JSBSim" for name in peer.stopped_engines]
-    for name in (*settings, *changes, *inputs):
-        if not peer.has(name):
-            raise ModelError(f"JSBSim has no {name.partition(' ')[0]} to set as it flies")
-    record = [n for n in scenario.record if peer.has(n) and n not in (*wind.SETTINGS, *_ROUGH)]
-    notes += [f"JSBSim has no {name} to compare" for name in scenario.record if name not in record]
-    peer.set(changes)
-    return dict(zip(record, peer.fly(inputs, record, scenario.frames, scenario.every), strict=True))
+        job = Job(
+            copy=str(write_copy(aircraft, numbers, Path(folder))),
+            conditions={name: state[source] for name, source in STATE.items()},
+            settings=settings,
+            may_trim=not why_not,
+            held=winds | {name: float(x) for name, x in moved_levers(drawn.start).items()},
+            changes=changes,
+            inputs=inputs,
+            record=[name for name in scenario.record if name not in (*wind.SETTINGS, *_ROUGH)],
+            frames=scenario.frames,
+            every=scenario.every,
+        )
+        flown = fly_in_jsbsim(aircraft, job)
+    if not flown.has_trimmed:
+        notes.append(f"JSBSim starts from jaxsim's state, as {why_not or 'its own trim failed'}")
+    notes += [f"{name} doesn't run in JSBSim" for name in flown.stopped_engines]
+    notes += [f"JSBSim has no {n} to compare" for n in scenario.record if n not in flown.records]
+    return flown.records
 
 
-def _started(
-    scenario: Scenario,
-    copy: Path,
-    start: State,
-    conditions: Mapping[str, Any],
-    settings: dict[str, float],
-    notes: list[str],
-) -> Peer:
-    """By its own trim where it has a sound one, and else from ours."""
-    aircraft = scenario.aircraft
+def _starting_state(aircraft: Aircraft, start: State) -> dict[str, float]:
     held = {name: np.asarray(value).tolist() for name, value in start.held.items()}
     frame = Frame(aircraft.layout, held.get, settling=True)
     publish_motion(aircraft.dynamics.observe(frame)[0], frame)
-    state = {name: frame[name] for name in (*STATE.values(), *_WINDS.values())}
-    winds = {name: state[total] for name, total in _WINDS.items()}
+    return {name: frame[name] for name in (*STATE.values(), *_WINDS.values())}
+
+
+def _why_no_trim(
+    scenario: Scenario, conditions: Mapping[str, Any], winds: Mapping[str, float]
+) -> str | None:
+    """JSBSim starts by its own trim only where that is sound."""
+    aircraft = scenario.aircraft
     obstacles = {
         "the case isn't trimmed": not scenario.file.trim,
         "[params] changes its XML": any(is_in_xml(aircraft, n) for n in scenario.file.params),
@@ -175,10 +210,4 @@ def _started(
             isinstance(engine.core, Turboprop) for engine in aircraft.airframe.engines
         ),
     }
-    why = next((reason for reason, holds in obstacles.items() if holds), None)
-    if not why and (peer := Peer(aircraft, copy)).trim(state, settings):
-        return peer
-    notes.append(f"JSBSim starts from jaxsim's state, as {why or 'its own trim failed'}")
-    peer = Peer(aircraft, copy)
-    peer.hold(state, settings | winds | {n: float(x) for n, x in moved_levers(start).items()})
-    return peer
+    return next((reason for reason, holds in obstacles.items() if holds), None)

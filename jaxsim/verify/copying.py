@@ -1,5 +1,6 @@
 """A private copy of an aircraft for JSBSim, with what it has no property for written into it."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ from jaxsim.aircraft import Aircraft
 from jaxsim.airframe.aerodynamics import scaled_functions
 from jaxsim.airframe.mass import CG_OFFSET, DISPERSIONS, EXTRA_WEIGHT, INERTIA_SCALE
 from jaxsim.parsers.document import Document, Element
+from jaxsim.parsers.saving import edited_documents
 
 
 def is_in_xml(aircraft: Aircraft, key: str) -> bool:
@@ -32,19 +34,26 @@ def as_in_copy(name: str, value: Any, numbers: Mapping[str, float]) -> Any:
 def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -> Path:
     """It has no top-level <input> or <output>, which would open sockets and write files."""
     saved = {_savable(aircraft, key): x for key, x in numbers.items() if key not in DISPERSIONS}
-    main = aircraft.save(saved, folder)
-    dispersions = {**DISPERSIONS, **numbers}
-    for place in set(aircraft.description.places.values()):
-        path = (main.parent / place).resolve()
-        if not path.is_file() or not path.is_relative_to(folder.resolve()):
-            continue
-        root = Document(path).root
+    model, dispersions = aircraft.description, {**DISPERSIONS, **numbers}
+    # So deep that an include which climbs out of the aircraft's folder still lies within this one.
+    depth = max(place.parts.count("..") for place in model.places.values())
+    home = Path(folder, *["up"] * depth, model.path.stem)
+    copies = {
+        path: Path(os.path.normpath(home / place)) if not place.is_absolute() else home / f"{i}.xml"
+        for i, (path, place) in enumerate(model.places.items())
+    }
+    for path, content in edited_documents(model, aircraft.edits(saved)).items():
+        root = Document(path, content).root
         for element in root.children("input", "output") if root.tag == "fdm_config" else ():
             root.node.remove(element.node)
-        for node in list(root.node.iter()):
-            _disperse(Element(node, root.document), dispersions)
-        path.write_bytes(etree.tostring(root.node))
-    return main
+        for element in [Element(node, root.document) for node in root.node.iter()]:
+            if not (file := element.get("file")):  # else what it includes is dispersed instead
+                _disperse(element, dispersions)
+            elif (included := Path(file.removesuffix(".xml") + ".xml")).is_absolute():
+                element.node.set("file", str(copies.get(included, included)))
+        copies[path].parent.mkdir(parents=True, exist_ok=True)
+        copies[path].write_bytes(etree.tostring(root.node))
+    return copies[model.path]
 
 
 def _disperse(element: Element, numbers: Mapping[str, float]) -> None:

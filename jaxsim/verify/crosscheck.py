@@ -11,9 +11,12 @@ import numpy as np
 
 from jaxsim import Properties
 from jaxsim.frame import TIME
+from jaxsim.graph.ops import wrapped
 from jaxsim.optimize import mean_squares
+from jaxsim.optimize.costs import STEP
 from jaxsim.optimize.goals import Measured, SignalGoal, Traces
 from jaxsim.optimize.scoring import PASSES, judge
+from jaxsim.parsers.names import canonical, period_of
 from jaxsim.scenario import Scenario
 from jaxsim.verify.comparison import compare
 
@@ -78,10 +81,11 @@ def _measure(
     scenario: Scenario, goals: list[SignalGoal], traces: Traces
 ) -> tuple[jax.Array, list[Measured]]:
     def read(name: str, is_rate: bool) -> jax.Array:
-        if name == TIME:
-            return jnp.asarray(traces.time)
+        if name in (TIME, STEP):
+            return jnp.asarray(traces.time if name == TIME else traces.interval)
         values = traces[name]
-        return jnp.diff(values, prepend=values[:, :1]) / traces.interval if is_rate else values
+        changes = wrapped(jnp.diff(values, prepend=values[:, :1]), period_of(canonical(name) or ""))
+        return changes / traces.interval if is_rate else values
 
     costs = jnp.zeros(len(traces.counts))
     if scenario.terms:

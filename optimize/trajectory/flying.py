@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxsim import Case, State
 from jaxsim.frame import STATUS
-from jaxsim.optimize.costs import wrapped
+from jaxsim.graph.ops import wrapped
 from jaxsim.optimize.trajectory.problem import TIME, Flown, Point, Problem, ends
 from jaxsim.optimize.trajectory.program import Family, Rows
 from jaxsim.optimize.trajectory.shooting import FINER
@@ -82,10 +82,9 @@ class SingleShooting(Transcription):
         if not jnp.shape(starts.values[STATUS]):
             starts = jax.tree.map(lambda x: jnp.asarray(x)[None], starts)
 
-        def fly(start: State) -> tuple[dict[str, jax.Array], jax.Array]:
-            case = Case(
-                aircraft, start, self._frames * aircraft.dt, params, inputs, engine=flown.engine
-            )
+        def fly(start: State, number: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+            seconds, key = self._frames * aircraft.dt, jax.random.key(number)  # its own gusts
+            case = Case(aircraft, start, seconds, params, inputs, key=key, engine=flown.engine)
             flight, rest = (
                 case.fly(self._read.values(), self._every),
                 case.at_rest(self._read.values()),
@@ -98,7 +97,9 @@ class SingleShooting(Transcription):
                 found[name] = before + share * wrapped(after - before, period_of(spelling))
             return found, flight.stop_time - flight.first_frame * aircraft.dt > times[-1]
 
-        found, flies = jax.vmap(fly, out_axes=(1, 0))(starts)
+        found, flies = jax.vmap(fly, out_axes=(1, 0))(
+            starts, jnp.arange(len(starts.values[STATUS]))
+        )
         common = {TIME: times} | {n: jnp.interp(times, node_times, x) for n, x in controls.items()}
         shape = (len(times), len(flies))
         return found | {

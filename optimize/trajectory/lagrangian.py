@@ -81,7 +81,12 @@ class Solver:
         margin = jnp.minimum(0.01, 0.05 * (high - low))
         return jnp.clip(z, low + margin, high - margin)
 
-    def solve(self, z: jax.Array) -> Iterate:
+    def solve(self, z: jax.Array, progress: Callable[[int], None] | None = None) -> Iterate:
+        def iterate(at: Iterate) -> Iterate:
+            if progress:
+                jax.debug.callback(lambda taken: progress(int(taken)), at.taken)
+            return self._iterate(at)
+
         program, zero = self._program, jnp.zeros(len(self._program.names))
         learnt = None
         if program.is_rough:
@@ -102,7 +107,7 @@ class Solver:
         )
         return lax.while_loop(
             lambda at: (at.verdict == Verdict.UNFINISHED.value) & (at.taken < self._iterations),
-            self._iterate,
+            iterate,
             first,
         )
 

@@ -80,6 +80,7 @@ def solve(
     substeps: int | None = None,
     tolerance: float | None = None,
     iterations: int | None = None,
+    progress: Callable[[int], None] | None = None,
 ) -> Solution:
     """Finds a locally optimal path, in float64 whatever JAX's own setting.
 
@@ -93,6 +94,7 @@ def solve(
             transforms, a problem that was integrated too coarsely is solved again, more finely.
         tolerance: on scaled constraints and cost: 1e-7, or 1e-4 with an aircraft.
         iterations: the most: 1,000, or 200 with an aircraft.
+        progress: is told the number of each iteration.
     """
     settings = (intervals, substeps, tolerance, iterations)
     if not all(setting is None or setting > 0 for setting in settings):
@@ -104,7 +106,7 @@ def solve(
     def run(finer: int, rows: tuple) -> Solution:
         """It is traced afresh, as what a problem's functions read may have changed."""
         is_cpu = device_of(batch).platform == "cpu"
-        solve_all = partial(_solve_all, problem, settings, finer, is_cpu)
+        solve_all = partial(_solve_all, problem, (progress, *settings), finer, is_cpu)
         closed, shape = jax.make_jaxpr(solve_all, return_shape=True)(rows)
         function = jax.jit(
             lambda consts, leaves: jax.core.eval_jaxpr(closed.jaxpr, consts, *leaves),
@@ -113,7 +115,7 @@ def solve(
         arguments = closed.consts, jax.tree.leaves(rows)
         if not (is_staged or _is_traced(arguments)):
             lowered = function.lower(*arguments)
-            function = _compiled(_Lowered(lowered.as_text(), lowered))
+            function = _compiled(_Lowered(lowered.as_text(), progress, lowered))
         elif not had_x64:
             raise TypeError(
                 "solve works in float64, and can't turn that on within jit, vmap or grad: give it "
@@ -147,6 +149,7 @@ def _widened(x: Any) -> Any:
 @dataclass(frozen=True)
 class _Lowered:
     text: str
+    progress: Any  # the text names no callback
     lowered: Any = field(compare=False)
 
 
@@ -167,7 +170,7 @@ def _solve_all(problem: Any, settings: tuple, finer: int, is_cpu: bool, batch: t
     return lax.map(solve_row, batch) if is_cpu else jax.vmap(solve_row)(batch)
 
 
-def _solve_one(problem: Problem, finer: int, *settings: Any) -> Solution:
+def _solve_one(problem: Problem, finer: int, progress: Any, *settings: Any) -> Solution:
     is_flown = isinstance(problem.dynamics, Flown)
     defaults: tuple = (16, 8, 1e-4, 200) if is_flown else (50, 4, 1e-7, 1000)
     intervals, substeps, tolerance, iterations = (
@@ -189,7 +192,7 @@ def _solve_one(problem: Problem, finer: int, *settings: Any) -> Solution:
     offsets = np.random.default_rng(0).uniform(-1, 1, len(guess))
     near = solver.inside(guess / scales + (0.01 if is_flown else 0.1) * offsets)
     program.calibrate(program.slopes(near, None))
-    found = solver.solve(solver.inside(guess / scales + 1e-3 * offsets))
+    found = solver.solve(solver.inside(guess / scales + 1e-3 * offsets), progress)
 
     w, (cost, rows) = found.z * scales, program.values(found.z)
     reflight = shooting.refly(w, scales)

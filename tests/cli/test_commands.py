@@ -10,7 +10,7 @@ from lxml import etree, html
 
 from jaxsim import ModelError
 from jaxsim.loading import locate
-from jaxsim.verify.peer import Peer
+from jaxsim.verify import comparison
 from tests import oracle
 from tests.compare import approx
 from tests.controls.samples import COMPONENTS, signals
@@ -94,7 +94,7 @@ def test_a_run_that_fails_leaves_an_earlier_table_whole(jaxsim_command):
     Path("run.csv").write_text("earlier")
     assert (
         "start: no case can be flown: no trim: too slow"
-        in jaxsim_command("fly", "run.toml", "-o", "run.csv", code=2).err
+        in jaxsim_command("fly", "run.toml", "-o", "run.csv", "--force", code=2).err
     )
     assert sorted(p.name for p in Path().iterdir()) == ["run.csv", "run.toml"]
     assert Path("run.csv").read_text() == "earlier"
@@ -190,7 +190,7 @@ def test_verify_spools_a_turbine_up_from_the_first_frame(jaxsim_command):
 
 
 def test_verify_shows_what_a_point_mass_leaves_out(jaxsim_command):
-    kick = '[inputs]\n"fcs/rudder-cmd-norm" = 0.3\n"atmosphere/wind-east-fps" = 5\n'
+    kick = '[inputs]\n"fcs/aileron-cmd-norm" = 0.3\n"atmosphere/wind-east-fps" = 5\n'
     scenario = 'record = ["aero/beta-deg"]\n' + SHORT.format(90) + kick
     for dynamics, code in (("rigid-body", 0), ("point-mass", 1)):
         Path("kick.toml").write_text(f'dynamics = "{dynamics}"\n{scenario}')
@@ -201,11 +201,11 @@ def test_verify_shows_what_a_point_mass_leaves_out(jaxsim_command):
 def test_verify_never_gives_jsbsim_an_input_or_an_output(jaxsim_command, monkeypatch):
     loaded = []
 
-    def stop(self, aircraft, copy):
-        loaded.append(etree.parse(copy))
+    def stop(aircraft, job):
+        loaded.append(etree.parse(job.copy))
         raise ModelError("far enough")
 
-    monkeypatch.setattr(Peer, "__init__", stop)
+    monkeypatch.setattr(comparison, "fly_in_jsbsim", stop)
     Path("c172x.toml").write_text('aircraft = "c172x"\n' + SHORT.format(90))
     assert "far enough" in jaxsim_command("verify", "c172x.toml", code=2).err
     assert etree.parse(locate("c172x")).xpath("/*/input | /*/output")

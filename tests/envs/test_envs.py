@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import gymnasium
@@ -6,9 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers.vector import NormalizeObservation, RecordEpisodeStatistics
 
 from jaxsim import ModelError
 from jaxsim.envs import TASKS, Task, make
+from jaxsim.envs.gym import GymEnv, VectorEnv
 from tests import oracle
 from tests.compare import approx
 
@@ -75,3 +79,79 @@ def test_a_task_that_commands_the_xml_autopilot_flies_as_in_jsbsim(c172x):
     assert reward == approx(theirs["attitude/psi-deg"][-1], abs=1)
     with pytest.raises(ModelError, match="no property position/h-ft"):
         make(replace(task, observations={"position/h-ft": 1.0}), c172x)
+
+
+def test_nan_is_never_turned_into_zero():
+    def broken(p):
+        return jnp.sqrt(-p["velocities/vc-kts"])
+
+    task = replace(steady(TASKS["HeadingHold"]), reward=broken, observations={"x": broken})
+    env, key = make(task, starts=1), jax.random.key(0)
+    observation, _, reward, *_ = env.step(key, env.reset(key)[1], jnp.zeros(2))
+    assert np.isnan([*observation, reward]).all()
+    env = make(steady(TASKS["HeadingHold"]), starts=1)
+    _, _, reward, done, _ = env.step(key, env.reset(key)[1], jnp.array([jnp.nan, 0]))
+    assert np.isnan(reward) and done
+
+
+@pytest.mark.parametrize(("share", "is_refused"), [(0.02, False), (0.1, True)])
+def test_a_task_may_lose_few_of_its_starts(share, is_refused):
+    def start(key):
+        return {"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90 + 90 * jax.random.bernoulli(key, share)}
+
+    task = replace(TASKS["HeadingHold"], start=start)
+    if is_refused:
+        with pytest.raises(
+            ModelError, match=r"of the task's 1,100 starts .* no trim: full throttle"
+        ):
+            make(task, starts=1100)
+    else:
+        assert make(task, starts=1100).unflown_starts == approx(22, abs=15)
+
+
+@pytest.fixture(scope="module")
+def brief():
+    return make(replace(TASKS["HeadingHold"], seconds=0.3), starts=8)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_the_vector_environment_does_as_gymnasiums_own_does(brief, mode):
+    ours = VectorEnv(3, brief, autoreset_mode=mode)
+    theirs = SyncVectorEnv([lambda: GymEnv(brief)] * 3, autoreset_mode=mode)
+    actions, mask, histories = np.full((3, 2), 0.5), np.array([True, False, False]), []
+    for envs in (ours, theirs):
+        history = [envs.reset(seed=[5, 6, 7])[0], *envs.step(actions)[:4]]
+        history.append(envs.reset(options={"reset_mask": mask})[0])
+        for _ in range(7):
+            *results, info = envs.step(actions)
+            history += [*results, np.array("final_obs" in info)]
+            if mode == AutoresetMode.DISABLED and results[3].any():
+                history.append(envs.reset(options={"reset_mask": results[3]})[0])
+        histories.append(history)
+    for a, b in zip(*histories, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-4)
+
+
+def test_vector_wrappers_work_and_mistakes_raise(brief):
+    envs = gymnasium.make_vec("jaxsim/HeadingHold-v0", 2, env=brief, autoreset_mode="NextStep")
+    wrapped = RecordEpisodeStatistics(NormalizeObservation(envs))
+    wrapped.reset(seed=1)
+    infos = [wrapped.step(np.zeros((2, 2)))[4] for _ in range(3)]
+    assert infos[-1]["episode"]["l"].tolist() == [3, 3]
+    for mistake in (
+        lambda: envs.reset(options={"mask": [True, False]}),
+        lambda: envs.reset(seed=[1]),
+        lambda: envs.step(np.full((2, 2), np.nan)),
+        lambda: GymEnv(brief).reset(options={"height": 1}),
+        lambda: GymEnv(brief, repeat=3),
+        lambda: gymnasium.make_vec("jaxsim/HeadingHold-v0", 2, repaet=3),
+    ):
+        with pytest.raises((ValueError, TypeError)):
+            mistake()
+
+
+def test_an_environment_pickles_in_mid_episode():
+    env = gymnasium.make("jaxsim/Waypoint-v0", starts=4)
+    env.reset(seed=0), env.step(np.ones(2))
+    ours, copied = (each.step(np.ones(2)) for each in (pickle.loads(pickle.dumps(env)), env))
+    np.testing.assert_array_equal(ours[0], copied[0])

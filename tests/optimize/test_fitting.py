@@ -63,7 +63,11 @@ def test_the_command_finds_three_coefficients_and_an_actuators_lag(jaxsim_comman
     time, log = logged_flight(lag=8.0)
     log = {name: x for name, x in log.items() if name not in SURFACES}
     rows = np.column_stack([time, *log.values()])
-    np.savetxt("log.csv", rows, "%.7g", ";", header=";".join(["Time (s)", *log]), comments="")
+    units = ";".join(["s", "[ft]", "kt", "deg", *["-"] * (len(log) - 3)])
+    rows[300], rows[500, 1], rows[700:720, 3], rows[900:903, -2] = -9999, 0, -9999, np.nan
+    header = f"{';'.join(['Time (s)', *log])}\n{units}"
+    np.savetxt("log.csv", rows, "%.7g", ";", header=header, comments="")
+    Path("log.csv").write_text(Path("log.csv").read_text().replace("nan", ""))
     keys = [*KEYS, "fcs/elevator-actuator/lag", "fcs/roll-ap-error-pid/kp"]
     printed = jaxsim_command(
         "fit", "c172x", "--log", "log.csv", *(f"--param={key}" for key in keys)
@@ -73,6 +77,13 @@ def test_the_command_finds_three_coefficients_and_an_actuators_lag(jaxsim_comman
     assert new[keys[3]] == approx(8.0, rel=0.05)
     assert new[keys[4]] == old[keys[4]]
     assert f"left alone: {keys[4]}" in printed.err
+    assert [line for line in printed.err.splitlines() if "dropout" in line] == [
+        "warning: log.csv:303: a dropout of time was set aside",
+        "warning: log.csv:503: a dropout of position/h-sl-ft was set aside",
+        "warning: log.csv:703: a dropout of aero/alpha-deg was set aside, and on 19 more lines up "
+        "to 722",
+    ]
+    assert "fitting, step 2" in printed.err
     assert Path("fitted/c172x-fit.png").stat().st_size > 10_000
 
 
@@ -101,7 +112,9 @@ def test_a_log_of_surfaces_that_starts_within_a_manoeuvre(rigid):
         ("t,fcs/elevator-cmd-norm\n0,0\n1,1\n", "no signal to match"),
         ("t,aero/alpha-deg\n0,1\n1,1\n", "no position/h-sl-ft to start from"),
         ("t,aero/alpha-deg\n0,1\n1e9,1\n", "longer than 500,000 frames"),
-        ("t,aero/alpha-deg,fcs/flap-cmd-norm\n0,1,nan\n1,1,0\n", "a number in every row"),
+        ("t,aero/alpha-deg,fcs/flap-cmd-norm\n0,1,nan\n1,1,\n", "no number for the input"),
+        ("t,aero/alpha-rad\ns,deg\n0,1\n1,1\n", "log.csv:2: aero/alpha-rad is in rad, but"),
+        ("t,aero/alpha-rad\nms,rad\n0,1\n1,1\n", "log.csv:2: t is in s, but its column is in ms"),
     ],
 )
 def test_a_bad_log_gets_one_message(jaxsim_command, text, cause):

@@ -26,7 +26,7 @@ from jaxsim.parsers.tables import Grid
 
 _STEPS, _EVERY, _DT = 50, 7, 0.05
 _AIRCRAFT = 37  # several vectors or warps, and part of another
-_TOLERANCES = {4: 1e-3, 8: 1e-6}  # by bytes in a float; a share of each signal's largest value
+_TOLERANCES = {4: 2e-4, 8: 1e-6}  # by bytes in a float; a share of each signal's largest value
 
 
 def _scrambled(x: Any) -> Any:

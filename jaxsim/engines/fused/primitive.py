@@ -23,6 +23,7 @@ from jaxsim.engines.fused.sharding import over_devices, under_any_mesh
 from jaxsim.engines.fused.toolchain import Toolchain
 from jaxsim.engines.loop import EngineError, Values
 from jaxsim.engines.region import with_some
+from jaxsim.memory import within_memory
 
 _log = logging.getLogger("jaxsim")
 
@@ -34,7 +35,7 @@ def run(job: Job, held: Values, carry: Values, rows: Values) -> tuple[Values, Va
     launch = Launch(job, "forward", 1, (False,) * len(operands), wanted)
     results = [lax.reshape(result, result.shape[:-1]) for result in _bind(launch, operands)]
     final = dict(zip(sorted(carry), results, strict=False))
-    return final, dict(zip(job.loop.watched, results[len(carry) :], strict=True))
+    return final, within_memory(dict(zip(job.loop.watched, results[len(carry) :], strict=True)))
 
 
 def _bind(launch: Launch, operands: Any) -> list[jax.Array]:

@@ -1,0 +1,90 @@
+"""What needs sideslip, and so can't be left to a point mass.
+
+A rudder rolls an aircraft mostly through the sideslip that it makes. Without that, only its own
+small rolling moment is left, which has the opposite sign.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+
+from jaxsim.frame import Frame, memory_name
+from jaxsim.graph.nodes import Input, Node, Value
+from jaxsim.graph.program import ancestors
+from jaxsim.parsers.names import unindexed
+
+RUDDER = tuple(f"fcs/rudder-pos-{unit}" for unit in ("rad", "deg", "norm"))
+_YAWING = {
+    *(*RUDDER, "fcs/rudder-cmd-norm", "fcs/yaw-trim-cmd-norm"),
+    *("moments/n-extra-lbsft", "forces/fby-extra-lbs"),
+}
+_OTHER_CONTROLS = re.compile(r"(elevator|aileron|flap|speedbrake|spoiler|throttle)\S*-pos")
+# Not memory, a failure flag, or a property of the airframe that a rudder's gain may go by.
+_COMMAND = re.compile(r"(?!(atmosphere|gear|inertia|position|propulsion|simulation)/|.*/malf)\S+")
+_SLIPPING = re.compile(
+    r"(aero|ic)/(mag-)?beta|ic/v-fps|velocities/v-aero-fps|accelerations/(Ny|[an]-pilot-y)"
+)
+_LATERAL = re.compile(
+    rf"{_SLIPPING.pattern}|attitude/(phi|psi|roll|heading)|flight-path/psi"
+    r"|velocities/([prv]i?-|phidot|psidot)(?!down)|accelerations/[prv]i?dot"
+    r"|position/(lat|long|from-start-neu-[ne]|distance)"
+)
+
+
+def is_about_sideslip(name: str) -> bool:
+    """Whether a property is one that a point mass holds at zero, or can't tell."""
+    return bool(_SLIPPING.match(name))
+
+
+def uneven_engine_setting(names: Iterable[str], engines: int) -> str | None:
+    """One that is given for only some of the engines, and so yaws the aircraft."""
+    own = [n for n in names if re.match(r"propulsion/engine|fcs/(throttle|mixture|feather)", n)]
+    kinds = [unindexed(name) for name in own]
+    return next((n for n in own if kinds.count(unindexed(n)) < engines), None)
+
+
+class Wiring:
+    """What the controls' outputs depend on, over any number of frames.
+
+    ``written`` is one frame of the controls alone, with an ``Input`` for each value that they read.
+    """
+
+    def __init__(self, written: Mapping[str, Value]) -> None:
+        self._written = written
+        # A rudder under a name of the aircraft's own counts too.
+        own = (name for name in written if re.search(r"rudder[\w-]*-(rad|deg)$", name))
+        self.to_rudder = self.sources({*RUDDER, *own})
+
+    def sources(self, names: Iterable[str]) -> set[str]:
+        found, seen = set(names), dict[int, Node]()
+        pending = list(found)
+        while pending:
+            nodes = ancestors([self._written.get(name) for name in pending], seen)
+            pending = [n.name for n in nodes if isinstance(n, Input) and n.name not in found]
+            found.update(pending)
+        return found
+
+    def lateral_source(self, names: Iterable[str]) -> str | None:
+        """A signal of the rolling or yawing motion that any of these depends on."""
+        return min(filter(_LATERAL.match, self.sources(names)), default=None)
+
+    @cached_property
+    def yaw_inputs(self) -> set[str]:
+        """Properties whose setting only yaws the aircraft."""
+        others = self.sources(filter(_OTHER_CONTROLS.search, self._written))
+        own = self.to_rudder - others - self._written.keys()
+        return _YAWING | {name for name in own if _COMMAND.fullmatch(name)}
+
+
+@contextmanager
+def rudder_as_trimmed(frame: Frame) -> Iterator[None]:
+    """Within the block the rudder is where trim left it, wherever the controls have put it."""
+    moved = {name: frame.values[name] for name in RUDDER if name in frame.values}
+    if frame.settling:
+        frame.update({memory_name(name, "trimmed"): frame[name] for name in RUDDER})
+    frame.values |= {name: frame[memory_name(name, "trimmed")] for name in RUDDER}
+    yield
+    for name in RUDDER:
+        del frame.values[name]
+    frame.values |= moved

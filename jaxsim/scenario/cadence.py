@@ -1,0 +1,43 @@
+"""The time step that a table's column of times gives."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jaxsim.parsers.errors import ModelError, Source
+
+_JITTER = 0.25  # of the step: times are often rounded
+
+
+class Cadence:
+    """It takes the times a part at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._ends, self._steps = path, np.empty(0), 0
+        self._extremes: list[tuple[float, int]] = []  # the shortest and longest steps, with lines
+
+    def add(self, times: np.ndarray, lines: np.ndarray) -> None:
+        times, lines = times[np.isfinite(times)], lines[np.isfinite(times)]
+        if not len(times):
+            return
+        steps = np.diff(np.concatenate([self._ends[-1:], times]))
+        self._ends = np.concatenate([self._ends, times])[[0, -1]]
+        if len(steps):
+            self._steps += len(steps)
+            found = ((steps[i], lines[i - len(steps)]) for i in (steps.argmin(), steps.argmax()))
+            self._extremes += found
+
+    def step(self) -> float | None:
+        """None if the table has no two times. It raises if they are not evenly spaced."""
+        if not self._steps:
+            return None
+        span = self._ends[1] - self._ends[0]
+        mean, sizes = span / self._steps, [size for size, _ in self._extremes]
+        worst, line = max(self._extremes, key=lambda extreme: abs(extreme[0] - mean))
+        if not abs(worst - mean) < _JITTER * mean:
+            cause = "the times are not evenly spaced, and each row is one step; to ignore them"
+            raise ModelError(f"{cause}, give --dt", Source(self._path, int(line)))
+        # A whole number of rows a second is meant, if rounding can explain the difference.
+        rate = max(round(1 / mean), 1)
+        is_whole = abs(span - self._steps / rate) <= np.ptp(sizes) + 1e-9 * span
+        return 1 / rate if is_whole else float(mean)
