@@ -15,6 +15,8 @@ _NEGLIGIBLE = 1e-4  # of the flights' costs and goals
 _LARGE = 0.3
 _SIZES = (-9.0, 4.0)  # the powers of ten between which the scale of a number at zero is sought
 _LEAP, _LEAST_GAIN = math.log(8), 0.005
+_MOST_LEAPS = 4  # in a row, across a plateau
+_FLAT = 0.02  # of the cost
 _CANDIDATES = 8  # for each start
 _WEAKER = np.log([1 / 2, 1 / 5, 1 / 20, 1 / 100])
 
@@ -121,19 +123,27 @@ def _choose_starts(
 
 
 def leap(trials: Trials, found: Survey, x: np.ndarray, key: jax.Array) -> np.ndarray:
-    """A gain that is too small to matter has no slope that leads to where it would. So each
-    number that isn't a cell is tried far off, and the best of those that help is taken."""
+    """A gain that is too small to matter has no slope that leads to where it would. So one that
+    has sunk onto such a plateau is lifted to its edge. Then each number that isn't a cell is tried
+    far off, and the best of those that help is taken."""
     space, keys = found.space, jax.random.split(key, trials.lanes)
     is_tried = found.is_free & [":table" not in name for name in space.names]
-    moves = _LEAP * np.eye(len(x))[is_tried]
-    points = [x, *space.within(x + moves), *space.within(x - moves)]
+    if not is_tried.any():
+        return x
 
-    def rank(point: np.ndarray) -> tuple[int, float, float]:
+    def rank(point: np.ndarray, handicap: float = 0.0) -> tuple[int, float, float]:
         outcome, _ = trials.run_all(space.values(point), keys)
         stopped, excess, cost = score(trials.goals, outcome).rank
-        return stopped, excess, cost + (point is not x) * _LEAST_GAIN * abs(cost)
+        return stopped, excess, cost + handicap * abs(cost)
 
-    return min(points, key=rank) if is_tried.any() else x
+    moves, no_worse = _LEAP * np.eye(len(x)), rank(x, _FLAT)
+    for move in moves[is_tried & ~space.is_linear & (x < -_LEAP)]:
+        for _ in range(_MOST_LEAPS):
+            if rank(lifted := space.within(x + move)) > no_worse:
+                break
+            x = lifted
+    points = [x, *space.within(x + moves[is_tried]), *space.within(x - moves[is_tried])]
+    return min(points, key=lambda point: rank(point, (point is not x) * _LEAST_GAIN))
 
 
 def generator(key: jax.Array) -> np.random.Generator:

@@ -248,11 +248,13 @@ def test_an_aircraft_that_stops_is_flagged_and_spoils_nobody(trainer, engine):
     alone = jax.value_and_grad(lambda gain: fly(gain, sticks[0], 0.0, 170.0).cost)(0.4)
 
     def costs(gain, weights):
-        return jax.vmap(fly, (None, 0, 0, 0))(gain, *cases).cost @ weights
+        found = jax.vmap(fly, (None, 0, 0, 0))(gain, *cases).cost
+        return jnp.where(weights > 0, found, 0.0).sum()
 
     both = jax.jit(jax.value_and_grad(costs))
     assert both(0.4, jnp.eye(6)[0]) == approx(alone, rel=1e-3)
-    assert np.isfinite(both(0.4, jnp.ones(6))).all()
+    total, slope = both(0.4, jnp.ones(6))
+    assert np.isposinf(total) and np.isfinite(slope)  # one diverges in its first frame
 
 
 def test_the_clock_counts_past_the_last_integer_of_float32(trainer, engine):
@@ -287,7 +289,7 @@ def test_what_is_not_supported_is_refused_only_when_it_matters(system):
         <switch name="ap/rudder_cmd"><test value="t/k">t/flag eq 1</test></switch>"""
     )
     with pytest.warns(jaxsim.ModelWarning, match="reverse them"):
-        aircraft = jaxsim.load(path)
+        aircraft = jaxsim.load(path, dynamics="rigid-body")
     start = aircraft.trim(CRUISE)
     assert not simulate(aircraft, start, seconds=1).stopped
     with pytest.raises(jaxsim.ModelError, match="xml:3: a <traverse> whose positions descend"):

@@ -66,7 +66,7 @@ def test_the_others_fly_on_or_diverge(row):
     name, flies, _ = row
     aircraft = stock.load(name)
     status = jaxsim.simulate(aircraft, aircraft.start(conditions(name)), seconds=10).status
-    assert status == (jaxsim.Status.DIVERGED if flies == "No" else 0)
+    assert status == (jaxsim.Status.RUNAWAY if flies == "No" else 0)
 
 
 @pytest.mark.parametrize("row", named("Refused"), ids=lambda row: row[0])

@@ -62,7 +62,7 @@ def test_a_file_gives_back_the_numbers_and_where_they_came_from(flights, kind, t
 def test_a_replay_has_each_aircraft_until_it_stops(flights, tmp_path):
     save_flights(path := tmp_path / "run.acmi", flights, **ABOUT)
     lines = path.read_text().splitlines()
-    assert "".join(line[0] for line in lines[5:]) == "#123#123#13#13"
+    assert "".join(line[0] for line in lines[5:]) == "#123#123#1-3#13"
     assert lines[6].endswith(r"Name=mine\, too 0\,Title=x")
     metres = float(lines[-1].split("|")[2])
     assert metres == pytest.approx(0.3048 * float(flights[HEIGHT][2, -1]), abs=1e-3)

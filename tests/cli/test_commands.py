@@ -190,7 +190,7 @@ def test_verify_spools_a_turbine_up_from_the_first_frame(jaxsim_command):
 
 
 def test_verify_shows_what_a_point_mass_leaves_out(jaxsim_command):
-    kick = '[inputs]\n"fcs/aileron-cmd-norm" = 0.3\n"atmosphere/wind-east-fps" = 5\n'
+    kick = '[inputs]\n"fcs/aileron-cmd-norm" = 0.3\n'
     scenario = 'record = ["aero/beta-deg"]\n' + SHORT.format(90) + kick
     for dynamics, code in (("rigid-body", 0), ("point-mass", 1)):
         Path("kick.toml").write_text(f'dynamics = "{dynamics}"\n{scenario}')

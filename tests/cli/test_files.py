@@ -112,7 +112,9 @@ def test_a_copy_keeps_links_and_modes_and_nests_no_earlier_save(edited_trainer, 
     assert (copy / "run.sh").read_text() == "#!/bin/sh"
 
 
-def test_ctrl_c_never_leaves_some_files_replaced_and_others_not(tmp_path, monkeypatch):
+def test_ctrl_c_never_leaves_some_files_replaced_and_others_not(tmp_path, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     paths, replace = [tmp_path / "a", tmp_path / "b"], writing._replace
     monkeypatch.setattr(
         writing, "_replace", lambda *both: (replace(*both), signal.raise_signal(signal.SIGINT))

@@ -162,7 +162,8 @@ def test_a_resumed_flight_is_the_same_flight(engine):
     inputs = {STICKS[2]: 0.2, "atmosphere/turbulence/sigma-fps": 3.0}
 
     def fly(state, seconds):
-        return jaxsim.simulate(aircraft, state, seconds=seconds, inputs=inputs, engine=engine).final
+        options = {"inputs": inputs, "key": jax.random.key(0), "engine": engine}
+        return jaxsim.simulate(aircraft, state, seconds=seconds, **options).final
 
     start = aircraft.trim(LEVEL)
     whole, parts = fly(start, 4), fly(fly(start, 1), 3)

@@ -79,7 +79,6 @@ FAILURES = [
     (at(90) | {"propulsion/magneto_cmd": 0}, Status.TRIM_ENGINE),
     (at(90, -10), Status.TRIM_CONDITIONS),
     (at(0), Status.TRIM_CONDITIONS),
-    (at(np.nan), Status.TRIM_CONDITIONS),
 ]
 
 

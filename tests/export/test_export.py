@@ -112,7 +112,7 @@ def test_a_file_that_somebody_edited_is_kept(system, tmp_path):
     export_c(controls, tmp_path)
     main = export_c(controls, tmp_path)[-1]
     main.write_text(main.read_text() + "/* mine */")
-    with pytest.raises(jaxsim.ModelError, match="not as an export left it"):
+    with pytest.raises(jaxsim.ModelError, match="not as jaxsim left it"):
         export_c(controls, tmp_path)
     assert main.read_text().endswith("/* mine */")
 

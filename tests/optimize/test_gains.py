@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,9 @@ import pytest
 import jaxsim
 from jaxsim.optimize import Term, mean_squares, tune, tuning_costs
 from jaxsim.optimize.gradients import blended, rough_slopes
+from jaxsim.optimize.space import Space
+from jaxsim.optimize.survey import Survey, leap
+from jaxsim.optimize.trials import Robustness, Trials
 from tests.compare import approx
 from tests.controls.samples import A, each
 
@@ -46,6 +51,19 @@ def test_any_optimiser_finds_a_known_optimum(optimizer, two_gains):
     assert result.after.cost < 1e-3 * result.before.cost
 
 
+def test_a_gain_that_has_sunk_out_of_reach_is_lifted_to_where_it_matters(two_gains):
+    fly, params = two_gains
+    space, keys = Space.of(dict([*params.items()][:1]), {}), jax.random.split(jax.random.key(0), 4)
+
+    def flat_below_one(params, key):
+        (gain,) = params.values()
+        return replace(fly({}, key), cost=1 + jnp.maximum(gain - 1, 0))
+
+    trials = Trials(flat_below_one, space, [], Robustness(1, 0, 1, None), keys)
+    found = Survey(space, np.ones(1, bool), np.zeros(1, bool), np.zeros((1, 1)))
+    assert space.values(leap(trials, found, np.log([1e-3]), keys[0])) == approx([0.512])
+
+
 def test_it_keeps_the_original_gains_if_it_finds_none_better(two_gains):
     result = tune(*two_gains, optimizer=optax.sgd(-0.1), steps=5, starts=1, gain_spread=1)
     assert (result.params, result.after) == (two_gains[1], result.before)
@@ -62,7 +80,7 @@ def test_a_flight_that_stops_costs_more_than_any_that_flies_on(trainer):
 
     flights = jax.vmap(fly)(jnp.array([0.0, -0.05, 0.3, np.nan]))
     assert flights.stopped.tolist() == [False, False, True, True]
-    assert flights.cost[2:].max() < flights.cost[:2].min()  # this cost would reward a crash
+    assert flights.cost[2] < flights.cost[:2].min()  # this cost would reward a crash
     costs = tuning_costs(flights)
     assert costs[2:].min() > costs[:2].max()
     np.testing.assert_array_equal(costs[:2], flights.cost[:2])

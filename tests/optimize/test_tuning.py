@@ -165,6 +165,7 @@ def test_a_mistake_in_a_goal_is_named_with_its_line(system, jaxsim_command, old,
 def test_a_hard_goal_that_only_jsbsim_misses_is_reported(jaxsim_command):
     Path("run.toml").write_text("""
         seconds = 4
+        dynamics = "point-mass"
         start = { "ic/h-sl-ft" = 4000, "ic/vc-kts" = 90 }
         inputs = { "ap/heading_hold" = 1, "ap/heading_setpoint" = 70 }
         goal = { kind = "rejection", signal = "aero/beta-deg", at_most = 0.1, hard = true }

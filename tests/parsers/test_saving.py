@@ -148,7 +148,7 @@ def test_sources_and_other_peoples_files_are_never_overwritten_unasked(tmp_path)
     assert not (saved.parent / "out").exists()
     edited = saved.with_name("autopilot.xml")
     edited.write_text(edited.read_text().replace("0.45", "0.5"))
-    with pytest.raises(jaxsim.ModelError, match="differs in more than the numbers"):
+    with pytest.raises(jaxsim.ModelError, match="not as jaxsim left it"):
         aircraft.save({key: 3}, folder / "out")
     assert jaxsim.load(saved).params(key) == {key: 2e-7}
     assert jaxsim.load(aircraft.save({key: 3}, tmp_path, overwrite=True)).params(key) == {key: 3}
