@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+MOST_UNFLOWN = 0.05  # the share of starts with no trim: leaving out more would change the question
+
 
 class Status(IntEnum):
     """Zero while an aircraft flies; otherwise what stopped it, or why it had no trim."""

@@ -29,6 +29,7 @@ from jaxsim.report.tables import Summary
 from jaxsim.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
 from jaxsim.scenario.judging import MOST_MARGINS
 from jaxsim.scenario.schema import MAX_CASES
+from jaxsim.status import MOST_UNFLOWN
 
 _MOST_PLOTTED = 4096
 _BYTES_A_NUMBER = 12  # in the parts, in their whole, and in what is made of that
@@ -124,7 +125,7 @@ class _Batch:
             raise scenario.text.error(["start"], f"no case can be flown: {cause}")
 
     def print_results(self) -> list[str]:
-        """Returns the hard goals that failed."""
+        """Returns the hard goals that failed, or why none can pass."""
         outcomes = sorted(self._summary.outcomes.items())
         print_table(("outcome", "aircraft"), ((s.cause, f"{n:,}") for s, n in outcomes))
         if ends := self._summary.ends():
@@ -138,4 +139,7 @@ class _Batch:
             )
             if cases > MOST_MARGINS and any(isinstance(s.goal, MarginGoal) for s in scores):
                 print(f"Margins are those of the first {MOST_MARGINS}, where their flights end.")
-        return [each.goal.label for each in scores if each.goal.hard and not each.passes]
+        hard, total = [each for each in scores if each.goal.hard], sum(n for _, n in outcomes)
+        if hard and (lost := total - self._judging.cases) > MOST_UNFLOWN * total:
+            return [f"{lost:,} of {total:,} cases have no start, so they can't be judged"]
+        return [each.goal.label for each in hard if not each.passes]

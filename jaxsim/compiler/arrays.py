@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxsim.compiler.code import Code
 
-# The rest have the same names in NumPy as in C's maths library.
-_OPERATIONS: dict[str, Callable[..., Any]] = {
+# These mean the same on NumPy's arrays and on JAX's.
+OPERATORS: dict[str, Callable[..., Any]] = {
     **{
         name: getattr(operator, name)
         for name in ("add", "sub", "mul", "neg", "xor", "lt", "le", "eq", "ne")
@@ -19,6 +19,10 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "not": operator.invert,
     "shl": operator.lshift,
     "shr": operator.rshift,
+}
+# The rest have the same names in NumPy as in C's maths library.
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    **OPERATORS,
     "div": operator.truediv,
     "select": np.where,
     "at_least": np.maximum,

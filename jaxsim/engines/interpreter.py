@@ -5,7 +5,6 @@ Each turn of the loop does one kind of operation, on as many values as are ready
 """
 
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxsim.compiler.arrays import OPERATORS
 from jaxsim.compiler.code import Code
 from jaxsim.compiler.elementwise import LIBRARY
 from jaxsim.compiler.scalarise import inputs, scalarise
@@ -25,15 +25,7 @@ from jaxsim.compiler.scalarise import inputs, scalarise
 _WIDTH = 16  # operations in a turn
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(lax, primitive) for primitive, name in LIBRARY.items()},
-    **{
-        name: getattr(operator, name)
-        for name in ("add", "sub", "mul", "neg", "xor", "lt", "le", "eq", "ne")
-    },
-    "and": operator.and_,
-    "or": operator.or_,
-    "not": operator.invert,
-    "shl": operator.lshift,
-    "shr": operator.rshift,
+    **OPERATORS,
     "div": lax.div,
     "mod": lax.rem,
     "select": lax.select,

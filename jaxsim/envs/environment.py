@@ -14,11 +14,11 @@ from jaxsim.frame import STATUS
 from jaxsim.model import refuse_batches
 from jaxsim.parsers.names import canonical
 from jaxsim.running import at_rest
+from jaxsim.status import MOST_UNFLOWN
 
 Values = Mapping[str, Any]
 
 _FARTHEST = 10.0  # of an observation, in its scales
-_MOST_UNFLOWN = 0.05  # of the starts: leaving out more would change the task
 _TRIMS_AT_ONCE = 1024
 
 
@@ -205,7 +205,7 @@ class Env:
         starts = jax.tree.map(lambda *values: np.concatenate(values), *parts)
         refuse_coarse_step(starts, self.aircraft.name, self.aircraft.dt)
         is_flown = starts.status == 0
-        if (lost := count - int(is_flown.sum())) > _MOST_UNFLOWN * count:
+        if (lost := count - int(is_flown.sum())) > MOST_UNFLOWN * count:
             cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
             raise ModelError(
                 f"{lost:,} of the task's {count:,} starts can't be flown by {self.aircraft.name}, "

@@ -49,11 +49,11 @@ class ScenarioText:
         return ModelError(f"{''.join(parts)[1:]}: {cause}", Source(self.path, line))
 
     @contextmanager
-    def at(self, *key: str | int) -> Iterator[None]:
+    def at(self, *key: str | int, only: type[ModelError] = ModelError) -> Iterator[None]:
         """Gives this key as the place of an error that has none of its own."""
         try:
             yield
-        except ModelError as error:
+        except only as error:
             raise error if error.source else self.error(key, error.cause) from None
 
     def _line(self, key: Key) -> int | None:

@@ -18,6 +18,7 @@ from jaxsim.dynamics.conditions import is_condition, is_rival, refuse_impossible
 from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.loading import BUILTIN_FOLDER, locate
 from jaxsim.loops import check_loops
+from jaxsim.memory import MemoryLimitError
 from jaxsim.optimize import Term, Tuning, default_optimizer, mean_squares, tune
 from jaxsim.optimize.goals import MarginGoal, Measured, SignalGoal
 from jaxsim.optimize.space import Space
@@ -222,7 +223,7 @@ class Scenario:
         if settings.optimizer:
             rate = optax.cosine_decay_schedule(settings.learning_rate, settings.steps)
             optimizer = getattr(optax, settings.optimizer.lower())(rate)
-        with self.text.at("start"):
+        with self.text.at("start"), self.text.at("tune", "batch", only=MemoryLimitError):
             return tune(
                 lambda params, key: self.case(params, key, engine),
                 self.params,

@@ -48,6 +48,12 @@ def test_fly_judges_its_goals(jaxsim_command, goal, code, word):
     assert len(Path("out.csv").read_text().splitlines()) == 1 + 3 * 20
 
 
+def test_no_hard_goal_passes_on_the_few_cases_that_have_a_trim(jaxsim_command):
+    start = START.replace("90", "{ uniform = [20, 90] }")
+    Path("s.toml").write_text(f"seconds = 1\ncases = 20\n{start}{limit(HEIGHT, 'at_most = 5000')}")
+    assert "of 20 cases have no start" in jaxsim_command("fly", "s.toml", code=1).out
+
+
 def test_a_bare_fly_and_a_bare_verify_pass(jaxsim_command):
     assert "Engine: fused" in jaxsim_command("fly", "-n", 8).out
     jaxsim_command("verify", "-n", 2)
