@@ -43,9 +43,7 @@ class Log:
     time: np.ndarray  # from the first row
     inputs: dict[str, np.ndarray]
     outputs: dict[str, np.ndarray]  # NaN where there was no reading
-    dropouts: dict[
-        str, np.ndarray
-    ]  # by property: the rows, as they were given, that were set aside
+    dropouts: dict[str, np.ndarray]  # by property: the given rows that were set aside
 
     @staticmethod
     def of(

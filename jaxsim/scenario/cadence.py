@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxsim.loading import DEFAULT_DT
 from jaxsim.parsers.errors import ModelError, Source
 
 _JITTER = 0.25  # of the step: times are often rounded
@@ -28,7 +29,7 @@ class Cadence:
             self._extremes += found
 
     def step(self) -> float | None:
-        """None if the table has no two times. It raises if they are not evenly spaced."""
+        """None if the table has no two times, or they only number its rows."""
         if not self._steps:
             return None
         span = self._ends[1] - self._ends[0]
@@ -37,7 +38,10 @@ class Cadence:
         if not abs(worst - mean) < _JITTER * mean:
             cause = "the times are not evenly spaced, and each row is one step; to ignore them"
             raise ModelError(f"{cause}, give --dt", Source(self._path, int(line)))
-        # A whole number of rows a second is meant, if rounding can explain the difference.
-        rate = max(round(1 / mean), 1)
-        is_whole = abs(span - self._steps / rate) <= np.ptp(sizes) + 1e-9 * span
-        return 1 / rate if is_whole else float(mean)
+        if mean > 1:
+            cause = f"the times are {mean:g} apart, which is too far for seconds; give --dt"
+            raise ModelError(cause, Source(self._path, int(line)))
+        # The usual step is meant, or else a whole rate, if rounding can explain the difference.
+        rounding, likely = np.ptp(sizes) + 1e-9 * span, (DEFAULT_DT, 1 / round(1 / mean))
+        step = next((x for x in likely if abs(span - self._steps * x) <= rounding), float(mean))
+        return None if step == 1 else step

@@ -187,7 +187,7 @@ def test_a_replay_in_parts_is_the_same_and_holds_only_a_part(jaxsim_command, sys
     assert peak < Path("in.csv").stat().st_size
 
 
-@pytest.mark.parametrize(("rate", "digits"), [(50, 2), (120, 3), (7.5, 6), (0.5, 0)])
+@pytest.mark.parametrize(("rate", "digits"), [(50, 2), (120, 3), (7.5, 6)])
 def test_a_replay_takes_its_step_from_the_times(jaxsim_command, system, monkeypatch, rate, digits):
     monkeypatch.setattr(columns, "_CELLS_A_PART", 40)
     rows = [f"{100 + row / rate:.{digits}f};1".replace(".", ",") for row in range(90)]
@@ -202,3 +202,12 @@ def test_a_replay_takes_its_step_from_the_times(jaxsim_command, system, monkeypa
     line = ("replay", path, "--inputs", "in.csv")
     assert "in.csv:42: the times are not evenly spaced" in jaxsim_command(*line, code=2).err
     assert jaxsim_command(*line, "--dt", 1).out.split()[-1] == "89.0"
+
+
+def test_times_that_are_no_seconds_set_no_step(jaxsim_command, system):
+    line = ("replay", system(each("lag_filter", f"{A}<c1>1</c1>")), "--inputs", "in.csv")
+    for times in ((0, 1, 2), (0, 0.008, 0.017), ("noon", "noon", "later")):
+        Path("in.csv").write_text("time,t/a\n" + "".join(f"{time},1\n" for time in times))
+        assert "steps of 0.008333 s" in jaxsim_command(*line).err
+    Path("in.csv").write_text("time,t/a\n0,1\n20,1\n40,1")
+    assert "in.csv:3: the times are 20 apart" in jaxsim_command(*line, code=2).err
