@@ -115,7 +115,7 @@ class Aircraft(Model):
 
     @cached_property
     def as_rigid_body(self) -> "Aircraft":
-        return rebuild(Aircraft, self.description, ("rigid-body", *self._options[1:]))
+        return self._with_dynamics("rigid-body", "it was asked for")
 
     def suited_to(self, settings: Collection[str], reads: Collection[str] = ()) -> "Aircraft":
         """Unless its dynamics were asked for, the aircraft whose own suit these properties."""
@@ -235,8 +235,9 @@ class Aircraft(Model):
     ) -> State:
         if not isinstance(conditions, Mapping):
             conditions = self.conditions(conditions, is_trimmed)
-        refuse_batches({**conditions, **(params or {})})
-        for name, value in {**conditions, **(params or {})}.items():
+        given = {**conditions, **(params or {})}
+        refuse_batches(given)
+        for name, value in given.items():
             if not isinstance(value, jax.core.Tracer):
                 refuse_impossible(name, float(np.asarray(value)))
         state = self.steady_states(conditions, params, is_trimmed)

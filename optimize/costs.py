@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxsim import Flight, Properties
 from jaxsim.graph.ops import wrapped
-from jaxsim.parsers.names import canonical, period_of
+from jaxsim.parsers.names import period_of
 
 STEP = "simulation/dt"
 
@@ -45,7 +45,7 @@ def mean_squares(terms: Sequence[Term], seconds: float) -> Callable[[Properties]
     """A ``cost=`` for a flight of ``seconds`` from trim. It gives each term's mean over time."""
 
     def of_term(term: Term, p: Properties) -> jax.Array:
-        period = term.wrap or period_of(canonical(term.signal) or "")
+        period = term.wrap or period_of(term.signal)
         target = p[term.target] if isinstance(term.target, str) else term.target
         if term.rate:  # it is the change over a frame that wraps, and not the rate
             dt = p[STEP] if term.wrap else 1.0

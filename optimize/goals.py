@@ -2,15 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import jax
 import numpy as np
 
-from jaxsim import Margins, ModelError
+from jaxsim import Aircraft, Margins, ModelError
 from jaxsim.graph.ops import wrapped
+from jaxsim.loops import check_loops
 from jaxsim.parsers.names import canonical, period_of
 
 Over = Literal["mean", "tail", "worst"]
@@ -118,7 +119,7 @@ class SignalGoal(Goal):
 
     @property
     def period(self) -> float | None:
-        return self.wrap or period_of(canonical(self.signal) or "")
+        return self.wrap or period_of(self.signal)
 
     @abstractmethod
     def measure(self, traces: Traces) -> Measured: ...
@@ -162,6 +163,14 @@ class MarginGoal(Goal):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "at_least")
+
+    def loops(self, aircraft: Aircraft, tuned_loops: Sequence[str]) -> list[str]:
+        """Those whose margins it judges."""
+        if not (loops := check_loops(aircraft, self.loop or tuned_loops)):
+            raise ModelError(
+                f"no tuned number is in a loop, so name one for the {self.kind} margin"
+            )
+        return loops
 
     @property
     def subject(self) -> str:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim import Case, Flight, Margins, ModelError, Properties, State, Status, margins
+from jaxsim import Case, Flight, Margins, Properties, State, Status, margins
 from jaxsim.cost import BoundCost
 from jaxsim.frame import FRAME_NUMBER, FRAMES, TIME
 from jaxsim.loops import check_loops, last_in_line, loops_of, perturbed
@@ -66,7 +66,11 @@ class Trials:
         self._forward = jax.jit(self._with_pull_back, static_argnums=2)
         self._backward = jax.jit(lambda pull_back, weights: pull_back(weights))
         self.loops, self.spread_loops = self._find_loops()
-        self._margin_loops = [self._loops_for(g) for g in goals if isinstance(g, MarginGoal)]
+        self._margin_loops = [
+            goal.loops(self.case.aircraft, self.loops)
+            for goal in goals
+            if isinstance(goal, MarginGoal) and self.case
+        ]
 
     def check(self, values: np.ndarray, keys: jax.Array) -> Outcome:
         """The longer flights, with what a report shows of them."""
@@ -115,14 +119,6 @@ class Trials:
             return (check_loops(aircraft, named),) * 2
         loops = loops_of(aircraft, self._space.names)
         return loops, last_in_line(aircraft, loops)
-
-    def _loops_for(self, goal: MarginGoal) -> list[str]:
-        assert self.case
-        if not (loops := check_loops(self.case.aircraft, goal.loop or self.loops)):
-            raise ModelError(
-                f"no tuned number is in a loop, so name one for the {goal.kind} margin"
-            )
-        return loops
 
     def _with_pull_back(
         self, values: jax.Array, drawn: Drawn, is_long: bool

@@ -63,7 +63,7 @@ def with_twin(name: str) -> set[str]:
 
 def period_of(name: str) -> float | None:
     """A whole turn, for an angle that wraps round."""
-    if not _CIRCULAR.fullmatch(name):
+    if not _CIRCULAR.fullmatch(name := canonical(name) or name):
         return None
     return 360.0 if name.endswith("deg") else 2 * math.pi
 

@@ -134,7 +134,8 @@ def _read_log(
     time = next((columns.values[name] for name in TIMES if name in columns.values), None)
     if time is None:
         raise ModelError('there is no column of seconds; head it "time"', Source(path))
-    times, lines = time[timed_rows(time)], columns.lines[timed_rows(time)]
+    has_time = timed_rows(time)
+    times, lines = time[has_time], columns.lines[has_time]
     for row in np.flatnonzero(~(np.diff(times) > 0))[:1] + 1:
         cause = f"the times must ascend, but {times[row]:g} follows {times[row - 1]:g}"
         raise ModelError(cause, Source(path, int(lines[row])))

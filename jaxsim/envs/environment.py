@@ -195,7 +195,7 @@ class Env:
 
     def _trim_starts(self, count: int, seed: int) -> tuple[tuple[State, Values], int]:
         """Returns the starts that can be flown with their properties, and how many can't."""
-        words = np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
+        words = draw_words(seed, count)
         drawn = jax.device_get(jax.jit(jax.vmap(lambda x: self.task.start(key_of(x))))(words))
         refuse_batches({name: x[0] for name, x in drawn.items()})
         parts = []
@@ -254,6 +254,11 @@ def _names_used(task: Task) -> tuple[list[str], list[str]]:
 
     jax.eval_shape(lambda: use(jax.random.key(0)))
     return settings, list(reads)
+
+
+def draw_words(seed: int | None, count: int) -> np.ndarray:
+    """A row for each of ``count`` keys."""
+    return np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
 
 
 def key_of(words: Any) -> jax.Array:

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from jaxsim.envs.environment import Env, EnvState, Task, key_of
+from jaxsim.envs.environment import Env, EnvState, Task, draw_words, key_of
 from jaxsim.envs.tasks import make
 
 
@@ -33,7 +33,7 @@ class _Episodes:
 
     def __init__(self, env: Env, count: int) -> None:
         self._env, self._states = env, None
-        self._words = _words(np.random.default_rng(), count)
+        self._words = draw_words(None, count)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if name != "_compiled"}
@@ -45,7 +45,7 @@ class _Episodes:
     def seed(self, seeds: Sequence[int | None]) -> None:
         for place, seed in enumerate(seeds):
             if seed is not None:
-                self._words[place] = _words(np.random.default_rng(seed), 1)
+                self._words[place] = draw_words(seed, 1)
 
     def reset(self, chosen: np.ndarray) -> np.ndarray:
         """Returns the observations of all, whether or not they were ``chosen``."""
@@ -71,10 +71,6 @@ class _Episodes:
     def _next_keys(self, chosen: Any = True) -> np.ndarray:
         self._words[:, 1] += np.uint32(chosen)
         return self._words.copy()
-
-
-def _words(rng: np.random.Generator, count: int) -> np.ndarray:
-    return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
 
 
 def _build(env: Env | Task | str, render_mode: None, options: dict[str, Any]) -> Env:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim import Aircraft, Case, Flight, ModelError, Status, margins
+from jaxsim import Aircraft, Case, Flight, Status, margins
 from jaxsim.loops import loops_of
 from jaxsim.optimize.goals import Goal, MarginGoal, Measured, SignalGoal, Traces
 from jaxsim.optimize.scoring import GoalScore, judge
@@ -23,14 +23,10 @@ class Judging:
         self._on_signals = [goal for goal in goals if isinstance(goal, SignalGoal)]
         self.signals = sorted({aircraft.readable(n) for g in self._on_signals for n in g.reads})
         self._loops = {
-            goal: [goal.loop] if goal.loop else loops_of(aircraft, tuned)
+            goal: goal.loops(aircraft, loops_of(aircraft, tuned))
             for goal in goals
             if isinstance(goal, MarginGoal)
         }
-        for goal in (goal for goal, loops in self._loops.items() if not loops):
-            raise ModelError(
-                f"no tuned number is in a loop, so name one for the {goal.kind} margin"
-            )
         self._parts: dict[Goal, list[Measured]] = {goal: [] for goal in goals}
         self.cases, self._any_stopped = 0, False
 
