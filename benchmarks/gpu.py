@@ -16,7 +16,7 @@ from pathlib import Path
 
 _OWN = (sys.executable, "-m", "benchmarks.gpu_steps")
 _TESTS = (sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "8")
-_TARGETS = "tests/engines/test_targets.py"
+_TARGETS = "tests/backends/test_targets.py"
 # By name: the seconds that it may take, and its command. Only the tests need other packages.
 STEPS: dict[str, tuple[float, Sequence[str]]] = {
     "agreement": (70, (*_OWN, "agreement")),
@@ -25,8 +25,8 @@ STEPS: dict[str, tuple[float, Sequence[str]]] = {
     "gradients": (60, (*_OWN, "gradients")),
     "tuning": (70, (*_OWN, "tuning")),
     "environment": (25, (*_OWN, "environment")),
-    "gpu-tests": (75, (*_TESTS, "-m", "gpu", "tests/engines")),
-    "cpu-tests": (75, (*_TESTS, "-m", "not gpu", _TARGETS, "tests/engines/test_check.py")),
+    "gpu-tests": (75, (*_TESTS, "-m", "gpu", "tests/backends")),
+    "cpu-tests": (75, (*_TESTS, "-m", "not gpu", _TARGETS, "tests/backends/test_check.py")),
 }
 
 

@@ -31,7 +31,7 @@ STOCK = AIRCRAFT.params("fcs/altitude-hold-pid/*", "fcs/heading-pi-controller/*"
 _WATCHED = """
 import atexit, json, os, sys
 from jaxsim.cli import main
-from jaxsim.optimize.checkpoint import Checkpoint
+from jaxsim.optimize.tuning.checkpoint import Checkpoint
 notes, write = [], Checkpoint.write
 def note(self, run):
     notes.append((sum(os.times()[:4]), run.best))

@@ -23,7 +23,7 @@ from benchmarks.flights import (
     f16_sticks,
     under_autopilot,
 )
-from jaxsim.engines.fused.check import working_toolchain
+from jaxsim.backends.fused.check import working_toolchain
 
 REPEATS = 3
 

@@ -1,20 +1,20 @@
 """A batched, differentiable flight simulator that runs JSBSim XML in JAX."""
 
-from jaxsim.aircraft import Aircraft
-from jaxsim.case import Case
-from jaxsim.cost import Properties
-from jaxsim.devices import shard
-from jaxsim.dynamics.modes import LinearModel, Mode
-from jaxsim.dynamics.point_mass import PointMass
-from jaxsim.engines.loop import EngineError
-from jaxsim.flight import Flight, simulate
-from jaxsim.linear import linearize
+from jaxsim.analysis.linear import linearize
+from jaxsim.analysis.margins import Margins, margins
+from jaxsim.analysis.modes import LinearModel, Mode
+from jaxsim.backends.devices import shard
+from jaxsim.backends.loop import EngineError
+from jaxsim.core.state import State
+from jaxsim.core.status import Status, TrimError
+from jaxsim.dynamics.point_mass.block import PointMass
 from jaxsim.loading import load, load_controls
+from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.errors import ModelError, ModelWarning
-from jaxsim.replay import Controls
-from jaxsim.stability import Margins, margins
-from jaxsim.state import State
-from jaxsim.status import Status, TrimError
+from jaxsim.simulation.case import Case
+from jaxsim.simulation.flight import Flight, simulate
+from jaxsim.simulation.replay import Controls
+from jaxsim.simulation.user_functions import Properties
 
 __version__ = "0.1.0"
 

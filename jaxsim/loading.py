@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
-from jaxsim.aircraft import DYNAMICS, Aircraft
-from jaxsim.dynamics.attitude import Command
+from jaxsim.dynamics.point_mass.attitude_commands import Command
+from jaxsim.model.aircraft import DYNAMICS, Aircraft
+from jaxsim.parsers.description import read_model
 from jaxsim.parsers.errors import ModelError, suggest
-from jaxsim.parsers.model import read_model
 from jaxsim.parsers.reader import stock_root
-from jaxsim.replay import Controls
+from jaxsim.simulation.replay import Controls
 
 BUILTIN = "trainer"
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"

@@ -1,16 +1,24 @@
 """Tuning, fitting and optimal trajectories."""
 
 from jaxsim.optimize.costs import Term, mean_squares, tuning_costs
-from jaxsim.optimize.descent import default_optimizer
-from jaxsim.optimize.fitting import Fit, fit
-from jaxsim.optimize.gains import Tuning, TuningInterrupted, tune
-from jaxsim.optimize.goals import DelayMargin, GainMargin, Goal, PhaseMargin
-from jaxsim.optimize.responses import Effort, Limit, Overshoot, Rate, Rejection, Settling, Tracking
-from jaxsim.optimize.scoring import Score
-from jaxsim.optimize.space import Bounds
-from jaxsim.optimize.trajectory.lagrangian import Verdict
+from jaxsim.optimize.goals.goal import DelayMargin, GainMargin, Goal, PhaseMargin
+from jaxsim.optimize.goals.responses import (
+    Effort,
+    Limit,
+    Overshoot,
+    Rate,
+    Rejection,
+    Settling,
+    Tracking,
+)
+from jaxsim.optimize.identification.fitting import Fit, fit
+from jaxsim.optimize.parameter_space import Bounds
+from jaxsim.optimize.trajectory.nlp.lagrangian import Verdict
 from jaxsim.optimize.trajectory.problem import Flown, Problem, Variable
-from jaxsim.optimize.trajectory.solving import Solution, solve
+from jaxsim.optimize.trajectory.solution import Solution, solve
+from jaxsim.optimize.tuning.descent import default_optimizer
+from jaxsim.optimize.tuning.scoring import Score
+from jaxsim.optimize.tuning.tune import Tuning, TuningInterrupted, tune
 
 __all__ = [
     "Bounds",

@@ -161,7 +161,7 @@ def _distributor(f: Fields) -> c.Distributor:
     return c.Distributor(cases, kind == "exclusive")
 
 
-def _case(case: Element, f: Fields) -> c.Case:
+def _case(case: Element, f: Fields) -> c.DistributorCase:
     condition = None
     if test := case.child("test"):
         try:
@@ -173,7 +173,7 @@ def _case(case: Element, f: Fields) -> c.Case:
         if not target.get("value"):
             target.warn('this sets 0, as it has no value="..."')
         assignments.append((target.ref().name, f.value(target, "value")))
-    return c.Case(condition, tuple(assignments))
+    return c.DistributorCase(condition, tuple(assignments))
 
 
 def _bearing(f: Fields, tag: str) -> c.Bearing:
@@ -192,14 +192,14 @@ def _angle(f: Fields) -> c.Angle:
     return c.Angle(source, target, _scale(f.element, _ANGLE_UNITS))
 
 
-def _waypoint(f: Fields) -> c.Waypoint:
+def _waypoint(f: Fields) -> c.WaypointComponent:
     source, target = (
         (_bearing(f, f"{end}_latitude"), _bearing(f, f"{end}_longitude"))
         for end in ("source", "target")
     )
     gives_heading = f.element.tag == "waypoint_heading"
     units = _ANGLE_UNITS if gives_heading else {"FT": 1.0, "M": 0.3048}
-    return c.Waypoint(source, target, gives_heading, _scale(f.element, units))
+    return c.WaypointComponent(source, target, gives_heading, _scale(f.element, units))
 
 
 def _fcs_function(f: Fields) -> c.FcsFunction:

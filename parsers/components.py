@@ -148,14 +148,14 @@ class FcsFunction:
 
 
 @dataclass(frozen=True)
-class Case:
+class DistributorCase:
     condition: Condition | None
     assignments: tuple[tuple[str, Param], ...]
 
 
 @dataclass(frozen=True)
 class Distributor:
-    cases: tuple[Case, ...]
+    cases: tuple[DistributorCase, ...]
     exclusive: bool
 
 
@@ -175,7 +175,7 @@ class Angle:
 
 
 @dataclass(frozen=True)
-class Waypoint:
+class WaypointComponent:
     source: tuple[Bearing, Bearing]  # geodetic latitude, and longitude
     target: tuple[Bearing, Bearing]
     gives_heading: bool  # else distance
@@ -210,7 +210,7 @@ Rule = (
     | FcsFunction
     | Distributor
     | Angle
-    | Waypoint
+    | WaypointComponent
     | LinearActuator
     | Unsupported
 )

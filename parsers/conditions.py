@@ -18,7 +18,7 @@ class MalformedTestError(Exception):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Relation:
     left: Ref
     relation: str  # eq, ne, lt, le, gt or ge
     right: Param
@@ -27,18 +27,18 @@ class Comparison:
 @dataclass(frozen=True)
 class Condition:
     needs_all: bool
-    terms: tuple["Comparison | Condition", ...]
+    terms: tuple["Relation | Condition", ...]
 
 
 def read_condition(test: Element, reader: Reader) -> Condition:
     logic = test.get("logic", "AND")
     if logic not in ("AND", "OR"):
         raise MalformedTestError(f"logic is {logic!r}; use AND or OR, in capitals")
-    terms: list[Comparison | Condition] = []
+    terms: list[Relation | Condition] = []
     for place, line in enumerate(test.lines):
         left, relation, right = _comparison(test, line)
         site = replace(test.site, word=3 * place + 2)
-        terms.append(Comparison(left, relation, reader.keyed(right, "threshold", site)))
+        terms.append(Relation(left, relation, reader.keyed(right, "threshold", site)))
     for child in test.children():
         if child.tag != "test":
             instead = f'<test logic="{child.tag.upper()}">' if child.tag in ("and", "or") else None

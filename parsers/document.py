@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lxml import etree
 
-from jaxsim.parsers.errors import ModelError, Problem, Source, closest
+from jaxsim.parsers.errors import Diagnostic, ModelError, Source, closest
 from jaxsim.parsers.names import ROOT, canonical, to_number
 from jaxsim.parsers.syntax import parse, read_bytes
 from jaxsim.parsers.units import factors_to
@@ -59,7 +59,7 @@ class Document:
         root = parse(self.content, path)
         self.ordinals = {node: ordinal for ordinal, node in enumerate(root.iter())}
         self.root = Element(root, self)
-        self.problems: list[Problem] = []
+        self.problems: list[Diagnostic] = []
         # What is left over after reading is what JSBSim ignores.
         self.asked: dict[etree._Element, set[str]] = defaultdict(set)  # tags, @attributes and TEXT
         self.used: set[etree._Element] = set()
@@ -110,7 +110,7 @@ class Element:
         return ModelError(cause, self.source)
 
     def warn(self, cause: str, is_harmless: bool = False) -> None:
-        self.document.problems.append(Problem(self.source, cause, is_harmless))
+        self.document.problems.append(Diagnostic(self.source, cause, is_harmless))
 
     def drop(self, cause: str) -> None:
         """Warns of an element that is left out whole."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from jaxsim.parsers.document import Element, Number
 from jaxsim.parsers.functions import Expression, read_function
+from jaxsim.parsers.lookup_tables import Grid, named_grid, read_grid, read_table
 from jaxsim.parsers.reader import Reader
-from jaxsim.parsers.tables import Grid, named_grid, read_grid, read_table
 
 
 @dataclass(frozen=True)

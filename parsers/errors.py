@@ -25,7 +25,7 @@ class ModelError(ValueError):
 
 
 @dataclass(frozen=True)
-class Problem:
+class Diagnostic:
     """Something that JSBSim passes over. Loading warns of it, unless it ``is_harmless``."""
 
     source: Source

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from jaxsim.parsers.document import PROSE, Element, Number, Ref, Site
 from jaxsim.parsers.errors import ModelError, Source, closest, suggest
+from jaxsim.parsers.lookup_tables import Table, read_table
 from jaxsim.parsers.reader import Reader
-from jaxsim.parsers.tables import Table, read_table
 
 _UNARY = (
     "abs acos asin atan ceil cos exp floor fraction integer ln log10 log2 not sign sin sqrt tan "

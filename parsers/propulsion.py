@@ -7,10 +7,10 @@ from pathlib import Path
 from jaxsim.parsers.document import Element, Ref
 from jaxsim.parsers.engines import CORES, Core
 from jaxsim.parsers.functions import Function, read_latched
+from jaxsim.parsers.lookup_tables import Grid, named_grid
 from jaxsim.parsers.mass import Triplet
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.reader import Reader
-from jaxsim.parsers.tables import Grid, named_grid
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxsim.parsers.document import Document, Element, Number, Param, Site
-from jaxsim.parsers.errors import Problem
+from jaxsim.parsers.errors import Diagnostic
 
 if TYPE_CHECKING:
     from jaxsim.parsers.functions import Expression, Template
-    from jaxsim.parsers.tables import Table
+    from jaxsim.parsers.lookup_tables import Table
 
 MAX_COMPONENTS = 50_000
 MAX_OPERANDS = 1_000_000  # in all functions, with each template counted wherever it is applied
@@ -55,7 +55,7 @@ class Reader:
         self._keys: dict[Site, str] = {}
 
     @property
-    def problems(self) -> list[Problem]:
+    def problems(self) -> list[Diagnostic]:
         return [
             problem
             for document in self.documents.values()

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from jaxsim.parsers.description import Description
 from jaxsim.parsers.edits import AddChild, Edit, apply_edits
 from jaxsim.parsers.errors import ModelError, Source
-from jaxsim.parsers.model import Description
 from jaxsim.parsers.reader import stock_root
 from jaxsim.parsers.writing import FORCE, check_target, is_ours, writing_all
 
@@ -18,7 +18,7 @@ _NO_BOUND = 1e30
 
 
 @dataclass(frozen=True)
-class Plan:
+class SavePlan:
     """By the path to write. Whatever is there already as it should be is left out."""
 
     documents: dict[Path, bytes]
@@ -44,7 +44,7 @@ def save(model: Description, edits: list[Edit], folder: Path, overwrite: bool) -
     return _home(model, folder) / model.path.name
 
 
-def plan_saving(model: Description, edits: list[Edit], folder: Path, overwrite: bool) -> Plan:
+def plan_saving(model: Description, edits: list[Edit], folder: Path, overwrite: bool) -> SavePlan:
     """What ``save`` would write; it raises if that is not allowed."""
     home, documents, sources = _home(model, folder), {}, {}
     if is_in_place(model, folder) and not overwrite:
@@ -71,7 +71,7 @@ def plan_saving(model: Description, edits: list[Edit], folder: Path, overwrite: 
         if path not in links and path not in documents
         if source.is_file() and (source.is_symlink() or source not in written)
     }
-    plan = Plan(
+    plan = SavePlan(
         {
             path: x
             for path, x in documents.items()

@@ -8,8 +8,8 @@ from jaxsim.parsers.components import Component
 from jaxsim.parsers.document import PROSE, Element, Ref, Site
 from jaxsim.parsers.errors import Source
 from jaxsim.parsers.functions import Function, read_latched, read_leading_functions
-from jaxsim.parsers.leftovers import report_leftovers
 from jaxsim.parsers.reader import Reader
+from jaxsim.parsers.unread import report_leftovers
 
 SECTION_TAGS = ("system", "autopilot", "flight_control")  # in the order that they run
 _MOST_RATE = 10_000_000  # float32 counts frames exactly to here

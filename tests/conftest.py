@@ -34,7 +34,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         compiles = "fused" in item.name or item.path.parent.name in (
             "compiler",
-            "engines",
+            "backends",
             "export",
         )
         if compiles and not has_compiler:

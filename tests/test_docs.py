@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from jaxsim.dynamics import point_mass
+from jaxsim.dynamics.point_mass import block as point_mass
 from jaxsim.scenario import load_scenario
 
 ROOT = Path(__file__).parents[1]

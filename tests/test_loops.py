@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxsim
-from jaxsim.loops import last_in_line, loops_of, perturbed
+from jaxsim.analysis.feedback import last_in_line, loops_of, perturbed
 from tests import oracle
 from tests.compare import approx
 from tests.optimize.plant import CRUISE, loop, open_loop

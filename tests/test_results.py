@@ -8,8 +8,8 @@ import pytest
 from pyarrow import parquet
 
 import jaxsim
-from jaxsim.report.batches import TRACK, plot_tracks
-from jaxsim.report.files import POSE, save_flights
+from jaxsim.report.batches import plot_tracks
+from jaxsim.report.files import POSE, TRACK, save_flights
 
 ABOUT = {"scenario": 'seconds = 2\n# a, "b" \\', "seed": 7, "aircraft": "mine, too\n0,Title=x"}
 HEIGHT = "position/h-sl-ft"

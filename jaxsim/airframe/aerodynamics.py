@@ -6,7 +6,7 @@ from itertools import chain, compress
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
 from jaxsim.controls.functions import evaluate, latch
-from jaxsim.frame import Frame
+from jaxsim.core.frame import Frame
 from jaxsim.graph.factoring import factored_sum
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, checked_later, where

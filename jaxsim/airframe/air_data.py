@@ -5,7 +5,7 @@ from jaxsim.airframe.constants import DEGREES_PER_RADIAN, FPS_PER_KNOT, GRAVITY,
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion, publish_angle
 from jaxsim.airframe.pitot import calibrated_speed, impact_ratio
-from jaxsim.frame import Frame
+from jaxsim.core.frame import Frame
 from jaxsim.graph.ops import atan2, cos, length, sin, sqrt, wrap_angle
 from jaxsim.graph.vectors import Vector
 from jaxsim.parsers.airframe import Metrics

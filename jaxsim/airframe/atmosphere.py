@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxsim.airframe.constants import GRAVITY, METRES_PER_FOOT
-from jaxsim.frame import Frame
+from jaxsim.core.frame import Frame
 from jaxsim.graph.lookup import choose, interval, pick
 from jaxsim.graph.nodes import Value, is_constant
 from jaxsim.graph.ops import equal, exp, log, sqrt, where

@@ -6,7 +6,7 @@ from jaxsim.airframe.inertial import local_axes
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
 from jaxsim.controls.functions import evaluate
-from jaxsim.frame import Frame
+from jaxsim.core.frame import Frame
 from jaxsim.graph.ops import checked_later
 from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.external import ExternalLoad

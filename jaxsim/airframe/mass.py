@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from jaxsim.airframe.constants import POUNDS_PER_SLUG
 from jaxsim.controls.functions import latch
-from jaxsim.frame import Frame
+from jaxsim.core.frame import Frame
 from jaxsim.graph.nodes import Value, is_constant
 from jaxsim.graph.ops import times
 from jaxsim.graph.vectors import Axes, Vector, structural_arm

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN, METRES_PER_FOOT
-from jaxsim.earth import meridian_place
-from jaxsim.frame import Frame
+from jaxsim.core.earth import meridian_place
+from jaxsim.core.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import atan2
 from jaxsim.graph.vectors import NED, Axes, Vector

@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsim.frame import Frame, Memory, memory_name
+from jaxsim.core.frame import Frame, Memory, memory_name
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import at_least, clamp, exp, log, nonzero, sqrt, times, where
 from jaxsim.graph.vectors import Vector
 from jaxsim.parsers.errors import ModelError
-from jaxsim.parsers.tables import Grid
+from jaxsim.parsers.lookup_tables import Grid
 
 KIND = "atmosphere/turb-type"
 SEVERITY = "atmosphere/turbulence/milspec/severity"

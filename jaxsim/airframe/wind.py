@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from jaxsim.airframe import turbulence
 from jaxsim.airframe.motion import ORIGIN_ALTITUDE, TERRAIN
-from jaxsim.frame import Frame, Memory
+from jaxsim.core.frame import Frame, Memory
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import at_least, clamp, cos, equal, exp, log, nonzero, sqrt, times, where
 from jaxsim.graph.vectors import NED, Axes, Vector

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from jaxsim import Aircraft, ModelError
-from jaxsim.devices import best_device, describe_devices
+from jaxsim.backends.devices import best_device, describe_devices
 from jaxsim.parsers.errors import Source
 from jaxsim.parsers.saving import plan_saving
 from jaxsim.parsers.writing import check_target
@@ -22,7 +22,7 @@ from jaxsim.parsers.writing import check_target
 PLOTS = (".png", ".svg", ".pdf")
 
 
-class Engine(StrEnum):
+class EngineChoice(StrEnum):
     auto = "auto"
     fused = "fused"
     scan = "scan"
@@ -50,7 +50,9 @@ DtOption = Annotated[
         parser=parse_seconds, metavar="SECONDS", show_default="1/120", help="The time step."
     ),
 ]
-EngineOption = Annotated[Engine, typer.Option(help="auto takes fused where it can, else scan.")]
+EngineOption = Annotated[
+    EngineChoice, typer.Option(help="auto takes fused where it can, else scan.")
+]
 ForceOption = Annotated[
     bool, typer.Option("--force", help="Replace files that aren't as jaxsim left them.")
 ]

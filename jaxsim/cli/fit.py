@@ -10,7 +10,7 @@ import typer
 from jaxsim import Aircraft, ModelError, load, optimize
 from jaxsim.cli.console import (
     DtOption,
-    Engine,
+    EngineChoice,
     EngineOption,
     ForceOption,
     ModelArgument,
@@ -23,14 +23,14 @@ from jaxsim.cli.console import (
     warn,
 )
 from jaxsim.loading import DEFAULT_DT
-from jaxsim.optimize.dropouts import timed_rows
+from jaxsim.optimize.identification.dropouts import timed_rows
 from jaxsim.parsers.errors import Source, suggest
 from jaxsim.parsers.names import to_number
 from jaxsim.parsers.writing import check_target
 from jaxsim.scenario.columns import TIMES, read_columns
 
 
-class Dynamics(StrEnum):
+class DynamicsChoice(StrEnum):
     rigid_body = "rigid-body"
     point_mass = "point-mass"
 
@@ -58,11 +58,11 @@ def fit(
         typer.Option("--input", metavar="NAME", help="Take a control's output from the log."),
     ] = None,
     trim: Annotated[bool, typer.Option(help="Whether the log starts in steady flight.")] = True,
-    dynamics: Annotated[Dynamics | None, typer.Option(show_default="rigid-body")] = None,
+    dynamics: Annotated[DynamicsChoice | None, typer.Option(show_default="rigid-body")] = None,
     dt: DtOption = DEFAULT_DT,
     systems: SystemsOption = None,
     zero_missing: ZeroMissingOption = False,
-    engine: EngineOption = Engine.auto,
+    engine: EngineOption = EngineChoice.auto,
     force: ForceOption = False,
 ) -> None:
     """Estimate numbers of the XML from a flight log; write the aircraft's folder and a plot."""

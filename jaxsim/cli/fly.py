@@ -8,9 +8,10 @@ from typing import Annotated
 import typer
 
 from jaxsim import Flight, ModelError
+from jaxsim.backends.memory_limits import require_memory
 from jaxsim.cli.console import (
     PLOTS,
-    Engine,
+    EngineChoice,
     EngineOption,
     ForceOption,
     ScenarioArgument,
@@ -21,15 +22,14 @@ from jaxsim.cli.console import (
     on_best_device,
     print_table,
 )
-from jaxsim.memory import require_memory
-from jaxsim.optimize.goals import MarginGoal
+from jaxsim.core.status import MOST_UNFLOWN
+from jaxsim.optimize.goals.goal import MarginGoal
 from jaxsim.report.files import HELD_WHOLE, POSE, TRACK, WRITERS, save_flights
 from jaxsim.report.findings import goal_table
 from jaxsim.report.tables import Summary
 from jaxsim.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
-from jaxsim.scenario.judging import MOST_MARGINS
-from jaxsim.scenario.schema import MAX_CASES
-from jaxsim.status import MOST_UNFLOWN
+from jaxsim.scenario.goal_evaluation import MOST_MARGINS
+from jaxsim.scenario.schema.top_level import MAX_CASES
 
 _MOST_PLOTTED = 4096
 _BYTES_A_NUMBER = 12  # in the parts, in their whole, and in what is made of that
@@ -51,7 +51,7 @@ def fly(
         ),
     ] = None,
     tracks: Annotated[bool, typer.Option("--tracks", help="Plot the paths in 3-D.")] = False,
-    engine: EngineOption = Engine.auto,
+    engine: EngineOption = EngineChoice.auto,
     force: ForceOption = False,
 ) -> None:
     """Fly a batch of any size; print a summary, and write a table or a plot.
@@ -67,7 +67,7 @@ def fly(
         kind = output.suffix.lower()
     if tracks and kind not in PLOTS:
         raise ModelError("--tracks draws a plot; name one with -o, such as tracks.png")
-    batch = _Batch(scenario, _MOST_PLOTTED * (kind in PLOTS))
+    batch = _BatchRun(scenario, _MOST_PLOTTED * (kind in PLOTS))
     also = TRACK if tracks else POSE if kind == ".acmi" else ()
     scenario.record = list(dict.fromkeys([*scenario.record, *also]))
     held = cases if kind in HELD_WHOLE else min(cases, batch.most_kept)
@@ -101,7 +101,7 @@ def fly(
         raise typer.Exit(1)
 
 
-class _Batch:
+class _BatchRun:
     """Sums up a scenario's flights as their parts pass, and keeps the first part or more."""
 
     def __init__(self, scenario: Scenario, most_kept: int) -> None:
@@ -109,7 +109,7 @@ class _Batch:
         self._summary, self._judging = Summary(), scenario.judging()
         self.kept: list[Flight] = []
 
-    def fly(self, cases: int, engine: Engine) -> Iterator[Flight]:
+    def fly(self, cases: int, engine: EngineChoice) -> Iterator[Flight]:
         scenario, done = self._scenario, 0
         with Steps("flying", cases) as steps:
             for flights in scenario.batches(cases, engine=engine, judging=self._judging):

@@ -14,8 +14,8 @@ from jaxsim.cli.console import (
     describe_dynamics,
     print_table,
 )
-from jaxsim.model import Model
-from jaxsim.parsers.errors import Problem, Source, closest
+from jaxsim.model.base import Model
+from jaxsim.parsers.errors import Diagnostic, Source, closest
 from jaxsim.parsers.names import unindexed
 from jaxsim.parsers.writing import check_target, writing
 from jaxsim.report.diagram import draw_signal_flow
@@ -66,7 +66,7 @@ def inspect(
     problems = [*whole.problems]
     if obstacle:
         source = obstacle.source or Source(controls.description.path)
-        problems.append(Problem(source, f"it can't be flown: {obstacle.cause}"))
+        problems.append(Diagnostic(source, f"it can't be flown: {obstacle.cause}"))
     print(f"\nProblems: {len(problems) or 'none'}", *problems, sep="\n  ")
 
 

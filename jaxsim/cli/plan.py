@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from jaxsim.cli.console import (
-    Engine,
+    EngineChoice,
     EngineOption,
     ForceOption,
     Steps,
@@ -19,7 +19,7 @@ from jaxsim.optimize import Verdict
 from jaxsim.parsers.writing import check_target
 from jaxsim.report.tables import save_columns
 from jaxsim.scenario import load_scenario
-from jaxsim.scenario.planner import plan_route
+from jaxsim.scenario.route.planner import plan_route
 
 _ADVICE = {
     Verdict.INFEASIBLE: "No route near this one meets the constraints",
@@ -40,7 +40,7 @@ def plan(
             help="By default NAME-plan.csv; the plot goes beside it.",
         ),
     ] = None,
-    engine: EngineOption = Engine.auto,
+    engine: EngineOption = EngineChoice.auto,
     force: ForceOption = False,
 ) -> None:
     """Find the quickest or most frugal route; write a table, and draw the track and the profile.

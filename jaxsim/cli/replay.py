@@ -12,6 +12,7 @@ import jax
 import typer
 
 from jaxsim import Controls, load_controls
+from jaxsim.backends.devices import describe_devices
 from jaxsim.cli.console import (
     ForceOption,
     ModelArgument,
@@ -22,14 +23,13 @@ from jaxsim.cli.console import (
     parse_seconds,
     warn,
 )
-from jaxsim.devices import describe_devices
 from jaxsim.loading import DEFAULT_DT
-from jaxsim.model import rebuild
+from jaxsim.model.base import rebuild
 from jaxsim.parsers.errors import suggest
 from jaxsim.parsers.writing import check_target
 from jaxsim.report.tables import save_columns, write_columns
-from jaxsim.scenario.cadence import Cadence
 from jaxsim.scenario.columns import TIMES, read_parts
+from jaxsim.scenario.time_step import Cadence
 
 _NUMBERS_A_PART = 2**20  # of the results
 

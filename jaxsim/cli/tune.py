@@ -9,7 +9,7 @@ import typer
 
 from jaxsim import ModelError
 from jaxsim.cli.console import (
-    Engine,
+    EngineChoice,
     EngineOption,
     ForceOption,
     ScenarioArgument,
@@ -24,7 +24,7 @@ from jaxsim.cli.console import (
 from jaxsim.optimize import Tuning, TuningInterrupted
 from jaxsim.parsers.saving import is_in_place
 from jaxsim.parsers.writing import check_target, writing
-from jaxsim.report import findings, page
+from jaxsim.report import findings, html
 from jaxsim.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
 from jaxsim.verify.crosscheck import CrossCheck, cross_check
 
@@ -47,7 +47,7 @@ def tune(
             "--cross-check/--no-cross-check", help="Fly the result in JSBSim, if it is installed."
         ),
     ] = True,
-    engine: EngineOption = Engine.auto,
+    engine: EngineOption = EngineChoice.auto,
     force: ForceOption = False,
 ) -> None:
     """Tune gains over a batch; write the aircraft's folder and a report.
@@ -78,7 +78,7 @@ def tune(
         if table.note:
             print(table.note)
     plot_tuning(tuning, scenario.terms, f"{name}, before and after tuning", picture, force)
-    content = page.tuning_page(
+    content = html.tuning_page(
         title=f"Tuning {name}",
         setup=f"{describe_dynamics(aircraft)} {engine_used}",
         verdict=findings.verdict(tuning, check),
@@ -86,7 +86,7 @@ def tune(
         cautions=cautions,
         tables=tables,
         picture=picture.read_bytes(),
-        diff=list(page.xml_diff(aircraft.description, saved.parent)),
+        diff=list(html.xml_diff(aircraft.description, saved.parent)),
         scenario=scenario.text.text,
     )
     with writing(report, force) as partial:
@@ -100,7 +100,7 @@ def tune(
         raise typer.Exit(1)
 
 
-def _tune(scenario: Scenario, output: Path, engine: Engine, force: bool) -> Tuning:
+def _tune(scenario: Scenario, output: Path, engine: EngineChoice, force: bool) -> Tuning:
     settings, name = scenario.tuning_settings(), scenario.aircraft.name
     # Each problem has a file of its own, so that no run takes up or replaces another's progress.
     sources = [scenario.file.model_dump_json().encode(), *map(Path.read_bytes, scenario.files[1:])]
@@ -129,7 +129,7 @@ def _tune(scenario: Scenario, output: Path, engine: Engine, force: bool) -> Tuni
 
 
 def _cross_check(
-    scenario: Scenario, tuning: Tuning, engine: Engine
+    scenario: Scenario, tuning: Tuning, engine: EngineChoice
 ) -> tuple[CrossCheck | None, list[str]]:
     """Or why there is none."""
     if not find_spec("jsbsim"):

@@ -8,7 +8,7 @@ import typer
 
 from jaxsim.cli.console import (
     PLOTS,
-    Engine,
+    EngineChoice,
     EngineOption,
     ForceOption,
     ScenarioArgument,
@@ -36,7 +36,7 @@ def verify(
         float | None,
         typer.Option(min=0, metavar="PERCENT", help="Exit with 1 above this share of a range."),
     ] = None,
-    engine: EngineOption = Engine.auto,
+    engine: EngineOption = EngineChoice.auto,
     force: ForceOption = False,
 ) -> None:
     """Fly the same cases in JSBSim and in jaxsim; print the differences, and overlay the traces.

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxsim.controls.execution import Execution
-from jaxsim.frame import memory_name
+from jaxsim.core.frame import memory_name
 from jaxsim.graph.lookup import op_of
 from jaxsim.graph.nodes import Node, Value, is_constant, is_exactly
 from jaxsim.parsers.components import Delay

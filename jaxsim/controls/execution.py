@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxsim.frame import Frame, Memory
+from jaxsim.core.frame import Frame, Memory
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import nonzero, without_gradient
 from jaxsim.parsers.components import Component

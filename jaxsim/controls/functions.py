@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from itertools import repeat
 
 from jaxsim.controls.operators import RULES
-from jaxsim.frame import Frame, Memory, cell_name
+from jaxsim.core.frame import Frame, Memory, cell_name
 from jaxsim.graph.lookup import interpolate_with
 from jaxsim.graph.nodes import Refusal, Value, is_exactly
 from jaxsim.graph.ops import times, where
 from jaxsim.parsers import functions as f
 from jaxsim.parsers.errors import ModelError, Source
-from jaxsim.parsers.tables import Table
+from jaxsim.parsers.lookup_tables import Table
 
 
 def evaluate(

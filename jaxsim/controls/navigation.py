@@ -3,10 +3,10 @@
 import math
 
 from jaxsim.controls.execution import Execution
-from jaxsim.earth import geodesic
+from jaxsim.core.earth import geodesic
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import acos, atan2, clamp, cos, in_float32, sin, where, without_gradient
-from jaxsim.parsers.components import Angle, Bearing, Waypoint
+from jaxsim.parsers.components import Angle, Bearing, WaypointComponent
 
 _RADIANS_PER_DEGREE = 0.017453293  # as JSBSim rounds it here
 
@@ -20,7 +20,7 @@ def angle(rule: Angle, run: Execution) -> Value:
     return where(in_float32(), turn, rounded) * rule.scale
 
 
-def waypoint(rule: Waypoint, run: Execution) -> Value:
+def waypoint(rule: WaypointComponent, run: Execution) -> Value:
     source, target = (
         (_radians(latitude, run), _radians(longitude, run))
         for latitude, longitude in (rule.source, rule.target)

@@ -9,7 +9,7 @@ from jaxsim.controls.execution import Execution
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import equal, negate, where
 from jaxsim.parsers.components import Distributor, Switch
-from jaxsim.parsers.conditions import Comparison, Condition
+from jaxsim.parsers.conditions import Condition, Relation
 
 _RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
     "eq": equal,
@@ -43,8 +43,8 @@ def distribute(rule: Distributor, run: Execution) -> None:
         run.frame.merge(applies, inner, run.component.source)
 
 
-def _holds(term: Condition | Comparison, run: Execution) -> Value:
-    if isinstance(term, Comparison):
+def _holds(term: Condition | Relation, run: Execution) -> Value:
+    if isinstance(term, Relation):
         return _RELATIONS[term.relation](run[term.left], run[term.right])
     join = operator.and_ if term.needs_all else operator.or_
     return reduce(join, (_holds(inner, run) for inner in term.terms))

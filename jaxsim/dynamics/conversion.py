@@ -1,7 +1,7 @@
 """One dynamics' states from another's."""
 
 from jaxsim.airframe.motion import Motion
-from jaxsim.dynamics.conditions import Initial
+from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.dynamics.interface import LINEAR_STATES
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.vectors import Vector

@@ -6,12 +6,12 @@ from typing import Any, Protocol
 
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.dynamics.conditions import Initial
-from jaxsim.frame import Frame, memory_name
+from jaxsim.core.frame import Frame, memory_name
+from jaxsim.core.status import Status
+from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import where
 from jaxsim.graph.vectors import Load, Vector
-from jaxsim.status import Status
 
 BALANCED = "trim balanced"  # 1 while trim supposes that it has found its answer
 FELT = "felt {}"  # the last frame's acceleration, less gravity's

@@ -8,16 +8,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from jaxsim import earth
 from jaxsim.airframe.atmosphere import CEILING
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE, Motion, Place
 from jaxsim.airframe.wind import mean_wind, update_wind, wind_axes
+from jaxsim.core import earth
+from jaxsim.core.frame import STATUS, Frame, Memory
+from jaxsim.core.status import Status
 from jaxsim.dynamics import quaternion
-from jaxsim.dynamics.conditions import Initial
+from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.dynamics.interface import FELT, LINEAR_STATES, is_balanced, note_imbalance, stop_status
-from jaxsim.frame import STATUS, Frame, Memory
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import (
     asin,
@@ -32,7 +33,6 @@ from jaxsim.graph.ops import (
 )
 from jaxsim.graph.vectors import NED, Axes, Load, Vector, structural_arm
 from jaxsim.parsers.airframe import Airframe
-from jaxsim.status import Status
 
 PLACE = (
     "rigid-body/latitude-change-rad",
@@ -49,7 +49,7 @@ _HIGHEST_LATITUDE = math.radians(89.9)
 
 
 @dataclass(frozen=True)
-class Instant:
+class RigidBodyInstant:
     motion: Motion
     spin: Vector  # the Earth's, in body axes
     field: Vector  # gravity, and the centrifugal and Coriolis terms: north, east, down
@@ -96,7 +96,7 @@ class RigidBody:
         for name, rate in zip(RATES, frame.vector(_PQR_DOT, "pqr"), strict=True):
             frame[name] += rate * frame.dt
 
-    def observe(self, frame: Frame) -> tuple[Motion, Instant]:
+    def observe(self, frame: Frame) -> tuple[Motion, RigidBodyInstant]:
         place, body = _place(frame), quaternion.to_axes([frame[name] for name in ATTITUDE])
         velocity, inertial_rates = (
             Vector(*(frame[n] for n in names)) for names in (VELOCITY, RATES)
@@ -136,10 +136,15 @@ class RigidBody:
         out, _ = earth.meridian_place(place.latitude, place.geodetic_height)
         centrifugal = Vector(spin.z, 0.0, -spin.x) * (out * earth.ROTATION_RATE)
         field = gravity + centrifugal - (spin * 2.0).cross(velocity)
-        return motion, Instant(motion, body.resolve(spin), field)
+        return motion, RigidBodyInstant(motion, body.resolve(spin), field)
 
     def respond(
-        self, instant: Instant, load: Load, mass: Mass, _: Callable[[Motion], Load], frame: Frame
+        self,
+        instant: RigidBodyInstant,
+        load: Load,
+        mass: Mass,
+        _: Callable[[Motion], Load],
+        frame: Frame,
     ) -> None:
         motion, body = instant.motion, instant.motion.body
         omega, felt = motion.inertial_rates, load.force * mass.per_slug

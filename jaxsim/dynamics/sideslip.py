@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 
-from jaxsim.frame import Frame, memory_name
+from jaxsim.core.frame import Frame, memory_name
 from jaxsim.graph.nodes import Input, Node, Value
 from jaxsim.graph.program import ancestors
 from jaxsim.parsers.names import unindexed

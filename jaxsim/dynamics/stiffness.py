@@ -12,13 +12,13 @@ import numpy as np
 
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.frame import STATUS
+from jaxsim.core.frame import STATUS
+from jaxsim.core.state import State
+from jaxsim.core.status import Status
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, clamp, sqrt, where, without_gradient
 from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.errors import ModelError
-from jaxsim.state import State
-from jaxsim.status import Status
 
 LONGEST_STEP = "trim longest-step"
 

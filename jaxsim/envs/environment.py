@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Aircraft, Case, ModelError, State, Status
+from jaxsim.core.frame import STATUS
+from jaxsim.core.status import MOST_UNFLOWN
 from jaxsim.dynamics.stiffness import refuse_coarse_step
-from jaxsim.frame import STATUS
-from jaxsim.model import refuse_batches
+from jaxsim.model.base import refuse_batches
 from jaxsim.parsers.names import canonical
-from jaxsim.running import at_rest
-from jaxsim.status import MOST_UNFLOWN
+from jaxsim.simulation.run import at_rest
 
 Values = Mapping[str, Any]
 

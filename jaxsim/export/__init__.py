@@ -1,5 +1,5 @@
 """A model as stand-alone C99."""
 
-from jaxsim.export.files import export_c
+from jaxsim.export.c_files import export_c
 
 __all__ = ["export_c"]

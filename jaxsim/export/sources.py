@@ -12,13 +12,13 @@ import numpy as np
 from jaxsim.compiler.code import Code
 from jaxsim.compiler.scalarise import inputs, scalarise
 from jaxsim.compiler.spelling import c_number
+from jaxsim.core.frame import STATUS
+from jaxsim.core.state import State
+from jaxsim.export.c_interface import Interface
 from jaxsim.export.expressions import HELPERS, c_statements
-from jaxsim.export.interface import Interface
-from jaxsim.frame import STATUS
 from jaxsim.graph.noise import KEY_WORDS
-from jaxsim.model import Model
-from jaxsim.planning import output_name
-from jaxsim.state import State
+from jaxsim.model.base import Model
+from jaxsim.model.specialise import output_name
 
 # C's keywords have no underscore, and its macros that aren't in capitals are these.
 _RESERVED = re.compile(r"[^_]*|[^a-z].*|math_errhandling|static_assert|thread_local|typeof_unqual")

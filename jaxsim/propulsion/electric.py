@@ -3,7 +3,7 @@
 from jaxsim.airframe.constants import FOOT_POUNDS_PER_HP, WATTS_PER_HP
 from jaxsim.graph.ops import at_least
 from jaxsim.parsers.engines import Brushless, Electric
-from jaxsim.propulsion.running import SPEED, Output, Running
+from jaxsim.propulsion.engine_run import SPEED, Output, Running
 
 _JOULES_PER_FOOT_POUND = 1.3558
 

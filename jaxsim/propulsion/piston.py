@@ -12,8 +12,8 @@ from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, at_most, indicator, where
 from jaxsim.parsers.engines import Piston
-from jaxsim.parsers.tables import Grid
-from jaxsim.propulsion.running import Output, Running
+from jaxsim.parsers.lookup_tables import Grid
+from jaxsim.propulsion.engine_run import Output, Running
 from jaxsim.propulsion.supercharger import STANDARD_PRESSURE, boosted, driving_hp
 
 MAGNETOS = "propulsion/magneto_cmd"  # 0 off, 1 left, 2 right, 3 both

@@ -9,7 +9,7 @@ from jaxsim.graph.ops import at_least, atan2, clamp, length, nonzero, sqrt, wher
 from jaxsim.graph.vectors import Axes, Load, Vector
 from jaxsim.parsers.engines import LiquidRocket, SolidRocket, Turbine
 from jaxsim.parsers.propulsion import Blades, Propeller
-from jaxsim.propulsion.running import SPEED, Running
+from jaxsim.propulsion.engine_run import SPEED, Running
 
 ACCELERATION = "propeller-acceleration"
 BALANCE = "propeller-balance"  # trim's unknown: 0 to 1, from the least absorbed power to the most

@@ -5,7 +5,7 @@ import math
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.ops import at_most, sin, where
 from jaxsim.parsers.engines import LiquidRocket, SolidRocket
-from jaxsim.propulsion.running import Output, Running
+from jaxsim.propulsion.engine_run import Output, Running
 
 
 def liquid(rocket: LiquidRocket, run: Running) -> Output:

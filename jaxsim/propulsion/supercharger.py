@@ -7,7 +7,7 @@ from jaxsim.graph.lookup import choose
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_most, clamp, exp, indicator, log, truncate, where
 from jaxsim.parsers.engines import Supercharger
-from jaxsim.propulsion.running import Running
+from jaxsim.propulsion.engine_run import Running
 
 STANDARD_PRESSURE = 101320.73
 _PASCALS_PER_PSI = 6895

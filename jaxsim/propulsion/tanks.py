@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import permutations
 
-from jaxsim.frame import Frame, Memory
+from jaxsim.core.frame import Frame, Memory
 from jaxsim.graph.lookup import choose
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import clamp, indicator, negate, nonzero, times, where

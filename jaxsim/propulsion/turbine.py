@@ -3,7 +3,7 @@
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, at_most, clamp, indicator, negate, nonzero, sqrt, where
 from jaxsim.parsers.engines import Spool, Turbine
-from jaxsim.propulsion.running import Output, Running
+from jaxsim.propulsion.engine_run import Output, Running
 
 CUTOFF = "propulsion/cutoff_cmd"
 

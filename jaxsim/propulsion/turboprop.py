@@ -9,8 +9,8 @@ from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_most, indicator, nonzero, where
 from jaxsim.parsers.engines import Turboprop
-from jaxsim.parsers.tables import Grid
-from jaxsim.propulsion.running import Output, Running
+from jaxsim.parsers.lookup_tables import Grid
+from jaxsim.propulsion.engine_run import Output, Running
 from jaxsim.propulsion.turbine import keeps_running
 
 LIMITED = "ielu_intervent"

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxsim import Flight, Status
-from jaxsim.report.drawing import AFTER, TRACES, draw_traces, save, style
 from jaxsim.report.files import TRACK
-from jaxsim.tabular import sample_times
+from jaxsim.report.style import AFTER, TRACES, draw_traces, save, style
+from jaxsim.simulation.dataframes import sample_times
 
 _MOST_TRACKS = 60
 

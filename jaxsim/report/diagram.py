@@ -7,9 +7,9 @@ from typing import Any
 from lxml import etree
 
 from jaxsim.parsers.components import references
+from jaxsim.parsers.description import Description
 from jaxsim.parsers.functions import Function
-from jaxsim.parsers.model import Description
-from jaxsim.report.flow import GAP, LINE_HEIGHT, Block, Box, lay_out
+from jaxsim.report.diagram_layout import GAP, LINE_HEIGHT, Block, DiagramNode, lay_out
 
 _BANNER = b"<!-- Drawn by jaxsim inspect -->\n"
 _SVG = "http://www.w3.org/2000/svg"
@@ -71,7 +71,7 @@ def _bands(model: Description) -> Iterator[tuple[str, list[Block]]]:
         yield from functions(f"{section.name}: functions, at last", section.post_functions)
 
 
-def _draw(page: Any, group: list[Box], top: float) -> float:
+def _draw(page: Any, group: list[DiagramNode], top: float) -> float:
     """Returns the right edge."""
     widths: dict[int, float] = defaultdict(float)
     for box in group:

@@ -15,7 +15,7 @@ import numpy as np
 from jaxsim import Flight, ModelError, __version__
 from jaxsim.parsers.errors import Source
 from jaxsim.parsers.writing import writing
-from jaxsim.tabular import long_columns, sample_times
+from jaxsim.simulation.dataframes import long_columns, sample_times
 
 FORMAT = 1
 POSE = (

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxsim import Margins
 from jaxsim.optimize import Term, Tuning
-from jaxsim.optimize.goals import MarginGoal
-from jaxsim.optimize.scoring import GoalScore
+from jaxsim.optimize.goals.goal import MarginGoal
+from jaxsim.optimize.tuning.scoring import GoalScore
 from jaxsim.verify.crosscheck import CrossCheck
 
 PASSES, MISSES, FAILS = "passes", "misses", "FAILS"
@@ -18,7 +18,7 @@ _THIN = (6.0, 30.0)  # margins of gain in dB, and of phase in degrees
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str | float]]
@@ -61,12 +61,12 @@ def cautions(tuning: Tuning, check: CrossCheck | None) -> list[str]:
     return found
 
 
-def tables(tuning: Tuning, terms: Sequence[Term], check: CrossCheck | None) -> list[Table]:
+def tables(tuning: Tuning, terms: Sequence[Term], check: CrossCheck | None) -> list[ReportTable]:
     found = [_numbers(tuning), _goals(tuning), _costs(tuning, terms), _margins(tuning)]
     return [table for table in (*found, *([_in_jsbsim(check)] if check else [])) if table.rows]
 
 
-def _numbers(tuning: Tuning) -> Table:
+def _numbers(tuning: Tuning) -> ReportTable:
     def remark(key: str) -> str:
         if key in tuning.idle:
             return "no effect: left alone"
@@ -75,21 +75,21 @@ def _numbers(tuning: Tuning) -> Table:
         return "no gradient: tuned by smoothing" if key in tuning.smoothed else ""
 
     rows = [(key, x, tuning.params[key], remark(key)) for key, x in tuning.original.items()]
-    return Table("Numbers", ("number", "before", "after", ""), rows)
+    return ReportTable("Numbers", ("number", "before", "after", ""), rows)
 
 
-def _goals(tuning: Tuning) -> Table:
+def _goals(tuning: Tuning) -> ReportTable:
     rows = []
     for before, after in zip(tuning.before.goals, tuning.after.goals, strict=True):
         old, new = _goal_row(before), _goal_row(after)
         rows.append((*new[:3], old[3], new[3], old[4], *new[4:]))
     header = ("goal", "demand", "judged", "before", "after", "value before", "value after", "")
-    return Table("Goals", header, rows, _GOALS_NOTE)
+    return ReportTable("Goals", header, rows, _GOALS_NOTE)
 
 
-def goal_table(scores: Sequence[GoalScore]) -> Table:
+def goal_table(scores: Sequence[GoalScore]) -> ReportTable:
     header = ("goal", "demand", "judged", "reading", "value", "")
-    return Table("Goals", header, list(map(_goal_row, scores)), _GOALS_NOTE)
+    return ReportTable("Goals", header, list(map(_goal_row, scores)), _GOALS_NOTE)
 
 
 def _goal_row(judged: GoalScore) -> tuple[str, str, str, str, float, str]:
@@ -101,7 +101,7 @@ def _goal_row(judged: GoalScore) -> tuple[str, str, str, str, float, str]:
     return goal.label, goal.demand, kind, reading, round(judged.value, 3), result
 
 
-def _costs(tuning: Tuning, terms: Sequence[Term]) -> Table:
+def _costs(tuning: Tuning, terms: Sequence[Term]) -> ReportTable:
     before, after = tuning.before, tuning.after
     rows = list(zip((term.label for term in terms), before.terms, after.terms, strict=False))
     others = [
@@ -113,10 +113,10 @@ def _costs(tuning: Tuning, terms: Sequence[Term]) -> Table:
     spread = ", ".join(tuning.spread_loops)
     note = f"Goals and costs are those of {before.cases} cases that no step was taken on"
     note += f", with gains spread and delays added at {spread}." if spread else "."
-    return Table("Cost", ("cost", "before", "after"), rows, note)
+    return ReportTable("Cost", ("cost", "before", "after"), rows, note)
 
 
-def _margins(tuning: Tuning) -> Table:
+def _margins(tuning: Tuning) -> ReportTable:
     def spread(margins: Margins, kind: str) -> str:
         known = np.sort(getattr(margins, kind)[~np.isnan(getattr(margins, kind))])
         if not len(known):
@@ -133,13 +133,19 @@ def _margins(tuning: Tuning) -> Table:
     header = ("loop", "", "gain margin, dB", "phase, °", "delay, s", "crossover, rad/s")
     note = "The least, and the median, at the flights' ends. Zero is unstable, or stopped."
     note += " A loop that rolls or yaws the aircraft is always measured on the rigid body."
-    return Table("Margins", ("margins",), [(why,)]) if why else Table("Margins", header, rows, note)
+    return (
+        ReportTable("Margins", ("margins",), [(why,)])
+        if why
+        else ReportTable("Margins", header, rows, note)
+    )
 
 
-def _in_jsbsim(check: CrossCheck) -> Table:
+def _in_jsbsim(check: CrossCheck) -> ReportTable:
     header = ("cross-check", "before: jaxsim", "JSBSim", "after: jaxsim", "JSBSim")
     notes = [
         f"Goals' values and the cost on {check.cases} other cases, with the gains as written",
         *check.notes,
     ]
-    return Table("In JSBSim", header, [(n, *row) for n, row in check.rows], f"{'; '.join(notes)}.")
+    return ReportTable(
+        "In JSBSim", header, [(n, *row) for n, row in check.rows], f"{'; '.join(notes)}."
+    )

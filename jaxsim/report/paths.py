@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from jaxsim.report.drawing import AFTER, BEFORE, save, style
-from jaxsim.scenario.planner import ALTITUDE, EAST, NORTH, SPEED, Route
+from jaxsim.report.style import AFTER, BEFORE, save, style
+from jaxsim.scenario.route.planner import ALTITUDE, EAST, NORTH, SPEED, Route
 
 
 def plot_path(

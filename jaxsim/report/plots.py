@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from jaxsim.graph.ops import wrapped
 from jaxsim.optimize import Fit, Limit, Term, Tuning
-from jaxsim.optimize.goals import SignalGoal, Traces
+from jaxsim.optimize.goals.goal import SignalGoal, Traces
 from jaxsim.parsers.names import period_of
-from jaxsim.report.drawing import AFTER, BEFORE, TRACES, draw_traces, save, style
+from jaxsim.report.style import AFTER, BEFORE, TRACES, draw_traces, save, style
 from jaxsim.verify import Comparison
 
 _WHEN = ("before", "after")

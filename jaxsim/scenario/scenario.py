@@ -13,21 +13,21 @@ import optax
 from jax.typing import ArrayLike
 
 from jaxsim import Case, Flight, ModelError, State, TrimError, load, shard
-from jaxsim.devices import device_of, local_devices
-from jaxsim.dynamics.conditions import is_condition, is_rival, refuse_impossible
+from jaxsim.analysis.feedback import check_loops
+from jaxsim.backends.devices import device_of, local_devices
+from jaxsim.backends.memory_limits import MemoryLimitError
+from jaxsim.dynamics.initial_conditions import is_condition, is_rival, refuse_impossible
 from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.loading import BUILTIN_FOLDER, locate
-from jaxsim.loops import check_loops
-from jaxsim.memory import MemoryLimitError
 from jaxsim.optimize import Term, Tuning, default_optimizer, mean_squares, tune
-from jaxsim.optimize.goals import MarginGoal, Measured, SignalGoal
-from jaxsim.optimize.space import Space
+from jaxsim.optimize.goals.goal import MarginGoal, Measured, SignalGoal
+from jaxsim.optimize.parameter_space import Space
 from jaxsim.parsers.errors import suggest
-from jaxsim.scenario.cases import Draws
-from jaxsim.scenario.judging import Judging
-from jaxsim.scenario.reading import ScenarioText, read_scenario
-from jaxsim.scenario.schema import Amount
-from jaxsim.scenario.tuning_keys import Tune
+from jaxsim.scenario.draws import Draws
+from jaxsim.scenario.goal_evaluation import Judging
+from jaxsim.scenario.schema.top_level import Amount
+from jaxsim.scenario.schema.tuning_keys import Tune
+from jaxsim.scenario.toml_file import ScenarioText, read_scenario
 
 BUILTIN_SCENARIO = BUILTIN_FOLDER / "trainer.toml"
 

@@ -12,16 +12,16 @@ import numpy as np
 from jaxsim import Aircraft, Case, Flight, State, Status, TrimError
 from jaxsim.airframe import turbulence, wind
 from jaxsim.airframe.motion import publish_motion
-from jaxsim.dynamics.conditions import TURNS, is_condition
-from jaxsim.dynamics.trim import moved_levers
-from jaxsim.frame import Frame
+from jaxsim.backends.memory_limits import require_memory
+from jaxsim.core.frame import Frame
+from jaxsim.dynamics.initial_conditions import TURNS, is_condition
 from jaxsim.graph.vectors import NED
-from jaxsim.memory import require_memory
+from jaxsim.model.trim.equations import moved_levers
 from jaxsim.parsers.engines import Turboprop
 from jaxsim.parsers.names import period_of, unindexed
 from jaxsim.scenario import Scenario
-from jaxsim.verify.copying import as_in_copy, is_in_xml, write_copy
-from jaxsim.verify.launching import STATE, Job, fly_in_jsbsim, require_jsbsim
+from jaxsim.verify.aircraft_copy import as_in_copy, is_in_xml, write_copy
+from jaxsim.verify.peer_process import STATE, PeerJob, fly_in_jsbsim, require_jsbsim
 
 _WINDS = {wind.WIND.format(axis): wind.TOTAL.format(axis) for axis in NED}
 _ROUGH = [wind.ROUGH.format(axis) for axis in NED]
@@ -168,7 +168,7 @@ def _fly_peer(
     winds = {name: state[total] for name, total in _WINDS.items()}
     why_not = _why_no_trim(scenario, conditions, winds)
     with tempfile.TemporaryDirectory() as folder:
-        job = Job(
+        job = PeerJob(
             copy=str(write_copy(aircraft, numbers, Path(folder))),
             conditions={name: state[source] for name, source in STATE.items()},
             settings=settings,

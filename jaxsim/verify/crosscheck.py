@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Properties
-from jaxsim.frame import TIME
+from jaxsim.core.frame import TIME
 from jaxsim.graph.ops import wrapped
 from jaxsim.optimize import mean_squares
 from jaxsim.optimize.costs import STEP
-from jaxsim.optimize.goals import Measured, SignalGoal, Traces
-from jaxsim.optimize.scoring import PASSES, judge
+from jaxsim.optimize.goals.goal import Measured, SignalGoal, Traces
+from jaxsim.optimize.tuning.scoring import PASSES, judge
 from jaxsim.parsers.names import canonical, period_of
 from jaxsim.scenario import Scenario
 from jaxsim.verify.comparison import compare

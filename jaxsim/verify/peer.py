@@ -1,7 +1,7 @@
 """Starts and flies an aircraft in the ``jsbsim`` package.
 
 This file is a program of its own, because JSBSim can crash its process. It imports nothing of
-jaxsim, so that it starts quickly: ``launching.py`` gives it all that it needs as plain data.
+jaxsim, so that it starts quickly: ``peer_process.py`` gives it all that it needs as plain data.
 """
 
 import os
@@ -19,7 +19,7 @@ _MOVES = "simulation/models/FGPropagate/enabled"
 
 
 class Peer:
-    """``job`` has the fields of ``launching.Job``."""
+    """``job`` has the fields of ``peer_process.PeerJob``."""
 
     def __init__(self, job: Any) -> None:
         import jsbsim

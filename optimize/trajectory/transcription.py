@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsim.optimize.trajectory.nlp.nonlinear_program import Family, Rows
 from jaxsim.optimize.trajectory.problem import TIME, Constraints, Point, Problem, Variable, ends
-from jaxsim.optimize.trajectory.program import Family, Rows
 
 MOST_UNKNOWNS = 4000
 _SHORTEST_LEG = 1e-3  # of the guess at the duration
 
 
-class Columns(NamedTuple):
+class UnknownArrays(NamedTuple):
     """Of some unknowns."""
 
     guess: Any
@@ -44,7 +44,7 @@ def middle(low: jax.Array, high: jax.Array) -> jax.Array:
     return jnp.where(jnp.isfinite(low + high), (low + high) / 2, jnp.clip(0.0, low, high))
 
 
-def columns_of(variable: Variable, shares: jax.Array) -> Columns:
+def columns_of(variable: Variable, shares: jax.Array) -> UnknownArrays:
     """At these shares of the duration. With no guess, it goes straight between its ends."""
     low, high = (jnp.full(len(shares), end) for end in limits(variable.bounds))
     known = []
@@ -64,7 +64,7 @@ def columns_of(variable: Variable, shares: jax.Array) -> Columns:
     least, most = limits(variable.bounds)
     size = jnp.where(abs(guess).max() > 0, abs(guess).max(), 1.0)
     is_narrow = (most - least > 0) & (most - least < 100 * size)
-    return Columns(
+    return UnknownArrays(
         guess, low, high, jnp.full(len(shares), jnp.where(is_narrow, (most - least) / 2, size))
     )
 
@@ -97,24 +97,24 @@ class Transcription(ABC):
     def refly(self, w: jax.Array, scales: jax.Array) -> Reflight: ...
 
     @abstractmethod
-    def complete(self, nodes: Columns, shared: Columns) -> tuple[Any, jax.Array]:
+    def complete(self, nodes: UnknownArrays, shared: UnknownArrays) -> tuple[Any, jax.Array]:
         """The nodes' scales, and the minimax cost along the guess."""
 
-    def unknowns(self) -> Columns:
+    def unknowns(self) -> UnknownArrays:
         problem, one = self.problem, jnp.zeros(1)
         legs = self._legs()
         shares = self.node_times(legs.guess) / legs.guess.sum()
         variables = (*problem.states.values(), *problem.controls.values())
         each = [columns_of(variable, shares) for variable in variables]
-        nodes = Columns(*jnp.array(each).reshape(-1, 4, len(shares)).transpose(1, 2, 0))
+        nodes = UnknownArrays(*jnp.array(each).reshape(-1, 4, len(shares)).transpose(1, 2, 0))
         parts = [legs, *(columns_of(variable, one) for variable in problem.parameters.values())]
         scale, peaks = self.complete(nodes, _joined(parts))
         if problem.minimax_cost:
             size = jnp.where(abs(peaks).max() > 0, abs(peaks).max(), 1.0)
-            parts.append(Columns(one + peaks.max(), one - jnp.inf, one + jnp.inf, one + size))
+            parts.append(UnknownArrays(one + peaks.max(), one - jnp.inf, one + jnp.inf, one + size))
         return _joined([nodes._replace(scale=scale), *parts])
 
-    def _legs(self) -> Columns:
+    def _legs(self) -> UnknownArrays:
         duration = self.problem.duration
         variable = duration if isinstance(duration, Variable) else Variable(duration)
         if variable.guess is None and ends(variable.bounds)[1] is None:
@@ -124,7 +124,7 @@ class Transcription(ABC):
         shares = jnp.asarray(self.problem.leg_shares or [1.0] * self.legs, float)
         guess = guess * shares / shares.sum()
         low = jnp.maximum(low * (self.legs == 1), _SHORTEST_LEG * guess)
-        return Columns(guess, low, jnp.full(self.legs, high), guess)
+        return UnknownArrays(guess, low, jnp.full(self.legs, high), guess)
 
     def node_times(self, legs: jax.Array) -> jax.Array:
         return jnp.append(0.0, jnp.cumsum(jnp.repeat(legs / self.per_leg, self.per_leg)))
@@ -189,7 +189,7 @@ def violations(names: Any, is_equality: Any, values: jax.Array) -> dict[str, jax
     }
 
 
-def _joined(parts: list[Columns]) -> Columns:
-    return Columns(
+def _joined(parts: list[UnknownArrays]) -> UnknownArrays:
+    return UnknownArrays(
         *(jnp.concatenate([jnp.ravel(x) for x in each]) for each in zip(*parts, strict=True))
     )

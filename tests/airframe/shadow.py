@@ -6,13 +6,13 @@ from collections import defaultdict
 import numpy as np
 
 from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE
+from jaxsim.core.frame import TIME, Frame, memory_name
 from jaxsim.dynamics import quaternion
 from jaxsim.dynamics.rigid_body import ATTITUDE, PLACE, RATES, VELOCITY
-from jaxsim.frame import TIME, Frame, memory_name
 from jaxsim.graph.nodes import Node
 from jaxsim.graph.program import Program
 from jaxsim.graph.vectors import Vector
-from jaxsim.propulsion.running import SPEED
+from jaxsim.propulsion.engine_run import SPEED
 
 # These depend on where and when the flight began, or hold what was last written to them.
 _UNSHARED = re.compile("from-start|set-running|position/epa|/eci-[xyz]|simulation/frame")

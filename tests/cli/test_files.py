@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import jaxsim
-from jaxsim.optimize import descent
+from jaxsim.optimize.tuning import descent
 from jaxsim.parsers import writing
 
 KP = "ap/climb-pid/kp"

@@ -14,7 +14,7 @@ import pytest
 
 import jaxsim
 from jaxsim.scenario import columns
-from jaxsim.verify import launching
+from jaxsim.verify import peer_process
 from tests.controls.samples import A, each
 
 START = '[start]\n"ic/h-sl-ft" = 4000\n"ic/vc-kts" = 90\n'
@@ -101,7 +101,7 @@ def test_verify_gives_jsbsim_the_hosts_inputs(jaxsim_command, edited_trainer):
 
 def test_a_crash_of_jsbsim_is_one_error(jaxsim_command, tmp_path, monkeypatch):
     (tmp_path / "peer.py").write_text("import os, signal; os.kill(os.getpid(), signal.SIGKILL)")
-    monkeypatch.setattr(launching, "__file__", str(tmp_path / "launching.py"))
+    monkeypatch.setattr(peer_process, "__file__", str(tmp_path / "peer_process.py"))
     Path("s.toml").write_text(f"seconds = 1\n{START}")
     assert "JSBSim crashed on it" in jaxsim_command("verify", "s.toml", code=2).err
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from jaxsim import EngineError
-from jaxsim.engines import choice
-from jaxsim.engines.loop import Loop
+from jaxsim.backends import choice
+from jaxsim.backends.loop import Loop
 
 MATRIX = np.arange(6.0).reshape(2, 3) - 2
 KEYS, VALUES = np.array([-1, -0.2, 0.1, 0.5, 2]), np.array([3.0, 1, 4, 1, 5])

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxsim.optimize.dropouts import dropouts, timed_rows
+from jaxsim.optimize.identification.dropouts import dropouts, timed_rows
 
 TIME = np.linspace(0, 30, 600)
 

@@ -8,10 +8,10 @@ import pytest
 
 import jaxsim
 from jaxsim.optimize import Term, mean_squares, tune, tuning_costs
-from jaxsim.optimize.gradients import blended, rough_slopes
-from jaxsim.optimize.space import Space
-from jaxsim.optimize.survey import Survey, leap
-from jaxsim.optimize.trials import Robustness, Trials
+from jaxsim.optimize.parameter_space import Space
+from jaxsim.optimize.tuning.gradients import blended, rough_slopes
+from jaxsim.optimize.tuning.rollouts import Robustness, Trials
+from jaxsim.optimize.tuning.screening import Survey, leap
 from tests.compare import approx
 from tests.controls.samples import A, each
 

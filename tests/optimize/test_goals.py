@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from jaxsim import ModelError
 from jaxsim.optimize import Bounds, Effort, Limit, Overshoot, Rate, Rejection, Settling, Tracking
-from jaxsim.optimize.goals import Measured, Traces
-from jaxsim.optimize.scoring import judge
-from jaxsim.optimize.space import Space
+from jaxsim.optimize.goals.goal import Measured, Traces
+from jaxsim.optimize.parameter_space import Space
+from jaxsim.optimize.tuning.scoring import judge
 from tests.compare import approx
 
 TIME = np.arange(1, 10_001) / 1000

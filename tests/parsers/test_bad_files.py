@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxsim
-from jaxsim.planning import Request
+from jaxsim.model.specialise import Request
 from tests.controls.grammar import Grammar
 from tests.controls.samples import A, each
 

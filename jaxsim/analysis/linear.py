@@ -1,0 +1,268 @@
+"""Linear models about a state, by automatic differentiation."""
+
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsim.airframe import turbulence, wind
+from jaxsim.analysis.feedback import with_probes
+from jaxsim.analysis.modes import LinearModel
+from jaxsim.backends.loop import Values
+from jaxsim.backends.packing import Packing
+from jaxsim.compiler.arrays import run_on_arrays
+from jaxsim.compiler.code import Code
+from jaxsim.compiler.scalarise import inputs as scalar_inputs
+from jaxsim.compiler.scalarise import scalarise
+from jaxsim.core.frame import STATUS, Frame, memory_name
+from jaxsim.core.state import State
+from jaxsim.core.status import Status
+from jaxsim.dynamics.conversion import as_initial, linear_states
+from jaxsim.graph.nodes import Input, Value
+from jaxsim.graph.noise import KEY_WORDS, key_inputs
+from jaxsim.graph.ops import without_gradient
+from jaxsim.graph.program import Program
+from jaxsim.model.aircraft import Aircraft
+from jaxsim.model.specialise import needed_state, output_name
+from jaxsim.parsers.errors import ModelError, ModelWarning
+from jaxsim.propulsion.powerplant import lagging_states
+from jaxsim.propulsion.tanks import FREEZE
+
+_AIRFRAMES = ("aero/", "atmosphere/", "external_reactions/", "inertia/", "propulsion/")
+_DERIVATIVES_AT_ONCE = 8192  # of each value, so that NumPy works within the processor's cache
+
+
+def linearize(
+    aircraft: Aircraft,
+    state: State,
+    inputs: Iterable[str] = (),
+    outputs: Iterable[str] | None = None,
+    *,
+    closed_loop: bool = False,
+) -> LinearModel:
+    """The linear model of small changes from ``state``, in float64. Fuel and map position are held.
+
+    With the loops open, it is the airframe and its engines in continuous time: the controls hold
+    still, and ``inputs`` are what they would write, such as ``fcs/elevator-pos-rad``. With them
+    closed, it is one whole frame in discrete time, the controls' memory and every delay included:
+    ``inputs`` are then commands and setpoints, and backlash, deadbands and rate limits count as
+    straight lines, as in ``margins``. The default ``outputs`` are the airframe's states.
+    """
+    aircraft.check(state)
+    if any(isinstance(value, jax.core.Tracer) for value in state.values.values()):
+        raise TypeError("linearize takes a state of plain numbers, outside jit and vmap")
+    if status := Status(int(state.status)):
+        raise ModelError(f"there is no flight to linearise: {status.cause}")
+    ins = [aircraft.readable(name) for name in ([inputs] if isinstance(inputs, str) else inputs)]
+    _check_inputs(aircraft, ins, closed_loop)
+    named = aircraft.dynamics.linear_states
+    outs = [outputs] if isinstance(outputs, str) else named if outputs is None else outputs
+    outs = [aircraft.readable(name) for name in outs]
+    model = with_probes(aircraft, (), is_ideal=True) if closed_loop else aircraft
+    (jacobian,), memory = frame_jacobians(model, state, ins, outs, closed_loop)
+    states, size = [*named, *memory], len(named) + len(memory)
+    for name in (name for i, name in enumerate(ins) if not jacobian[:, size + i].any()):
+        if not closed_loop and name not in aircraft.written and not name.startswith(_AIRFRAMES):
+            raise ModelError(
+                f"{name} acts through the controls: use closed_loop=True, or an input that the "
+                "airframe reads, such as fcs/elevator-pos-rad or fcs/throttle-pos-norm"
+            )
+        warnings.warn(f"a small change of {name} has no effect here", ModelWarning, stacklevel=2)
+    kept = coupled(jacobian, len(named), size)
+    lags = {v: k for e in aircraft.airframe.engines for k, v in lagging_states(e).items()}
+    if not closed_loop:
+        fast = [i for i in kept if i >= len(named) and states[i] not in lags]
+        jacobian, kept = _steadied(jacobian, size, fast), [i for i in kept if i not in fast]
+        jacobian[:size] = (jacobian[:size] - np.eye(size, jacobian.shape[1])) / aircraft.dt
+    return LinearModel(
+        A=jacobian[np.ix_(kept, kept)],
+        B=jacobian[kept, size:],
+        C=jacobian[size:, kept],
+        D=jacobian[size:, size:],
+        states=tuple(lags.get(states[i], states[i]) for i in kept),
+        inputs=tuple(ins),
+        outputs=tuple(outs),
+        dt=aircraft.dt if closed_loop else 0.0,
+    )
+
+
+def frame_jacobians(
+    aircraft: Aircraft,
+    states: State,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    is_closed: bool,
+) -> tuple[np.ndarray, list[str]]:
+    """One for each state of a batch, or for a lone one; and the names of the memory within them.
+
+    Rows are the named states, the memory and the outputs. Columns end in the inputs instead.
+    """
+    variables = frozenset(states.values)
+    step = _one_frame(aircraft, variables, states.constants, (*inputs,), (*outputs,), is_closed)
+    held, count = Frame(aircraft.layout, states.held.get), np.size(states.values[STATUS])
+    shapes = dict(step.shapes)
+
+    def batched(name: str) -> np.ndarray:
+        value = np.asarray(held[name], float)
+        value = value.reshape(count, -1) if name in variables else value
+        return np.broadcast_to(value, (count, math.prod(shapes.get(name, ()))))
+
+    names = [*step.columns, *sorted(set(step.program.inputs) - {*step.columns, *KEY_WORDS})]
+    found = _jacobians(step, (*names,), np.concatenate(list(map(batched, names)), axis=1))
+    memory = [
+        f"{name}[{i}]" if shape else name
+        for name, shape in step.shapes
+        for i in range(math.prod(shape))
+    ]
+    return found, memory
+
+
+def _check_inputs(aircraft: Aircraft, inputs: Sequence[str], is_closed: bool) -> None:
+    aircraft.refuse_rudder(dict.fromkeys(inputs, math.nan))
+    for name in inputs:
+        aircraft.settings({name: 0.0})  # it raises for what the airframe computes
+        is_wind = name in wind.SETTINGS and not aircraft.dynamics.can_slip
+        for is_wrong, cause in (
+            (inputs.count(name) > 1, "is given twice"),
+            (name in aircraft.dynamics.states, "is a state, and no input"),
+            (not aircraft.reads(name) and name not in aircraft.written, "is read by nothing"),
+            (is_closed and name in aircraft.written, "is written by the controls: open the loop"),
+            (is_wind and not is_closed, "moves a point mass by its rate: use closed_loop=True"),
+        ):
+            if is_wrong:
+                raise ModelError(f"{name} {cause}")
+
+
+def _change(name: str) -> str:
+    return memory_name("change", name)
+
+
+@lru_cache(maxsize=8)
+def _one_frame(
+    aircraft: Aircraft,
+    variables: frozenset[str],
+    constants: tuple[tuple[str, float], ...],
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    is_closed: bool,
+) -> "_LinearisedFrame":
+    """From changes in the named states and the inputs, and from the memory, to the next of each."""
+    dynamics, layout, known = aircraft.dynamics, aircraft.layout, dict(constants)
+
+    def before(name: str) -> Value | None:
+        is_memory = name in aircraft.carried and layout.defines(name)
+        return Input(name) if is_memory or name in variables else known.get(name)
+
+    frame = Frame(aircraft.layout, before)
+    frame[FREEZE], frame[turbulence.KIND] = 1.0, 0.0
+    at = linear_states(dynamics.observe(frame.fork())[0])
+    at |= {name: at[name] + Input(_change(name)) for name in dynamics.linear_states}
+    frame.update(dynamics.initial(as_initial(at), frame))
+
+    def move(names: Iterable[str]) -> None:
+        for name in names:
+            frame[name] += Input(_change(f"input {name}"))
+
+    def hold_controls(frame: Frame) -> None:
+        controls = frame.branch()
+        aircraft.run_controls(controls)
+        frame.values |= {name: without_gradient(x) for name, x in controls.values.items()}
+        move(name for name in inputs if name in controls.values)
+
+    unmoved = {name: frame[name] for name in inputs}
+    move(inputs)
+    frame.tick()
+    aircraft.evaluate(frame, aircraft.run_controls if is_closed else hold_controls)
+    results = {output_name(name): frame[name] for name in outputs}
+    frame.update(unmoved)  # so α and the airspeed, as states, are against the wind as it was
+    dynamics.integrate(frame)
+    after = linear_states(dynamics.observe(replace(frame.fork(), settling=True))[0])
+    results |= {_change(name): after[name] for name in dynamics.linear_states}
+    changing = {name: frame[name] for name in aircraft.carried - set(dynamics.states)}
+    memory = list(needed_state(results, changing, set()))
+    states = [*map(_change, dynamics.linear_states), *memory]
+    return _LinearisedFrame(
+        Program.of(results | {name: changing[name] for name in memory}),
+        shapes=tuple((n, (layout.lengths[n],) if n in layout.lengths else ()) for n in memory),
+        columns=(*states, *(_change(f"input {name}") for name in inputs)),
+        rows=(*states, *map(output_name, outputs)),
+    )
+
+
+@dataclass(frozen=True)
+class _LinearisedFrame:
+    """The program on floats alone, with each delay line at its full length."""
+
+    program: Program
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]  # of the memory
+    columns: tuple[str, ...]
+    rows: tuple[str, ...]
+
+    def packing(self, names: Iterable[str]) -> Packing:
+        shapes = dict(self.shapes)
+        return Packing(tuple((name, shapes.get(name, ())) for name in names))
+
+    def __call__(self, values: Values) -> Values:
+        found = self.program(values | key_inputs(None))
+        return found | {name: jnp.broadcast_to(found[name], shape) for name, shape in self.shapes}
+
+
+def _jacobians(step: _LinearisedFrame, names: tuple[str, ...], points: np.ndarray) -> np.ndarray:
+    """Each point holds the values of ``names``, which begin with the columns."""
+    code, values, changes, results = _tangent_code(step, names)
+    jacobians = np.empty((len(points), len(results), len(changes)))
+    directions = dict(zip(changes, np.eye(len(changes)), strict=True))
+    count = max(_DERIVATIVES_AT_ONCE // len(changes), 1)
+    for first in range(0, len(points), count):
+        at = dict(zip(values, points[first : first + count].T[..., None], strict=True))
+        for row, found in enumerate(run_on_arrays(code, at | directions, results)):
+            jacobians[first : first + count, row] = found
+    return jacobians
+
+
+@lru_cache(maxsize=8)
+def _tangent_code(
+    step: _LinearisedFrame, names: tuple[str, ...]
+) -> tuple[Code, list[int], list[int], list[int]]:
+    """Forward-mode scalar code, and the scalars of its point, its direction and its result."""
+    ins, outs, code = step.packing(names), step.packing(step.rows), Code(np.dtype(np.float64))
+    sizes = sum(ins.sizes), sum(step.packing(step.columns).sizes)
+
+    def tangent(point: jax.Array, change: jax.Array) -> jax.Array:
+        moved, fixed = step.packing(step.columns), step.packing(names[len(step.columns) :])
+        held = fixed.unpack(point[len(change) :])
+        return jax.jvp(
+            lambda x: outs.pack(step(moved.unpack(x) | held)), [point[: len(change)]], [change]
+        )[1]
+
+    kinds = [jax.ShapeDtypeStruct((size,), code.real) for size in sizes]
+    point, change = (scalar_inputs(code, place, kind) for place, kind in enumerate(kinds))
+    with jax.enable_x64():
+        jaxpr = jax.make_jaxpr(tangent)(*kinds)
+    (result,) = scalarise(code, jaxpr, [point, change], is_large=True)
+    return code, point.tolist(), change.tolist(), result.tolist()
+
+
+def coupled(jacobian: np.ndarray, named: int, size: int) -> list[int]:
+    """The named states, and memory that both feels and affects them, or inputs and outputs."""
+    links = jacobian != 0
+
+    def reached(links: np.ndarray) -> np.ndarray:
+        found = np.arange(size) < named
+        found |= links[:size, size:].any(axis=1)
+        while (more := found | links[:size, :size][:, found].any(axis=1)).sum() > found.sum():
+            found = more
+        return found
+
+    return np.flatnonzero(reached(links) & reached(links.T)).tolist()
+
+
+def _steadied(jacobian: np.ndarray, size: int, fast: list[int]) -> np.ndarray:
+    """With the ``fast`` states at rest: they only carry rates and forces into the next frame."""
+    at_rest = np.linalg.solve(np.eye(len(fast)) - jacobian[np.ix_(fast, fast)], jacobian[fast])
+    return jacobian + jacobian[:, fast] @ at_rest

@@ -1,0 +1,1 @@
+"""The ``scan`` back end, which runs any JAX code on any device."""

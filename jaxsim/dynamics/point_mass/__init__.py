@@ -1,0 +1,1 @@
+"""Coordinated flight over a flat Earth, with or without an airframe."""

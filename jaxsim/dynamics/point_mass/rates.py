@@ -1,0 +1,65 @@
+"""The point mass's states, and their rates under a load."""
+
+from dataclasses import dataclass
+
+from jaxsim.airframe.mass import Mass
+from jaxsim.airframe.motion import Motion
+from jaxsim.dynamics.point_mass.flight_path import path_rates
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import cos, sin, times
+from jaxsim.graph.vectors import Load, Vector
+
+NORTH, EAST, ALTITUDE = (f"point-mass/{name}-ft" for name in ("north", "east", "altitude"))
+AIRSPEED = "point-mass/airspeed-fps"
+FLIGHT_PATH, HEADING = "point-mass/flight-path-rad", "point-mass/heading-rad"
+ALPHA, BANK = "point-mass/alpha-rad", "point-mass/bank-rad"
+ROLL_RATE, PITCH_RATE = "point-mass/p-rad_sec", "point-mass/q-rad_sec"
+POSITION = (NORTH, EAST, ALTITUDE)
+STATES = (*POSITION, AIRSPEED, FLIGHT_PATH, HEADING, ALPHA, BANK, ROLL_RATE, PITCH_RATE)
+
+
+@dataclass(frozen=True)
+class PointMassInstant:
+    """The motion, and what the point mass needs beside it to turn a load into rates."""
+
+    motion: Motion
+    flight_path: Value
+    bank: Value
+    field: Vector  # gravity and the wind's change, in the path's axes
+
+
+def free_rates(instant: PointMassInstant, load: Load, mass: Mass) -> dict[str, Value]:
+    """The rate of each state, when the airframe's own moments turn it."""
+    motion, field, bank = instant.motion, instant.field, instant.bank
+    along, normal = specific_force(motion, load, mass)
+    per_speed = 1.0 / motion.airspeed
+    speed_rate, path_rate, heading_rate = path_rates(
+        along, normal, bank, field, per_speed, 1.0 / cos(instant.flight_path)
+    )
+    wind_pitch_rate = (normal - field.z * cos(bank) + times(field.y, sin(bank))) * per_speed
+    spin = angular_acceleration(motion, load, mass)
+    return {
+        NORTH: motion.velocity.x,
+        EAST: motion.velocity.y,
+        ALTITUDE: -motion.velocity.z,
+        AIRSPEED: speed_rate,
+        FLIGHT_PATH: path_rate,
+        HEADING: heading_rate,
+        ALPHA: motion.rates.y - wind_pitch_rate,
+        BANK: motion.wind_axes.x.dot(motion.rates) + heading_rate * sin(instant.flight_path),
+        ROLL_RATE: spin.x,
+        PITCH_RATE: spin.y,
+    }
+
+
+def specific_force(motion: Motion, load: Load, mass: Mass) -> tuple[Value, Value]:
+    """Along the air velocity, and along the lift. A side force does nothing to a point mass."""
+    along, _, below = motion.wind_axes.resolve(load.force) * mass.per_slug
+    return along, -below
+
+
+def angular_acceleration(motion: Motion, load: Load, mass: Mass) -> Vector:
+    """Each axis on its own: the coupling through the other axes' accelerations is neglected."""
+    inertia = mass.inertia
+    x, y, z = load.moment - motion.rates.cross(inertia.compose(motion.rates))
+    return Vector(x * (1.0 / inertia.x.x), y * (1.0 / inertia.y.y), z * (1.0 / inertia.z.z))

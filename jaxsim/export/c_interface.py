@@ -1,0 +1,61 @@
+"""Decides what an exported model takes, keeps and gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jaxsim.core.frame import STATUS, Frame
+from jaxsim.core.state import State
+from jaxsim.graph.program import Program
+from jaxsim.model.base import Model
+from jaxsim.model.specialise import Request
+
+_FLIGHT_OUTPUTS = (
+    "simulation/sim-time-sec position/h-sl-ft position/from-start-neu-n-ft "
+    "position/from-start-neu-e-ft velocities/vt-fps velocities/vc-kts velocities/h-dot-fps "
+    "attitude/phi-rad attitude/theta-rad attitude/psi-rad aero/alpha-rad velocities/p-rad_sec "
+    "velocities/q-rad_sec velocities/r-rad_sec"
+)
+
+
+@dataclass(frozen=True)
+class Interface:
+    """Names are those under which the program reads them; values are the initial ones."""
+
+    program: Program
+    inputs: dict[str, float]
+    gains: dict[str, float]
+    state: dict[str, float]
+    outputs: list[str]
+    printed: list[str]  # the outputs that main.c writes
+
+
+def design_interface(model: Model, start: State, record: Sequence[str]) -> Interface:
+    tunable = {t.name: t.stored for key, t in model.tunables.items() if key != t.name}
+    settable = sorted(
+        name
+        for name in model.needed - model.written - model.computed
+        if name in tunable or " " not in name
+    )
+    values = dict(start.constants) | {name: float(x) for name, x in start.values.items()}
+    flies = STATUS in model.written
+
+    printed = [model.readable(name) for name in record] or [
+        *(_FLIGHT_OUTPUTS.split() if flies else ()),
+        *model.outputs,
+    ]
+    written = (name for component in model.description.components for name in component.writes)
+    targets = [] if record else list(written)
+    outputs = list(dict.fromkeys([*printed, *targets, *[STATUS] * flies]))
+    variables = frozenset({*settable, *model.carried} - start.frozen)
+    constants = tuple(item for item in values.items() if item[0] not in variables)
+    chosen = model.plan(Request(variables, constants, start.frozen, (), tuple(outputs), False))
+    before = Frame(model.layout, (tunable | dict.fromkeys(model.missing, 0.0) | values).get)
+    read = [name for name in settable if name in chosen.program.inputs]
+    return Interface(
+        program=chosen.program,
+        inputs={name: before[name] for name in read if name not in tunable},
+        gains={name: before[name] for name in read if name in tunable},
+        state={name: before[name] for name in chosen.carried},
+        outputs=outputs,
+        printed=list(dict.fromkeys(printed)),
+    )

@@ -1,0 +1,1 @@
+"""Builds a model from its description: its stages, its parameters and its trim."""

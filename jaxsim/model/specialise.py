@@ -1,0 +1,115 @@
+"""Decides what one flight's step must compute, and what it must carry."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from jaxsim.core.frame import Frame, memory_name
+from jaxsim.graph.nodes import Input, Node, Refusal, Value, is_exactly
+from jaxsim.graph.program import Program, ancestors, computable
+from jaxsim.parsers.errors import ModelError
+
+if TYPE_CHECKING:
+    from jaxsim.model.base import Model
+
+_MOST_ROUNDS = 8
+
+
+def input_name(name: str) -> str:
+    return memory_name("input", name)
+
+
+def output_name(name: str) -> str:
+    return memory_name("output", name)
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that a step depends on, none of which is a traced value."""
+
+    variables: frozenset[str]  # the state's leaves
+    constants: tuple[tuple[str, float], ...]
+    frozen: frozenset[str]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    keep_all: bool
+
+
+@dataclass(frozen=True)
+class Specialisation:
+    program: Program  # from the state and the inputs, to the next state and the outputs
+    carried: tuple[str, ...]
+    constants: tuple[tuple[str, float], ...]  # of the state after the flight
+    frozen: frozenset[str]
+
+
+def plan_step(model: Model, request: Request) -> Specialisation:
+    frame, varying, touched = _fold_constants(model, request)
+    outputs = {output_name(name): frame.branch()[name] for name in request.outputs}
+    changing = {name: frame[name] for name in model.carried & (varying | request.frozen)}
+    wanted = changing.keys() if request.keep_all else {*model.essential, *touched}
+    carried = needed_state(outputs, changing, set(wanted))
+    constants = {name: value for name, value in request.constants if name not in varying}
+    return Specialisation(
+        program=Program.of(outputs | {name: changing[name] for name in carried}),
+        carried=carried,
+        constants=model.notable(constants),
+        frozen=frozenset(changing.keys() - set(carried)),
+    )
+
+
+def _fold_constants(model: Model, request: Request) -> tuple[Frame, set[str], set[str]]:
+    """Supposes that the state's constants stay so, and gives up those that a frame changes."""
+    constants, varying = dict(request.constants), set(request.variables)
+
+    def before(name: str) -> Value | None:
+        if name in request.frozen:
+            return Refusal(lambda: _frozen_error(name))
+        return Input(name) if name in varying else constants.get(name)
+
+    for attempt in range(1, _MOST_ROUNDS + 2):
+        frame = Frame(model.layout, before, given=frozenset(request.inputs))
+        frame.update({name: Input(input_name(name)) for name in request.inputs})
+        touched = set(frame.values)
+        model.advance(frame)
+        # What nothing defines stays so: a write that may not happen gives it no first value.
+        steady = {n for n in model.carried - varying - request.frozen if model.layout.defines(n)}
+        old = Frame(model.layout, before)
+        changed = {name for name in steady if not is_exactly(frame[name], old[name])}
+        if not changed:
+            break
+        varying |= steady if attempt == _MOST_ROUNDS else changed
+    return frame, varying, touched
+
+
+def needed_state(
+    outputs: Mapping[str, Value], changing: Mapping[str, Value], wanted: set[str]
+) -> tuple[str, ...]:
+    """The state that the outputs depend on; and, where it can be computed, the ``wanted`` state
+    and the rest of the memory of each component that runs, so that it can be resumed whole."""
+    optional = computable(changing)
+    by_owner = defaultdict(list)
+    for name in optional:
+        by_owner[name.partition(" ")[0]].append(name)
+    needed: set[str] = set()
+    seen: dict[int, Node] = {}
+    pending, found = list(outputs.values()), wanted & optional.keys()
+    while pending or found:
+        read = {node.name for node in ancestors(pending, seen) if isinstance(node, Input)}
+        found |= {name for name in read if name in changing}
+        found.update(*(by_owner.pop(name.partition(" ")[0], ()) for name in list(found)))
+        pending = [changing[name] for name in found - needed]
+        needed |= found
+        found = set()
+    return tuple(sorted(needed))
+
+
+def _frozen_error(name: str) -> ModelError:
+    return ModelError(
+        f"this flight needs {name.partition(' ')[0]}, which was left out of an earlier one as "
+        "nothing depended on it; fly that one with keep_all=True. If this flight starts from trim, "
+        "give trim the inputs that it reads"
+    )

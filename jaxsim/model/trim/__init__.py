@@ -1,0 +1,1 @@
+"""Finds steady flight: the equations, and the Newton solver for them."""

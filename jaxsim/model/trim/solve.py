@@ -1,0 +1,145 @@
+"""Solves a trim's equations, by NumPy or within JAX's transforms, and says why it failed."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsim.backends.single_call import evaluate
+from jaxsim.core.frame import STATUS, memory_name
+from jaxsim.core.state import State
+from jaxsim.core.status import Status
+from jaxsim.graph.program import Program
+from jaxsim.model.trim import newton
+
+_FAILURES = {  # by equation: when its residual is negative, and when it is positive
+    "lift": (Status.TRIM_LIFT, Status.TRIM_NEGATIVE_LIFT),
+    "thrust": (Status.TRIM_THRUST, Status.TRIM_IDLE),
+    "torque": (Status.TRIM_THRUST,) * 2,
+    "side": (Status.TRIM_SIDE,) * 2,
+    "pitch": (Status.TRIM_PITCH,) * 2,
+    "roll": (Status.TRIM_ROLL,) * 2,
+    "yaw": (Status.TRIM_YAW,) * 2,
+}
+
+
+@dataclass(frozen=True)
+class TrimProblem:
+    """Trim for one aircraft and one set of names, whatever their values."""
+
+    unknowns: tuple[newton.Unknown, ...]
+    equations: tuple[str, ...]
+    residuals: Program  # of the equations that have an unknown
+    state: Program  # it gives every equation's residual too
+    constants: tuple[tuple[str, float], ...]
+    frozen: frozenset[str]
+    must_balance: bool
+
+    def solve(self, given: Mapping[str, Any]) -> State:
+        """Plain numbers may be arrays of one shape, which gives a batch of states."""
+        if any(isinstance(value, jax.core.Tracer) for value in given.values()):
+            values = _solve_traced(self, {n: jnp.asarray(v, float) for n, v in given.items()})
+        else:  # NumPy has the answer before any compiler would have finished
+            given = {name: np.asarray(value, np.float64) for name, value in given.items()}
+            batch = np.broadcast_shapes(*(value.shape for value in given.values()))
+            with np.errstate(all="ignore"):
+                found = self.root(given, np, batch)
+            real = jnp.result_type(float)
+            values = {k: np.broadcast_to(v, batch).astype(real) for k, v in found[1].items()}
+            values = jax.device_put(values)
+        return State(values, self.constants, self.frozen)
+
+    def named(self, x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {**given, **{u.name: x[..., i] for i, u in enumerate(self.unknowns)}}
+
+    def root(self, given: Mapping[str, Any], xp: Any, batch: tuple[int, ...] = ()) -> Any:
+        """Returns the unknowns, and the state's values with its status."""
+        play = Program.eager if xp is np else evaluate
+
+        def stacked(found: Mapping[str, Any], names: Iterable[str], shape: tuple[int, ...]) -> Any:
+            return xp.stack([xp.broadcast_to(found[name], shape) for name in names], -1)
+
+        def residuals(x: Any) -> Any:
+            found = play(self.residuals, self.named(x, given))
+            return stacked(found, self.equations[: len(self.unknowns)], x.shape[:-1])
+
+        at_points = residuals if xp is np else jax.vmap(residuals)
+        x, jacobian = newton.solve(at_points, self.unknowns, xp, batch)
+        values = play(self.state, self.named(x, given))
+        left = stacked(values, map(residual_name, self.equations), batch)
+        return x, self.kept(values) | {STATUS: self._status(x, left, jacobian, xp)}
+
+    def kept(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The state's own, among the results of its program."""
+        residuals = set(map(residual_name, self.equations))
+        return {name: value for name, value in values.items() if name not in residuals}
+
+    def _status(self, x: Any, residuals: Any, jacobian: Any, xp: Any) -> Any:
+        is_off = newton.is_unmet(residuals, jacobian, xp)
+        status = xp.zeros(x.shape[:-1])
+        fails = {equation: is_off[..., i] for i, equation in enumerate(self.equations)}
+        for place, equation in reversed(list(enumerate(self.equations))):
+            below, above = _FAILURES.get(equation, (Status.TRIM_ENGINE,) * 2)
+            code = xp.where(residuals[..., place] > 0, float(above), float(below))
+            status = status if equation == "step" else xp.where(fails[equation], code, status)
+        low, high = (xp.array([getattr(u, end) for u in self.unknowns]) for end in ("low", "high"))
+        is_inside = ((x - low > 1e-6) & (high - x > 1e-6)).all(-1)
+        is_adrift = is_off[..., : len(self.unknowns)].any(-1) & is_inside
+        status = xp.where(is_adrift, float(Status.TRIM_JUMP), status)
+        is_too_fast = (status == Status.TRIM_IDLE.value) | (
+            status == Status.TRIM_NEGATIVE_LIFT.value
+        )
+        # These explain whatever else is out of balance.
+        status = xp.where(fails["unsettled"], float(Status.TRIM_UNSETTLED), status)
+        status = xp.where(
+            fails["stopped engines"] & ~is_too_fast, float(Status.TRIM_ENGINE), status
+        )
+        status = status if self.must_balance else xp.zeros(())
+        status = xp.where(fails["step"] & (status == 0), float(Status.TRIM_STEP), status)
+        return xp.where(fails["range"], float(Status.TRIM_CONDITIONS), status)
+
+
+def residual_name(equation: str) -> str:
+    return memory_name("residual", equation)
+
+
+@partial(jax.jit, static_argnums=0)
+def _solve_traced(problem: TrimProblem, given: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    return _root(problem, given)[1]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _root(
+    problem: TrimProblem, given: dict[str, jax.Array]
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    return problem.root(given, jnp)
+
+
+@_root.defjvp
+def _push_forward(problem: TrimProblem, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """By the implicit function theorem. It is traced only if the trim is differentiated."""
+    (given,), (x, values) = primals, _root(problem, *primals)
+    # A failed trim has no gradient: it must add nothing, NaN least of all, to a shared one.
+    is_trimmed = values[STATUS] == 0
+    changes = {name: jnp.where(is_trimmed, change, 0.0) for name, change in tangents[0].items()}
+
+    def residuals(x: jax.Array, given: dict[str, jax.Array]) -> jax.Array:
+        found = evaluate(problem.residuals, problem.named(x, given))
+        return jnp.stack([found[equation] for equation in problem.equations[: len(x)]])
+
+    def state(x: jax.Array, given: dict[str, jax.Array]) -> dict[str, jax.Array]:
+        return problem.kept(evaluate(problem.state, problem.named(x, given)))
+
+    moved = jnp.zeros_like(x)
+    if len(x):
+        matrix = jax.jacrev(residuals)(x, given)
+        is_idle = (matrix == 0).all(axis=0)  # a lever at rest in its deadband
+        matrix = jnp.where(is_trimmed, matrix + jnp.diag(is_idle.astype(float)), jnp.eye(len(x)))
+        _, pushed = jax.jvp(partial(residuals, x), (given,), (changes,))
+        moved = -jnp.linalg.solve(matrix, pushed)
+    _, changed = jax.jvp(state, (x, given), (moved, changes))
+    return (x, values), (moved, changed | {STATUS: jnp.zeros(())})

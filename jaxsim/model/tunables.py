@@ -1,0 +1,103 @@
+"""The numbers of a model that can be tuned, and where in its XML each one stands."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxsim.airframe.aerodynamics import scaled_functions
+from jaxsim.core.frame import cell_name, number_name
+from jaxsim.parsers.description import Description
+from jaxsim.parsers.document import Number, Ref, Site
+from jaxsim.parsers.edits import Edit, Multiply, SetNumber
+from jaxsim.parsers.errors import ModelError, suggest
+from jaxsim.parsers.sections import Declaration
+
+
+@dataclass(frozen=True)
+class Tunable:
+    name: str  # under which a frame reads it
+    stored: float  # as the XML has it
+    sign: float  # −1 for a gain given as a negated property
+    site: Site
+    is_declared: bool
+    kind: type[Edit] = SetNumber
+
+    @property
+    def value(self) -> float:
+        return self.sign * self.stored
+
+    def edit(self, key: str, value: ArrayLike) -> Edit:
+        """In the fewest digits that give the value back."""
+        number = np.asarray(value)
+        if number.shape or not math.isfinite(number):
+            raise ModelError(f"{key} must be one finite number to be saved, found {number}")
+        number = number if number.dtype == np.float32 else number.astype(float)
+        is_as_written = bool(number == np.asarray(self.value, number.dtype))
+        return self.kind(self.site, self.sign * float(str(number)), is_as_written)
+
+
+def find_tunables(
+    model: Description,
+    declarations: Mapping[str, Declaration],
+    written: Collection[str],
+    is_property: Callable[[str], bool],
+) -> dict[str, Tunable]:
+    """Components' settings by their keys, and then declared properties by their own names."""
+
+    def declared(name: str, sign: float) -> Tunable:
+        site = replace(declarations[name].site, in_attribute=True)
+        return Tunable(name, declarations[name].value, sign, site, True)
+
+    constant = dict.fromkeys(name for name in declarations if name not in written)
+    found = {}
+    for component in model.components:
+        for key, param in component.tunable:
+            is_own = isinstance(param, Ref) and param.name == key
+            shown = f"{key}#setting" if is_property(key) and not is_own else key  # a property wins
+            if isinstance(param, Number) and param.site:
+                found[shown] = Tunable(number_name(key), param.value, 1.0, param.site, False)
+            elif isinstance(param, Ref) and param.name in constant and not is_own:
+                found[shown] = declared(param.name, -1.0 if param.negated else 1.0)
+    return found | {name: declared(name, 1.0) for name in constant if name not in found}
+
+
+def find_inner_numbers(model: Description) -> dict[str, Tunable]:
+    """Keys with a colon: limits, thresholds, values, cells, and aerodynamic functions' factors."""
+    found = {
+        number.key: Tunable(number_name(number.key), number.value, 1.0, number.site, False)
+        for number in model.numbers
+        if number.key and number.site
+    }
+    for table in model.tables:
+        for key, index in table.cells.items():
+            value = table.grid.values[index].item()
+            found[key] = Tunable(cell_name(key), value, 1.0, table.site_of(index), False)
+    if model.airframe:
+        for name, function in scaled_functions(model.airframe.aerodynamics).items():
+            found[f"{function.name}:scale"] = Tunable(
+                name, 1.0, 1.0, function.site, False, Multiply
+            )
+    return found
+
+
+def matching(pattern: str, keys: Collection[str]) -> list[str]:
+    """Only ``*`` and ``?`` are special, and neither stands for a colon."""
+    plain = re.escape(pattern.replace("[0]", "").replace(" ", ""))
+    regex = re.compile(plain.replace(r"\*", "[^:]*").replace(r"\?", "[^:]"))
+    if not (found := list(filter(regex.fullmatch, keys))):
+        raise ModelError(f"no tunable number matches {pattern}{suggest(pattern, keys)}")
+    return found
+
+
+def select(tunables: Mapping[str, Tunable], patterns: Collection[str]) -> dict[str, Tunable]:
+    """One key for each number that matches."""
+    matched = {key for pattern in patterns for key in matching(pattern, tunables)}
+    first: dict[str, str] = {}
+    for key, tunable in tunables.items():
+        if key in matched:
+            first.setdefault(tunable.name, key)
+    return {key: tunables[key] for key in first.values()}

@@ -1,0 +1,53 @@
+"""What an engine's rule sees of one frame, and what it gives."""
+
+from dataclasses import dataclass
+
+from jaxsim.airframe.atmosphere import Air
+from jaxsim.controls.functions import evaluate
+from jaxsim.core.frame import Frame, Memory
+from jaxsim.graph.nodes import Value
+from jaxsim.parsers.functions import Expression
+from jaxsim.parsers.names import indexed
+from jaxsim.parsers.propulsion import Engine
+
+SPEED = "propeller-speed"  # rev/s
+
+
+@dataclass(frozen=True)
+class Running:
+    """``run[leaf]`` is one of the engine's own properties."""
+
+    engine: Engine
+    index: int
+    frame: Frame
+    air: Air
+    is_fed: Value
+
+    def __getitem__(self, leaf: str) -> Value:
+        return self.frame[f"{self.engine.name}/{leaf}"]
+
+    def __setitem__(self, leaf: str, value: Value) -> None:
+        self.frame[f"{self.engine.name}/{leaf}"] = value
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self.frame, self.engine.name)
+
+    @property
+    def rpm(self) -> Value:
+        """Of the engine's shaft, as the last frame left it."""
+        propeller = self.engine.propeller
+        return self.memory[SPEED] * (60 * propeller.gear_ratio) if propeller else 0.0
+
+    def lever(self, name: str) -> Value:
+        return self.frame[indexed(f"fcs/{name}-pos-norm", self.index)]
+
+    def evaluate(self, expression: Expression) -> Value:
+        return evaluate(expression, self.frame, finite=True)
+
+
+@dataclass(frozen=True)
+class Output:
+    effort: Value  # power in ft·lbf/s, or thrust in lbf: as in JSBSim, a thruster takes either
+    fuel_flow: Value = 0.0  # lb/s
+    oxidiser_flow: Value = 0.0

@@ -1,0 +1,55 @@
+"""Draws one case of a scenario from a key."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxsim.scenario.schema.top_level import Amount, Signal
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Each number has a stream of its own, so adding one to a scenario changes none of the rest."""
+
+    key: jax.Array
+    start: Mapping[str, Amount]
+
+    def conditions(self) -> dict[str, ArrayLike]:
+        return {name: self.draw(amount, f"start {name}") for name, amount in self.start.items()}
+
+    def draw(self, amount: Amount, stream: str) -> ArrayLike:
+        key = self.stream(stream)
+        value: ArrayLike = amount.value or 0.0
+        if amount.uniform:
+            value = jax.random.uniform(key, minval=amount.uniform[0], maxval=amount.uniform[1])
+        elif amount.normal:
+            value = amount.normal[0] + amount.normal[1] * jax.random.normal(key)
+        elif amount.choice:
+            value = jax.random.choice(key, jnp.array(amount.choice))
+        if amount.base:
+            value += self.draw(self.start[amount.base], f"start {amount.base}")
+        return value
+
+    def signal(
+        self, name: str, signal: Signal, frames: int, dt: float, initial: Callable[[], ArrayLike]
+    ) -> ArrayLike:
+        """One number, or one a frame. Until its first step, a property keeps its value."""
+        held = self.draw(signal, f"input {name}")
+        if not (points := signal.steps or signal.ramps):
+            return held
+        times = np.array([time for time, _ in points])
+        values = [
+            held + self.draw(amount, f"input {name} {i}") for i, (_, amount) in enumerate(points)
+        ]
+        if signal.ramps:
+            return jnp.interp(np.arange(frames) * dt, times, jnp.array(values, float))
+        passed = np.searchsorted(np.round(times / dt), np.arange(frames), side="right")
+        return jnp.array([initial(), *values], float)[passed]
+
+    def stream(self, name: str) -> jax.Array:
+        return jax.random.fold_in(self.key, zlib.crc32(name.encode()))

@@ -1,0 +1,1 @@
+"""Plans a route from a scenario's ``[plan]`` table."""

@@ -1,0 +1,1 @@
+"""The tables and keys of a scenario file, as pydantic models."""

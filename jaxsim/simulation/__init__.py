@@ -1,0 +1,1 @@
+"""Runs a model over time: ``Case``, ``simulate`` and ``replay``."""

@@ -1,0 +1,120 @@
+"""Takes a model from one state through many frames: what ``simulate`` and ``replay`` share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsim.backends import choice
+from jaxsim.backends.loop import Loop, Values
+from jaxsim.core.frame import Frame
+from jaxsim.core.state import State
+from jaxsim.dynamics.rigid_body import ATTITUDE
+from jaxsim.graph.nodes import Input
+from jaxsim.graph.noise import KEY_WORDS, key_inputs
+from jaxsim.graph.program import Program, computable
+from jaxsim.model.base import Model, refuse_batches
+from jaxsim.model.specialise import Request, Specialisation, input_name
+
+
+def as_floats(values: Mapping[str, Any]) -> dict[str, Any]:
+    """NumPy arrays where they can be: JAX would compile a conversion for each shape."""
+    dtype = jnp.result_type(float)
+    return {
+        name: jnp.asarray(value, dtype)
+        if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
+        else np.asarray(value, dtype)
+        for name, value in values.items()
+    }
+
+
+def at_rest(
+    model: Model, start: State, params: Mapping[str, Any], names: Iterable[str]
+) -> dict[str, Any]:
+    """Properties as a state has them, before any input. One that needs an input is zero."""
+    start = start.assign(as_floats(model.settings(params)), model.layout)
+    constants, found = dict(start.constants), dict.fromkeys(names, np.zeros(()))
+    frame = Frame(
+        model.layout,
+        lambda name: Input(name) if name in start.values else constants.get(name),
+        settling=True,
+    )
+    model.advance(frame)
+    program = Program.of(computable({name: frame[name] for name in found}))
+    is_traced = any(isinstance(x, jax.core.Tracer) for x in start.values.values())
+    return found | (program if is_traced else program.eager)(as_floats(start.values))
+
+
+@dataclass(frozen=True)
+class Run:
+    """A plan, and the values that its program starts from."""
+
+    model: Model
+    plan: Specialisation
+    start: State
+    inputs: dict[str, Any]
+    steps: int
+
+    @staticmethod
+    def of(
+        model: Model,
+        start: State,
+        params: Mapping[str, Any],
+        inputs: dict[str, Any],
+        steps: int,
+        outputs: Sequence[str],
+        keep_all: bool = False,
+    ) -> "Run":
+        for name, value in inputs.items():
+            if value.shape not in ((), (steps,)):
+                raise ValueError(
+                    f"the input {name.partition(' ')[0]} has the shape {value.shape}; expected one "
+                    f"number, or one for each of the {steps} steps. For a batch, use jax.vmap"
+                )
+        refuse_batches(params)
+        settings = as_floats(model.settings(params))
+        start = replace(start, values=as_floats(start.values)).assign(settings, model.layout)
+        if not settings.keys().isdisjoint(ATTITUDE):  # any quaternion but a unit one would stretch
+            size = jnp.sqrt(sum(start.values[name] ** 2 for name in ATTITUDE))
+            start = start.assign({n: start.values[n] / size for n in ATTITUDE}, model.layout)
+        request = Request(
+            frozenset(start.values),
+            start.constants,
+            start.frozen,
+            tuple(inputs),
+            tuple(sorted(set(outputs))),
+            keep_all,
+        )
+        model.warn_of_idle(
+            n for n in {*settings, *inputs} if n in model.written or n not in outputs
+        )
+        return Run(model, model.plan(request), start, inputs, steps)
+
+    def execute(
+        self, loop: Loop, held: Values, carry: Values, key: jax.Array | None, engine: str
+    ) -> tuple[Values, Values, choice.Choice]:
+        """``held`` and ``carry`` are what the step needs beside the model's own."""
+        layout, reads = self.model.layout, set(self.plan.program.inputs)
+        before = Frame(layout, self.start.held.get)
+        state = as_floats({name: before[name] for name in self.plan.carried})
+        for name in state.keys() & layout.lengths.keys():
+            state[name] = jnp.broadcast_to(state[name], (layout.lengths[name],))
+        inputs = {input_name(name): value for name, value in self.inputs.items()}
+        given = self.start.values | inputs | (key_inputs(key) if KEY_WORDS[0] in reads else {})
+        given = {name: given[name] for name in reads - state.keys() - carry.keys()}
+        rows = {name: value for name, value in given.items() if name in inputs and value.shape}
+        held = held | {name: value for name, value in given.items() if name not in rows}
+        return choice.run(loop, held, state | carry, rows, engine)
+
+    def final(self, carry: Values) -> State:
+        last = {name: value[-1] if value.shape else value for name, value in self.inputs.items()}
+        last |= {name: carry[input_name(name)] for name in last if input_name(name) in carry}
+        settings = self.start.assign(last, self.model.layout).values
+        values = {name: v for name, v in settings.items() if name not in self.model.written}
+        values |= {name: carry[name] for name in self.plan.carried}
+        constants = tuple(item for item in self.plan.constants if item[0] not in values)
+        values = {name: jnp.asarray(value) for name, value in values.items()}
+        return replace(self.start, values=values, constants=constants, frozen=self.plan.frozen)

@@ -1,0 +1,123 @@
+"""One frame of a flight, as the engines run it: the model, the cost, the records and stopping."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_derivatives import SymbolicZero
+
+from jaxsim.backends.loop import Values
+from jaxsim.backends.scan.region import with_some
+from jaxsim.core.frame import STATUS, memory_name
+from jaxsim.core.status import Status
+from jaxsim.graph.ops import accumulate, wrapped
+from jaxsim.graph.program import Program
+from jaxsim.model.specialise import input_name, output_name
+from jaxsim.parsers.names import period_of
+from jaxsim.simulation.user_functions import TracedFunction
+
+COST, COST_EXCESS, COST_RATE, COST_CLOSURE = (
+    f"cost {part}" for part in ("total", "excess", "rate", "closure")
+)
+CONTROLLER_CLOSURE = "controller closure"
+IS_BLANK = "flight blank"  # 1 until a frame has filled the records
+
+
+def rate_name(name: str) -> str:
+    """Where the carry holds the latest rate of a property that a controller reads."""
+    return memory_name("rate", name)
+
+
+@dataclass(frozen=True)
+class ControlsStep:
+    """The carry holds the state, and the latest value of each output."""
+
+    program: Program
+
+    def __call__(self, held: Values, carry: Values, row: Values) -> Values:
+        new = self.program(held | carry | row)
+        return {name: jnp.broadcast_to(new[name], old.shape) for name, old in carry.items()}
+
+
+@dataclass(frozen=True)
+class FlightStep:
+    """An aircraft that has stopped keeps its last state and records, and costs what it cost then.
+
+    The frame in which it leaves the equations' range is its last; one that isn't finite is dropped.
+    """
+
+    program: Program
+    cost: TracedFunction | None
+    recorded: tuple[str, ...]  # outputs whose latest values are carried
+    dt: float
+    controller: TracedFunction | None = None
+    commanded: tuple[str, ...] = ()  # the inputs that it sets for the next frame
+
+    def __call__(self, held: Values, carry: Values, row: Values) -> Values:
+        new, is_shown = _without_slopes_when_dropped(self._attempt)(held | carry | row)
+        was_flying = carry[STATUS] == 0
+        is_kept = is_shown & was_flying
+        shown = {COST_RATE, IS_BLANK, *self.recorded}
+        result = {
+            name: _select(is_shown if name in shown else is_kept, new[name], carry[name])
+            for name in carry
+            if name in new
+        }
+        result[STATUS] = lax.select(was_flying, new[output_name(STATUS)], carry[STATUS])
+        if self.cost:
+            result[COST], result[COST_EXCESS] = accumulate(
+                carry[COST], carry[COST_EXCESS], self.dt * result[COST_RATE]
+            )
+        return result
+
+    def _attempt(self, values: Values) -> tuple[Values, jax.Array]:
+        new = self.program(values) | {IS_BLANK: jnp.zeros(())}
+        if self.cost:
+            new[COST_RATE] = self._apply(self.cost, COST_CLOSURE, values, new)
+        if self.controller:
+            commands = self._apply(self.controller, CONTROLLER_CLOSURE, values, new)
+            new |= {input_name(name): commands[i] for i, name in enumerate(self.commanded)}
+            rates = (name for name, is_rate in self.controller.reads if is_rate)
+            new |= {rate_name(name): self._read(values, new, name, True) for name in rates}
+        status = new[output_name(STATUS)]
+        is_finite = (status != float(Status.DIVERGED)) & (status != float(Status.RUNAWAY))
+        return new, is_finite & ((values[STATUS] == 0) | (values[IS_BLANK] != 0))
+
+    def _apply(self, function: TracedFunction, closure: str, old: Values, new: Values) -> jax.Array:
+        return function(old[closure], [self._read(old, new, *read) for read in function.reads])
+
+    def _read(self, old: Values, new: Values, name: str, is_rate: bool) -> jax.Array:
+        value = new[output_name(name)]
+        if not is_rate:
+            return value
+        last = old[output_name(name)]  # NaN at first, unless an earlier flight has left it
+        last = lax.select((old[IS_BLANK] != 0) & (last != last), value, last)
+        return wrapped(value - last, period_of(name)) / self.dt
+
+
+def _select(condition: jax.Array, new: jax.Array, old: jax.Array) -> jax.Array:
+    return lax.select(condition, jnp.broadcast_to(new, old.shape), old)
+
+
+def _without_slopes_when_dropped(
+    attempt: Callable[[Values], tuple[Values, jax.Array]],
+) -> Callable[[Values], tuple[Values, jax.Array]]:
+    """Dropping a frame's results isn't enough: going backwards, 0·NaN would still reach the gains.
+
+    So the slopes are cut at the frame's inputs, by a verdict that is known only at its end.
+    """
+
+    def push_forward(primals: tuple[Values], tangents: tuple[Values]) -> tuple[Any, Any]:
+        (leaves, structure), changes = jax.tree.flatten(primals), jax.tree.leaves(tangents)
+        moving = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
+        of_moving = with_some(lambda *x: attempt(*jax.tree.unflatten(structure, x)), leaves, moving)
+        new, linear, counts = jax.linearize(of_moving, *(leaves[i] for i in moving), has_aux=True)
+        cut = (_select(counts, changes[i], jnp.zeros_like(leaves[i])) for i in moving)
+        return (new, counts), (linear(*cut), SymbolicZero(jax.typeof(counts).to_tangent_aval()))
+
+    guarded = jax.custom_jvp(attempt)
+    guarded.defjvp(push_forward, symbolic_zeros=True)
+    return guarded

@@ -1,0 +1,101 @@
+"""Has ``peer.py`` fly one case in JSBSim, in a process of its own."""
+
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsim.controls.built_ins import INTEGRATORS
+from jaxsim.core.frame import Frame, is_cell
+from jaxsim.graph.nodes import Input
+from jaxsim.model.aircraft import Aircraft
+from jaxsim.parsers.engines import Piston, SolidRocket, Turbine, Turboprop
+from jaxsim.parsers.errors import ModelError, Source
+from jaxsim.parsers.names import indexed, tank_name
+
+# JSBSim's initial conditions, in the order to set them, and the properties that give each.
+STATE = {
+    "ic/terrain-elevation-ft": "position/terrain-elevation-asl-ft",
+    "ic/lat-geod-rad": "position/lat-geod-rad",
+    "ic/long-gc-rad": "position/long-gc-rad",
+    "ic/h-sl-ft": "position/h-sl-ft",
+    **{f"ic/{angle}-rad": f"attitude/{angle}-rad" for angle in ("phi", "theta")},
+    "ic/psi-true-rad": "attitude/psi-rad",
+    **{f"ic/{axis}-fps": f"velocities/{axis}-fps" for axis in "uvw"},
+    **{f"ic/{axis}-rad_sec": f"velocities/{axis}-rad_sec" for axis in "pqr"},
+}
+
+
+@dataclass(frozen=True)
+class PeerJob:
+    copy: str  # the aircraft's main file
+    conditions: dict[str, float]
+    settings: dict[str, float]  # ahead of the start
+    may_trim: bool
+    held: dict[str, float]  # more settings, if it starts from our state and not by its own trim
+    changes: dict[str, float]  # after the start
+    inputs: dict[str, Any]
+    record: list[str]
+    frames: int
+    every: int
+
+
+@dataclass(frozen=True)
+class PeerResult:
+    records: dict[str, np.ndarray]  # of the properties that JSBSim has
+    has_trimmed: bool
+    stopped_engines: list[str]
+
+
+def require_jsbsim() -> None:
+    if not find_spec("jsbsim"):
+        raise ModelError("this needs JSBSim itself: pip install jsbsim")
+
+
+def fly_in_jsbsim(aircraft: Aircraft, job: PeerJob) -> PeerResult:
+    result = Path(job.copy).with_suffix(".result")
+    process = subprocess.run(
+        [sys.executable, "-P", Path(__file__).with_name("peer.py"), result],
+        input=pickle.dumps(vars(job) | _facts(aircraft)),
+        capture_output=True,  # JSBSim's chatter
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+    )
+    crash = f"JSBSim crashed on it, with the exit status {process.returncode}"
+    found = pickle.loads(result.read_bytes()) if result.exists() else {"error": crash}
+    if "error" in found:
+        raise ModelError(found["error"], Source(aircraft.description.path))
+    return PeerResult(**found)
+
+
+def _from_host(aircraft: Aircraft) -> list[str]:
+    """What nothing defines. JSBSim needs it all, even in terms that no result here depends on."""
+    layout, read = aircraft.layout, dict[str, Input]()
+    frame = Frame(layout, lambda n: None if is_cell(n) else read.setdefault(n, Input(n)))
+    aircraft.advance(frame)
+    undefined = read.keys() - layout.defaults.keys() - layout.branches
+    return sorted(name for name in undefined if " " not in name and not layout.is_unmodelled(name))
+
+
+def _facts(aircraft: Aircraft) -> dict[str, Any]:
+    """The names that starting this aircraft takes."""
+    engines, tanks = aircraft.airframe.engines, aircraft.airframe.equipment.tanks
+    rockets = [i for i, engine in enumerate(engines) if isinstance(engine.core, SolidRocket)]
+    components = aircraft.description.components
+    return {
+        "dt": aircraft.dt,
+        "from_host": _from_host(aircraft),
+        # Starting opens the throttle, which would light a solid rocket.
+        "started_engines": [index for index in range(len(engines)) if index not in rockets],
+        "rocket_throttles": [indexed("fcs/throttle-cmd-norm", index) for index in rockets],
+        "mixtures": {indexed("fcs/mixture-cmd-norm", i): 1.0 for i in range(len(engines))},
+        "must_run": [e.name for e in engines if isinstance(e.core, Piston | Turbine | Turboprop)],
+        "tanks": [f"{tank_name(index)}/contents-lbs" for index in range(len(tanks))],
+        "integrals": [f"{each.name}/initial-integrator-value" for each in components],
+        "integrators": INTEGRATORS,
+    }

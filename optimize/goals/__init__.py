@@ -1,0 +1,1 @@
+"""Design goals on time responses and on stability margins."""

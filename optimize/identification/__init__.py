@@ -1,0 +1,1 @@
+"""Estimates a model's parameters from a flight log."""

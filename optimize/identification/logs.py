@@ -1,0 +1,123 @@
+"""What a flight log gives: inputs, signals to match, and a first guess at its start."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxsim import Aircraft, ModelError
+from jaxsim.core.frame import FRAME_NUMBER, TIME
+from jaxsim.dynamics.initial_conditions import SPEEDS, is_rival
+from jaxsim.optimize.identification.dropouts import dropouts, timed_rows
+from jaxsim.parsers.names import SURFACES, with_twin
+
+MOST_FRAMES = 500_000
+
+_SURFACE = re.compile(rf"fcs/({'|'.join(SURFACES)})-pos-(rad|deg|norm)")
+_UNITS = {"rad": 0.05, "deg": 3.0}
+# A logged property: the condition that it gives, and a large change in that.
+_STEADY = {
+    "position/h-sl-ft": ("ic/h-sl-ft", 200.0),
+    "position/h-agl-ft": ("ic/h-agl-ft", 200.0),
+    **{f"velocities/{name}": (f"ic/{name}", 10.0) for name in ("vc-kts", "vt-fps", "ve-kts")},
+    "velocities/vtrue-kts": ("ic/vt-kts", 10.0),
+    "velocities/mach": ("ic/mach", 0.02),
+    **{f"attitude/psi-{unit}": (f"ic/psi-true-{unit}", size) for unit, size in _UNITS.items()},
+}
+_UNSTEADY = {
+    **{
+        f"{folder}/{angle}-{unit}": (f"ic/{angle}-{unit}", size)
+        for folder, angles in (("aero", ("alpha", "beta")), ("attitude", ("phi", "theta")))
+        for angle in angles
+        for unit, size in _UNITS.items()
+    },
+    **{f"velocities/{axis}-rad_sec": (f"ic/{axis}-rad_sec", 0.05) for axis in "pqr"},
+}
+
+
+@dataclass(frozen=True)
+class Log:
+    time: np.ndarray  # from the first row
+    inputs: dict[str, np.ndarray]
+    outputs: dict[str, np.ndarray]  # NaN where there was no reading
+    dropouts: dict[str, np.ndarray]  # by property: the given rows that were set aside
+
+    @staticmethod
+    def of(
+        aircraft: Aircraft,
+        time: ArrayLike,
+        columns: Mapping[str, ArrayLike],
+        inputs: Iterable[str],
+        fitted: Iterable[str],
+    ) -> "Log":
+        """What a user may set is an input. So are the surfaces, if no pilot's command moves
+        and no ``fitted`` number is the controls'."""
+        time = np.asarray(time, float)
+        known = {aircraft.readable(name): np.asarray(x, float) for name, x in columns.items()}
+        for name in (name for name, x in known.items() if x.shape != time.shape):
+            raise ModelError(f"{name} needs one value for each of the {time.size} times")
+        rows = np.flatnonzero(timed_rows(time.ravel()))
+        set_aside = {"time": np.setdiff1d(np.arange(time.size), rows)}
+        if time.ndim != 1 or len(time := time[rows]) < 2 or not (np.diff(time) > 0).all():
+            raise ModelError("a log needs two or more times, which ascend")
+        if not (time[-1] - time[0]) / aircraft.dt <= MOST_FRAMES:
+            raise ModelError(
+                f"the log is longer than {MOST_FRAMES:,} frames; is its time in seconds?"
+            )
+        results = aircraft.written | aircraft.computed | aircraft.layout.derived.keys()
+        given = {name for name in known if name not in results and aircraft.reads(name)}
+        for name, x in known.items():
+            is_out = dropouts(x[rows], name not in results) | np.isinf(x[rows])
+            known[name], set_aside[name] = np.where(is_out, np.nan, x[rows]), rows[is_out]
+        labels = {component.label for component in aircraft.description.components}
+        needs_controls = any(
+            key in aircraft.tunables or key.partition(":")[0] in labels for key in fitted
+        )
+        if not needs_controls and not any(
+            len(np.unique(known[name][~np.isnan(known[name])])) > 1
+            for name in given
+            if "throttle" not in name
+        ):
+            given.update(filter(_SURFACE.fullmatch, known))
+        given.update(map(aircraft.readable, inputs))
+        for name in sorted(given):
+            if name not in known or not (is_read := ~np.isnan(known[name])).any():
+                raise ModelError(f"the log has no number for the input {name}")
+            known[name] = np.interp(time, time[is_read], known[name][is_read])
+        twins = {twin for name in given for twin in with_twin(name)} | {TIME, FRAME_NUMBER}
+        outputs = {
+            name: x for name, x in known.items() if name in results - twins and np.isfinite(x).any()
+        }
+        if not outputs:
+            raise ModelError("the log has no signal to match, such as velocities/q-rad_sec")
+        used = {name: x for name, x in set_aside.items() if name in ("time", *given, *outputs)}
+        found = {name: x for name, x in used.items() if len(x)}
+        return Log(time - time[0], {name: known[name] for name in sorted(given)}, outputs, found)
+
+    def flown_by(self, aircraft: Aircraft) -> Aircraft:
+        """With the controls kept from whatever the log gives in their place."""
+        taken = {
+            twin for name in self.inputs if name in aircraft.written for twin in with_twin(name)
+        }
+        other = aircraft.variant(read_only=aircraft.layout.read_only | taken) if taken else aircraft
+        for name in sorted(taken & other.written):
+            raise ModelError(f"{name} can't be an input: {aircraft.name} computes it")
+        return other
+
+    def start(self, given: Iterable[str], is_trimmed: bool) -> dict[str, tuple[float, float]]:
+        """The conditions that aren't ``given``, each with its first reading and a large change."""
+        found: dict[str, tuple[float, float]] = {}
+        for name, (condition, size) in (_STEADY | ({} if is_trimmed else _UNSTEADY)).items():
+            if name in self.outputs and not any(is_rival(condition, o) for o in (*given, *found)):
+                first = next(x for x in self.outputs[name].tolist() if not math.isnan(x))
+                found[condition] = first, size
+        for needed, logged in (
+            ("ic/h-sl-ft", "position/h-sl-ft"),
+            (SPEEDS[0], "velocities/vc-kts"),
+        ):
+            if not any(is_rival(needed, other) for other in (*given, *found)):
+                raise ModelError(f"the log has no {logged} to start from; add it, or set {needed}")
+        return found

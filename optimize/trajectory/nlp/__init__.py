@@ -1,0 +1,1 @@
+"""A solver for nonlinear programs. It knows nothing of trajectories."""

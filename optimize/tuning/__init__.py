@@ -1,0 +1,1 @@
+"""Tunes parameters by gradient descent over batches of dispersed flights."""

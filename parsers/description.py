@@ -1,0 +1,132 @@
+"""A whole model: an aircraft, a lone control file, or a lone control file on an airframe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from jaxsim.parsers.airframe import Airframe, read_airframe
+from jaxsim.parsers.components import Component, Distributor
+from jaxsim.parsers.document import Document, Element, Number
+from jaxsim.parsers.equipment import Equipment, read_equipment
+from jaxsim.parsers.errors import Diagnostic
+from jaxsim.parsers.functions import Expression
+from jaxsim.parsers.lookup_tables import Table
+from jaxsim.parsers.names import with_twin
+from jaxsim.parsers.reader import Reader
+from jaxsim.parsers.sections import SECTION_TAGS, Section, read_sections
+
+
+@dataclass(frozen=True)
+class Description:
+    path: Path
+    is_aircraft: bool  # the file at `path` is an <fdm_config>
+    sections: tuple[Section, ...]
+    airframe: Airframe | None
+    equipment: Equipment
+    definitions: dict[str, Expression]
+    numbers: tuple[Number, ...]  # limits, thresholds and values, each with its key
+    tables: tuple[Table, ...]  # those whose cells have keys
+    documents: dict[Path, Document]  # those that saving may change
+    places: dict[Path, Path]
+    problems: tuple[Diagnostic, ...]
+    host: Path | None  # these two, with `path`, are what it was read from
+    systems: tuple[Path, ...]
+
+    @property
+    def is_current(self) -> bool:
+        """Whether its files still hold what was read."""
+        return all(p.is_file() and p.read_bytes() == d.content for p, d in self.documents.items())
+
+    def reread(self) -> "Description":
+        return read_model(self.path, self.host, self.systems)
+
+    @property
+    def components(self) -> list[Component]:
+        return [component for section in self.sections for component in section.components]
+
+
+def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = ()) -> Description:
+    """Without a ``host``, the controls alone. With one, the whole aircraft at ``path``; or, if
+    that holds only controls, the aircraft ``host`` flown by them."""
+    reader = Reader(systems)
+    root = reader.open(path, Path(path.name))
+    is_aircraft = root.tag == "fdm_config"
+    if not is_aircraft and root.tag not in SECTION_TAGS:
+        kinds = ", ".join(f"<{tag}>" for tag in ("fdm_config", *SECTION_TAGS))
+        raise root.error(f"expected one of {kinds}, found <{root.tag}>")
+    own_files = None
+    if is_aircraft:
+        sections = _sections(root, reader)
+    else:
+        sections = read_sections([root], path.parent, reader)
+        if host:
+            own_files, own_definitions = set(reader.documents), dict(reader.definitions)
+            reader.function_names.clear()  # the lone file may be a copy of the host's own
+            root = reader.open(host, Path(host.name))
+            if root.tag != "fdm_config":
+                raise root.error(f"an airframe is an <fdm_config>, found <{root.tag}>")
+            sections = _install(sections[0], _sections(root, reader))
+            reader.definitions |= own_definitions
+    folder = root.document.path.parent
+    equipment = read_equipment(root, folder, reader) if root.tag == "fdm_config" else Equipment()
+    return Description(
+        path=path,
+        is_aircraft=is_aircraft,
+        sections=tuple(sections),
+        airframe=read_airframe(root, folder, equipment, reader) if host else None,
+        equipment=equipment,
+        definitions=reader.definitions,
+        numbers=tuple(reader.numbers),
+        tables=tuple(reader.tables),
+        documents={p: d for p, d in reader.documents.items() if not own_files or p in own_files},
+        places=reader.places,
+        problems=tuple(reader.problems),
+        host=host,
+        systems=tuple(systems),
+    )
+
+
+def _sections(root: Element, reader: Reader) -> list[Section]:
+    elements = root.children("system")
+    for tag in SECTION_TAGS[1:]:
+        elements += root.children(tag)[:1]
+        for ignored in root.children(tag)[1:]:
+            ignored.warn(f"only the first <{tag}> runs, as in JSBSim; make this one a <system>")
+    for ignored in root.children("channel", "property", "function"):
+        ignored.warn(f"<{ignored.tag}> has no effect in <fdm_config>; move it into a <system>")
+    return read_sections(elements, root.document.path.parent, reader)
+
+
+def _install(guest: Section, sections: list[Section]) -> list[Section]:
+    """Puts a lone file among an aircraft's controls, so that what it writes takes effect."""
+    taken = {name for c in guest.components for target in c.writes for name in with_twin(target)}
+    declared = {declaration.name for declaration in guest.declarations}
+
+    def yielding(section: Section) -> Section:
+        kept = tuple(d for d in section.declarations if d.name not in declared)
+        if section.tag == guest.tag != "system":  # other sections still read what it declared
+            return Section(section.tag, section.name, kept, (), (), ())
+        channels = tuple(
+            replace(
+                channel,
+                components=tuple(
+                    _without(c, taken) for c in channel.components if c.name not in taken
+                ),
+            )
+            for channel in section.channels
+        )
+        return replace(section, declarations=kept, channels=channels)
+
+    return sorted([*map(yielding, sections), guest], key=lambda s: SECTION_TAGS.index(s.tag))
+
+
+def _without(component: Component, taken: set[str]) -> Component:
+    rule = component.rule
+    if isinstance(rule, Distributor):
+        cases = tuple(
+            replace(case, assignments=tuple(a for a in case.assignments if a[0] not in taken))
+            for case in rule.cases
+        )
+        rule = replace(rule, cases=cases)
+    targets = tuple(target for target in component.targets if target not in taken)
+    return replace(component, rule=rule, targets=targets)

@@ -1,0 +1,72 @@
+"""What XLA and nvcc make of our programs for an H100. `.ci/run` shows how to install the plugin."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PLUGIN = Path(sys.prefix, "h100")
+AIRCRAFT, BLOCK = 4096, 85  # steps between two checkpoints, in a minute's flight
+
+pytestmark = pytest.mark.skipif(not PLUGIN.exists(), reason="needs XLA's CUDA plugin, and nvcc")
+
+
+@pytest.fixture
+def compiled(tmp_path):
+    def run(job, *arguments):
+        settings = {"JAX_PLATFORMS": "cpu", "PYTHONPATH": PLUGIN, "JAXSIM_CACHE": tmp_path}
+        printed = subprocess.check_output(
+            [sys.executable, "-m", "tests.backends.h100", job, json.dumps(arguments)],
+            env=os.environ | settings | {"XLA_FLAGS": ""},
+            cwd=Path(__file__).parents[2],
+        )
+        return json.loads(printed.splitlines()[-1])
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "registers", "spills", "carry"),
+    [("c172x", 176, (0, 200), 66), ("f16", 255, (32, 900), 90)],
+)
+def test_a_flight_is_one_launch_on_each_of_four_gpus(compiled, name, registers, spills, carry):
+    flight, gradient = compiled("flights", name, "auto", 4)
+    for found, calls in ((flight, 1), (gradient, 2)):
+        assert (found["calls"], found["launches_in_loops"]) == (calls, [])
+        assert (found["syncs"], found["gathers"], found["reductions"]) == (0, 0, calls - 1)
+    (forward,), (_, backward) = flight["kernels"], gradient["kernels"]
+    assert forward["registers"] <= registers
+    assert forward["spills"] <= spills[0] and backward["spills"] <= spills[1]
+    # Each GPU holds its own aircraft's state; and for a gradient, their checkpoints and tape.
+    state = 4 * carry * AIRCRAFT / 4
+    assert flight["scratch"] < 2 * state
+    assert BLOCK * state < gradient["scratch"] < 2 * BLOCK * state
+
+
+def test_float64_kernels_build(compiled):
+    assert [found["calls"] for found in compiled("flights", "trainer", "fused", 1, True)] == [1, 2]
+
+
+def test_scan_launches_few_kernels_a_frame_and_never_waits_for_the_host(compiled):
+    flight, gradient = compiled("flights", "c172x", "scan")
+    assert max(flight["launches_in_loops"]) <= 30 and max(gradient["launches_in_loops"]) <= 140
+    assert flight["syncs"] == gradient["syncs"] == 0
+
+
+def test_batched_trims_stay_on_their_gpus(compiled):
+    found = compiled("trims")
+    assert (found["calls"], found["gathers"]) == (2, 0)
+
+
+def test_a_large_kernel_keeps_nothing_on_the_stack(compiled):
+    found = compiled("large", "fused")
+    assert (found["calls"], found["syncs"]) == (2, 0)
+    assert max(kernel["stack"] for kernel in found["kernels"]) <= 64
+
+
+def test_a_large_step_on_scan_never_waits_for_the_host(compiled):
+    found = compiled("large", "scan")
+    assert found["syncs"] == 0 and max(found["launches_in_loops"]) <= 6
