@@ -4,9 +4,9 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
+from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.core.frame import Frame, Memory, memory_name
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value, is_exactly
@@ -86,7 +86,7 @@ def refuse_turbulence(carried: Collection[str], settings: Mapping[str, Any]) -> 
 
     def is_zero(name: str) -> bool:
         value = settings.get(name, SETTINGS[name])
-        return name not in carried and not isinstance(value, jax.core.Tracer) and not np.any(value)
+        return name not in carried and not is_traced(value) and not np.any(value)
 
     is_off = is_zero(KIND) or (is_zero(SIGMA) and is_zero(SEVERITY))
     if not is_off and any(name.startswith(memory_name(_OWNER, "")) for name in carried):

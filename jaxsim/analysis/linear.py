@@ -17,6 +17,7 @@ from jaxsim.backends.loop import Values
 from jaxsim.backends.packing import Packing
 from jaxsim.compiler.arrays import run_on_arrays
 from jaxsim.compiler.code import Code
+from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.compiler.scalarise import inputs as scalar_inputs
 from jaxsim.compiler.scalarise import scalarise
 from jaxsim.core.frame import STATUS, Frame, memory_name
@@ -54,7 +55,7 @@ def linearize(
     straight lines, as in ``margins``. The default ``outputs`` are the airframe's states.
     """
     aircraft.check(state)
-    if any(isinstance(value, jax.core.Tracer) for value in state.values.values()):
+    if is_traced(state):
         raise TypeError("linearize takes a state of plain numbers, outside jit and vmap")
     if status := Status(int(state.status)):
         raise ModelError(f"there is no flight to linearise: {status.cause}")

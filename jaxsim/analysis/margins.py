@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxsim.analysis.feedback import check_loops, is_lateral, with_probes
 from jaxsim.analysis.linear import coupled, frame_jacobians
+from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.controls import probe
 from jaxsim.core.frame import STATUS, Frame, memory_name
 from jaxsim.core.state import State
@@ -48,7 +48,7 @@ def margins(aircraft: Aircraft, state: State, loops: str | Iterable[str]) -> dic
     A point mass's lateral loops are measured on the rigid body, in the same state.
     """
     labels = check_loops(aircraft, loops)
-    if any(isinstance(value, jax.core.Tracer) for value in state.values.values()):
+    if is_traced(state):
         raise TypeError("margins takes states of plain numbers, outside jit and vmap")
     aircraft.check(replace(state, values={STATUS: np.zeros(())}))  # type: ignore[dict-item]
     lateral = []

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsim.compiler.jax_internals import is_traced
+
 BATCH_AXIS = "aircraft"
 
 # Up to thousands, a GPU takes as long for any batch as one core takes for this many aircraft. It is
@@ -22,7 +24,7 @@ def device_of(*trees: Any) -> Any:
     Within ``jit`` an array has no place yet, so this is then the default device.
     """
     for leaf in jax.tree.leaves(trees):
-        if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer) and leaf.committed:
+        if isinstance(leaf, jax.Array) and not is_traced(leaf) and leaf.committed:
             return next(iter(leaf.sharding.addressable_devices))
     device = jax.config.values["jax_default_device"] or jax.local_devices()[0]
     return jax.local_devices(backend=device)[0] if isinstance(device, str) else device

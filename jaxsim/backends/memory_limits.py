@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import jax
-from jax.extend import core
-from jax.interpreters import ad, batching, mlir
 
+from jaxsim.compiler.jax_internals import define_primitive
 from jaxsim.parsers.errors import ModelError
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -55,10 +54,12 @@ def _lower(is_cpu: bool, context: Any, samples: Any, *, count: int) -> list[Any]
     return [samples]
 
 
-_weigh_p = core.Primitive("weigh")
-_weigh_p.def_impl(lambda samples, count: samples)
-_weigh_p.def_abstract_eval(lambda kind, count: kind)
-ad.defjvp(_weigh_p, lambda change, _samples, count: change)
-batching.defvectorized(_weigh_p)
-mlir.register_lowering(_weigh_p, partial(_lower, False))
-mlir.register_lowering(_weigh_p, partial(_lower, True), platform="cpu")
+_weigh_p: Any = define_primitive(
+    "weigh",
+    evaluate=lambda samples, count: samples,
+    result_types=lambda kind, count: kind,
+    jvp=lambda primals, tangents, count: (_weigh_p.bind(*primals, count=count), *tangents),
+    batch=lambda operands, axes, count: (_weigh_p.bind(*operands, count=count), *axes),
+    lower=partial(_lower, False),
+    lower_on={"cpu": partial(_lower, True)},
+)

@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.buffer_callback import buffer_callback
 
 from jaxsim.backends.devices import by_platform
 from jaxsim.backends.loop import Loop, Values
 from jaxsim.backends.scan.region import Flat, region
+from jaxsim.compiler.jax_internals import host_callback
 
 _MOST_RESULTS = 200  # of one call to the host
 
@@ -63,7 +63,7 @@ def pack_on_host(packing: Packing, values: Values) -> jax.Array:
             part[...] = np.asarray(values[name]).reshape(part.shape)
 
     packed = jax.ShapeDtypeStruct((sum(packing.sizes), *rest), jnp.result_type(float))
-    on_host = buffer_callback(pack, packed, vmap_method="broadcast_all")
+    on_host = host_callback(pack, packed)
     return by_platform(values, cpu=on_host, elsewhere=packing.pack)
 
 
@@ -87,7 +87,7 @@ def _unpack_some(some: Packing, start: int, packed: jax.Array) -> Values:
 
     types = {n: jax.ShapeDtypeStruct((*shape, *rest), packed.dtype) for n, shape in some.shapes}
     part = packed[start : start + sum(some.sizes)]
-    on_host = buffer_callback(unpack, types, vmap_method="broadcast_all")
+    on_host = host_callback(unpack, types)
     return by_platform(part, cpu=on_host, elsewhere=some.unpack)
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend import core
+
+from jaxsim.compiler.jax_internals import evaluate_jaxpr, is_jaxpr, is_literal, is_traced
 
 # By primitive, the parameters that hold its derivative's rule. Each trace makes new ones.
 _RULES = {
@@ -25,7 +26,7 @@ def fingerprint(jaxpr: Any) -> Hashable:
         return structure
 
     def with_gradient(*arguments: Any) -> Any:
-        results, pull_back = jax.vjp(lambda *x: jax.core.eval_jaxpr(jaxpr, [], *x), *arguments)
+        results, pull_back = jax.vjp(lambda *x: evaluate_jaxpr(jaxpr, [], *x), *arguments)
         return pull_back(results)
 
     kinds = (jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in jaxpr.invars)
@@ -39,17 +40,17 @@ def _structure(item: Any, rules: list[Any]) -> Hashable:
     """It leaves the derivatives' rules out, and adds them to ``rules``."""
     if type(item) in (tuple, list):
         return tuple(_structure(part, rules) for part in item)
-    if not isinstance(item, core.Jaxpr | core.ClosedJaxpr):
+    if not is_jaxpr(item):
         return item
     jaxpr, consts = getattr(item, "jaxpr", item), getattr(item, "consts", ())
-    if any(isinstance(x, jax.core.Tracer) or not hasattr(x, "tobytes") for x in consts):
+    if any(is_traced(x) or not hasattr(x, "tobytes") for x in consts):
         return item
     places: dict[Any, int] = {}
 
     def atoms(variables: Any) -> tuple[Hashable, ...]:
         return tuple(
             (v.aval, np.asarray(v.val).tobytes())
-            if isinstance(v, core.Literal)
+            if is_literal(v)
             else (v.aval, places.setdefault(v, len(places)))
             for v in variables
         )

@@ -7,8 +7,8 @@ while the key stays within the same interval.
 from typing import Any
 
 import jax
-from jax.extend import core
-from jax.interpreters import ad, batching, mlir
+
+from jaxsim.compiler.jax_internals import define_primitive, zero_tangent
 
 
 def as_interval(index: jax.Array, x: jax.Array, keys: tuple[float, ...]) -> jax.Array:
@@ -22,12 +22,14 @@ def _index(index: Any, _x: Any, *, keys: tuple[float, ...]) -> Any:
 
 def _push_forward(primals: Any, _tangents: Any, *, keys: tuple[float, ...]) -> tuple[Any, Any]:
     index = interval_p.bind(*primals, keys=keys)
-    return index, ad.Zero(jax.typeof(index).to_tangent_aval())
+    return index, zero_tangent(index)
 
 
-interval_p = core.Primitive("interval")
-interval_p.def_impl(_index)
-interval_p.def_abstract_eval(_index)
-ad.primitive_jvps[interval_p] = _push_forward
-batching.primitive_batchers[interval_p] = lambda operands, axes, keys: (operands[0], axes[0])
-mlir.register_lowering(interval_p, lambda _context, index, _x, keys: [index])
+interval_p = define_primitive(
+    "interval",
+    evaluate=_index,
+    result_types=_index,
+    jvp=_push_forward,
+    batch=lambda operands, axes, keys: (operands[0], axes[0]),
+    lower=lambda _context, index, _x, keys: [index],
+)

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from jax.extend import core
-from jax.interpreters import partial_eval
+from jaxsim.compiler.jax_internals import is_literal, with_basic_primitives
 
 T = TypeVar("T")
 
@@ -24,22 +23,20 @@ def walk(
     jaxpr: Any,
     arguments: Sequence[T],
     constant: Callable[[Any, Any], T],
-    apply: Callable[[core.JaxprEqn, list[T]], Sequence[T]],
+    apply: Callable[[Any, list[T]], Sequence[T]],
 ) -> list[T]:
     """``constant`` takes a value and its abstract type; ``apply`` gives an equation's results.
 
     Custom derivatives are lost, so walk a jaxpr only after differentiating it.
     """
-    # JAX 0.12 leaves functions such as searchsorted whole until it is asked to expand them.
-    if (expand := getattr(partial_eval, "lower_jaxpr2", None)) and jaxpr.is_high:
-        jaxpr = expand(jaxpr)
+    jaxpr = with_basic_primitives(jaxpr)
     consts = getattr(jaxpr, "consts", ())
     jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
     known = dict(zip(jaxpr.invars, arguments, strict=True))
     known |= {v: constant(c, v.aval) for v, c in zip(jaxpr.constvars, consts, strict=True)}
 
     def read(atom: Any) -> T:
-        return constant(atom.val, atom.aval) if isinstance(atom, core.Literal) else known[atom]
+        return constant(atom.val, atom.aval) if is_literal(atom) else known[atom]
 
     for eqn in jaxpr.eqns:
         operands = [read(atom) for atom in eqn.invars]

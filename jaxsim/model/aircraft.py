@@ -10,7 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -22,6 +21,7 @@ from jaxsim.airframe.atmosphere import update_atmosphere
 from jaxsim.airframe.mass import update_mass
 from jaxsim.airframe.motion import Motion, publish_motion
 from jaxsim.airframe.unmodelled import is_acted_on_by_jsbsim_alone, is_computed_by_jsbsim_alone
+from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.controls.channels import run_controls
 from jaxsim.controls.declarations import Loading
 from jaxsim.core.frame import FRAMES, STATUS, Frame, Layout, is_cell
@@ -145,8 +145,9 @@ class Aircraft(Model):
     def refuse_rudder(self, settings: Mapping[str, Any]) -> None:
         """On a point mass. A plain number that leaves a setting at its default does no harm."""
         for name, value in () if self.dynamics.can_slip else settings.items():
-            is_traced = isinstance(value, jax.core.Tracer)
-            if self._yaws(name) and (is_traced or np.any(value != self.layout.defaults.get(name))):
+            if self._yaws(name) and (
+                is_traced(value) or np.any(value != self.layout.defaults.get(name))
+            ):
                 raise _needs_sideslip(name)
 
     def advance(self, frame: Frame, with_controls: bool = True) -> None:
@@ -239,11 +240,11 @@ class Aircraft(Model):
         given = {**conditions, **(params or {})}
         refuse_batches(given)
         for name, value in given.items():
-            if not isinstance(value, jax.core.Tracer):
+            if not is_traced(value):
                 refuse_impossible(name, float(np.asarray(value)))
         state = self.steady_states(conditions, params, is_trimmed)
         code = state.status
-        if not isinstance(code, jax.core.Tracer) and (status := Status(int(code))):
+        if not is_traced(code) and (status := Status(int(code))):
             refuse_coarse_step(state, self.name, self.dt)
             asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())
             raise TrimError(f"{self.name} at {asked}: {status.cause}", status)

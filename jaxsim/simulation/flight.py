@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from jaxsim.airframe.turbulence import refuse_turbulence
 from jaxsim.backends.choice import Choice
 from jaxsim.backends.loop import Loop
+from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.core.frame import FRAMES, STATUS
 from jaxsim.core.state import State
 from jaxsim.core.status import Status
@@ -238,7 +239,7 @@ def _trace_controller(
 
 
 def _count_steps(seconds: float, dt: float) -> int:
-    if isinstance(seconds, jax.core.Tracer):
+    if is_traced(seconds):
         raise TypeError("seconds sets the length of arrays, so it can't be a traced value")
     if not (math.isfinite(seconds) and round(seconds / dt) >= 1):
         raise ValueError(f"seconds is {seconds}; a flight lasts at least one frame of {dt:g} s")

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxsim.backends import choice
 from jaxsim.backends.loop import Loop, Values
+from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.core.frame import Frame
 from jaxsim.core.state import State
 from jaxsim.dynamics.rigid_body import ATTITUDE
@@ -44,8 +45,7 @@ def at_rest(
     )
     model.advance(frame)
     program = Program.of(computable({name: frame[name] for name in found}))
-    is_traced = any(isinstance(x, jax.core.Tracer) for x in start.values.values())
-    return found | (program if is_traced else program.eager)(as_floats(start.values))
+    return found | (program if is_traced(start) else program.eager)(as_floats(start.values))
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core
 
 from jaxsim.compiler.fingerprints import fingerprint
+from jaxsim.compiler.jax_internals import evaluate_jaxpr, lift_constants
 
 
 class Properties:
@@ -42,7 +42,7 @@ class TracedFunction:
     jaxpr: Any = field(compare=False)
 
     def __call__(self, closure: list[Any], properties: list[jax.Array]) -> jax.Array:
-        return jax.core.eval_jaxpr(self.jaxpr, [], *closure, *properties)[0]
+        return evaluate_jaxpr(self.jaxpr, [], *closure, *properties)[0]
 
 
 @jax.tree_util.register_dataclass
@@ -75,28 +75,6 @@ def trace_function(
         return jnp.asarray(cost(Properties(lambda name, rate: named[check(name), rate])), float)
 
     closed = jax.make_jaxpr(of_properties)(*[np.zeros(())] * len(reads))
-    jaxpr, closure = _lift_numbers(closed)
+    jaxpr, closure = lift_constants(closed)
     shape = closed.out_avals[0].shape
     return TracedFunction(tuple(reads), shape, fingerprint(jaxpr), jaxpr), closure
-
-
-def _lift_numbers(closed: Any) -> tuple[Any, list[Any]]:
-    """Makes arguments of a jaxpr's constants and float literals: a new target is no new cost."""
-    jaxpr, fresh = closed.jaxpr, core.gensym()
-    variables, values = list(jaxpr.constvars), list(closed.consts)
-
-    def lifted(atom: Any) -> Any:
-        kind = atom.aval
-        if not (isinstance(atom, core.Literal) and jnp.issubdtype(kind.dtype, jnp.floating)):
-            return atom
-        variables.append(fresh(kind))
-        values.append(np.asarray(atom.val, kind.dtype))
-        return variables[-1]
-
-    eqns = [  # a known exponent makes a power far cheaper
-        e if e.primitive.name == "pow" else e.replace(invars=list(map(lifted, e.invars)))
-        for e in jaxpr.eqns
-    ]
-    unnamed = jaxpr.debug_info._replace(arg_names=None)
-    arguments = [*variables, *jaxpr.invars]
-    return core.Jaxpr([], arguments, jaxpr.outvars, eqns, jaxpr.effects, unnamed), values

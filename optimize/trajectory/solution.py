@@ -12,6 +12,7 @@ from jax import lax
 
 from jaxsim import ModelError
 from jaxsim.backends.devices import device_of
+from jaxsim.compiler.jax_internals import evaluate_jaxpr, is_traced
 from jaxsim.optimize.trajectory.multiple_shooting import MultipleShooting
 from jaxsim.optimize.trajectory.nlp.lagrangian import Solver, Verdict
 from jaxsim.optimize.trajectory.nlp.nonlinear_program import NonlinearProgram
@@ -101,7 +102,7 @@ def solve(
         raise ValueError("intervals, substeps, tolerance and iterations must be above zero")
     if batch and isinstance(problem, Problem):
         raise TypeError("a batch needs a function that makes a Problem from one row of it")
-    had_x64, is_staged = jnp.result_type(float) == np.float64, _is_traced(jax.jit(lambda: 0)())
+    had_x64, is_staged = jnp.result_type(float) == np.float64, is_traced(jax.jit(lambda: 0)())
 
     def run(finer: int, rows: tuple) -> Solution:
         """It is traced afresh, as what a problem's functions read may have changed."""
@@ -109,11 +110,11 @@ def solve(
         solve_all = partial(_solve_all, problem, (progress, *settings), finer, is_cpu)
         closed, shape = jax.make_jaxpr(solve_all, return_shape=True)(rows)
         function = jax.jit(
-            lambda consts, leaves: jax.core.eval_jaxpr(closed.jaxpr, consts, *leaves),
+            lambda consts, leaves: evaluate_jaxpr(closed.jaxpr, consts, *leaves),
             keep_unused=True,
         )
         arguments = closed.consts, jax.tree.leaves(rows)
-        if not (is_staged or _is_traced(arguments)):
+        if not (is_staged or is_traced(arguments)):
             lowered = function.lower(*arguments)
             function = _compiled(_Lowered(lowered.as_text(), progress, lowered))
         elif not had_x64:
@@ -125,7 +126,7 @@ def solve(
 
     with jax.enable_x64():
         batch = jax.tree.map(_widened, batch, is_leaf=lambda x: isinstance(x, list))
-        if _is_traced(solution := run(1, batch)):
+        if is_traced(solution := run(1, batch)):
             return solution
         solution = jax.tree.map(np.array, solution)
         for finer in _REFINEMENTS:
@@ -137,13 +138,9 @@ def solve(
         return jax.tree.map(lambda x: x[()], solution)
 
 
-def _is_traced(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
-
-
 def _widened(x: Any) -> Any:
     x = x if isinstance(x, jax.Array) else np.asarray(x)
-    return x.astype(float) if not _is_traced(x) and jnp.issubdtype(x.dtype, jnp.floating) else x
+    return x.astype(float) if not is_traced(x) and jnp.issubdtype(x.dtype, jnp.floating) else x
 
 
 @dataclass(frozen=True)

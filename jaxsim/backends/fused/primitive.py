@@ -11,9 +11,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend import core
-from jax.interpreters import ad, batching, mlir
-from jax.interpreters import partial_eval as pe
 
 from jaxsim.backends.fused.check import working_toolchain
 from jaxsim.backends.fused.job import KernelJob, KernelStep
@@ -24,6 +21,14 @@ from jaxsim.backends.loop import EngineError, Values
 from jaxsim.backends.memory_limits import within_memory
 from jaxsim.backends.scan.region import with_some
 from jaxsim.compiler.code import UnsupportedError
+from jaxsim.compiler.jax_internals import (
+    array_type,
+    define_primitive,
+    is_linear_operand,
+    is_zero,
+    lowering_of,
+    zero_tangent,
+)
 
 _log = logging.getLogger("jaxsim")
 
@@ -44,7 +49,7 @@ def _bind(launch: Launch, operands: Any) -> list[jax.Array]:
 
 def _result_types(*_: Any, launch: Launch) -> list[Any]:
     real = launch.job.step.real
-    return [jax.core.ShapedArray((*shape, launch.lanes), real) for shape in launch.shapes]
+    return [array_type((*shape, launch.lanes), real) for shape in launch.shapes]
 
 
 def _batch(operands: Any, axes: Any, *, launch: Launch) -> tuple[Any, Any]:
@@ -69,7 +74,7 @@ def _batch(operands: Any, axes: Any, *, launch: Launch) -> tuple[Any, Any]:
 
 
 def _push_forward(primals: Any, tangents: Any, *, launch: Launch) -> tuple[Any, Any]:
-    moving = tuple(i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero))
+    moving = tuple(i for i, tangent in enumerate(tangents) if not is_zero(tangent))
     changes = [tangents[i] for i in moving]
     if launch.kind != "forward":
         at = [primals[i] for i in moving]
@@ -82,15 +87,15 @@ def _push_forward(primals: Any, tangents: Any, *, launch: Launch) -> tuple[Any, 
     moved = _bind(tangent, [*primals, checkpoints, *changes])
     if wanted == launch.results:
         return results, moved
-    return [*results, checkpoints], [*moved, ad.Zero(jax.typeof(checkpoints).to_tangent_aval())]
+    return [*results, checkpoints], [*moved, zero_tangent(checkpoints)]
 
 
 def _transpose(cotangents: Any, *operands: Any, launch: Launch) -> list[Any]:
     """A tangent launch and a backward one are each other's transposes."""
     count, is_tangent = len(launch.job.step.types) + 1, launch.kind == "tangent"
     ins, outs = (launch.moving, launch.results) if is_tangent else (launch.results, launch.moving)
-    given = {p: c for p, c in zip(outs, cotangents, strict=True) if not isinstance(c, ad.Zero)}
-    linear = {ins[i - count]: i for i, x in enumerate(operands) if ad.is_undefined_primal(x)}
+    given = {p: c for p, c in zip(outs, cotangents, strict=True) if not is_zero(c)}
+    linear = {ins[i - count]: i for i, x in enumerate(operands) if is_linear_operand(x)}
     has_lanes = (*launch.has_lanes[:count], *[True] * len(given))
     results, moving = (given, linear) if is_tangent else (linear, given)
     other = replace(
@@ -109,9 +114,8 @@ def _transpose(cotangents: Any, *operands: Any, launch: Launch) -> list[Any]:
     ]
 
 
-def _prune(used: list[bool], *rest: Any) -> tuple[list[bool], Any]:
+def _prune(used: list[bool], eqn: Any) -> tuple[list[bool], Any]:
     """Results that nobody reads are neither computed nor stored."""
-    eqn = rest[-1]  # JAX 0.12 passes one more argument ahead of it
     if not any(used):
         return [False] * len(eqn.invars), None
     launch = eqn.params["launch"]
@@ -143,17 +147,18 @@ def _lower(backend: str, context: Any, *operands: Any, launch: Launch) -> Any:
                 build_failures(launch.job.step, toolchain).append(str(reason))
             what = "flight" if launch.kind == "forward" else "gradient"
             _log.warning("this %s runs on scan, as the fused engine can't: %s", what, reason)
-    return mlir.lower_fun(function, multiple_results=True)(context, *operands)
+    return lowering_of(function)(context, *operands)
 
 
-_launch_p = core.Primitive("fused_flight")
-_launch_p.multiple_results = True
-_launch_p.def_impl(lambda *operands, launch: launch.on_scan(*operands))  # under jax.disable_jit
-_launch_p.def_abstract_eval(_result_types)
-ad.primitive_jvps[_launch_p] = _push_forward
-ad.primitive_transposes[_launch_p] = _transpose
-batching.primitive_batchers[_launch_p] = under_any_mesh(_batch)
-pe.dce_rules[_launch_p] = _prune
-mlir.register_lowering(_launch_p, partial(_lower, "other"))
-for _backend in ("cpu", "cuda"):
-    mlir.register_lowering(_launch_p, partial(_lower, _backend), platform=_backend)
+_launch_p = define_primitive(
+    "fused_flight",
+    evaluate=lambda *operands, launch: launch.on_scan(*operands),  # under jax.disable_jit
+    result_types=_result_types,
+    jvp=_push_forward,
+    transpose=_transpose,
+    batch=under_any_mesh(_batch),
+    prune=_prune,
+    lower=partial(_lower, "other"),
+    lower_on={platform: partial(_lower, platform) for platform in ("cpu", "cuda")},
+    has_many_results=True,
+)

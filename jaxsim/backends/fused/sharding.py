@@ -18,6 +18,7 @@ from jax.sharding import (
 
 from jaxsim.backends.devices import BATCH_AXIS
 from jaxsim.backends.fused.launch import Launch
+from jaxsim.compiler.jax_internals import device_count
 
 Call = Callable[..., Sequence[jax.Array]]
 BatchingRule = Callable[..., tuple[Any, Any]]
@@ -25,8 +26,7 @@ BatchingRule = Callable[..., tuple[Any, Any]]
 
 def over_devices(launch: Launch, call: Call, context: Any) -> Call:
     """``call`` takes the number of lanes, and then operands that all have an axis for them."""
-    # Within a caller's own shard_map there is no such count, and nothing left to split.
-    devices = getattr(context.module_context.axis_context, "num_devices", 1)
+    devices = device_count(context)
     each = -(-launch.lanes // devices)
 
     def local(*operands: jax.Array) -> list[jax.Array]:

@@ -13,12 +13,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend import core
-from jax.interpreters import ad, batching, mlir
 
 from jaxsim.backends.scan.interpreter import Interpreter
 from jaxsim.backends.scan.kernel_cuts import with_kernel_cuts
 from jaxsim.compiler.code import UnsupportedError
+from jaxsim.compiler.jax_internals import (
+    array_type,
+    as_array,
+    define_primitive,
+    is_linear_operand,
+    is_zero,
+    lowering_of,
+)
 
 Flat = Callable[..., list[jax.Array]]
 
@@ -31,7 +37,7 @@ def region(
     With a ``batch``, which starts empty, it is interpreted: ``function`` then stays that of one
     aircraft, and every argument and result has these axes in front.
     """
-    types = tuple(jax.core.ShapedArray(result.shape, result.dtype) for result in results)
+    types = tuple(array_type(result.shape, result.dtype) for result in results)
     return _region_p.bind(*arguments, function=function, results=types, batch=batch)
 
 
@@ -51,7 +57,7 @@ def with_some(
 def _push_forward(
     primals: Any, tangents: Any, *, function: Flat, results: Any, batch: Any
 ) -> tuple[Any, Any]:
-    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
+    moving = [i for i, tangent in enumerate(tangents) if not is_zero(tangent)]
     count = len(primals)
 
     def changes(*both: jax.Array) -> list[jax.Array]:
@@ -65,7 +71,7 @@ def _push_forward(
 def _transpose(
     cotangents: Any, *arguments: Any, function: Flat, results: Any, batch: Any
 ) -> list[Any]:
-    linear = [i for i, argument in enumerate(arguments) if ad.is_undefined_primal(argument)]
+    linear = [i for i, argument in enumerate(arguments) if is_linear_operand(argument)]
     fixed = [i for i in range(len(arguments)) if i not in linear]
     types = [arguments[i].aval for i in linear]
 
@@ -75,7 +81,7 @@ def _transpose(
         zeros = [jnp.zeros(kind.shape[len(batch or ()) :], kind.dtype) for kind in types]
         return list(jax.vjp(with_some(function, at, linear), *zeros)[1](list(both[len(known) :])))
 
-    given = [*(arguments[i] for i in fixed), *map(ad.instantiate_zeros, cotangents)]
+    given = [*(arguments[i] for i in fixed), *map(as_array, cotangents)]
     found = dict(zip(linear, region(pull_back, types, *given, batch=batch), strict=True))
     return [found.get(i) for i in range(len(arguments))]
 
@@ -110,12 +116,14 @@ _log = logging.getLogger("jaxsim")
 _interpreter = lru_cache(maxsize=8)(Interpreter.of)
 _as_written = partial(_run, False)
 
-_region_p = core.Primitive("region")
-_region_p.multiple_results = True
-_region_p.def_impl(_as_written)
-_region_p.def_abstract_eval(lambda *_, function, results, batch: results)
-ad.primitive_jvps[_region_p] = _push_forward
-ad.primitive_transposes[_region_p] = _transpose
-batching.primitive_batchers[_region_p] = _batch
-mlir.register_lowering(_region_p, mlir.lower_fun(_as_written))
-mlir.register_lowering(_region_p, mlir.lower_fun(partial(_run, True)), platform="cpu")
+_region_p = define_primitive(
+    "region",
+    evaluate=_as_written,
+    result_types=lambda *_, function, results, batch: results,
+    jvp=_push_forward,
+    transpose=_transpose,
+    batch=_batch,
+    lower=lowering_of(_as_written),
+    lower_on={"cpu": lowering_of(partial(_run, True))},
+    has_many_results=True,
+)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim.backends.single_call import evaluate
+from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.core.frame import STATUS, memory_name
 from jaxsim.core.state import State
 from jaxsim.core.status import Status
@@ -41,7 +42,7 @@ class TrimProblem:
 
     def solve(self, given: Mapping[str, Any]) -> State:
         """Plain numbers may be arrays of one shape, which gives a batch of states."""
-        if any(isinstance(value, jax.core.Tracer) for value in given.values()):
+        if is_traced(given):
             values = _solve_traced(self, {n: jnp.asarray(v, float) for n, v in given.items()})
         else:  # NumPy has the answer before any compiler would have finished
             given = {name: np.asarray(value, np.float64) for name, value in given.items()}
