@@ -11,8 +11,8 @@ from jaxsim.dynamics.point_mass.block import PointMass
 from jaxsim.loading import load, load_controls
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.errors import ModelError, ModelWarning
-from jaxsim.simulation.case import Case
-from jaxsim.simulation.flight import Flight, simulate
+from jaxsim.simulation.case import Case, simulate
+from jaxsim.simulation.flight import Flight
 from jaxsim.simulation.replay import Controls
 from jaxsim.simulation.user_functions import Properties
 

@@ -7,7 +7,9 @@ from os import PathLike
 from pathlib import Path
 
 from jaxsim.dynamics.point_mass.attitude_commands import Command
-from jaxsim.model.aircraft import DYNAMICS, Aircraft
+from jaxsim.model.aircraft import Aircraft
+from jaxsim.model.aircraft_model import DYNAMICS, AircraftModel
+from jaxsim.model.base import LoadOptions, Model
 from jaxsim.parsers.description import read_model
 from jaxsim.parsers.errors import ModelError, suggest
 from jaxsim.parsers.reader import stock_root
@@ -62,7 +64,8 @@ def load(
         description = read_model(locate(model), locate(airframe or BUILTIN), _folders(systems))
         if airframe and description.is_aircraft:
             raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
-        return Aircraft(description, dynamics, float(dt), command, zero_missing)
+        options = LoadOptions(float(dt), zero_missing, dynamics, command)
+        return Aircraft(AircraftModel(description, options))
 
 
 def load_controls(
@@ -78,7 +81,7 @@ def load_controls(
     """
     with _collector_paused():
         description = read_model(locate(model), systems=_folders(systems))
-        return Controls(description, float(dt), zero_missing)
+        return Controls(Model(description, LoadOptions(float(dt), zero_missing)))
 
 
 def _folders(systems: NameOrPath | Sequence[NameOrPath]) -> list[Path]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -41,17 +42,25 @@ class Term:
         return f"rate of {self.signal}" if self.rate else self.signal
 
 
+def error_from_target(read: Any, signal: str, target: Any, wrap: float | None) -> Any:
+    """Return a signal less its target, the short way round for an angle.
+
+    ``read[name]`` gives a property, and ``target`` is a property's name or a value.
+    """
+    aim = read[target] if isinstance(target, str) else target
+    return wrapped(read[signal] - aim, wrap or period_of(signal))
+
+
 def mean_squares(terms: Sequence[Term], seconds: float) -> Callable[[Properties], jax.Array]:
     """A ``cost=`` for a flight of ``seconds`` from trim. It gives each term's mean over time."""
 
     def of_term(term: Term, p: Properties) -> jax.Array:
-        period = term.wrap or period_of(term.signal)
-        target = p[term.target] if isinstance(term.target, str) else term.target
         if term.rate:  # it is the change over a frame that wraps, and not the rate
             dt = p[STEP] if term.wrap else 1.0
+            target = p[term.target] if isinstance(term.target, str) else term.target
             error = wrapped(p.rate(term.signal) * dt, term.wrap) / dt - target
         else:
-            error = wrapped(p[term.signal] - target, period)
+            error = error_from_target(p, term.signal, term.target, term.wrap)
         time = p["simulation/sim-time-sec"] if term.late else seconds / 2
         lateness = jnp.minimum(time * (2 / seconds), 2.0)
         return jnp.square(error / term.scale) * (lateness * term.weight / seconds)

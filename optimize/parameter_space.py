@@ -10,12 +10,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from jaxsim import ModelError
-from jaxsim.model.tunables import matching
+from jaxsim.core.parameter_keys import ParameterKey, matching
 
 Sign = Literal["same", "positive", "negative", "any"]
 
-_NEVER_NEGATIVE = re.compile(r".*[/:](lag|noise|time|rate_limit.*|.*width)(#\w+)?")
-_CELL = re.compile(r"(.*:table[^(]*)\((.*)\)")
+_NEVER_NEGATIVE = re.compile(r"lag|noise|time|rate_limit.*|.*width")
 _FARTHEST = 30.0  # keeps every value within float32
 
 
@@ -45,7 +44,8 @@ class Bounds:
     def ends(self, name: str, start: float) -> tuple[float, float]:
         low, high, sign = self.at_least, self.at_most, self.sign
         if sign is None and not (-math.inf < low < 0 < start or start < 0 < high < math.inf):
-            sign = "positive" if start == 0 and _NEVER_NEGATIVE.fullmatch(name) else "same"
+            is_size = _NEVER_NEGATIVE.fullmatch(ParameterKey.parse(name).kind)
+            sign = "positive" if start == 0 and is_size else "same"
         low = max(low, 0.0) if sign == "positive" or (sign == "same" and start > 0) else low
         high = min(high, 0.0) if sign == "negative" or (sign == "same" and start < 0) else high
         if not low <= start <= high:
@@ -86,6 +86,10 @@ class Space:
         return Space(
             (*original,), np.array([*original.values()]), low, high, np.array(scale), is_linear
         )
+
+    @property
+    def keys(self) -> list[ParameterKey]:
+        return list(map(ParameterKey.parse, self.names))
 
     @property
     def _is_log(self) -> np.ndarray:
@@ -134,9 +138,9 @@ class Space:
     def tables(self) -> dict[str, dict[tuple[float, ...], int]]:
         """The places of each table's cells, by their breakpoints."""
         found: dict[str, dict[tuple[float, ...], int]] = defaultdict(dict)
-        for place, name in enumerate(self.names):
-            if cell := _CELL.fullmatch(name):
-                found[cell[1]][tuple(map(float, cell[2].split(",")))] = place
+        for place, key in enumerate(self.keys):
+            if key.table and key.cell:
+                found[key.table][key.cell] = place
         return found
 
     def bends(self, is_free: np.ndarray) -> np.ndarray:

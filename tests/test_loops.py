@@ -79,7 +79,9 @@ def test_a_spread_gain_and_a_delay_are_what_they_say(plant):
 
 def test_a_spread_gain_keeps_the_trim(trainer):
     held = jaxsim.Case(trainer, trainer.trim(CRUISE), 2.0)
-    last = [c.label for c in trainer.description.components if "fcs/elevator-pos-rad" in c.writes]
+    last = [
+        c.label for c in trainer.model.description.components if "fcs/elevator-pos-rad" in c.writes
+    ]
     flight = perturbed(held, {last[0]: (3.0, 0.05)}, 0.05).fly(["velocities/q-rad_sec"])
     assert abs(held.at_rest(["fcs/elevator-pos-rad"])["fcs/elevator-pos-rad"]) > 0.003
     assert abs(flight["velocities/q-rad_sec"]).max() < 1e-4
@@ -91,6 +93,9 @@ def test_loops_are_found_from_the_numbers(c172x):
         c172x, [*keys, "fcs/elevator-control:range-max", "fcs/roll-ap-autoswitch:threshold"]
     )
     assert loops[:3] == ["fcs/heading-roll-error-lag", "fcs/hdot-command", "fcs/altitude-hold-pid"]
-    assert last_in_line(c172x, loops[:3]) == ["fcs/heading-roll-error-lag", "fcs/altitude-hold-pid"]
+    assert last_in_line(c172x.model, loops[:3]) == [
+        "fcs/heading-roll-error-lag",
+        "fcs/altitude-hold-pid",
+    ]
     assert "fcs/roll-ap-autoswitch" not in loops
-    assert loops_of(c172x, ["fcs/flaps-control:time"]) == []  # a command, with no feedback
+    assert loops_of(c172x.model, ["fcs/flaps-control:time"]) == []  # a command, with no feedback

@@ -1,12 +1,16 @@
 """The aerodynamic force and moment: the XML's functions, summed and brought to the CG."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain, compress
 
+from jaxsim.airframe.constants import DEGREES_PER_RADIAN
+from jaxsim.airframe.load_stage import LoadStage
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.controls.functions import evaluate, latch
+from jaxsim.controls.functions import declare_functions, evaluate, latch
 from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
 from jaxsim.graph.factoring import factored_sum
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, checked_later, where
@@ -14,6 +18,39 @@ from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.aerodynamics import Aerodynamics
 from jaxsim.parsers.airframe import Metrics
 from jaxsim.parsers.functions import Function
+
+
+@dataclass(frozen=True)
+class AerodynamicsStage(LoadStage):
+    model: Aerodynamics
+    metrics: Metrics
+
+    kind = "aero"
+
+    def declare(self, layout: Layout) -> None:
+        metrics, functions = self.metrics, scaled_functions(self.model)
+        declare_functions(functions.values(), layout)
+        layout.declare_settings(dict.fromkeys(functions, 1.0))
+        layout.declare_constants(
+            {
+                "metrics/Sw-sqft": metrics.wing_area,
+                "metrics/bw-ft": metrics.span,
+                "metrics/cbarw-ft": metrics.chord,
+                "metrics/iw-rad": metrics.incidence,
+                "metrics/iw-deg": metrics.incidence * DEGREES_PER_RADIAN,
+                "metrics/Sh-sqft": metrics.horizontal_tail_area,
+                "metrics/lh-ft": metrics.horizontal_tail_arm,
+                "metrics/Sv-sqft": metrics.vertical_tail_area,
+                "metrics/lv-ft": metrics.vertical_tail_arm,
+                **Vector(*metrics.reference_point).named("metrics/aero-rp-{}-in"),
+                **Vector(*metrics.eye_point).named("metrics/eyepoint-{}-in"),
+                **Vector(*metrics.visual_point).named("metrics/visualrefpoint-{}-in"),
+            }
+        )
+
+    def load(self, frame: Frame) -> Load:
+        motion, mass = frame.require(Motion), frame.require(Mass)
+        return _aerodynamic_load(self.model, self.metrics, motion, mass, frame)
 
 
 def scaled_functions(model: Aerodynamics) -> dict[str, Function]:
@@ -26,7 +63,7 @@ def _scaled(functions: Sequence[Function], frame: Frame) -> list[Value]:
     return latch(functions, frame, finite=True, factors=factors)
 
 
-def aerodynamic_load(
+def _aerodynamic_load(
     model: Aerodynamics, metrics: Metrics, motion: Motion, mass: Mass, frame: Frame
 ) -> Load:
     _scaled(model.functions, frame)  # they see the last frame's qbar-area and ci2vel

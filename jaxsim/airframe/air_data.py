@@ -1,17 +1,29 @@
 """Air data, rates and load factors: the properties that the controls read a frame late."""
 
+from dataclasses import dataclass
+
 from jaxsim.airframe.atmosphere import SEA_LEVEL_DENSITY, Air
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN, FPS_PER_KNOT, GRAVITY, METRES_PER_FOOT
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion, publish_angle
 from jaxsim.airframe.pitot import calibrated_speed, impact_ratio
 from jaxsim.core.frame import Frame
+from jaxsim.core.stage import Stage
 from jaxsim.graph.ops import atan2, cos, length, sin, sqrt, wrap_angle
 from jaxsim.graph.vectors import Vector
 from jaxsim.parsers.airframe import Metrics
 
 
-def update_air_data(metrics: Metrics, motion: Motion, air: Air, mass: Mass, frame: Frame) -> None:
+@dataclass(frozen=True)
+class AirDataStage(Stage):
+    metrics: Metrics
+
+    def step(self, frame: Frame) -> None:
+        motion, air, mass = frame.require(Motion), frame.require(Air), frame.require(Mass)
+        _update_air_data(self.metrics, motion, air, mass, frame)
+
+
+def _update_air_data(metrics: Metrics, motion: Motion, air: Air, mass: Mass, frame: Frame) -> None:
     speed, (u, v, w) = motion.airspeed, motion.air_velocity
     qbar, mach = 0.5 * air.density * speed * speed, speed * (1.0 / air.sound_speed)
     height = frame["position/h-agl-ft"]

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxsim.airframe.constants import GRAVITY, METRES_PER_FOOT
+from jaxsim.airframe.motion import Motion
 from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.stage import Stage
 from jaxsim.graph.lookup import choose, interval, pick
 from jaxsim.graph.nodes import Value, is_constant
 from jaxsim.graph.ops import equal, exp, log, sqrt, where
@@ -86,7 +89,17 @@ def _standard_altitude(value: Value, is_density: bool) -> Value:
     return height * _EARTH_RADIUS / (_EARTH_RADIUS - height)
 
 
-def update_atmosphere(altitude: Value, frame: Frame) -> Air:
+class AtmosphereStage(Stage):
+    """Provides the ``Air`` at the aircraft's altitude."""
+
+    def declare(self, layout: Layout) -> None:
+        layout.declare_settings({TEMPERATURE_OFFSET: 0.0})
+
+    def step(self, frame: Frame) -> None:
+        frame.provide(Air, _update_atmosphere(frame.require(Motion).place.altitude, frame))
+
+
+def _update_atmosphere(altitude: Value, frame: Frame) -> Air:
     warmer = frame[TEMPERATURE_OFFSET]
     air, sea, is_standard = (
         standard_air(altitude, warmer),

@@ -1,21 +1,41 @@
 """External forces and moments."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from jaxsim.airframe.inertial import local_axes
+from jaxsim.airframe.load_stage import LoadStage
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.controls.functions import evaluate
+from jaxsim.controls.functions import declare_functions, evaluate, latch
 from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
 from jaxsim.graph.ops import checked_later
 from jaxsim.graph.vectors import Load, Vector
+from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.external import ExternalLoad
 
 # In body axes, at the centre of gravity: for a correction that the XML doesn't have.
 _EXTRA_FORCE, _EXTRA_MOMENT = ("forces/fb{}-extra-lbs", "xyz"), ("moments/{}-extra-lbsft", "lmn")
 
 
-def external_settings(loads: Sequence[ExternalLoad]) -> dict[str, float]:
+@dataclass(frozen=True)
+class ExternalLoadsStage(LoadStage):
+    airframe: Airframe
+
+    kind = "external"
+
+    def declare(self, layout: Layout) -> None:
+        declare_functions(self.airframe.functions["external_reactions"], layout)
+        layout.declare_settings(_settings(self.airframe.external_loads))
+
+    def load(self, frame: Frame) -> Load:
+        latch(self.airframe.functions["external_reactions"], frame, finite=True)
+        motion, mass = frame.require(Motion), frame.require(Mass)
+        return _external_load(self.airframe.external_loads, motion, mass, frame)
+
+
+def _settings(loads: Sequence[ExternalLoad]) -> dict[str, float]:
     settings = Vector().named(*_EXTRA_FORCE) | Vector().named(*_EXTRA_MOMENT)
     for load in loads:
         settings |= Vector(*load.direction).named(*load.direction_pattern)
@@ -26,7 +46,7 @@ def external_settings(loads: Sequence[ExternalLoad]) -> dict[str, float]:
     return settings
 
 
-def external_load(loads: Sequence[ExternalLoad], motion: Motion, mass: Mass, frame: Frame) -> Load:
+def _external_load(loads: Sequence[ExternalLoad], motion: Motion, mass: Mass, frame: Frame) -> Load:
     total = Load(frame.vector(*_EXTRA_FORCE), frame.vector(*_EXTRA_MOMENT))
     for load in loads:
         if load.magnitude:

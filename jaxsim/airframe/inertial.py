@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from jaxsim.core.clock import TIME
 from jaxsim.core.earth import GRAVITATIONAL_PARAMETER, ROTATION_RATE, meridian_place
-from jaxsim.core.frame import TIME, Frame
+from jaxsim.core.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, length, sqrt
 from jaxsim.graph.vectors import NED, Axes, Vector

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 
 from jaxsim.airframe.constants import POUNDS_PER_SLUG
-from jaxsim.controls.functions import latch
+from jaxsim.controls.built_ins import initial_values
+from jaxsim.controls.functions import declare_functions, latch
 from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.stage import Stage
 from jaxsim.graph.nodes import Value, is_constant
 from jaxsim.graph.ops import times
 from jaxsim.graph.vectors import Axes, Vector, structural_arm
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.mass import Tank, Triplet
-from jaxsim.parsers.names import indexed
-from jaxsim.propulsion.tanks import contents
+from jaxsim.parsers.names import indexed, tank_name
 
 EXTRA_WEIGHT = "inertia/empty-weight-offset-lbs"
 CG_OFFSET, INERTIA_SCALE = "inertia/cg-{}-offset-in", "inertia/i{}-scale"
@@ -48,7 +50,26 @@ class _Part:
     gyration: tuple[Value, Value] = (0.0, 0.0)  # its own inertia per slug: about x, and across it
 
 
-def update_mass(airframe: Airframe, frame: Frame) -> Mass:
+@dataclass(frozen=True)
+class MassStage(Stage):
+    """Provides the ``Mass``."""
+
+    airframe: Airframe
+
+    def declare(self, layout: Layout) -> None:
+        equipment = self.airframe.equipment
+        declare_functions(self.airframe.functions["mass_balance"], layout)
+        layout.declare_settings(initial_values(equipment) | DISPERSIONS)
+
+    def step(self, frame: Frame) -> None:
+        frame.provide(Mass, _update_mass(self.airframe, frame))
+
+
+def tank_contents(index: int, frame: Frame) -> Value:
+    return frame[f"{tank_name(index)}/contents-lbs"]
+
+
+def _update_mass(airframe: Airframe, frame: Frame) -> Mass:
     """Moments are taken about the empty CG, so that a part that stays adds only constants."""
     latch(airframe.functions["mass_balance"], frame, finite=True)
     balance, payloads = airframe.mass, airframe.equipment.payloads
@@ -92,7 +113,7 @@ def _per_slug(a: Vector, b: Vector, own: tuple[Value, Value] = (0.0, 0.0)) -> di
 
 
 def _tank(tank: Tank, index: int, frame: Frame) -> _Part:
-    fuel, drain = contents(index, frame), Vector(*tank.drain)
+    fuel, drain = tank_contents(index, frame), Vector(*tank.drain)
     place = drain + (Vector(*tank.location) - drain) * (fuel / tank.capacity)
     if not (grain := tank.grain):
         return _Part(fuel, place, (tank.gyration, tank.gyration))

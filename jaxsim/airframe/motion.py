@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN, METRES_PER_FOOT
 from jaxsim.core.earth import meridian_place
 from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import atan2
 from jaxsim.graph.vectors import NED, Axes, Vector
@@ -48,6 +49,11 @@ class Motion:
     def air_velocity(self) -> Vector:
         """In body axes."""
         return self.wind_axes.x * self.airspeed
+
+
+def declare_motion(layout: Layout) -> None:
+    layout.declare_settings({TERRAIN: 0.0})
+    layout.declare_slots(ORIGIN_LATITUDE, ORIGIN_LONGITUDE, ORIGIN_ALTITUDE)
 
 
 def publish_motion(motion: Motion, frame: Frame) -> None:

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from jaxsim.compiler.jax_internals import is_traced
-from jaxsim.core.frame import Frame, Memory, memory_name
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.memory import Memory
+from jaxsim.core.slots import is_slot, owner_of
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import at_least, clamp, exp, log, nonzero, sqrt, times, where
@@ -45,10 +48,14 @@ _INTENSITY = Grid(
 )
 
 
+def declare_turbulence(layout: Layout) -> None:
+    layout.declare_memory(_OWNER, ("u", "v", "v2", "w", "w2", "p", "q", "r"))
+
+
 def turbulence(height: Value, airspeed: Value, span: float, frame: Frame) -> tuple[Vector, Vector]:
     """The air's velocity and its rates of turn: along the flight, to its right, and down."""
     is_on = nonzero(frame[KIND]) & (nonzero(frame[SEVERITY]) | nonzero(frame[SIGMA]))
-    if frame.settling or is_exactly(is_on, False):
+    if frame.in_trim or is_exactly(is_on, False):
         return Vector(), Vector()
     (sigma, scale), (sigma_down, scale_down) = _statistics(height, frame)
     sigma, sigma_down = where(is_on, sigma, 0.0), where(is_on, sigma_down, 0.0)
@@ -89,7 +96,7 @@ def refuse_turbulence(carried: Collection[str], settings: Mapping[str, Any]) -> 
         return name not in carried and not is_traced(value) and not np.any(value)
 
     is_off = is_zero(KIND) or (is_zero(SIGMA) and is_zero(SEVERITY))
-    if not is_off and any(name.startswith(memory_name(_OWNER, "")) for name in carried):
+    if not is_off and _OWNER in map(owner_of, filter(is_slot, carried)):
         raise ModelError(
             "turbulence needs a key, such as key=jax.random.key(0); in a batch, give each aircraft "
             "its own, or all would meet the same gusts"

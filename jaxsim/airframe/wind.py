@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from jaxsim.airframe import turbulence
 from jaxsim.airframe.motion import ORIGIN_ALTITUDE, TERRAIN
-from jaxsim.core.frame import Frame, Memory
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.memory import Memory
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import at_least, clamp, cos, equal, exp, log, nonzero, sqrt, times, where
 from jaxsim.graph.vectors import NED, Axes, Vector
@@ -36,6 +38,12 @@ class Wind:
     rates: Vector  # in body axes
 
 
+def declare_wind(layout: Layout) -> None:
+    layout.declare_settings(SETTINGS)
+    layout.declare_memory("cosine-gust", ("start", "left", *NED))
+    turbulence.declare_turbulence(layout)
+
+
 def mean_wind(altitude: Value, frame: Frame) -> Vector:
     height = at_least(altitude - frame[TERRAIN], 1.0)
     profile = exp(times(frame[EXPONENT], log(height / frame[REFERENCE])))
@@ -58,7 +66,7 @@ def update_wind(altitude: Value, body: Axes, heading: Value, span: float, frame:
 def _cosine_gust(body: Axes, frame: Frame) -> Vector:
     """It blows once each time that ``start`` turns on, in the direction that it has then."""
     start, memory = frame[f"{_COSINE}start"], Memory(frame, "cosine-gust")
-    if frame.settling or (
+    if frame.in_trim or (
         is_exactly(start, 0.0)
         and is_exactly(memory["start"], 0.0)
         and is_exactly(memory["left"], 0.0)

@@ -12,43 +12,46 @@ from typing import Any
 from jax.typing import ArrayLike
 
 from jaxsim.controls import probe
-from jaxsim.core.frame import memory_name
+from jaxsim.core.parameter_keys import ParameterKey
+from jaxsim.core.slots import slot_name
 from jaxsim.model.aircraft import Aircraft
+from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.parsers import components as c
 from jaxsim.parsers.document import Ref
 from jaxsim.parsers.errors import ModelError, suggest
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.case import Case
+from jaxsim.simulation.run import at_rest
 
 # Their outputs may be flags or modes, which no gain should scale.
 _LOGICAL = (c.Switch, c.Distributor)
 
 
-def loops_of(aircraft: Aircraft, keys: Iterable[str]) -> list[str]:
+def loops_of(model: AircraftModel, keys: Iterable[str]) -> list[str]:
     """The components in feedback that hold these numbers, or take a setting from one that does."""
-    components, held = aircraft.description.components, set[str]()
+    components, held = model.description.components, set[str]()
     for key in keys:
-        tunable = aircraft.tunable(key)
+        tunable = model.tunable(key)
         is_literal = tunable and not tunable.is_declared
-        owner = key.partition(":")[0] if ":" in key else key.rpartition("/")[0]
+        owner = ParameterKey.parse(key).owner
         held.add(owner if is_literal else tunable.name if tunable else key)
     settings = {p.name for each in components for _, p in each.tunable if isinstance(p, Ref)}
     owners = [each for each in components if each.label in held]
     held.update(name for owner in owners for name in owner.writes)
     found = {each.label for each in owners if settings.isdisjoint(each.writes)}
-    constants = held - aircraft.written
+    constants = held - model.written
     for each in components:
         taken = {p.name for _, p in each.tunable if isinstance(p, Ref)}
         if taken & held or not constants.isdisjoint(each.reads):
             found.add(each.label)
     linear = (e for e in components if e.label in found and not isinstance(e.rule, _LOGICAL))
-    return [each.label for each in linear if _is_fed_back(aircraft, each)]
+    return [each.label for each in linear if _is_fed_back(model, each)]
 
 
-def _is_fed_back(aircraft: Aircraft, component: c.Component) -> bool:
+def _is_fed_back(model: AircraftModel, component: c.Component) -> bool:
     """Whether its signal comes from the airframe, or from itself; not from commands alone."""
     writers = defaultdict(list)
-    for each in aircraft.description.components:
+    for each in model.description.components:
         for name in each.writes:
             writers[name].append(each)
     seen, pending = set[str](), [component]
@@ -59,19 +62,19 @@ def _is_fed_back(aircraft: Aircraft, component: c.Component) -> bool:
         for name in set(c.references(rule.input if isinstance(rule, c.Gain) else rule)) - seen:
             seen.add(name)
             pending += writers[name]
-    sensed = aircraft.computed | aircraft.layout.derived.keys() | {*component.writes}
+    sensed = model.computed | model.layout.derived.keys() | {*component.writes}
     return not seen.isdisjoint(sensed)
 
 
-def is_lateral(aircraft: Aircraft, loop: str) -> bool:
+def is_lateral(model: AircraftModel, loop: str) -> bool:
     """Whether the signal at the cut comes from the rolling or yawing motion."""
-    components = (each for each in aircraft.description.components if each.label == loop)
-    return bool(aircraft.wiring.lateral_source(n for each in components for n in each.writes))
+    components = (each for each in model.description.components if each.label == loop)
+    return bool(model.wiring.lateral_source(n for each in components for n in each.writes))
 
 
-def last_in_line(aircraft: Aircraft, loops: list[str]) -> list[str]:
+def last_in_line(model: AircraftModel, loops: list[str]) -> list[str]:
     """Those that feed no other. Spreading the gain of each in a row would multiply the spreads."""
-    components, readers = aircraft.description.components, defaultdict(list)
+    components, readers = model.description.components, defaultdict(list)
     for component in components:
         for name in component.reads:
             readers[name].append(component)
@@ -88,9 +91,9 @@ def last_in_line(aircraft: Aircraft, loops: list[str]) -> list[str]:
     return [a for a in loops if all(a in feeds[b] for b in loops if b in feeds[a])]
 
 
-def check_loops(aircraft: Aircraft, loops: str | Iterable[str]) -> list[str]:
+def check_loops(model: AircraftModel, loops: str | Iterable[str]) -> list[str]:
     """As the components spell them."""
-    components = aircraft.description.components
+    components = model.description.components
     known = [each.label for each in components if not isinstance(each.rule, c.Distributor)]
     labels = [canonical(name) or name for name in ([loops] if isinstance(loops, str) else loops)]
     for label in labels:
@@ -103,9 +106,14 @@ def check_loops(aircraft: Aircraft, loops: str | Iterable[str]) -> list[str]:
 
 @lru_cache(maxsize=8)
 def with_probes(
-    aircraft: Aircraft, loops: tuple[str, ...], longest_delay: float = 0.0, is_ideal: bool = False
-) -> Aircraft:
-    return aircraft.variant(probes=dict.fromkeys(loops, longest_delay), is_ideal=is_ideal)
+    model: AircraftModel, loops: tuple[str, ...], longest_delay: float = 0.0, is_ideal: bool = False
+) -> AircraftModel:
+    memory, slots = model.layout.memory, probe.probe_slots(longest_delay, model.dt)
+    return model.variant(
+        probes=dict.fromkeys(loops, longest_delay),
+        memory=memory | {loop: memory[loop] | slots for loop in loops},
+        is_ideal=is_ideal,
+    )
 
 
 def perturbed(
@@ -114,13 +122,12 @@ def perturbed(
     """``changes`` gives loops a factor on their gain, and seconds of delay."""
     if not changes:
         return case
-    aircraft, layout = case.aircraft, case.aircraft.layout
-    cut = replace(case, aircraft=with_probes(aircraft, (*changes,), is_ideal=True))
-    rest = cut.at_rest([memory_name(loop, probe.SEEN) for loop in changes])
+    model, seen = case.aircraft.model, [slot_name(loop, probe.SEEN) for loop in changes]
+    rest = at_rest(with_probes(model, (*changes,), is_ideal=True), case.start, case.params, seen)
     slots: dict[str, Any] = {}
     for loop, (gain, delay) in changes.items():
-        slots[memory_name(loop, probe.REST)] = rest[memory_name(loop, probe.SEEN)]
-        slots[memory_name(loop, probe.EXTRA_GAIN)] = gain - 1.0
-        slots[memory_name(loop, probe.DELAY)] = delay
-    probed = with_probes(aircraft, (*changes,), longest_delay)
-    return replace(case, aircraft=probed, start=case.start.assign(slots, layout))
+        slots[slot_name(loop, probe.REST)] = rest[slot_name(loop, probe.SEEN)]
+        slots[slot_name(loop, probe.EXTRA_GAIN)] = gain - 1.0
+        slots[slot_name(loop, probe.DELAY)] = delay
+    probed = with_probes(model, (*changes,), longest_delay)
+    return replace(case, aircraft=Aircraft(probed), start=probed.with_settings(case.start, slots))

@@ -20,20 +20,25 @@ from jaxsim.compiler.code import Code
 from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.compiler.scalarise import inputs as scalar_inputs
 from jaxsim.compiler.scalarise import scalarise
-from jaxsim.core.frame import STATUS, Frame, memory_name
+from jaxsim.controls.channels import ControlsStage
+from jaxsim.core.frame import Frame
+from jaxsim.core.slots import STATUS, owner_of, slot_name
 from jaxsim.core.state import State
 from jaxsim.core.status import Status
 from jaxsim.dynamics.conversion import as_initial, linear_states
+from jaxsim.dynamics.motion_stages import PropagationStage
 from jaxsim.graph.nodes import Input, Value
 from jaxsim.graph.noise import KEY_WORDS, key_inputs
 from jaxsim.graph.ops import without_gradient
 from jaxsim.graph.program import Program
 from jaxsim.model.aircraft import Aircraft
-from jaxsim.model.specialise import needed_state, output_name
+from jaxsim.model.aircraft_model import AircraftModel
+from jaxsim.model.specialise import input_name, needed_state, output_name
 from jaxsim.parsers.errors import ModelError, ModelWarning
 from jaxsim.propulsion.powerplant import lagging_states
 from jaxsim.propulsion.tanks import FREEZE
 
+_CHANGE = "change"  # the owner of the perturbations, which are zero at the operating point
 _AIRFRAMES = ("aero/", "atmosphere/", "external_reactions/", "inertia/", "propulsion/")
 _DERIVATIVES_AT_ONCE = 8192  # of each value, so that NumPy works within the processor's cache
 
@@ -54,32 +59,33 @@ def linearize(
     ``inputs`` are then commands and setpoints, and backlash, deadbands and rate limits count as
     straight lines, as in ``margins``. The default ``outputs`` are the airframe's states.
     """
-    aircraft.check(state)
+    model = aircraft.model
+    model.check(state)
     if is_traced(state):
         raise TypeError("linearize takes a state of plain numbers, outside jit and vmap")
     if status := Status(int(state.status)):
         raise ModelError(f"there is no flight to linearise: {status.cause}")
-    ins = [aircraft.readable(name) for name in ([inputs] if isinstance(inputs, str) else inputs)]
-    _check_inputs(aircraft, ins, closed_loop)
-    named = aircraft.dynamics.linear_states
+    ins = [model.readable(name) for name in ([inputs] if isinstance(inputs, str) else inputs)]
+    _check_inputs(model, ins, closed_loop)
+    named = model.dynamics.linear_states
     outs = [outputs] if isinstance(outputs, str) else named if outputs is None else outputs
-    outs = [aircraft.readable(name) for name in outs]
-    model = with_probes(aircraft, (), is_ideal=True) if closed_loop else aircraft
-    (jacobian,), memory = frame_jacobians(model, state, ins, outs, closed_loop)
+    outs = [model.readable(name) for name in outs]
+    variant = with_probes(model, (), is_ideal=True) if closed_loop else model
+    (jacobian,), memory = frame_jacobians(variant, state, ins, outs, closed_loop)
     states, size = [*named, *memory], len(named) + len(memory)
     for name in (name for i, name in enumerate(ins) if not jacobian[:, size + i].any()):
-        if not closed_loop and name not in aircraft.written and not name.startswith(_AIRFRAMES):
+        if not closed_loop and name not in model.written and not name.startswith(_AIRFRAMES):
             raise ModelError(
                 f"{name} acts through the controls: use closed_loop=True, or an input that the "
                 "airframe reads, such as fcs/elevator-pos-rad or fcs/throttle-pos-norm"
             )
         warnings.warn(f"a small change of {name} has no effect here", ModelWarning, stacklevel=2)
     kept = coupled(jacobian, len(named), size)
-    lags = {v: k for e in aircraft.airframe.engines for k, v in lagging_states(e).items()}
+    lags = {v: k for e in model.airframe.engines for k, v in lagging_states(e).items()}
     if not closed_loop:
         fast = [i for i in kept if i >= len(named) and states[i] not in lags]
         jacobian, kept = _steadied(jacobian, size, fast), [i for i in kept if i not in fast]
-        jacobian[:size] = (jacobian[:size] - np.eye(size, jacobian.shape[1])) / aircraft.dt
+        jacobian[:size] = (jacobian[:size] - np.eye(size, jacobian.shape[1])) / model.dt
     return LinearModel(
         A=jacobian[np.ix_(kept, kept)],
         B=jacobian[kept, size:],
@@ -88,12 +94,12 @@ def linearize(
         states=tuple(lags.get(states[i], states[i]) for i in kept),
         inputs=tuple(ins),
         outputs=tuple(outs),
-        dt=aircraft.dt if closed_loop else 0.0,
+        dt=model.dt if closed_loop else 0.0,
     )
 
 
 def frame_jacobians(
-    aircraft: Aircraft,
+    model: AircraftModel,
     states: State,
     inputs: Sequence[str],
     outputs: Sequence[str],
@@ -104,12 +110,12 @@ def frame_jacobians(
     Rows are the named states, the memory and the outputs. Columns end in the inputs instead.
     """
     variables = frozenset(states.values)
-    step = _one_frame(aircraft, variables, states.constants, (*inputs,), (*outputs,), is_closed)
-    held, count = Frame(aircraft.layout, states.held.get), np.size(states.values[STATUS])
+    step = _one_frame(model, variables, states.constants, (*inputs,), (*outputs,), is_closed)
+    held, count = Frame(model.layout, states.held.get), np.size(states.values[STATUS])
     shapes = dict(step.shapes)
 
     def batched(name: str) -> np.ndarray:
-        value = np.asarray(held[name], float)
+        value = np.asarray(0.0 if owner_of(name) == _CHANGE else held[name], float)
         value = value.reshape(count, -1) if name in variables else value
         return np.broadcast_to(value, (count, math.prod(shapes.get(name, ()))))
 
@@ -123,16 +129,16 @@ def frame_jacobians(
     return found, memory
 
 
-def _check_inputs(aircraft: Aircraft, inputs: Sequence[str], is_closed: bool) -> None:
-    aircraft.refuse_rudder(dict.fromkeys(inputs, math.nan))
+def _check_inputs(model: AircraftModel, inputs: Sequence[str], is_closed: bool) -> None:
+    model.refuse_rudder(dict.fromkeys(inputs, math.nan))
     for name in inputs:
-        aircraft.settings({name: 0.0})  # it raises for what the airframe computes
-        is_wind = name in wind.SETTINGS and not aircraft.dynamics.can_slip
+        model.settings({name: 0.0})  # it raises for what the airframe computes
+        is_wind = name in wind.SETTINGS and not model.dynamics.can_slip
         for is_wrong, cause in (
             (inputs.count(name) > 1, "is given twice"),
-            (name in aircraft.dynamics.states, "is a state, and no input"),
-            (not aircraft.reads(name) and name not in aircraft.written, "is read by nothing"),
-            (is_closed and name in aircraft.written, "is written by the controls: open the loop"),
+            (name in model.dynamics.states, "is a state, and no input"),
+            (not model.reads(name) and name not in model.written, "is read by nothing"),
+            (is_closed and name in model.written, "is written by the controls: open the loop"),
             (is_wind and not is_closed, "moves a point mass by its rate: use closed_loop=True"),
         ):
             if is_wrong:
@@ -140,12 +146,29 @@ def _check_inputs(aircraft: Aircraft, inputs: Sequence[str], is_closed: bool) ->
 
 
 def _change(name: str) -> str:
-    return memory_name("change", name)
+    return slot_name(_CHANGE, name)
+
+
+def _perturb(inputs: Iterable[str], frame: Frame) -> None:
+    for name in inputs:
+        frame[name] += Input(_change(input_name(name)))
+
+
+@dataclass(frozen=True)
+class _HeldControlsStage(ControlsStage):
+    """Opens the loops: the controls' outputs keep their values, but for the perturbed inputs."""
+
+    inputs: tuple[str, ...]
+
+    def step(self, frame: Frame) -> None:
+        super().step(controls := frame.branch())
+        frame.values |= {name: without_gradient(x) for name, x in controls.values.items()}
+        _perturb((name for name in self.inputs if name in controls.values), frame)
 
 
 @lru_cache(maxsize=8)
 def _one_frame(
-    aircraft: Aircraft,
+    model: AircraftModel,
     variables: frozenset[str],
     constants: tuple[tuple[str, float], ...],
     inputs: tuple[str, ...],
@@ -153,44 +176,36 @@ def _one_frame(
     is_closed: bool,
 ) -> "_LinearisedFrame":
     """From changes in the named states and the inputs, and from the memory, to the next of each."""
-    dynamics, layout, known = aircraft.dynamics, aircraft.layout, dict(constants)
+    dynamics, layout, known = model.dynamics, model.layout, dict(constants)
 
     def before(name: str) -> Value | None:
-        is_memory = name in aircraft.carried and layout.defines(name)
+        is_memory = name in model.carried and layout.defines(name)
         return Input(name) if is_memory or name in variables else known.get(name)
 
-    frame = Frame(aircraft.layout, before)
+    frame = Frame(model.layout, before)
     frame[FREEZE], frame[turbulence.KIND] = 1.0, 0.0
-    at = linear_states(dynamics.observe(frame.fork())[0])
+    at = linear_states(dynamics.observe(frame.fork()).motion)
     at |= {name: at[name] + Input(_change(name)) for name in dynamics.linear_states}
     frame.update(dynamics.initial(as_initial(at), frame))
 
-    def move(names: Iterable[str]) -> None:
-        for name in names:
-            frame[name] += Input(_change(f"input {name}"))
-
-    def hold_controls(frame: Frame) -> None:
-        controls = frame.branch()
-        aircraft.run_controls(controls)
-        frame.values |= {name: without_gradient(x) for name, x in controls.values.items()}
-        move(name for name in inputs if name in controls.values)
-
     unmoved = {name: frame[name] for name in inputs}
-    move(inputs)
-    frame.tick()
-    aircraft.evaluate(frame, aircraft.run_controls if is_closed else hold_controls)
+    _perturb(inputs, frame)
+    stages = model.stages.without(PropagationStage)
+    if not is_closed:
+        stages = stages.replacing(ControlsStage, _HeldControlsStage(model.description, inputs))
+    stages.run(frame)
     results = {output_name(name): frame[name] for name in outputs}
     frame.update(unmoved)  # so α and the airspeed, as states, are against the wind as it was
     dynamics.integrate(frame)
-    after = linear_states(dynamics.observe(replace(frame.fork(), settling=True))[0])
+    after = linear_states(dynamics.observe(replace(frame.fork(), in_trim=True)).motion)
     results |= {_change(name): after[name] for name in dynamics.linear_states}
-    changing = {name: frame[name] for name in aircraft.carried - set(dynamics.states)}
+    changing = {name: frame[name] for name in model.carried - set(dynamics.states)}
     memory = list(needed_state(results, changing, set()))
     states = [*map(_change, dynamics.linear_states), *memory]
     return _LinearisedFrame(
         Program.of(results | {name: changing[name] for name in memory}),
         shapes=tuple((n, (layout.lengths[n],) if n in layout.lengths else ()) for n in memory),
-        columns=(*states, *(_change(f"input {name}") for name in inputs)),
+        columns=(*states, *(_change(input_name(name)) for name in inputs)),
         rows=(*states, *map(output_name, outputs)),
     )
 

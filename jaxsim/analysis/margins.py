@@ -11,12 +11,15 @@ from jaxsim.analysis.feedback import check_loops, is_lateral, with_probes
 from jaxsim.analysis.linear import coupled, frame_jacobians
 from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.controls import probe
-from jaxsim.core.frame import STATUS, Frame, memory_name
+from jaxsim.controls.channels import WAITED_FRAMES
+from jaxsim.core.frame import Frame
+from jaxsim.core.slots import STATUS, owner_of, slot_name, split_slot
 from jaxsim.core.state import State
 from jaxsim.dynamics.conversion import as_initial, linear_states
 from jaxsim.graph.nodes import Input
 from jaxsim.graph.program import Program
 from jaxsim.model.aircraft import Aircraft
+from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.parsers.errors import ModelError
 
 _SLOWEST = 0.01  # rad/s: a period of ten minutes
@@ -47,54 +50,55 @@ def margins(aircraft: Aircraft, state: State, loops: str | Iterable[str]) -> dic
     them. Backlash, deadbands and rate limits count as straight lines; delays count in full.
     A point mass's lateral loops are measured on the rigid body, in the same state.
     """
-    labels = check_loops(aircraft, loops)
+    model = aircraft.model
+    labels = check_loops(model, loops)
     if is_traced(state):
         raise TypeError("margins takes states of plain numbers, outside jit and vmap")
-    aircraft.check(replace(state, values={STATUS: np.zeros(())}))  # type: ignore[dict-item]
+    model.check(replace(state, values={STATUS: np.zeros(())}))  # type: ignore[dict-item]
     lateral = []
-    if not aircraft.dynamics.can_slip and aircraft.command == "surfaces":
-        lateral = [label for label in labels if is_lateral(aircraft, label)]
-    found = _margins(aircraft, state, [label for label in labels if label not in lateral])
+    if not model.dynamics.can_slip and model.command == "surfaces":
+        lateral = [label for label in labels if is_lateral(model, label)]
+    found = _margins(model, state, [label for label in labels if label not in lateral])
     if lateral:
-        found |= _margins(aircraft.as_rigid_body, _as_rigid(aircraft, state), lateral)
+        found |= _margins(model.as_rigid_body, _as_rigid(model, state), lateral)
     return {label: found[label] for label in labels}
 
 
-def _as_rigid(aircraft: Aircraft, states: State) -> State:
+def _as_rigid(model: AircraftModel, states: State) -> State:
     """The same motion, with no sideslip, and the same memory in the controls and the engines."""
     held = {n: np.asarray(x, float) for n, x in states.held.items()}
-    frame = Frame(aircraft.layout, lambda n: Input(n) if n in held else None, settling=True)
-    start = as_initial(linear_states(aircraft.dynamics.observe(frame)[0]))
-    rigid = aircraft.as_rigid_body.dynamics
+    frame = Frame(model.layout, lambda n: Input(n) if n in held else None, in_trim=True)
+    start = as_initial(linear_states(model.dynamics.observe(frame).motion))
+    rigid = model.as_rigid_body.dynamics
     frame.update(dict.fromkeys(rigid.track, 0.0))
     found = Program.of(rigid.initial(start, frame)).eager(held)
     moved: dict[str, Any] = {n: np.broadcast_to(x, held[STATUS].shape) for n, x in found.items()}
     return replace(states, values=states.values | moved)
 
 
-def _margins(aircraft: Aircraft, state: State, labels: list[str]) -> dict[str, Margins]:
+def _margins(model: AircraftModel, state: State, labels: list[str]) -> dict[str, Margins]:
     if not labels:
         return {}
     batch = np.shape(state.values[STATUS])
-    pushes, seen = ([memory_name(n, slot) for n in labels] for slot in (probe.PUSH, probe.SEEN))
-    cut = with_probes(aircraft, (*labels,), is_ideal=True)
+    pushes, seen = ([slot_name(n, slot) for n in labels] for slot in (probe.PUSH, probe.SEEN))
+    cut = with_probes(model, (*labels,), is_ideal=True)
     jacobians, memory = frame_jacobians(cut, state, pushes, seen, is_closed=True)
-    if slow := [name for name in memory if name.endswith(" channel-frames")]:
-        owner = slow[0].partition(" ")[0]
+    if slow := [name for name in memory if split_slot(name)[1] == WAITED_FRAMES]:
+        owner = owner_of(slow[0])
         raise ModelError(f"there are no margins, as the channel of {owner} has an execrate above 1")
-    named = len(aircraft.dynamics.linear_states)
+    named = len(model.dynamics.linear_states)
     size = named + len(memory)
     is_flying = (np.ravel(state.values[STATUS]) == 0) & np.isfinite(jacobians).all(axis=(1, 2))
-    frequencies = np.geomspace(_SLOWEST, math.pi / aircraft.dt, _FREQUENCIES)
+    frequencies = np.geomspace(_SLOWEST, math.pi / model.dt, _FREQUENCIES)
     found = np.zeros((len(labels), 5, len(jacobians)))
     found[:, 3:] = np.nan
     for case in np.flatnonzero(is_flying):
         kept = coupled(jacobians[case], named, size)
         places = [*kept, *range(size, size + len(labels))]
         system = jacobians[case][np.ix_(places, places)]
-        poles, closed = _responses(system, len(kept), np.exp(1j * frequencies * aircraft.dt))
+        poles, closed = _responses(system, len(kept), np.exp(1j * frequencies * model.dt))
         for loop, response in enumerate(closed):
-            growth = _growth(system, poles, loop, aircraft.dt)
+            growth = _growth(system, poles, loop, model.dt)
             found[loop, :, case] = (*_crossings(-response / (1 + response), frequencies), growth)
             found[loop, :3, case] = 0.0 if growth > _MOST_GROWTH else found[loop, :3, case]
     return {n: Margins(*x.reshape(5, *batch)) for n, x in zip(labels, found, strict=True)}

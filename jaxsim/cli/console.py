@@ -79,8 +79,12 @@ def on_best_device(aircraft: int) -> Iterator[None]:
         yield
 
 
+def dynamics_in_words(aircraft: Aircraft) -> str:
+    return aircraft.dynamics.name.replace("-", " ")
+
+
 def describe_dynamics(aircraft: Aircraft) -> str:
-    return f"Dynamics: {aircraft.dynamics.name.replace('-', ' ')}, as {aircraft.dynamics_reason}."
+    return f"Dynamics: {dynamics_in_words(aircraft)}, as {aircraft.dynamics_reason}."
 
 
 def describe_engine(engine: str, reason: str) -> str:
@@ -144,7 +148,7 @@ def check_saving(
 ) -> None:
     """Whatever would stop the saving is found before the work, not after it."""
     changed = {key: 2 * value or 1.0 for key, value in params.items()}
-    plan_saving(aircraft.description, aircraft.edits(changed), folder, force)
+    plan_saving(aircraft.model.description, aircraft.model.edits(changed), folder, force)
 
 
 def check_output(output: Path, kinds: Sequence[str], force: bool, sources: Iterable[Path]) -> None:

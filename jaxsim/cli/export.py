@@ -17,6 +17,7 @@ from jaxsim.cli.console import (
 )
 from jaxsim.export import export_c
 from jaxsim.loading import DEFAULT_DT
+from jaxsim.model.aircraft import suited_to
 from jaxsim.parsers.names import to_number
 
 
@@ -54,7 +55,7 @@ def export(
     options: dict[str, Any] = {"dt": dt, "systems": systems or (), "zero_missing": zero_missing}
     loaded = load(model, dynamics=dynamics, **options) if trim else load_controls(model, **options)
     if isinstance(loaded, Aircraft):
-        loaded = loaded.suited_to(conditions, record or ())
+        loaded = suited_to(loaded, conditions, record or ())
         print(describe_dynamics(loaded))
     files = export_c(loaded, output, record=record or (), conditions=conditions, overwrite=force)
     print(f"Wrote {', '.join(map(str, files))}.\nBuild them with: cc -std=c99 *.c -lm")

@@ -71,13 +71,15 @@ def fit(
     conditions = dict(map(_setting, settings or ()))
     aircraft = load(
         model,
-        dynamics=dynamics or "rigid-body",
+        dynamics=dynamics,
         dt=dt,
         systems=systems or (),
         zero_missing=zero_missing,
     )
     if not dynamics:
-        aircraft.dynamics_reason = "a real flight has sideslip"
+        aircraft = Aircraft(
+            aircraft.model.with_dynamics("rigid-body", "a real flight has sideslip")
+        )
     params, picture = aircraft.params(*patterns), output / f"{aircraft.name}-fit.png"
     check_saving(aircraft, params, output, force)
     check_target(picture, force, [log])

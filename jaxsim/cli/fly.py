@@ -19,6 +19,7 @@ from jaxsim.cli.console import (
     check_output,
     describe_dynamics,
     describe_engine,
+    dynamics_in_words,
     on_best_device,
     print_table,
 )
@@ -60,16 +61,17 @@ def fly(
     """
     scenario = load_scenario(scenario_file or BUILTIN_SCENARIO)
     if not scenario_file:
-        scenario.goals = []  # the built-in goals are what tuning aims at
+        scenario = replace(scenario, goals=[])  # the built-in goals are what tuning aims at
     cases, aircraft, kind = cases or scenario.file.cases, scenario.aircraft, ""
     if output:
         check_output(output, (*WRITERS, *PLOTS), force, scenario.files)
         kind = output.suffix.lower()
     if tracks and kind not in PLOTS:
         raise ModelError("--tracks draws a plot; name one with -o, such as tracks.png")
-    batch = _BatchRun(scenario, _MOST_PLOTTED * (kind in PLOTS))
+    summarised = scenario.record
     also = TRACK if tracks else POSE if kind == ".acmi" else ()
-    scenario.record = list(dict.fromkeys([*scenario.record, *also]))
+    scenario = replace(scenario, record=list(dict.fromkeys([*scenario.record, *also])))
+    batch = _BatchRun(scenario, summarised, _MOST_PLOTTED * (kind in PLOTS))
     held = cases if kind in HELD_WHOLE else min(cases, batch.most_kept)
     numbers = held * (len(scenario.record) + 2) * (scenario.frames // scenario.every)
     remedy = "fly fewer, raise sample_seconds, or write .csv or .parquet"
@@ -92,7 +94,7 @@ def fly(
 
         shown = sum(len(flights.cost) for flights in batch.kept)
         count = f"the first {shown:,} of {cases:,}" if shown < cases else f"{cases:,}"
-        title = f"{aircraft.name} as a {aircraft.dynamics.name.replace('-', ' ')}: {count} aircraft"
+        title = f"{aircraft.name} as a {dynamics_in_words(aircraft)}: {count} aircraft"
         (plot_tracks if tracks else plot_flights)(output, batch.kept, title, overwrite=force)
     if output:
         print(f"\nWrote {output}.")
@@ -104,8 +106,8 @@ def fly(
 class _BatchRun:
     """Sums up a scenario's flights as their parts pass, and keeps the first part or more."""
 
-    def __init__(self, scenario: Scenario, most_kept: int) -> None:
-        self._scenario, self._record, self.most_kept = scenario, scenario.record, most_kept
+    def __init__(self, scenario: Scenario, summarised: list[str], most_kept: int) -> None:
+        self._scenario, self._record, self.most_kept = scenario, summarised, most_kept
         self._summary, self._judging = Summary(), scenario.judging()
         self.kept: list[Flight] = []
 

@@ -14,6 +14,7 @@ from jaxsim.cli.console import (
     describe_dynamics,
     print_table,
 )
+from jaxsim.core.slots import is_slot
 from jaxsim.model.base import Model
 from jaxsim.parsers.errors import Diagnostic, Source, closest
 from jaxsim.parsers.names import unindexed
@@ -41,7 +42,7 @@ def inspect(
     obstacle = None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ModelWarning)  # they are listed below
-        controls = load_controls(model, systems=systems or ())
+        controls = load_controls(model, systems=systems or ()).model
         try:
             aircraft = load(model, systems=systems or ())
         except ModelError as error:
@@ -58,10 +59,10 @@ def inspect(
     if aircraft:
         print(describe_dynamics(aircraft))
     _print_channels(controls)
-    _print_inputs(controls, from_host, aircraft or controls)
+    _print_inputs(controls, from_host, aircraft.model if aircraft else controls)
     keys = [key for key, tunable in controls.tunables.items() if key != tunable.name]
     print_table(("tunable number", "value"), ((key, controls.tunables[key].value) for key in keys))
-    whole = aircraft if aircraft and controls.description.is_aircraft else controls
+    whole = aircraft.model if aircraft and controls.description.is_aircraft else controls
     _print_inner_numbers(whole)
     problems = [*whole.problems]
     if obstacle:
@@ -105,7 +106,7 @@ def _print_inputs(controls: Model, from_host: set[str], whole: Model) -> None:
         return "from the airframe; a replay must be given it"
 
     names = (controls.needed - controls.written - gains) | from_host
-    shown = sorted(name for name in names if " " not in name and "/malfunction/" not in name)
+    shown = sorted(name for name in names if not is_slot(name) and "/malfunction/" not in name)
     print_table(("input", "value"), ((name, origin(name)) for name in shown))
     if from_host:
         print(f"\nNothing defines {len(from_host)} of them; --zero-missing holds those at 0.")

@@ -24,7 +24,7 @@ from jaxsim.cli.console import (
     warn,
 )
 from jaxsim.loading import DEFAULT_DT
-from jaxsim.model.base import rebuild
+from jaxsim.model.base import LoadOptions, Model, rebuild
 from jaxsim.parsers.errors import suggest
 from jaxsim.parsers.writing import check_target
 from jaxsim.report.tables import save_columns, write_columns
@@ -62,20 +62,22 @@ def replay(
     controls = load_controls(
         model, dt=dt or DEFAULT_DT, systems=systems or (), zero_missing=zero_missing
     )
-    read = {*filter(controls.reads, controls.properties), *controls.tunables}
-    known = read | {name for name in record or () if name not in controls.written}
+    read = {*filter(controls.model.reads, controls.properties), *controls.model.tunables}
+    known = read | {name for name in record or () if name not in controls.model.written}
     if output:
-        check_target(output, force, [inputs, *controls.description.places])
+        check_target(output, force, [inputs, *controls.model.description.places])
     # The whole table is checked before any result is written, so its numbers wait on the disk.
     with tempfile.TemporaryFile() as waiting, jax.enable_x64():
-        most, sizes = _NUMBERS_A_PART // (len(record or controls.outputs) + 1) + 1, []
+        most, sizes = _NUMBERS_A_PART // (len(record or controls.model.outputs) + 1) + 1, []
         cadence = Cadence(inputs)
         for part in read_parts(inputs, known, most_rows=most):
             pickle.dump(part.values, waiting)
             sizes.append(len(part.lines))
             cadence.add(part.times, part.lines)
         if step := None if dt else cadence.step():
-            controls = rebuild(Controls, controls.description, (step, zero_missing))
+            controls = Controls(
+                rebuild(Model, controls.model.description, LoadOptions(step, zero_missing))
+            )
         for heading in (name for name in part.ignored if not (step and name.lower() in TIMES)):
             warn(f"{inputs}: nothing reads {heading}{suggest(heading, read)}")
         waiting.seek(0)

@@ -86,7 +86,7 @@ def tune(
         cautions=cautions,
         tables=tables,
         picture=picture.read_bytes(),
-        diff=list(html.xml_diff(aircraft.description, saved.parent)),
+        diff=list(html.xml_diff(aircraft.model.description, saved.parent)),
         scenario=scenario.text.text,
     )
     with writing(report, force) as partial:
@@ -120,7 +120,7 @@ def _tune(scenario: Scenario, output: Path, engine: EngineChoice, force: bool) -
     except TuningInterrupted as stop:
         print("\nInterrupted. The same command goes on from the last check.")
         # Saved in place, the best so far would make the next run another problem.
-        is_elsewhere = not is_in_place(scenario.aircraft.description, output)
+        is_elsewhere = not is_in_place(scenario.aircraft.model.description, output)
         if is_elsewhere and stop.tuning.params != stop.tuning.original:
             saved = scenario.aircraft.save(stop.tuning.params, output, force)
             print(f"{findings.verdict(stop.tuning)}\nWrote the best so far to {saved}.")

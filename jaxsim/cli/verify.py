@@ -15,6 +15,7 @@ from jaxsim.cli.console import (
     Steps,
     check_output,
     describe_dynamics,
+    dynamics_in_words,
     print_table,
 )
 from jaxsim.scenario import BUILTIN_SCENARIO, load_scenario
@@ -59,7 +60,7 @@ def verify(
     rows = ((name, error, round(100 * share, 3)) for name, (error, share) in largest.items())
     print_table(("property", "largest difference", "% of its range"), rows)
     if largest:
-        title = f"{name} as a {scenario.aircraft.dynamics.name.replace('-', ' ')}, and in JSBSim"
+        title = f"{name} as a {dynamics_in_words(scenario.aircraft)}, and in JSBSim"
         plot_comparison(comparison, title, output, force)
         print(f"\nWrote {output}.")
     if failure := _failure(comparison, tolerance):

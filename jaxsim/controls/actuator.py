@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from jaxsim.controls.delay import delayed
-from jaxsim.controls.execution import Execution
-from jaxsim.controls.filters import lag
+from jaxsim.controls.delay import LINE, delayed
+from jaxsim.controls.execution import HAS_RUN, Execution
+from jaxsim.controls.filters import LAG_SLOTS, lag
 from jaxsim.controls.gains import dead_zone
 from jaxsim.graph.nodes import Value, is_constant
 from jaxsim.graph.ops import at_least, at_most, equal, indicator, negate, nonzero, where
 from jaxsim.parsers.components import Actuator
+
+ACTUATOR_SLOTS = (HAS_RUN, "position", "rate-limited", "backlash", LINE, *LAG_SLOTS)
 
 
 def actuator(rule: Actuator, run: Execution) -> Value:
@@ -19,7 +21,7 @@ def actuator(rule: Actuator, run: Execution) -> Value:
     u = where(run.has_failed("zero"), 0.0, run[rule.input])
     u = where(run.has_failed("hardover"), where(u < 0.0, low, high), u)
 
-    is_fresh = negate(run.has_run()) | run.settling
+    is_fresh = negate(run.has_run()) | run.in_trim
     moving = replace(run, frame=run.frame.branch())
     moving.memory["position"] = _move(rule, moving, u, is_fresh)
     run.frame.merge(negate(run.has_failed("stuck")), moving.frame)

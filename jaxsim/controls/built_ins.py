@@ -6,7 +6,9 @@ from functools import partial
 
 from jaxsim.controls import catalogue
 from jaxsim.controls.catalogue import expand
-from jaxsim.core.frame import FRAME_NUMBER, TIME, Frame, Layout
+from jaxsim.core.clock import FRAME_NUMBER, TIME
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_most, indicator, nonzero, to_int32
 from jaxsim.parsers.equipment import Equipment

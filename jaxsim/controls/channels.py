@@ -1,23 +1,29 @@
 """One frame of the flight-control system, in JSBSim's order."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from jaxsim.controls import gains
-from jaxsim.controls.actuator import actuator, report_saturation
+from jaxsim.controls.actuator import ACTUATOR_SLOTS, actuator, report_saturation
 from jaxsim.controls.built_ins import LEVERS
 from jaxsim.controls.clip import clipped
+from jaxsim.controls.declarations import declare_properties
+from jaxsim.controls.delay import LINE
 from jaxsim.controls.execution import Execution
-from jaxsim.controls.filters import linear_filter
+from jaxsim.controls.filters import FILTER_SLOTS, linear_filter
 from jaxsim.controls.functions import bounded_nesting, latch, refuse
 from jaxsim.controls.kinematic import kinematic
-from jaxsim.controls.linear_actuator import linear_actuator
+from jaxsim.controls.linear_actuator import LINEAR_ACTUATOR_SLOTS, linear_actuator
 from jaxsim.controls.navigation import angle, waypoint
-from jaxsim.controls.pid import pid
+from jaxsim.controls.pid import PID_SLOTS, pid
 from jaxsim.controls.probe import probed
-from jaxsim.controls.sensor import sensor
+from jaxsim.controls.sensor import SENSOR_SLOTS, sensor
 from jaxsim.controls.switch import distribute, switch
-from jaxsim.core.frame import Frame, Memory
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.memory import Memory
+from jaxsim.core.stage import Stage
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import nonzero, where
 from jaxsim.parsers import components as c
@@ -26,26 +32,53 @@ from jaxsim.parsers.functions import Unsupported
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.sections import Channel
 
-_RULES: dict[type, Callable[[Any, Execution], Value]] = {
-    c.Actuator: actuator,
-    c.Angle: angle,
-    c.Deadband: gains.deadband,
-    c.FcsFunction: gains.fcs_function,
-    c.Filter: linear_filter,
-    c.Gain: gains.gain,
-    c.Kinematic: kinematic,
-    c.LinearActuator: linear_actuator,
-    c.Pid: pid,
-    c.Sensor: sensor,
-    c.Summer: gains.summer,
-    c.SurfaceScale: gains.surface_scale,
-    c.Switch: switch,
-    c.WaypointComponent: waypoint,
-    Unsupported: lambda rule, _: refuse(rule),
+WAITED_FRAMES = "channel-frames"  # a slot of the first component in a channel with an execrate
+
+
+class _Rule(NamedTuple):
+    update: Callable[[Any, Execution], Value]  # it returns the component's output
+    slots: Sequence[str] = ()  # the memory that the update uses
+
+
+_RULES: dict[type, _Rule] = {
+    c.Actuator: _Rule(actuator, ACTUATOR_SLOTS),
+    c.Angle: _Rule(angle),
+    c.Deadband: _Rule(gains.deadband),
+    c.Distributor: _Rule(distribute),
+    c.FcsFunction: _Rule(gains.fcs_function),
+    c.Filter: _Rule(linear_filter, FILTER_SLOTS),
+    c.Gain: _Rule(gains.gain),
+    c.Kinematic: _Rule(kinematic),
+    c.LinearActuator: _Rule(linear_actuator, LINEAR_ACTUATOR_SLOTS),
+    c.Pid: _Rule(pid, PID_SLOTS),
+    c.Sensor: _Rule(sensor, SENSOR_SLOTS),
+    c.Summer: _Rule(gains.summer),
+    c.SurfaceScale: _Rule(gains.surface_scale),
+    c.Switch: _Rule(switch, [LINE]),
+    c.WaypointComponent: _Rule(waypoint),
+    Unsupported: _Rule(lambda rule, _: refuse(rule)),
 }
 
 
-def run_controls(model: Description, frame: Frame) -> None:
+@dataclass(frozen=True)
+class ControlsStage(Stage):
+    """Runs every system, autopilot and flight-control channel of a model."""
+
+    description: Description
+
+    def declare(self, layout: Layout) -> None:
+        declare_properties(self.description, layout)
+        for component in self.description.components:
+            layout.declare_memory(component.label, _RULES[type(component.rule)].slots)
+        for channel in (each for section in self.description.sections for each in section.channels):
+            if channel.components and channel.rate > 1:
+                layout.declare_memory(channel.components[0].label, [WAITED_FRAMES])
+
+    def step(self, frame: Frame) -> None:
+        _run_sections(self.description, frame)
+
+
+def _run_sections(model: Description, frame: Frame) -> None:
     for section in model.sections:
         latch(section.pre_functions, frame)
     for engine in range(model.equipment.engine_count):
@@ -63,11 +96,11 @@ def _run_channel(channel: Channel, frame: Frame) -> None:
     if not channel.components:
         return
     is_due = nonzero(frame.param(channel.execute)) if channel.execute else True
-    if channel.rate > 1 and not frame.settling:
+    if channel.rate > 1 and not frame.in_trim:
         counter = Memory(frame, channel.components[0].label)
-        waited = counter["channel-frames"] + where(is_due, 1.0, 0.0)
+        waited = counter[WAITED_FRAMES] + where(is_due, 1.0, 0.0)
         is_due = waited >= float(channel.rate)
-        counter["channel-frames"] = where(is_due, 0.0, waited)
+        counter[WAITED_FRAMES] = where(is_due, 0.0, waited)
     h = channel.rate * frame.dt
     inner = frame if is_due is True and channel.rate == 1 else frame.branch()
     if inner is not frame:
@@ -82,9 +115,9 @@ def _run_channel(channel: Channel, frame: Frame) -> None:
 
 def _run_component(run: Execution) -> None:
     rule = run.component.rule
-    if isinstance(rule, c.Distributor):
-        return distribute(rule, run)
-    y = _RULES[type(rule)](rule, run)
+    y = _RULES[type(rule)].update(rule, run)
+    if isinstance(rule, c.Distributor):  # it makes its own writes, and has no output
+        return
     if run.component.label in run.frame.layout.probes:
         y = probed(y, run)
     if not isinstance(rule, c.Sensor):  # a stuck sensor repeats its clipped reading, so it clips

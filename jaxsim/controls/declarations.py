@@ -5,9 +5,12 @@ from functools import partial
 
 from jaxsim.controls.built_ins import declare_built_ins, initial_values, set_flag
 from jaxsim.controls.delay import LINE, line_length
-from jaxsim.controls.functions import evaluate, latched_value
+from jaxsim.controls.functions import declare_functions, evaluate, latched_value
 from jaxsim.controls.pid import INTEGRAL
-from jaxsim.core.frame import Frame, Layout, Memory, memory_name
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.memory import Memory
+from jaxsim.core.slots import slot_name
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import indicator
 from jaxsim.parsers import components as c
@@ -19,13 +22,16 @@ from jaxsim.parsers.names import branches
 from jaxsim.parsers.sections import Declaration
 
 
-class Loading:
-    """Adds a model's properties to ``layout``."""
+def declare_properties(model: Description, layout: Layout) -> None:
+    """Add the properties of a model's controls, and its named functions, to ``layout``."""
+    _PropertyTree(model, layout)
+
+
+class _PropertyTree:
+    """Follows JSBSim's loader, for which it matters whether a property exists yet."""
 
     def __init__(self, model: Description, layout: Layout) -> None:
         self.layout = layout
-        self.declarations: dict[str, Declaration] = {}  # those that took effect
-        self.problems: list[Diagnostic] = []
         declare_built_ins(model.equipment, layout)
         self._initial = initial_values(model.equipment)
         self._existing: set[str] = set()
@@ -55,7 +61,7 @@ class Loading:
             self._create(copy.target)
 
     def _report(self, source: Source, cause: str) -> None:
-        self.problems.append(Diagnostic(source, cause))
+        self.layout.diagnostics.append(Diagnostic(source, cause))
 
     def _note(self, name: str) -> None:
         self._existing.update([name, *branches(name)])
@@ -81,13 +87,14 @@ class Loading:
                     cause = f"JSBSim computes {name}, and ignores this declaration; remove it"
                     self._report(declaration.source, cause)
                 self._note(name)
-                layout.defaults[name], self.declarations[name] = value, declaration
+                layout.defaults[name], layout.declarations[name] = value, declaration
 
     def _add_functions(self, functions: Iterable[Function]) -> None:
         for function in functions:
             self._add_copy(function.expression)
             if function.name:
                 self._note(function.name)
+                declare_functions([function], self.layout)
                 self.layout.derived[function.name] = partial(latched_value, function)
 
     def _add_copy(self, expression: Expression) -> None:
@@ -102,7 +109,7 @@ class Loading:
                 cause = f"there is no delay: it is read once, as it loads, and {amount.name} has"
                 self._report(amount.source, f"{cause} no value then; declare it with one")
             length = line_length(rule.delay, h, layout.defaults)
-            layout.lengths[memory_name(component.label, LINE)] = length
+            layout.lengths[slot_name(component.label, LINE)] = length
         for target in component.writes:
             if target in layout.read_only or (
                 target in layout.derived and target != component.name
@@ -140,7 +147,7 @@ class Loading:
         layout = self.layout
         if layout.owners.setdefault(name, component.label) != component.label:
             return
-        if (declared := self.declarations.pop(name, None)) and declared.value:
+        if (declared := layout.declarations.pop(name, None)) and declared.value:
             cause = f"this value is lost when its <{component.tag}> loads; give it as an input"
             self._report(declared.source, cause)
         self._note(name)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxsim.controls.execution import Execution
-from jaxsim.core.frame import memory_name
+from jaxsim.core.slots import slot_name
 from jaxsim.graph.lookup import op_of
 from jaxsim.graph.nodes import Node, Value, is_constant, is_exactly
 from jaxsim.parsers.components import Delay
@@ -32,11 +32,11 @@ def line_length(delay: Delay, h: float, defaults: Mapping[str, float]) -> int:
 
 
 def delayed(y: Value, run: Execution) -> Value:
-    length = run.frame.layout.lengths.get(memory_name(run.component.label, LINE))
+    length = run.frame.layout.lengths.get(slot_name(run.component.label, LINE))
     if not length:
         return y
     line = run.memory.exchange(LINE, y)
-    if run.settling or (is_constant(y) and is_exactly(line, y)):
+    if run.in_trim or (is_constant(y) and is_exactly(line, y)):
         return y
     run.memory[LINE] = Node(op_of(_Push(length)), (line, y))  # a vector never folds
     return line if is_constant(line) else op_of(_Oldest())(line)

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
-from jaxsim.core.frame import Frame, Memory
+from jaxsim.core.frame import Frame
+from jaxsim.core.memory import Memory
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import nonzero, without_gradient
 from jaxsim.parsers.components import Component
 from jaxsim.parsers.document import Param
+
+HAS_RUN = "has-run"  # the slot to declare for ``Execution.has_run``
 
 
 @dataclass(frozen=True)
@@ -19,8 +22,8 @@ class Execution:
         return self.frame.param(param)
 
     @property
-    def settling(self) -> bool:
-        return self.frame.settling
+    def in_trim(self) -> bool:
+        return self.frame.in_trim
 
     @property
     def memory(self) -> Memory:
@@ -32,7 +35,7 @@ class Execution:
 
     def has_run(self) -> Value:
         """Whether this is not the component's first execution. Ask once."""
-        before, self.memory["has-run"] = self.memory["has-run"], 1.0
+        before, self.memory[HAS_RUN] = self.memory[HAS_RUN], 1.0
         return nonzero(before)
 
     def has_failed(self, how: str) -> Value:

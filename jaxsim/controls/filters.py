@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jaxsim.controls.execution import Execution
+from jaxsim.controls.execution import HAS_RUN, Execution
+from jaxsim.core.slots import compensated
 from jaxsim.graph.nodes import DIVIDE, Value, is_constant
 from jaxsim.graph.ops import divide, equal, where
 from jaxsim.parsers.components import Filter
 
 Polynomial = Sequence[Value]
+
+LAG_SLOTS = ("u1", *compensated("y1"))
+FILTER_SLOTS = (HAS_RUN, *LAG_SLOTS, "u2", "y2", "dy1")
 
 _FAST = 0.002  # a filter that closes this share of its gap in a step loses nothing to float32
 
@@ -18,7 +22,7 @@ def linear_filter(rule: Filter, run: Execution) -> Value:
     numerator, denominator = ([run[c] for c in side] for side in (rule.numerator, rule.denominator))
     u, memory, is_second_order = run[rule.input], run.memory, len(numerator) > 2
     has_run = run.has_run()
-    if run.settling:
+    if run.in_trim:
         memory["u1"], memory["y1"] = u, _steady_gain(numerator, denominator) * u
         if is_second_order:
             memory["u2"], memory["y2"] = u, memory["y1"]
@@ -32,7 +36,7 @@ def linear_filter(rule: Filter, run: Execution) -> Value:
 def lag(u: Value, rate: Value, run: Execution, passes: Value = False) -> Value:
     """rate/(s + rate), as a stage of an actuator or a sensor. Where it ``passes``, y = u."""
     _first_order(u, (0.0, rate), (1.0, rate), run)
-    run.memory.reset("y1", u, when=passes | run.settling)
+    run.memory.reset("y1", u, when=passes | run.in_trim)
     return run.memory["y1"]
 
 

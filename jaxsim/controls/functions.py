@@ -5,7 +5,10 @@ from contextlib import contextmanager
 from itertools import repeat
 
 from jaxsim.controls.operators import RULES
-from jaxsim.core.frame import Frame, Memory, cell_name
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.memory import Memory
+from jaxsim.core.slots import cell_slot
 from jaxsim.graph.lookup import interpolate_with
 from jaxsim.graph.nodes import Refusal, Value, is_exactly
 from jaxsim.graph.ops import times, where
@@ -23,7 +26,7 @@ def evaluate(
             rule = times if finite and name == "product" else RULES[name]
             return rule(*[evaluate(operand, frame, finite, argument) for operand in operands])
         case Table(axes, grid):
-            cells = ((i, frame.visible(cell_name(key))) for key, i in expression.cells.items())
+            cells = ((i, frame.visible(cell_slot(key))) for key, i in expression.cells.items())
             given = {index: value for index, value in cells if value is not None}
             return interpolate_with(given, grid, *map(frame.param, axes))
         case f.Random(stream, gaussian, offset, scale):
@@ -40,6 +43,13 @@ def evaluate(
         case f.Unsupported():
             return refuse(expression)
     return frame.param(expression)
+
+
+def declare_functions(functions: Iterable[f.Function], layout: Layout) -> None:
+    """Declare the slots in which ``latch`` keeps these functions' values."""
+    for function in functions:
+        if function.name:
+            layout.declare_memory(function.name, ("latched", "is-latched"))
 
 
 def latch(

@@ -13,7 +13,7 @@ def kinematic(rule: Kinematic, run: Execution) -> Value:
     positions = rule.positions
     command = run[rule.input] * (positions[-1] if rule.scaled else 1.0)
     target = clamp(command, positions[0], positions[-1])
-    if run.settling:
+    if run.in_trim:
         return target
     return run.idealised(_travel(rule, target, run), target)
 

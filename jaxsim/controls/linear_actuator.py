@@ -1,11 +1,13 @@
 """``linear_actuator``: unwraps a periodic input."""
 
 from jaxsim.controls.execution import Execution
-from jaxsim.controls.filters import lag
+from jaxsim.controls.filters import LAG_SLOTS, lag
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import clamp, equal, negate, nonzero, sign, truncate, where
 from jaxsim.parsers.components import LinearActuator
 from jaxsim.parsers.document import Ref
+
+LINEAR_ACTUATOR_SLOTS = ("input", "turns", "offset", "direction", *LAG_SLOTS)
 
 
 def linear_actuator(rule: LinearActuator, run: Execution) -> Value:

@@ -1,11 +1,13 @@
 """``pid`` and ``integrator``."""
 
 from jaxsim.controls.execution import Execution
+from jaxsim.core.slots import compensated
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import where
 from jaxsim.parsers.components import Pid
 
 INTEGRAL = "integral"
+PID_SLOTS = ("u1", "u2", *compensated(INTEGRAL))
 
 
 def pid(rule: Pid, run: Execution) -> Value:
@@ -27,7 +29,7 @@ def pid(rule: Pid, run: Execution) -> Value:
         case _:
             integrand = 0.0
     integrand = where(abs(trigger) < 1e-6, integrand, 0.0)
-    gained = 0.0 if run.settling else run[rule.ki] * run.h * integrand
+    gained = 0.0 if run.in_trim else run[rule.ki] * run.h * integrand
     memory.reset(INTEGRAL, 0.0, when=trigger < 0.0)
     integral = memory.add(INTEGRAL, gained)
 

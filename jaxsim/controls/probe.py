@@ -10,13 +10,22 @@ REST, EXTRA_GAIN, DELAY, PUSH, SEEN = (
 )
 
 
+def probe_slots(longest_delay: float, dt: float) -> frozenset[str]:
+    """Return the slots to declare for a component whose output is probed."""
+    return frozenset([REST, EXTRA_GAIN, DELAY, PUSH, SEEN, *_delay_slots(longest_delay, dt)])
+
+
+def _delay_slots(longest_delay: float, h: float) -> list[str]:
+    return [f"probe-{age}" for age in range(round(longest_delay / h))]
+
+
 def probed(y: Value, run: Execution) -> Value:
     """Gain and delay act on the change from rest, so an output that holds a trim keeps it."""
     memory = run.memory
     if run.frame.layout.is_ideal:
         memory[SEEN] = y
         return y + memory[PUSH]
-    slots = [f"probe-{i}" for i in range(round(run.frame.layout.probes[memory.owner] / run.h))]
+    slots = _delay_slots(run.frame.layout.probes[memory.owner], run.h)
     line = [y - memory[REST], *(memory[slot] for slot in slots)]
     for slot, newer in zip(slots, line, strict=False):
         memory[slot] = newer

@@ -4,13 +4,16 @@ import math
 from dataclasses import replace
 
 from jaxsim.controls.clip import clipped
-from jaxsim.controls.delay import delayed
+from jaxsim.controls.delay import LINE, delayed
 from jaxsim.controls.execution import Execution
-from jaxsim.controls.filters import lag
+from jaxsim.controls.filters import LAG_SLOTS, lag
 from jaxsim.controls.mounted import signal
+from jaxsim.core.slots import compensated
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, at_most, divide, equal, negate, nonzero, staircase, where
 from jaxsim.parsers.components import Mounted, Quantization, Sensor
+
+SENSOR_SLOTS = ("reading", *compensated("drift"), LINE, *LAG_SLOTS)
 
 
 def sensor(rule: Sensor, run: Execution) -> Value:
@@ -33,7 +36,7 @@ def _measure(rule: Sensor, run: Execution) -> Value:
         size = run[rule.noise.size]
         noise = size * run.frame.random(run.component.label, rule.noise.gaussian)
         y = where(nonzero(size), y * (1.0 + noise) if rule.noise.relative else y + noise, y)
-    drift = run.memory.add("drift", 0.0 if run.settling else run[rule.drift_rate] * run.h)
+    drift = run.memory.add("drift", 0.0 if run.in_trim else run[rule.drift_rate] * run.h)
     y = (y + drift) * where(nonzero(gain), gain, 1.0) + run[rule.bias]
     y = delayed(y, run)
     y = where(run.has_failed("high"), math.inf, where(run.has_failed("low"), -math.inf, y))

@@ -1,5 +1,6 @@
 """What must survive from one frame to the next."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -7,7 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxsim.core.frame import STATUS, Frame, Layout
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.slots import STATUS, is_slot
 from jaxsim.parsers.errors import ModelError, suggest
 
 
@@ -41,16 +44,21 @@ class State:
     def __getitem__(self, name: str) -> jax.Array:
         held = self.held
         if name not in held:
-            known = (other for other in held if " " not in other)
+            known = (other for other in held if not is_slot(other))
             cause = f"the state doesn't hold {name}: record it in a flight"
             raise ModelError(cause + suggest(name, known))
         return jnp.asarray(held[name])
 
     def __repr__(self) -> str:
         shown = (
-            f"{name}={value}" for name, value in sorted(self.values.items()) if " " not in name
+            f"{name}={value}" for name, value in sorted(self.values.items()) if not is_slot(name)
         )
         return f"State({', '.join(shown)})"
+
+    def has_structure_of(self, other: "State") -> bool:
+        """Return whether the two differ only in their values, as ``lax.scan`` needs of a carry."""
+        shapes = (replace(x, values=jax.tree.map(jnp.shape, x.values)) for x in (self, other))
+        return operator.eq(*shapes)
 
     def assign(self, settings: Mapping[str, jax.Array], layout: Layout) -> "State":
         """The state after writing to properties, with the side effects that those have."""

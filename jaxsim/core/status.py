@@ -1,6 +1,7 @@
 """Why an aircraft isn't flying."""
 
 from enum import IntEnum
+from typing import Any
 
 MOST_UNFLOWN = 0.05  # the share of starts with no trim: leaving out more would change the question
 
@@ -17,6 +18,7 @@ class Status(IntEnum):
     DIVERGED = 6
     POLE = 7
     RUNAWAY = 8
+    # Result files store these codes. Those from 10 to 49 are kept for failures of trim.
     TRIM_CONDITIONS = 10
     TRIM_LIFT = 11
     TRIM_NEGATIVE_LIFT = 12
@@ -34,6 +36,16 @@ class Status(IntEnum):
     @property
     def cause(self) -> str:
         return _CAUSES[self]
+
+    @property
+    def is_trim_failure(self) -> bool:
+        """Whether the aircraft never started, as opposed to flying or having stopped in flight."""
+        return bool(is_trim_failure(self.value))
+
+
+def is_trim_failure(codes: Any) -> Any:
+    """Return ``Status.is_trim_failure`` for each of an array of codes, which may be traced."""
+    return (codes >= 10) & (codes < 50)
 
 
 class TrimError(ValueError):

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.core.frame import Frame, memory_name
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.slots import slot_name
 from jaxsim.core.status import Status
 from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.graph.nodes import Value, is_exactly
@@ -15,6 +18,7 @@ from jaxsim.graph.vectors import Load, Vector
 
 BALANCED = "trim balanced"  # 1 while trim supposes that it has found its answer
 FELT = "felt {}"  # the last frame's acceleration, less gravity's
+AXES = ("lift", "thrust", "side", "pitch", "roll", "yaw")  # the equations that trim may balance
 LINEAR_STATES = (
     *("velocities/vt-fps", "aero/alpha-rad", "aero/beta-rad"),
     *(f"velocities/{axis}-rad_sec" for axis in "pqr"),
@@ -24,14 +28,28 @@ LINEAR_STATES = (
 _GREATEST_RATE = 1e6
 
 
+@dataclass(frozen=True)
+class Instant:
+    """The motion in one frame. Each dynamics adds what it needs to turn a load into rates."""
+
+    motion: Motion
+
+
+@dataclass(frozen=True)
+class LoadFunction:
+    """Gives the total load that this frame would have with another motion."""
+
+    at: Callable[[Motion], Load]
+
+
 def is_balanced(frame: Frame) -> bool:
     """The forces then count as those of steady flight, which cuts every loop through them."""
-    return is_exactly(frame[BALANCED], 1.0) if frame.settling else False
+    return is_exactly(frame[BALANCED], 1.0) if frame.in_trim else False
 
 
 def imbalance_name(equation: str) -> str:
     """Where a settling frame leaves what is out of balance, in g or in rad/s²."""
-    return memory_name("imbalance", equation)
+    return slot_name("imbalance", equation)
 
 
 def note_imbalance(lift: Value, thrust: Value, side: Value, spin: Vector, frame: Frame) -> None:
@@ -57,20 +75,20 @@ class Dynamics(Protocol):
     can_slip: bool
     states: tuple[str, ...]
     track: tuple[str, ...]  # those of them that say where it is on the map
-    settings: dict[str, float]
     balances: tuple[str, ...]  # the equations that trim must meet
     reported: tuple[str, ...]  # properties that a trimmed state holds for its user
     linear_states: tuple[str, ...]  # those of `LINEAR_STATES` that it has
+
+    def declare(self, layout: Layout) -> None:
+        """Declare the states, the settings and the integrators' memory."""
 
     def initial(self, start: Initial, frame: Frame) -> dict[str, Value]:
         """The states, less the ``track``."""
 
     def integrate(self, frame: Frame) -> None: ...
 
-    def observe(self, frame: Frame) -> tuple[Motion, Any]:
-        """The motion, and whatever else ``respond`` will need of it."""
+    def observe(self, frame: Frame) -> Instant:
+        """Return the motion that the states describe."""
 
-    def respond(
-        self, instant: Any, load: Load, mass: Mass, load_at: Callable[[Motion], Load], frame: Frame
-    ) -> None:
-        """Leaves the rates, the accelerations and the status."""
+    def respond(self, instant: Any, load: Load, mass: Mass, frame: Frame) -> None:
+        """Write the states' rates, the accelerations and the status."""

@@ -5,7 +5,6 @@ same equations in north, east and down, with the place kept as a change from the
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from jaxsim.airframe.atmosphere import CEILING
@@ -14,11 +13,22 @@ from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE, Motion, Place
 from jaxsim.airframe.wind import mean_wind, update_wind, wind_axes
 from jaxsim.core import earth
-from jaxsim.core.frame import STATUS, Frame, Memory
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.memory import MOVE_ERROR, Memory
+from jaxsim.core.slots import STATUS
 from jaxsim.core.status import Status
 from jaxsim.dynamics import quaternion
 from jaxsim.dynamics.initial_conditions import Initial
-from jaxsim.dynamics.interface import FELT, LINEAR_STATES, is_balanced, note_imbalance, stop_status
+from jaxsim.dynamics.interface import (
+    AXES,
+    FELT,
+    LINEAR_STATES,
+    Instant,
+    is_balanced,
+    note_imbalance,
+    stop_status,
+)
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import (
     asin,
@@ -45,12 +55,13 @@ RATES = tuple(f"rigid-body/{axis}i-rad_sec" for axis in "pqr")
 
 _TURN = "rigid-body turn-{}"  # the body's rates relative to north, east and down
 _UVW_DOT, _PQR_DOT = "accelerations/{}dot-ft_sec2", "accelerations/{}idot-rad_sec2"
+# The weights of the latest rates: third order for the position, and second for the velocity.
+_ADAMS_BASHFORTH = ((PLACE, (23 / 12, -16 / 12, 5 / 12)), (VELOCITY, (1.5, -0.5)))
 _HIGHEST_LATITUDE = math.radians(89.9)
 
 
 @dataclass(frozen=True)
-class RigidBodyInstant:
-    motion: Motion
+class RigidBodyInstant(Instant):
     spin: Vector  # the Earth's, in body axes
     field: Vector  # gravity, and the centrifugal and Coriolis terms: north, east, down
 
@@ -60,13 +71,21 @@ class RigidBody:
     can_slip = True
     states: tuple[str, ...] = (*PLACE, *VELOCITY, *ATTITUDE, *RATES)
     track: tuple[str, ...] = PLACE[:2]
-    balances: tuple[str, ...] = ("lift", "thrust", "side", "pitch", "roll", "yaw")
+    balances: tuple[str, ...] = AXES
     linear_states: tuple[str, ...] = LINEAR_STATES
     reported: tuple[str, ...] = linear_states
 
     def __init__(self, airframe: Airframe) -> None:
-        self.settings = dict.fromkeys(self.states, 0.0)
         self._span, self._contacts = airframe.metrics.span, airframe.equipment.contacts
+
+    def declare(self, layout: Layout) -> None:
+        layout.declare_settings(dict.fromkeys(self.states, 0.0))
+        layout.declare_slots(*map(_TURN.format, "xyz"))
+        for names, weights in _ADAMS_BASHFORTH:
+            for name in names:
+                layout.declare_memory(name, [f"rate{age}" for age in range(len(weights))])
+        for name in (*PLACE, *VELOCITY, *ATTITUDE):
+            layout.declare_memory(name, [MOVE_ERROR])
 
     def initial(self, start: Initial, frame: Frame) -> dict[str, Value]:
         latitude, body = frame[ORIGIN_LATITUDE] + frame[PLACE[0]], Axes.turned(*start.euler)
@@ -81,11 +100,9 @@ class RigidBody:
 
     def integrate(self, frame: Frame) -> None:
         """Adams-Bashforth for the place and the velocity, and Euler for the rest."""
-        if frame.settling:
-            return
         changes = quaternion.increment([frame[n] for n in ATTITUDE], frame.vector(_TURN) * frame.dt)
         moves = dict(zip(ATTITUDE, changes, strict=True))
-        for names, weights in ((PLACE, (23 / 12, -16 / 12, 5 / 12)), (VELOCITY, (1.5, -0.5))):
+        for names, weights in _ADAMS_BASHFORTH:
             for name in names:
                 rates = (Memory(frame, name)[f"rate{age}"] for age in range(len(weights)))
                 moves[name] = sum(
@@ -96,7 +113,7 @@ class RigidBody:
         for name, rate in zip(RATES, frame.vector(_PQR_DOT, "pqr"), strict=True):
             frame[name] += rate * frame.dt
 
-    def observe(self, frame: Frame) -> tuple[Motion, RigidBodyInstant]:
+    def observe(self, frame: Frame) -> RigidBodyInstant:
         place, body = _place(frame), quaternion.to_axes([frame[name] for name in ATTITUDE])
         velocity, inertial_rates = (
             Vector(*(frame[n] for n in names)) for names in (VELOCITY, RATES)
@@ -136,16 +153,9 @@ class RigidBody:
         out, _ = earth.meridian_place(place.latitude, place.geodetic_height)
         centrifugal = Vector(spin.z, 0.0, -spin.x) * (out * earth.ROTATION_RATE)
         field = gravity + centrifugal - (spin * 2.0).cross(velocity)
-        return motion, RigidBodyInstant(motion, body.resolve(spin), field)
+        return RigidBodyInstant(motion, body.resolve(spin), field)
 
-    def respond(
-        self,
-        instant: RigidBodyInstant,
-        load: Load,
-        mass: Mass,
-        _: Callable[[Motion], Load],
-        frame: Frame,
-    ) -> None:
+    def respond(self, instant: RigidBodyInstant, load: Load, mass: Mass, frame: Frame) -> None:
         motion, body = instant.motion, instant.motion.body
         omega, felt = motion.inertial_rates, load.force * mass.per_slug
         turning = mass.inertia.solve(load.moment - omega.cross(mass.inertia.compose(omega)))

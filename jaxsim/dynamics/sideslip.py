@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 
-from jaxsim.core.frame import Frame, memory_name
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.slots import slot_name
 from jaxsim.graph.nodes import Input, Node, Value
 from jaxsim.graph.program import ancestors
 from jaxsim.parsers.names import unindexed
@@ -77,13 +79,18 @@ class Wiring:
         return _YAWING | {name for name in own if _COMMAND.fullmatch(name)}
 
 
+def declare_trimmed_rudder(layout: Layout) -> None:
+    for name in RUDDER:
+        layout.declare_memory(name, ["trimmed"])
+
+
 @contextmanager
 def rudder_as_trimmed(frame: Frame) -> Iterator[None]:
     """Within the block the rudder is where trim left it, wherever the controls have put it."""
     moved = {name: frame.values[name] for name in RUDDER if name in frame.values}
-    if frame.settling:
-        frame.update({memory_name(name, "trimmed"): frame[name] for name in RUDDER})
-    frame.values |= {name: frame[memory_name(name, "trimmed")] for name in RUDDER}
+    if frame.in_trim:
+        frame.update({slot_name(name, "trimmed"): frame[name] for name in RUDDER})
+    frame.values |= {name: frame[slot_name(name, "trimmed")] for name in RUDDER}
     yield
     for name in RUDDER:
         del frame.values[name]

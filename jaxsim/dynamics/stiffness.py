@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.core.frame import STATUS
+from jaxsim.core.slots import STATUS
 from jaxsim.core.state import State
 from jaxsim.core.status import Status
 from jaxsim.graph.nodes import Value

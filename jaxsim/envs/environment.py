@@ -9,12 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Aircraft, Case, ModelError, State, Status
-from jaxsim.core.frame import STATUS
+from jaxsim.core.slots import STATUS
 from jaxsim.core.status import MOST_UNFLOWN
 from jaxsim.dynamics.stiffness import refuse_coarse_step
+from jaxsim.model.aircraft import suited_to
 from jaxsim.model.base import refuse_batches
+from jaxsim.model.trim.equations import steady_states
 from jaxsim.parsers.names import canonical
-from jaxsim.simulation.run import at_rest
+from jaxsim.simulation.run import as_floats, at_rest
+from jaxsim.simulation.user_functions import Lookup, find_reads
 
 Values = Mapping[str, Any]
 
@@ -39,6 +42,7 @@ class Task:
         actions: by property, the values that −1 and 1 stand for.
         reward: for each step.
         start: draws conditions for ``trim`` from a key. Dispersions there randomise the domain.
+            It is not used if the environment is given a ``Case``.
         targets: draws an episode's from a key and its first ``p``. One that is named after a
             property, such as a setpoint, is an input too.
         terminated: ends the episode. So does an aircraft that stops.
@@ -50,7 +54,7 @@ class Task:
     observations: Mapping[str, float | Callable[[Values], Any]]
     actions: Mapping[str, tuple[float, float]]
     reward: Callable[[Values], Any]
-    start: Callable[[jax.Array], Values]
+    start: Callable[[jax.Array], Values] | None = None
     targets: Callable[[jax.Array, Values], Values] = _no_targets
     terminated: Callable[[Values], Any] = _never
     stop_reward: float = 0.0
@@ -78,17 +82,6 @@ class Box:
         return jnp.all((x >= self.low) & (x <= self.high))
 
 
-class _Reader(dict[str, Any]):
-    """Targets, and then properties in any spelling."""
-
-    def __init__(self, targets: Values, read: Callable[[str], Any]) -> None:
-        super().__init__(targets)
-        self._read = read
-
-    def __missing__(self, name: str) -> Any:
-        return self._read(name)
-
-
 class Env:
     """``reset`` and ``step`` are for one aircraft; they jit, vmap, scan and differentiate.
 
@@ -100,7 +93,7 @@ class Env:
 
     def __init__(
         self,
-        aircraft: Aircraft,
+        aircraft: Aircraft | Case,
         task: Task,
         *,
         repeat: int = 12,
@@ -110,16 +103,27 @@ class Env:
     ) -> None:
         if repeat < 1 or starts < 1 or not task.actions:
             raise ValueError("an environment needs actions, and repeat and starts of 1 or more")
-        self.task, self.repeat, self._engine = task, repeat, engine
         settings, reads = _names_used(task)
-        self.aircraft = aircraft = aircraft.suited_to(settings, reads)
-        aircraft.refuse_rudder(
-            dict.fromkeys(aircraft.settings(dict.fromkeys(task.actions, 0)), np.nan)
-        )
-        self.max_steps = max(round(task.seconds / (repeat * aircraft.dt)), 1)
+        if isinstance(case := aircraft, Case):
+            case = replace(case, engine=case.engine if engine == "auto" else engine, cost=None)
+            states, self.unflown_starts = _given_starts(case), 0
+        else:
+            aircraft = suited_to(case, settings, reads)
+            case = Case(aircraft, State({}), task.seconds, engine=engine)
+            states, self.unflown_starts = _trimmed_starts(aircraft, task, starts, seed)
+        self.task, self.repeat, self.aircraft = task, repeat, case.aircraft
+        model = case.aircraft.model
+        model.refuse_rudder(dict.fromkeys(model.settings(dict.fromkeys(task.actions, 0)), np.nan))
+        self.max_steps = max(round(case.seconds / (repeat * model.dt)), 1)
         self._ends = np.array(list(task.actions.values()), float).T
-        self._read = sorted(set(map(aircraft.readable, reads)))
-        self._pool, self.unflown_starts = self._trim_starts(starts, seed)
+        self._read = sorted(set(map(model.readable, reads)))
+        self._case = replace(case, seconds=repeat * model.dt, record=self._read, every=repeat)
+        properties = at_rest(model, states, case.params, self._read)
+        count = len(states.values[STATUS])
+        self._pool = (
+            states,
+            as_floats({n: np.broadcast_to(x, count) for n, x in properties.items()}),
+        )
 
     def observation_space(self, params: None = None) -> Box:
         return Box(-_FARTHEST, _FARTHEST, (len(self.task.observations),))
@@ -133,7 +137,11 @@ class Env:
         start, properties = jax.tree.map(lambda x: jnp.asarray(x)[place], self._pool)
         drawn = self.task.targets(key, _view(properties, {}))
         targets = {name: jnp.asarray(x, float) for name, x in drawn.items()}
-        state = EnvState(start, properties, targets, jnp.zeros((), jnp.int32))
+        model, steps = self.aircraft.model, jnp.zeros((), jnp.int32)
+        start = model.with_settings(start, as_floats(model.settings(self._case.params)))
+        state = EnvState(start, properties, targets, steps)
+        first = self._step_case(state, jnp.zeros(len(self.task.actions)), key)
+        state = state._replace(aircraft=first.fixed_start())
         return self.observe(state), state
 
     def step(
@@ -159,11 +167,8 @@ class Env:
             raise ValueError(
                 f"an action has {len(self.task.actions)} numbers, not {jnp.shape(action)}"
             )
-        low, high = self._ends
-        settings = low + (jnp.clip(action, -1.0, 1.0) + 1) / 2 * (high - low)
-        inputs = dict(zip(self.task.actions, settings, strict=True))
-        inputs = self._inputs(state.targets) | inputs
-        start, properties = self._fly(self._engine, state.aircraft, inputs, key)
+        flight = self._step_case(state, action, key).fly()
+        start, properties = flight.final, {name: flight[name][0] for name in self._read}
         has_stopped = start.status != 0
         # An aircraft that stops in a step's first frame records nothing, so its last values stand.
         properties = {
@@ -181,58 +186,49 @@ class Env:
         found = jnp.array(_observations(self.task, _view(state.properties, state.targets)), float)
         return jnp.clip(found, -_FARTHEST, _FARTHEST)
 
-    def _inputs(self, targets: Values) -> dict[str, Any]:
+    def _step_case(self, state: EnvState, action: jax.Array, key: jax.Array) -> Case:
+        """Return the flight of one step. The case's params were set once, by ``reset``."""
+        frames, inputs = state.steps * self.repeat + np.arange(self.repeat), dict[str, Any]()
+        for name, x in as_floats(self._case.inputs).items():
+            inputs[name] = jnp.take(x, frames, mode="clip") if x.shape else x
         known = set(self.aircraft.properties)
-        return {**self.task.inputs, **{n: x for n, x in targets.items() if canonical(n) in known}}
+        inputs |= self.task.inputs
+        inputs |= {name: x for name, x in state.targets.items() if canonical(name) in known}
+        low, high = self._ends
+        settings = low + (jnp.clip(action, -1.0, 1.0) + 1) / 2 * (high - low)
+        inputs |= dict(zip(self.task.actions, settings, strict=True))
+        return replace(self._case, start=state.aircraft, params={}, inputs=inputs, key=key)
 
-    def _fly(
-        self, engine: str, start: State, inputs: Values, key: jax.Array
-    ) -> tuple[State, dict[str, Any]]:
-        seconds = self.repeat * self.aircraft.dt
-        case = Case(self.aircraft, start, seconds, inputs=inputs, key=key, engine=engine)
-        flight = case.fly(self._read, self.repeat)
-        return flight.final, {name: flight[name][0] for name in self._read}
 
-    def _trim_starts(self, count: int, seed: int) -> tuple[tuple[State, Values], int]:
-        """Returns the starts that can be flown with their properties, and how many can't."""
-        words = draw_words(seed, count)
-        drawn = jax.device_get(jax.jit(jax.vmap(lambda x: self.task.start(key_of(x))))(words))
-        refuse_batches({name: x[0] for name, x in drawn.items()})
-        parts = []
-        for first in range(0, count, _TRIMS_AT_ONCE):
-            some = {name: x[first : first + _TRIMS_AT_ONCE] for name, x in drawn.items()}
-            parts.append(jax.device_get(self.aircraft.steady_states(some)))
-        starts = jax.tree.map(lambda *values: np.concatenate(values), *parts)
-        refuse_coarse_step(starts, self.aircraft.name, self.aircraft.dt)
-        is_flown = starts.status == 0
-        if (lost := count - int(is_flown.sum())) > MOST_UNFLOWN * count:
-            cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
-            raise ModelError(
-                f"{lost:,} of the task's {count:,} starts can't be flown by {self.aircraft.name}, "
-                f"most often with {cause}. Give the task a start within the aircraft's envelope"
-            )
-        starts = jax.tree.map(lambda x: x[is_flown], starts)
-        return self._as_steps_leave(starts, at_rest(self.aircraft, starts, {}, self._read)), lost
+def _given_starts(case: Case) -> State:
+    """Return a case's start, or its batch of starts, as a batch."""
+    is_batch = bool(jnp.shape(case.start.values[STATUS]))
+    states = jax.tree.map(lambda x: np.asarray(x if is_batch else x[None]), case.start)
+    for code in np.unique(states.status[states.status != 0]).tolist():
+        raise ModelError(f"one of the case's starts can't be flown: {Status(code).cause}")
+    return states
 
-    def _as_steps_leave(self, starts: State, properties: Values) -> tuple[State, Values]:
-        """The same starts, with the structure that a state has after any number of steps."""
 
-        def flown(key: jax.Array, state: State) -> State:
-            targets = self.task.targets(key, _view(dict.fromkeys(properties, jnp.zeros(())), {}))
-            inputs = dict.fromkeys([*self._inputs(targets), *self.task.actions], 0.0)
-            for _ in range(2):  # the first flight changes which numbers a state holds
-                state, _ = self._fly("scan", state, inputs, key)
-            return state
-
-        first = jax.tree.map(lambda x: x[0], starts)
-        shape = jax.eval_shape(lambda state: flown(jax.random.key(0), state), first)
-        held, count = {**self.aircraft.layout.defaults, **starts.held}, len(starts.status)
-
-        def spread(x: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
-            return np.broadcast_to(x, (*shape, count)).T.astype(jnp.result_type(float))
-
-        values = {name: spread(held.get(name, 0.0), x.shape) for name, x in shape.values.items()}
-        return replace(shape, values=values), {name: spread(x) for name, x in properties.items()}
+def _trimmed_starts(aircraft: Aircraft, task: Task, count: int, seed: int) -> tuple[State, int]:
+    """Return those of the task's starts that can be flown, and how many can't."""
+    if not (draw := task.start):
+        raise ValueError("the task has no start; give it one, or give the environment a Case")
+    drawn = jax.device_get(jax.jit(jax.vmap(lambda x: draw(key_of(x))))(draw_words(seed, count)))
+    refuse_batches({name: x[0] for name, x in drawn.items()})
+    parts = []
+    for first in range(0, count, _TRIMS_AT_ONCE):
+        some = {name: x[first : first + _TRIMS_AT_ONCE] for name, x in drawn.items()}
+        parts.append(jax.device_get(steady_states(aircraft.model, some)))
+    starts = jax.tree.map(lambda *values: np.concatenate(values), *parts)
+    refuse_coarse_step(starts, aircraft.name, aircraft.dt)
+    is_flown = starts.status == 0
+    if (lost := count - int(is_flown.sum())) > MOST_UNFLOWN * count:
+        cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
+        raise ModelError(
+            f"{lost:,} of the task's {count:,} starts can't be flown by {aircraft.name}, "
+            f"most often with {cause}. Give the task a start within the aircraft's envelope"
+        )
+    return jax.tree.map(lambda x: x[is_flown], starts), lost
 
 
 def _observations(task: Task, p: Values) -> list[Any]:
@@ -241,19 +237,15 @@ def _observations(task: Task, p: Values) -> list[Any]:
 
 def _names_used(task: Task) -> tuple[list[str], list[str]]:
     """Returns the properties that a task may set, and those that it reads."""
-    settings, reads = [*task.actions, *task.inputs], dict[str, None]()
+    settings = [*task.actions, *task.inputs]
 
-    def note(name: str) -> jax.Array:
-        reads[name] = None
-        return jnp.zeros(())
-
-    def use(key: jax.Array) -> None:
-        p = _Reader(task.targets(key, _Reader({}, note)), note)
-        settings.extend([*p, *task.start(key)])
+    def call_all(read: Callable[[str], jax.Array]) -> None:
+        key = jax.random.key(0)
+        p = Lookup(task.targets(key, Lookup({}, read)), read)
+        settings.extend([*p, *(task.start(key) if task.start else ())])
         _observations(task, p), task.reward(p), task.terminated(p)
 
-    jax.eval_shape(lambda: use(jax.random.key(0)))
-    return settings, list(reads)
+    return settings, find_reads(call_all)
 
 
 def draw_words(seed: int | None, count: int) -> np.ndarray:
@@ -267,4 +259,4 @@ def key_of(words: Any) -> jax.Array:
 
 
 def _view(properties: Values, targets: Values) -> Values:
-    return _Reader(targets, lambda name: properties[canonical(name) or name])
+    return Lookup(targets, lambda name: properties[canonical(name) or name])

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxsim import Aircraft, ModelError, load
 from jaxsim.envs.environment import Env, Task, Values
 from jaxsim.parsers.errors import suggest
+from jaxsim.simulation.case import Case
 
 _HEIGHT, _HEADING = "position/h-sl-ft", "attitude/psi-deg"
 _PLACE = ("position/from-start-neu-n-ft", "position/from-start-neu-e-ft")
@@ -120,9 +121,9 @@ TASKS = {
 }
 
 
-def make(task: str | Task, aircraft: Aircraft | str = "trainer", **options: Any) -> Env:
+def make(task: str | Task, aircraft: Aircraft | Case | str = "trainer", **options: Any) -> Env:
     """A task, by name or as it is, on an aircraft. ``options`` are those of ``Env``."""
     if isinstance(task, str) and task not in TASKS:
         raise ModelError(f"there is no task {task}{suggest(task, TASKS)}")
-    aircraft = aircraft if isinstance(aircraft, Aircraft) else load(aircraft)
+    aircraft = aircraft if isinstance(aircraft, Aircraft | Case) else load(aircraft)
     return Env(aircraft, TASKS[task] if isinstance(task, str) else task, **options)

@@ -11,13 +11,13 @@ from jaxsim.core.state import State
 from jaxsim.export.c_interface import design_interface
 from jaxsim.export.sources import Sources
 from jaxsim.model.aircraft import Aircraft
-from jaxsim.model.base import Model
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.writing import writing_all
+from jaxsim.simulation.replay import Controls
 
 
 def export_c(
-    model: Model,
+    model: Aircraft | Controls,
     folder: str | PathLike[str],
     *,
     record: Sequence[str] = (),
@@ -31,12 +31,14 @@ def export_c(
     """
     with jax.enable_x64():
         start = model.trim(conditions or {}) if isinstance(model, Aircraft) else State({})
-        interface = design_interface(model, start, record)
-        sources = Sources(model, interface)
+        interface = design_interface(model.model, start, record)
+        sources = Sources(model.model, interface)
         try:
             texts = {".h": sources.header(), ".c": sources.source()}
         except UnsupportedError as reason:
-            raise ModelError(f"can't export {reason}", Source(model.description.path)) from None
+            raise ModelError(
+                f"can't export {reason}", Source(model.model.description.path)
+            ) from None
     files = {Path(folder, sources.prefix + suffix): text for suffix, text in texts.items()}
     files[Path(folder, "main.c")] = sources.main()
     with writing_all(list(files), overwrite) as partials:

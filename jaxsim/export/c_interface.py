@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxsim.core.frame import STATUS, Frame
+from jaxsim.core.frame import Frame
+from jaxsim.core.slots import STATUS, is_slot
 from jaxsim.core.state import State
 from jaxsim.graph.program import Program
 from jaxsim.model.base import Model
-from jaxsim.model.specialise import Request
+from jaxsim.model.specialise import StepRequest, specialise
 
 _FLIGHT_OUTPUTS = (
     "simulation/sim-time-sec position/h-sl-ft position/from-start-neu-n-ft "
@@ -34,7 +35,7 @@ def design_interface(model: Model, start: State, record: Sequence[str]) -> Inter
     settable = sorted(
         name
         for name in model.needed - model.written - model.computed
-        if name in tunable or " " not in name
+        if name in tunable or not is_slot(name)
     )
     values = dict(start.constants) | {name: float(x) for name, x in start.values.items()}
     flies = STATUS in model.written
@@ -48,7 +49,9 @@ def design_interface(model: Model, start: State, record: Sequence[str]) -> Inter
     outputs = list(dict.fromkeys([*printed, *targets, *[STATUS] * flies]))
     variables = frozenset({*settable, *model.carried} - start.frozen)
     constants = tuple(item for item in values.items() if item[0] not in variables)
-    chosen = model.plan(Request(variables, constants, start.frozen, (), tuple(outputs), False))
+    chosen = model.cached(
+        specialise, StepRequest(variables, constants, start.frozen, (), tuple(outputs), False)
+    )
     before = Frame(model.layout, (tunable | dict.fromkeys(model.missing, 0.0) | values).get)
     read = [name for name in settable if name in chosen.program.inputs]
     return Interface(

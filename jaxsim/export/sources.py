@@ -12,7 +12,7 @@ import numpy as np
 from jaxsim.compiler.code import Code
 from jaxsim.compiler.scalarise import inputs, scalarise
 from jaxsim.compiler.spelling import c_number
-from jaxsim.core.frame import STATUS
+from jaxsim.core.slots import STATUS, display_name
 from jaxsim.core.state import State
 from jaxsim.export.c_interface import Interface
 from jaxsim.export.expressions import HELPERS, c_statements
@@ -45,7 +45,7 @@ class Sources:
         for part, fields in self.fields.items():
             members = [
                 f"  double {field}{self._extent(name) if part == 'state' else ''};"
-                f" /* {_plain(name.removesuffix(' value'))} */"
+                f" /* {_plain(display_name(name))} */"
                 for name, field in fields.items()
             ]
             lines += [
@@ -199,7 +199,7 @@ def _fields(names: Iterable[str]) -> dict[str, str]:
     fields: dict[str, str] = {}
     taken = set()
     for name in names:
-        field = _identifier(name.removesuffix(" value"))
+        field = _identifier(display_name(name))
         field = f"p_{field}" if _RESERVED.fullmatch(field) else field
         while field in taken:
             field += "_"

@@ -81,6 +81,15 @@ class Node:
     def __abs__(self) -> Value:
         return ABSOLUTE(self)
 
+    # Like an array's, a node's == compares values. Python's default would answer False in silence.
+    def __eq__(self, other: Value) -> Value:
+        return EQUAL(self, other)
+
+    def __ne__(self, other: Value) -> Value:
+        return NOT(EQUAL(self, other))
+
+    __hash__ = object.__hash__
+
     def __lt__(self, other: Value) -> Value:
         return LESS(self, other)
 
@@ -130,5 +139,7 @@ MULTIPLY = Op(operator.mul, np.multiply)
 DIVIDE = Op(operator.truediv, np.divide)
 LESS = Op(operator.lt, np.less, linear=True, settles=True)
 AT_MOST = Op(operator.le, np.less_equal, linear=True, settles=True)
+EQUAL = Op(operator.eq, np.equal, linear=True, settles=True)
+NOT = Op(operator.invert, np.logical_not, linear=True, settles=True)
 BOTH = Op(operator.and_, np.logical_and, linear=True, settles=True)
 EITHER = Op(operator.or_, np.logical_or, linear=True, settles=True)

@@ -11,11 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxsim.graph.nodes import DIVIDE, MULTIPLY, NEGATE, Node, Op, Value, is_constant, is_exactly
+from jaxsim.graph.nodes import (
+    DIVIDE,
+    EQUAL,
+    MULTIPLY,
+    NEGATE,
+    NOT,
+    Node,
+    Op,
+    Value,
+    is_constant,
+    is_exactly,
+)
 
 
 def _select(condition: Any, if_true: Any, if_false: Any) -> jax.Array:
-    if jnp.shape(if_true) != jnp.shape(if_false):
+    has_flag = isinstance(if_true, bool) or isinstance(if_false, bool)
+    if has_flag or jnp.shape(if_true) != jnp.shape(if_false):
         return jnp.where(condition, if_true, if_false)
     return lax.select(condition, if_true, if_false)  # traces in a third of the time
 
@@ -39,9 +51,8 @@ def _fmod(x: Any, y: Any) -> jax.Array:
 _SELECT = Op(_select, np.where, linear=True)
 _DIVIDE_BY_CONSTANT = Op(lambda x, y: x / lax.optimization_barrier(y), np.divide, linear=True)
 _IS_SINGLE = Op(lambda: np.bool(jnp.result_type(float) == np.float32), bool, settles=True)
-_EQUAL = Op(operator.eq, np.equal, linear=True, settles=True)
 
-negate = Op(operator.invert, np.logical_not, linear=True, settles=True)
+negate = NOT
 _SINE, _COSINE = Op(lax.sin, np.sin), Op(lax.cos, np.cos)
 tan, atan = Op(lax.tan, np.tan), Op(lax.atan, np.arctan)
 floor, ceil = Op(lax.floor, np.floor, linear=True), Op(lax.ceil, np.ceil, linear=True)
@@ -113,7 +124,7 @@ def where(condition: Value, if_true: Value, if_false: Value) -> Value:
 
 
 def equal(x: Value, y: Value) -> Value:
-    return _EQUAL(x, y)
+    return EQUAL(x, y)
 
 
 def nonzero(x: Value) -> Value:

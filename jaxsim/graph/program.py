@@ -169,7 +169,7 @@ def _explain(refusals: list[Refusal]) -> ModelError:
 
 
 def _constant(text: str) -> Callable[[], Any]:
-    value = int(text) if text.isdigit() else float(text)
+    value = text == "True" if text.istitle() else int(text) if text.isdigit() else float(text)
     return lambda: value
 
 

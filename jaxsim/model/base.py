@@ -1,52 +1,68 @@
-"""What an aircraft and a lone control system share: names, tunable numbers and saving."""
+"""The structure of a loaded model: its stages, its layout, and the names that users may give."""
 
 import math
 import warnings
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from functools import cached_property, lru_cache, partial
-from os import PathLike
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any, Self, TypeVar
 
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxsim.controls.declarations import Loading
-from jaxsim.core.frame import FRAME_NUMBER, TIME, Frame, Layout, is_cell
+from jaxsim.core.clock import FRAME_NUMBER, TIME
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.parameter_keys import canonical_key, is_inner
+from jaxsim.core.slots import is_cell, is_slot, owner_of
+from jaxsim.core.stage import Stage, Stages
+from jaxsim.core.state import State
+from jaxsim.dynamics.point_mass.attitude_commands import Command
 from jaxsim.graph.nodes import Input
 from jaxsim.graph.program import input_names
-from jaxsim.model.specialise import plan_step
-from jaxsim.model.tunables import Tunable, find_inner_numbers, find_tunables, select
-from jaxsim.parsers import saving
+from jaxsim.model.stages import controls_stages
+from jaxsim.model.tunables import Tunable, find_inner_parameters, find_tunables
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.edits import Edit
 from jaxsim.parsers.errors import ModelError, ModelWarning, suggest
-from jaxsim.parsers.names import canonical
 
 _MOST_WARNINGS = 10
 
 M = TypeVar("M", bound="Model")
 
 
-class Model(ABC):
-    """Static structure: close over it, or pass it to ``jax.jit`` as a static argument."""
+@dataclass(frozen=True)
+class LoadOptions:
+    """The arguments of ``load`` that shape a model after its files have been read."""
+
+    dt: float
+    zero_missing: bool = False
+    dynamics: str | None = None
+    command: Command | None = None
+    dynamics_reason: str = "it was asked for"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.dt < math.inf:
+            raise ModelError(f"dt is {self.dt:g}; it must be a time above zero")
+
+
+class Model:
+    """A control system on its own. ``AircraftModel`` adds an airframe and dynamics."""
 
     computed: frozenset[str] = frozenset()  # properties that no user may set
     essential: tuple[str, ...] = ()  # kept up to date, whether or not a result needs them
-    _options: tuple  # what its constructor took after the description
     _changes: Mapping[str, Any] = {}  # to its layout, if it is a variant
 
-    def __init__(self, description: Description, layout: Layout) -> None:
-        self.description, self.layout = description, layout
-        loading = Loading(description, layout)
-        self.problems = (*description.problems, *loading.problems)
+    def __init__(self, description: Description, options: LoadOptions) -> None:
+        self.description, self.options = description, options
+        self.layout = layout = Layout(options.dt, options.zero_missing)
+        self.stages = self._declare_stages()
+        self.problems = (*description.problems, *layout.diagnostics)
         self._take_stock()
         self.signature = (layout.dt, zlib.crc32("\n".join(sorted(self.carried)).encode()))
         self.tunables = find_tunables(
-            description, loading.declarations, self.written, self._is_property
+            description, layout.declarations, self.written, self._is_property
         )
         shown = [str(problem) for problem in self.problems if not problem.is_harmless]
         if len(shown) > _MOST_WARNINGS + 1:
@@ -56,12 +72,18 @@ class Model(ABC):
 
     def __reduce__(self) -> tuple:
         """Another process builds it again, from the files' contents as they were loaded."""
-        return rebuild, (type(self), self.description, self._options, self._changes)
+        return rebuild, (type(self), self.description, self.options, self._changes)
+
+    def _declare_stages(self) -> Stages:
+        stages = controls_stages(self.description)
+        stages.declare(self.layout)
+        return stages
 
     def _take_stock(self) -> None:
-        self.written, self.needed = self.survey(self.advance)
+        self.written, self.needed = self.survey(self.stages)
         self.carried = self.written & self.needed
-        self.plan = lru_cache(maxsize=32)(partial(plan_step, self))
+        # ``cached(function, *arguments)`` is ``function(self, *arguments)``, kept with the model.
+        self.cached = lru_cache(maxsize=64)(lambda function, *arguments: function(self, *arguments))
 
     def variant(self, **changes: Any) -> Self:
         """The same model with other fields in its layout. It takes this one's states."""
@@ -71,10 +93,6 @@ class Model(ABC):
         other._changes = {**self._changes, **changes}
         other._take_stock()
         return other
-
-    @abstractmethod
-    def advance(self, frame: Frame) -> None:
-        """One frame."""
 
     @property
     def dt(self) -> float:
@@ -88,13 +106,13 @@ class Model(ABC):
     def properties(self) -> list[str]:
         """Every name that can be recorded."""
         names = self.layout.defaults.keys() | self.layout.derived.keys() | self.needed
-        return sorted(name for name in names if " " not in name)
+        return sorted(name for name in names if not is_slot(name))
 
     @property
     def missing(self) -> list[str]:
         """Properties that are read, but that nothing defines: they must be given as inputs."""
         defined = self.layout.defaults.keys() | self.layout.branches
-        return sorted(name for name in self.needed - defined if " " not in name)
+        return sorted(name for name in self.needed - defined if not is_slot(name))
 
     @property
     def outputs(self) -> list[str]:
@@ -107,48 +125,26 @@ class Model(ABC):
         return list(dict.fromkeys(names))
 
     @cached_property
-    def inner_numbers(self) -> dict[str, Tunable]:
+    def inner_parameters(self) -> dict[str, Tunable]:
         """Found only when they are asked for, as there may be a million."""
-        return find_inner_numbers(self.description)
+        return find_inner_parameters(self.description)
 
     def tunable(self, key: str) -> Tunable | None:
-        return (self.inner_numbers if ":" in key else self.tunables).get(_spelling(key))
+        return (self.inner_parameters if is_inner(key) else self.tunables).get(canonical_key(key))
 
-    def _tunables_like(self, *keys: str) -> dict[str, Tunable]:
-        return self.tunables | (self.inner_numbers if any(":" in key for key in keys) else {})
+    def tunables_like(self, *keys: str) -> dict[str, Tunable]:
+        """Return the tunable parameters, with the inner ones if any key or pattern is inner."""
+        return self.tunables | (self.inner_parameters if any(map(is_inner, keys)) else {})
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name}, dt={self.dt:g}>"
-
-    def params(self, *patterns: str) -> dict[str, float]:
-        """The tunable numbers that match any of the patterns, with the values that the XML has.
-
-        Only ``*`` and ``?`` are special. A gain given as a declared property appears under its
-        component's key, and a number that several components share appears once. Limits,
-        thresholds and cells have a colon in their keys, which a pattern must spell out.
-        """
-        found = select(self._tunables_like(*patterns), patterns or ("*",))
-        return {key: tunable.value for key, tunable in found.items()}
-
-    def save(
-        self, params: Mapping[str, ArrayLike], folder: str | PathLike[str], overwrite: bool = False
-    ) -> Path:
-        """Writes a copy of the XML in which only these numbers differ, and returns its path.
-
-        An aircraft becomes ``folder/NAME/``, which JSBSim loads; a lone control file goes straight
-        into ``folder``. Without ``overwrite``, only what jaxsim wrote and nobody has changed is
-        replaced, and never the model's own files. Those keep any edits made since loading.
-        """
-        model, read = self, self.description
-        if saving.is_in_place(read, Path(folder)) and not read.is_current:
-            model = rebuild(type(self), read.reread(), self._options)
-        return saving.save(model.description, model.edits(params), Path(folder), overwrite)
+    def with_settings(self, state: State, settings: Mapping[str, Any]) -> State:
+        """Return the state after these results of ``settings`` have been written to it."""
+        return state.assign(settings, self.layout)
 
     def edits(self, params: Mapping[str, ArrayLike]) -> list[Edit]:
         edits = []
         for key, value in params.items():
             if not (tunable := self.tunable(key)):
-                hint = suggest(key, self._tunables_like(key))
+                hint = suggest(key, self.tunables_like(key))
                 raise ModelError(f"the XML has no number {key} to save{hint}")
             edits.append(tunable.edit(key, value))
         self.settings(params)  # no two keys may be one number
@@ -156,8 +152,8 @@ class Model(ABC):
 
     def readable(self, name: str, inputs: Mapping[str, Any] = {}) -> str:
         """A user's spelling of a property, checked and made canonical."""
-        spelling = _spelling(name)
-        if not (self._is_property(spelling) or spelling in inputs) or " " in spelling:
+        spelling = canonical_key(name)
+        if not (self._is_property(spelling) or spelling in inputs) or is_slot(spelling):
             raise ModelError(f"{self.name} has no property {name}{suggest(name, self.properties)}")
         return spelling
 
@@ -170,13 +166,13 @@ class Model(ABC):
         settings: dict[str, Any] = {}
         keys: dict[str, str] = {}
         for key, value in given.items():
-            name = _spelling(key)
+            name = canonical_key(key)
             if tunable := self.tunable(key):
                 name, value = tunable.name, value if tunable.sign > 0 else -value
             elif name in self.computed or name in self.layout.derived:
                 raise ModelError(f"{key} can't be set: {self.name} computes it")
-            elif " " in name or not self._is_property(name):
-                known = (*self._tunables_like(key), *set(self.properties) - self.computed)
+            elif is_slot(name) or not self._is_property(name):
+                known = (*self.tunables_like(key), *set(self.properties) - self.computed)
                 raise ModelError(f"{self.name} has no property {key}{suggest(key, known)}")
             if keys.setdefault(name, key) != key:
                 raise ModelError(f"{keys[name]} and {key} are one number; give one of them")
@@ -197,7 +193,7 @@ class Model(ABC):
                 if name in self.written
                 else "nothing reads it"
             )
-            cause = f"setting {name.partition(' ')[0]} has no effect: {why}"
+            cause = f"setting {owner_of(name)} has no effect: {why}"
             warnings.warn(cause, ModelWarning, stacklevel=4)
 
     def notable(self, constants: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
@@ -207,39 +203,30 @@ class Model(ABC):
             sorted(item for item in constants.items() if item[1] != defaults.get(item[0], 0))
         )
 
-    def survey(self, stage: Callable[[Frame], None]) -> tuple[frozenset[str], frozenset[str]]:
+    def survey(self, stage: Stage) -> tuple[frozenset[str], frozenset[str]]:
         """What a stage writes, and what it may read before writing, with nothing folded."""
         frame = Frame(
             self.layout,
             lambda name: None if is_cell(name) else Input(name),  # no cell changes what is read
             given=frozenset(self.layout.write_only),
         )
-        stage(frame)
+        stage.step(frame)
         return frozenset(frame.values), frozenset(input_names(frame.values.values()))
 
 
 def rebuild(
-    kind: Callable[..., M],
+    kind: type[M],
     description: Description,
-    options: tuple,
+    options: LoadOptions,
     changes: Mapping[str, Any] = {},
 ) -> M:
     """A model that was loaded before, and has given its warnings."""
     with warnings.catch_warnings(action="ignore", category=ModelWarning):
-        model = kind(description, *options)
+        model = kind(description, options)
     return model.variant(**changes) if changes else model
-
-
-def check_step(dt: float) -> None:
-    if not 0 < dt < math.inf:
-        raise ModelError(f"dt is {dt:g}; it must be a time above zero")
 
 
 def refuse_batches(values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         if shape := jnp.shape(value):
             raise ValueError(f"{name} has the shape {shape}; use jax.vmap for a batch")
-
-
-def _spelling(name: str) -> str:
-    return canonical(name) or (name.replace(" ", "") if ":" in name else name).replace("[0]", "")

@@ -1,33 +1,29 @@
 """Decides what one flight's step must compute, and what it must carry."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from jaxsim.core.frame import Frame, memory_name
+from jaxsim.core.frame import Frame
+from jaxsim.core.slots import owner_of, slot_name
 from jaxsim.graph.nodes import Input, Node, Refusal, Value, is_exactly
 from jaxsim.graph.program import Program, ancestors, computable
+from jaxsim.model.base import Model
 from jaxsim.parsers.errors import ModelError
-
-if TYPE_CHECKING:
-    from jaxsim.model.base import Model
 
 _MOST_ROUNDS = 8
 
 
 def input_name(name: str) -> str:
-    return memory_name("input", name)
+    return slot_name("input", name)
 
 
 def output_name(name: str) -> str:
-    return memory_name("output", name)
+    return slot_name("output", name)
 
 
 @dataclass(frozen=True)
-class Request:
+class StepRequest:
     """All that a step depends on, none of which is a traced value."""
 
     variables: frozenset[str]  # the state's leaves
@@ -46,7 +42,7 @@ class Specialisation:
     frozen: frozenset[str]
 
 
-def plan_step(model: Model, request: Request) -> Specialisation:
+def specialise(model: Model, request: StepRequest) -> Specialisation:
     frame, varying, touched = _fold_constants(model, request)
     outputs = {output_name(name): frame.branch()[name] for name in request.outputs}
     changing = {name: frame[name] for name in model.carried & (varying | request.frozen)}
@@ -61,7 +57,7 @@ def plan_step(model: Model, request: Request) -> Specialisation:
     )
 
 
-def _fold_constants(model: Model, request: Request) -> tuple[Frame, set[str], set[str]]:
+def _fold_constants(model: Model, request: StepRequest) -> tuple[Frame, set[str], set[str]]:
     """Supposes that the state's constants stay so, and gives up those that a frame changes."""
     constants, varying = dict(request.constants), set(request.variables)
 
@@ -74,7 +70,7 @@ def _fold_constants(model: Model, request: Request) -> tuple[Frame, set[str], se
         frame = Frame(model.layout, before, given=frozenset(request.inputs))
         frame.update({name: Input(input_name(name)) for name in request.inputs})
         touched = set(frame.values)
-        model.advance(frame)
+        model.stages.run(frame)
         # What nothing defines stays so: a write that may not happen gives it no first value.
         steady = {n for n in model.carried - varying - request.frozen if model.layout.defines(n)}
         old = Frame(model.layout, before)
@@ -93,14 +89,14 @@ def needed_state(
     optional = computable(changing)
     by_owner = defaultdict(list)
     for name in optional:
-        by_owner[name.partition(" ")[0]].append(name)
+        by_owner[owner_of(name)].append(name)
     needed: set[str] = set()
     seen: dict[int, Node] = {}
     pending, found = list(outputs.values()), wanted & optional.keys()
     while pending or found:
         read = {node.name for node in ancestors(pending, seen) if isinstance(node, Input)}
         found |= {name for name in read if name in changing}
-        found.update(*(by_owner.pop(name.partition(" ")[0], ()) for name in list(found)))
+        found.update(*(by_owner.pop(owner_of(name), ()) for name in list(found)))
         pending = [changing[name] for name in found - needed]
         needed |= found
         found = set()
@@ -109,7 +105,7 @@ def needed_state(
 
 def _frozen_error(name: str) -> ModelError:
     return ModelError(
-        f"this flight needs {name.partition(' ')[0]}, which was left out of an earlier one as "
+        f"this flight needs {owner_of(name)}, which was left out of an earlier one as "
         "nothing depended on it; fly that one with keep_all=True. If this flight starts from trim, "
         "give trim the inputs that it reads"
     )

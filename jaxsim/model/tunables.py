@@ -1,7 +1,6 @@
 """The numbers of a model that can be tuned, and where in its XML each one stands."""
 
 import math
-import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
@@ -9,11 +8,12 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxsim.airframe.aerodynamics import scaled_functions
-from jaxsim.core.frame import cell_name, number_name
+from jaxsim.core.parameter_keys import matching
+from jaxsim.core.slots import cell_slot, parameter_slot
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.document import Number, Ref, Site
 from jaxsim.parsers.edits import Edit, Multiply, SetNumber
-from jaxsim.parsers.errors import ModelError, suggest
+from jaxsim.parsers.errors import ModelError
 from jaxsim.parsers.sections import Declaration
 
 
@@ -24,7 +24,7 @@ class Tunable:
     sign: float  # −1 for a gain given as a negated property
     site: Site
     is_declared: bool
-    kind: type[Edit] = SetNumber
+    edit_type: type[Edit] = SetNumber
 
     @property
     def value(self) -> float:
@@ -37,7 +37,7 @@ class Tunable:
             raise ModelError(f"{key} must be one finite number to be saved, found {number}")
         number = number if number.dtype == np.float32 else number.astype(float)
         is_as_written = bool(number == np.asarray(self.value, number.dtype))
-        return self.kind(self.site, self.sign * float(str(number)), is_as_written)
+        return self.edit_type(self.site, self.sign * float(str(number)), is_as_written)
 
 
 def find_tunables(
@@ -59,37 +59,28 @@ def find_tunables(
             is_own = isinstance(param, Ref) and param.name == key
             shown = f"{key}#setting" if is_property(key) and not is_own else key  # a property wins
             if isinstance(param, Number) and param.site:
-                found[shown] = Tunable(number_name(key), param.value, 1.0, param.site, False)
+                found[shown] = Tunable(parameter_slot(key), param.value, 1.0, param.site, False)
             elif isinstance(param, Ref) and param.name in constant and not is_own:
                 found[shown] = declared(param.name, -1.0 if param.negated else 1.0)
     return found | {name: declared(name, 1.0) for name in constant if name not in found}
 
 
-def find_inner_numbers(model: Description) -> dict[str, Tunable]:
+def find_inner_parameters(model: Description) -> dict[str, Tunable]:
     """Keys with a colon: limits, thresholds, values, cells, and aerodynamic functions' factors."""
     found = {
-        number.key: Tunable(number_name(number.key), number.value, 1.0, number.site, False)
+        number.key: Tunable(parameter_slot(number.key), number.value, 1.0, number.site, False)
         for number in model.numbers
         if number.key and number.site
     }
     for table in model.tables:
         for key, index in table.cells.items():
             value = table.grid.values[index].item()
-            found[key] = Tunable(cell_name(key), value, 1.0, table.site_of(index), False)
+            found[key] = Tunable(cell_slot(key), value, 1.0, table.site_of(index), False)
     if model.airframe:
         for name, function in scaled_functions(model.airframe.aerodynamics).items():
             found[f"{function.name}:scale"] = Tunable(
                 name, 1.0, 1.0, function.site, False, Multiply
             )
-    return found
-
-
-def matching(pattern: str, keys: Collection[str]) -> list[str]:
-    """Only ``*`` and ``?`` are special, and neither stands for a colon."""
-    plain = re.escape(pattern.replace("[0]", "").replace(" ", ""))
-    regex = re.compile(plain.replace(r"\*", "[^:]*").replace(r"\?", "[^:]"))
-    if not (found := list(filter(regex.fullmatch, keys))):
-        raise ModelError(f"no tunable number matches {pattern}{suggest(pattern, keys)}")
     return found
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from jaxsim.airframe.atmosphere import Air
 from jaxsim.controls.functions import evaluate
-from jaxsim.core.frame import Frame, Memory
+from jaxsim.core.frame import Frame
+from jaxsim.core.memory import Memory
 from jaxsim.graph.nodes import Value
 from jaxsim.parsers.functions import Expression
 from jaxsim.parsers.names import indexed

@@ -18,6 +18,7 @@ from jaxsim.propulsion.supercharger import STANDARD_PRESSURE, boosted, driving_h
 
 MAGNETOS = "propulsion/magneto_cmd"  # 0 off, 1 left, 2 right, 3 both
 INTAKE = "manifold-pressure"  # ahead of any supercharger
+PISTON_SLOTS = (INTAKE, "fuel-flow")
 
 _CUBIC_METRES_PER_CUBIC_INCH = 1.638706e-5
 _EFFICIENCY_BY_FUEL_AIR_RATIO = {

@@ -1,58 +1,131 @@
 """One frame of every engine, in JSBSim's order."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxsim.airframe.atmosphere import Air
+from jaxsim.airframe.load_stage import LoadStage
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.controls.functions import latch
-from jaxsim.core.frame import Frame, memory_name
+from jaxsim.controls.functions import declare_functions, latch
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.memory import Memory
+from jaxsim.core.slots import slot_name
+from jaxsim.core.stage import TrimUnknown
+from jaxsim.core.status import Status
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, cos
+from jaxsim.graph.ops import at_least, cos, equal, nonzero, where
 from jaxsim.graph.vectors import Axes, Load
 from jaxsim.parsers import engines as e
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.mass import AVGAS
-from jaxsim.parsers.names import tank_name
+from jaxsim.parsers.names import indexed
 from jaxsim.parsers.propulsion import Engine
 from jaxsim.propulsion import electric, propeller, rocket
 from jaxsim.propulsion.engine_run import SPEED, Output, Running
-from jaxsim.propulsion.piston import INTAKE, MAGNETOS, piston, piston_settings
-from jaxsim.propulsion.tanks import FREEZE, Fuel
-from jaxsim.propulsion.turbine import CUTOFF, turbine
-from jaxsim.propulsion.turboprop import turboprop
+from jaxsim.propulsion.piston import INTAKE, MAGNETOS, PISTON_SLOTS, piston, piston_settings
+from jaxsim.propulsion.propeller import ACCELERATION, BALANCE, PROPELLER_SLOTS, first_balance
+from jaxsim.propulsion.tanks import Fuel, declare_tanks
+from jaxsim.propulsion.turbine import CUTOFF, TURBINE_SLOTS, turbine
+from jaxsim.propulsion.turboprop import LIMITED, TURBOPROP_SLOTS, turboprop
 
-_RULES: dict[type, Callable[[Any, Running], Output]] = {
-    e.Piston: piston,
-    e.Turbine: turbine,
-    e.Turboprop: turboprop,
-    e.Electric: electric.electric,
-    e.Brushless: electric.brushless,
-    e.LiquidRocket: rocket.liquid,
-    e.SolidRocket: rocket.solid,
+_SLOWEST = 0.025  # the least value of a propeller's trim unknown at which it counts as turning
+
+
+class _EngineRule(NamedTuple):
+    update: Callable[[Any, Running], Output]
+    slots: Sequence[str] = ()  # the memory that the update uses
+
+
+_RULES: dict[type, _EngineRule] = {
+    e.Piston: _EngineRule(piston, PISTON_SLOTS),
+    e.Turbine: _EngineRule(turbine, TURBINE_SLOTS),
+    e.Turboprop: _EngineRule(turboprop, TURBOPROP_SLOTS),
+    e.Electric: _EngineRule(electric.electric),
+    e.Brushless: _EngineRule(electric.brushless),
+    e.LiquidRocket: _EngineRule(rocket.liquid, rocket.LIQUID_SLOTS),
+    e.SolidRocket: _EngineRule(rocket.solid, rocket.SOLID_SLOTS),
 }
 
 
-def propulsion_settings(airframe: Airframe) -> dict[str, float]:
-    settings = {MAGNETOS: 3.0, CUTOFF: 0.0, FREEZE: 0.0}
-    for index in range(len(airframe.equipment.tanks)):
-        settings[f"{tank_name(index)}/external-flow-rate-pps"] = 0.0
-    for engine in airframe.engines:
-        core, own = engine.core, {"pitch-angle-rad": engine.pitch, "yaw-angle-rad": engine.yaw}
-        if isinstance(core, e.Piston):
-            own |= piston_settings(core)
-        elif isinstance(core, e.Turbine):
-            own |= {"seized": 0.0, "bleed-factor": core.bleed}
-        elif isinstance(core, e.LiquidRocket):
-            own["mixture-ratio"] = core.mixture_ratio
-        if engine.propeller and engine.propeller.blades:
-            own["blade-angle"] = engine.propeller.blades.pitch[0]
-        elif not engine.propeller and engine.nozzle_area is None:
-            own["reverser-angle-rad"] = 0.0
-        settings |= {f"{engine.name}/{leaf}": value for leaf, value in own.items()}
+@dataclass(frozen=True)
+class PropulsionStage(LoadStage):
+    airframe: Airframe
+
+    kind = "prop"
+
+    def declare(self, layout: Layout) -> None:
+        declare_functions(self.airframe.functions["propulsion"], layout)
+        declare_tanks(self.airframe.equipment.tanks, layout)
+        layout.declare_settings({MAGNETOS: 3.0, CUTOFF: 0.0})
+        for engine in self.airframe.engines:
+            declare_functions(engine.functions, layout)
+            layout.declare_settings({f"{engine.name}/{n}": x for n, x in _settings(engine).items()})
+            layout.declare_memory(engine.name, _RULES[type(engine.core)].slots)
+            layout.declare_memory(engine.name, PROPELLER_SLOTS if engine.propeller else ())
+
+    def load(self, frame: Frame) -> Load:
+        motion, air, mass = frame.require(Motion), frame.require(Air), frame.require(Mass)
+        return _propulsive_load(self.airframe, motion, air, mass, frame)
+
+    def begin_trim(self, frame: Frame) -> None:
+        for index in range(len(self.airframe.engines)):
+            frame[indexed("fcs/mixture-cmd-norm", index)] = 1.0
+
+    def trim_unknowns(self, is_trimmed: bool) -> list[TrimUnknown]:
+        """Return one unknown for each propeller, which sets its speed and blade angle."""
+        return [
+            TrimUnknown(
+                equation=engine.name,
+                slot=slot_name(engine.name, BALANCE),
+                low=_SLOWEST if is_trimmed else 0.0,
+                high=1.0,
+                guess=first_balance(engine.propeller),
+                failure=Status.TRIM_ENGINE,
+                follows_throttle=True,
+            )
+            for engine in self.airframe.engines
+            if engine.propeller
+        ]
+
+    def trim_residuals(self, frame: Frame) -> dict[str, Value]:
+        engines = self.airframe.engines
+        residuals: dict[str, Value] = {"torque": 0.0, "stopped engines": 0.0}
+        for index, engine in enumerate(engines):
+            # An engine that was failed on purpose is no reason to give up, if there is another.
+            is_cut = equal(frame[indexed("fcs/mixture-cmd-norm", index)], 0.0)
+            is_seized = nonzero(frame.values.get(f"{engine.name}/seized", 0.0))
+            has_failed = (is_cut | is_seized) & (len(engines) > 1)
+            is_stopped = 1.0 - frame[f"{engine.name}/set-running"]
+            residuals["stopped engines"] += where(has_failed, 0.0, is_stopped)
+            residuals["torque"] += frame.values.get(f"{engine.name}/{LIMITED}", 0.0)
+            if engine.propeller:  # a failed engine's propeller may windmill, or come to rest
+                memory = Memory(frame, engine.name)
+                speeding, at_rest = memory[ACCELERATION] / 10.0, _SLOWEST - memory[BALANCE]
+                residuals[engine.name] = where(has_failed, at_least(speeding, at_rest), speeding)
+        # Trim watches the throttles' effect in the first propeller's equation, so it sums them all.
+        if names := [engine.name for engine in engines if engine.propeller]:
+            residuals[names[0]] = sum(residuals[name] for name in names)
+        return residuals
+
+
+def _settings(engine: Engine) -> dict[str, float]:
+    """Return the engine's own properties that a user may set, with their defaults."""
+    core, settings = engine.core, {"pitch-angle-rad": engine.pitch, "yaw-angle-rad": engine.yaw}
+    if isinstance(core, e.Piston):
+        settings |= piston_settings(core)
+    elif isinstance(core, e.Turbine):
+        settings |= {"seized": 0.0, "bleed-factor": core.bleed}
+    elif isinstance(core, e.LiquidRocket):
+        settings["mixture-ratio"] = core.mixture_ratio
+    if engine.propeller and engine.propeller.blades:
+        settings["blade-angle"] = engine.propeller.blades.pitch[0]
+    elif not engine.propeller and engine.nozzle_area is None:
+        settings["reverser-angle-rad"] = 0.0
     return settings
 
 
@@ -60,29 +133,31 @@ def lagging_states(engine: Engine) -> dict[str, str]:
     """What follows the throttle through a lag: its name for users, and where it is kept."""
     states = {}
     if isinstance(engine.core, e.Piston):
-        states["map-pa"] = memory_name(engine.name, INTAKE)
+        states["map-pa"] = slot_name(engine.name, INTAKE)
     elif isinstance(engine.core, e.Turboprop):
         states["n1"] = f"{engine.name}/n1"
     if engine.propeller:
-        states["propeller-rps"] = memory_name(engine.name, SPEED)
+        states["propeller-rps"] = slot_name(engine.name, SPEED)
         if engine.propeller.blades and engine.propeller.blades.governed_rpm:
             states["blade-angle"] = f"{engine.name}/blade-angle"
     return {f"{engine.name}/{leaf}": kept for leaf, kept in states.items()}
 
 
-def propulsive_load(airframe: Airframe, motion: Motion, air: Air, mass: Mass, frame: Frame) -> Load:
+def _propulsive_load(
+    airframe: Airframe, motion: Motion, air: Air, mass: Mass, frame: Frame
+) -> Load:
     latch(airframe.functions["propulsion"], frame, finite=True)
     load, fuel = Load(), Fuel(airframe.equipment.tanks, frame)
     for index, engine in enumerate(airframe.engines):
         supply, oxidiser = (fuel.supply(engine.feeds, kind) for kind in (False, True))
         is_fed = _any(supply) & (_any(oxidiser) if oxidiser else True)
         run = Running(engine, index, frame, air, is_fed)
-        if engine.propeller and frame.settling:
+        if engine.propeller and frame.in_trim:
             fastest = engine.core.max_rpm if isinstance(engine.core, e.Piston) else None
             propeller.settle(engine.propeller, fastest, run)
         run["set-running"] = 1.0
         latch(engine.functions, frame, finite=True)
-        output = _RULES[type(engine.core)](engine.core, run)
+        output = _RULES[type(engine.core)].update(engine.core, run)
         load += _thruster_load(output.effort, motion, mass, run)
         fuel.draw(engine.feeds, supply, output.fuel_flow)
         fuel.draw(engine.feeds, oxidiser, output.oxidiser_flow)

@@ -13,6 +13,7 @@ from jaxsim.propulsion.engine_run import SPEED, Running
 
 ACCELERATION = "propeller-acceleration"
 BALANCE = "propeller-balance"  # trim's unknown: 0 to 1, from the least absorbed power to the most
+PROPELLER_SLOTS = (SPEED, ACCELERATION, BALANCE)
 _SPEED_OF_SOUND = 1116.0
 
 
@@ -51,7 +52,7 @@ def propeller_load(
     momentum = shaft.x * (omega * (propeller.inertia * sense * propeller.gyroscopic_sign))
     torque = (power - absorbed) * where(omega > 0.01, per_omega, 1.0)
     acceleration = run.memory[ACCELERATION] = torque / (2 * math.pi * propeller.inertia)
-    if not run.frame.settling:
+    if not run.frame.in_trim:
         run.memory[SPEED] = at_least(n + run.frame.dt * acceleration, 0.0)
     run["propeller-rpm"], run["engine-rpm"] = run.memory[SPEED] * 60.0, run.rpm
     run["thrust-lbs"], run["thrust-coefficient"], run["advance-ratio"] = (
@@ -104,7 +105,7 @@ def _wanted_rpm(governed: tuple[float, float], run: Running) -> Value:
 def _blade_angle(blades: Blades, run: Running) -> Value:
     """A governor moves it by a degree a second for each rpm of error."""
     angle, rpm = run["blade-angle"], run.memory[SPEED] * 60.0
-    if blades.governed_rpm and not run.frame.settling:
+    if blades.governed_rpm and not run.frame.in_trim:
         error = where(rpm > 200.0, rpm - _wanted_rpm(blades.governed_rpm, run), 0.0)
         governed = clamp(angle + error * run.frame.dt, *blades.pitch)
         feathering = angle + (blades.pitch[1] - angle) / 300.0

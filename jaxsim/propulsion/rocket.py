@@ -2,10 +2,14 @@
 
 import math
 
+from jaxsim.core.slots import compensated
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.ops import at_most, sin, where
 from jaxsim.parsers.engines import LiquidRocket, SolidRocket
 from jaxsim.propulsion.engine_run import Output, Running
+
+LIQUID_SLOTS = ("flow",)
+SOLID_SLOTS = (*compensated("burn-time"), *compensated("burnt"))
 
 
 def liquid(rocket: LiquidRocket, run: Running) -> Output:
@@ -21,7 +25,7 @@ def liquid(rocket: LiquidRocket, run: Running) -> Output:
 
 def solid(rocket: SolidRocket, run: Running) -> Output:
     """Full throttle lights it for good."""
-    memory, dt = run.memory, 0.0 if run.frame.settling else run.frame.dt
+    memory, dt = run.memory, run.frame.elapsed
     seconds = memory["burn-time"]
     burns = ((run.lever("throttle") >= 1.0) | (seconds > 0.0)) & run.is_fed
     thrust = interpolate(rocket.thrust, memory["burnt"]) * rocket.thrust_factor

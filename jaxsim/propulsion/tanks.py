@@ -1,9 +1,13 @@
 """Which tanks an engine draws from, and their contents as it burns."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import permutations
 
-from jaxsim.core.frame import Frame, Memory
+from jaxsim.airframe.mass import tank_contents
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.memory import MOVE_ERROR, Memory
 from jaxsim.graph.lookup import choose
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import clamp, indicator, negate, nonzero, times, where
@@ -28,7 +32,7 @@ class Fuel:
             if self.tanks[feed].holds_oxidiser == oxidiser
         }
         is_wet = {
-            feed: (contents(feed, self.frame) > self.tanks[feed].unusable) & nonzero(rank)
+            feed: (tank_contents(feed, self.frame) > self.tanks[feed].unusable) & nonzero(rank)
             for feed, rank in ranks.items()
         }
         in_use = dict(is_wet)
@@ -46,7 +50,7 @@ class Fuel:
 
     def burn(self) -> None:
         frame = self.frame
-        seconds = 0.0 if frame.settling else frame.dt
+        seconds = frame.elapsed
         for index, (tank, flow) in enumerate(zip(self.tanks, self._flows, strict=True)):
             name = tank_name(index)
             burnt = where(nonzero(frame[FREEZE]), 0.0, times(flow, seconds))
@@ -54,10 +58,10 @@ class Fuel:
             if not is_exactly(change, 0.0):
                 # A frame's fuel is at the last digits of a float32 tank.
                 Memory(frame, name).move(f"{name}/contents-lbs", change)
-            frame[f"{name}/pct-full"] = contents(index, self.frame) * (100 / tank.capacity)
+            frame[f"{name}/pct-full"] = tank_contents(index, self.frame) * (100 / tank.capacity)
         frame["propulsion/total-fuel-lbs"] = sum(
             (
-                contents(i, self.frame)
+                tank_contents(i, self.frame)
                 for i, tank in enumerate(self.tanks)
                 if not tank.holds_oxidiser
             ),
@@ -65,10 +69,16 @@ class Fuel:
         )
 
 
-def contents(index: int, frame: Frame) -> Value:
-    return frame[f"{tank_name(index)}/contents-lbs"]
+def declare_tanks(tanks: Sequence[Tank], layout: Layout) -> None:
+    layout.declare_settings({FREEZE: 0.0})
+    for index, tank in enumerate(tanks):
+        name = tank_name(index)
+        layout.declare_settings({f"{name}/external-flow-rate-pps": 0.0})
+        layout.declare_constants({f"{name}/density-lbs_per_gal": tank.density})
+        layout.declare_memory(name, [MOVE_ERROR])
+        layout.setters[f"{name}/contents-lbs"] = partial(_fill, tank, f"{name}/contents-lbs")
 
 
-def fill(tank: Tank, name: str, frame: Frame, pounds: Value) -> None:
+def _fill(tank: Tank, name: str, frame: Frame, pounds: Value) -> None:
     """What setting a tank's contents does."""
     frame.values[name] = clamp(pounds, 0.0, tank.capacity)

@@ -6,6 +6,7 @@ from jaxsim.parsers.engines import Spool, Turbine
 from jaxsim.propulsion.engine_run import Output, Running
 
 CUTOFF = "propulsion/cutoff_cmd"
+TURBINE_SLOTS = ("out", "fuel-flow", "lit")
 
 
 def turbine(engine: Turbine, run: Running) -> Output:
@@ -53,7 +54,7 @@ def turbine(engine: Turbine, run: Running) -> Output:
 
 def keeps_running(run: Running, has_failed: Value = False) -> Value:
     stops = negate(run.is_fed) | has_failed | nonzero(run.frame[CUTOFF])
-    run.memory["out"] = where(stops, 1.0, 0.0 if run.frame.settling else run.memory["out"])
+    run.memory["out"] = where(stops, 1.0, 0.0 if run.frame.in_trim else run.memory["out"])
     run["set-running"] = 1.0 - run.memory["out"]
     return run.memory["out"] <= 0.0
 
@@ -63,6 +64,6 @@ def _progress(spool: Spool, percent: Value) -> Value:
 
 
 def _slew(value: Value, target: Value, up: Value, down: Value, run: Running) -> Value:
-    if run.frame.settling:
+    if run.frame.in_trim:
         return target
     return clamp(target, value - down * run.frame.dt, value + up * run.frame.dt)

@@ -14,6 +14,7 @@ from jaxsim.propulsion.engine_run import Output, Running
 from jaxsim.propulsion.turbine import keeps_running
 
 LIMITED = "ielu_intervent"
+TURBOPROP_SLOTS = ("out", "throttle")
 _EFFICIENCY_BY_N1 = Grid(
     (np.array([60.0, 82, 96, 100, 104, 110]),), np.array([12 / 52, 12 / 30, 12 / 16, 1, 1.5, 6])
 )
@@ -26,7 +27,7 @@ def turboprop(engine: Turboprop, run: Running) -> Output:
     rising, falling = (1 - math.exp(-run.frame.dt / (engine.lag * k)) for k in (1, 2.4))
     # At rest it has the slope of the slower side, so that a linear model errs towards lag.
     moved = n1 + (target - n1) * where(target > n1, rising, falling)
-    n1 = run["n1"] = target if run.frame.settling else moved
+    n1 = run["n1"] = target if run.frame.in_trim else moved
     hp = interpolate(engine.power, run.rpm, n1) * run.evaluate(engine.power_share)
     hp = run["power-hp"] = where(is_running, at_most(hp, engine.max_hp), 0.0)
     efficiency = interpolate(engine.efficiency or _EFFICIENCY_BY_N1, n1)
@@ -39,7 +40,7 @@ def _limited_throttle(engine: Turboprop, run: Running) -> Value:
     if engine.max_torque <= 0 or not run.engine.propeller:
         return throttle
     is_over = abs(run["propeller-torque-ftlb"]) > engine.max_torque
-    if run.frame.settling:
+    if run.frame.in_trim:
         run.memory["throttle"], run[LIMITED] = throttle, indicator(is_over)
         return throttle
     before = run.memory["throttle"]

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxsim import Flight, Status
+from jaxsim import Flight
+from jaxsim.core.status import is_trim_failure
 from jaxsim.report.files import TRACK
 from jaxsim.report.style import AFTER, TRACES, draw_traces, save, style
 from jaxsim.simulation.dataframes import sample_times
@@ -67,4 +68,4 @@ def plot_tracks(
 def _flown(parts: Sequence[Flight], name: str) -> np.ndarray:
     """Without the cases that had no trim."""
     rows = ((np.reshape(f[name], (-1, f.samples)), np.ravel(f.status)) for f in parts)
-    return np.concatenate([x[status < Status.TRIM_CONDITIONS.value] for x, status in rows])
+    return np.concatenate([x[~is_trim_failure(status)] for x, status in rows])

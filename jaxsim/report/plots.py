@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from jaxsim.graph.ops import wrapped
 from jaxsim.optimize import Fit, Limit, Term, Tuning
+from jaxsim.optimize.costs import error_from_target
 from jaxsim.optimize.goals.goal import SignalGoal, Traces
 from jaxsim.parsers.names import period_of
 from jaxsim.report.style import AFTER, BEFORE, TRACES, draw_traces, save, style
@@ -126,5 +127,5 @@ def _response(judged: Term | SignalGoal, traces: Traces) -> tuple[str, np.ndarra
     values, target = traces[judged.signal], getattr(judged, "target", None)
     if getattr(judged, "rate", False) or not target:
         return judged.signal, values
-    error = values - (traces[target] if isinstance(target, str) else target)
-    return f"{judged.signal} − {target}", wrapped(error, judged.wrap or period_of(judged.signal))
+    error = error_from_target(traces, judged.signal, target, judged.wrap)
+    return f"{judged.signal} − {target}", error

@@ -1,5 +1,6 @@
 """Scenario files: an aircraft, the cases to draw, their inputs, a cost, and what to tune."""
 
-from jaxsim.scenario.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
+from jaxsim.scenario.building import BUILTIN_SCENARIO, load_scenario
+from jaxsim.scenario.scenario import Scenario
 
 __all__ = ["BUILTIN_SCENARIO", "Scenario", "load_scenario"]

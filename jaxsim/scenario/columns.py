@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxsim.core.frame import TIME
+from jaxsim.core.clock import TIME
 from jaxsim.parsers.errors import ModelError, Source, suggest
 from jaxsim.parsers.names import canonical
 from jaxsim.scenario.text import read_lines

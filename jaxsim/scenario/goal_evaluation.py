@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim import Aircraft, Case, Flight, Status, margins
+from jaxsim import Aircraft, Case, Flight, margins
 from jaxsim.analysis.feedback import loops_of
+from jaxsim.core.status import is_trim_failure
 from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, SignalGoal, Traces
 from jaxsim.optimize.tuning.scoring import GoalScore, judge
 
@@ -21,9 +22,11 @@ class Judging:
     def __init__(self, aircraft: Aircraft, goals: Sequence[Goal], tuned: Sequence[str]) -> None:
         self._aircraft, self.goals = aircraft, goals
         self._on_signals = [goal for goal in goals if isinstance(goal, SignalGoal)]
-        self.signals = sorted({aircraft.readable(n) for g in self._on_signals for n in g.reads})
+        self.signals = sorted(
+            {aircraft.model.readable(n) for g in self._on_signals for n in g.reads}
+        )
         self._loops = {
-            goal: goal.loops(aircraft, loops_of(aircraft, tuned))
+            goal: goal.loops(aircraft, loops_of(aircraft.model, tuned))
             for goal in goals
             if isinstance(goal, MarginGoal)
         }
@@ -35,7 +38,7 @@ class Judging:
 
     def measure(self, flights: Flight, rest: dict[str, jax.Array]) -> list[Measured]:
         """For use within ``jit``, on flights that record every frame of the ``signals``."""
-        has_trim = flights.status < Status.TRIM_CONDITIONS.value
+        has_trim = ~is_trim_failure(flights.status)
         rest = {name: jnp.broadcast_to(x, has_trim.shape) for name, x in rest.items()}
         records = {name: flights[name] for name in self.signals}
         traces = Traces(records, rest, has_trim, flights.dt, flights.dt * flights.samples)
@@ -43,7 +46,7 @@ class Judging:
 
     def add(self, flights: Flight, measured: list[Measured]) -> None:
         """Takes one part's results, as NumPy arrays. Cases with no trim are left out."""
-        counts = np.flatnonzero(flights.status < Status.TRIM_CONDITIONS.value)
+        counts = np.flatnonzero(~is_trim_failure(flights.status))
         self._any_stopped |= bool(flights.stopped[counts].any())
         found: dict[Any, Measured] = {
             goal: Measured(*(x[counts] for x in part))

@@ -1,63 +1,29 @@
 """A scenario file, checked against its aircraft and ready to fly or to tune."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from jaxsim import Case, Flight, ModelError, State, TrimError, load, shard
-from jaxsim.analysis.feedback import check_loops
+from jaxsim import Case, Flight, State, shard
 from jaxsim.backends.devices import device_of, local_devices
 from jaxsim.backends.memory_limits import MemoryLimitError
-from jaxsim.dynamics.initial_conditions import is_condition, is_rival, refuse_impossible
 from jaxsim.dynamics.stiffness import refuse_coarse_step
-from jaxsim.loading import BUILTIN_FOLDER, locate
+from jaxsim.model.aircraft import Aircraft
+from jaxsim.montecarlo.draws import Draws
 from jaxsim.optimize import Term, Tuning, default_optimizer, mean_squares, tune
-from jaxsim.optimize.goals.goal import MarginGoal, Measured, SignalGoal
-from jaxsim.optimize.parameter_space import Space
-from jaxsim.parsers.errors import suggest
-from jaxsim.scenario.draws import Draws
+from jaxsim.optimize.goals.goal import Goal, Measured
 from jaxsim.scenario.goal_evaluation import Judging
-from jaxsim.scenario.schema.top_level import Amount
+from jaxsim.scenario.schema.top_level import Amount, ScenarioFile
 from jaxsim.scenario.schema.tuning_keys import Tune
-from jaxsim.scenario.toml_file import ScenarioText, read_scenario
+from jaxsim.scenario.toml_file import ScenarioText
 
-BUILTIN_SCENARIO = BUILTIN_FOLDER / "trainer.toml"
-
-_USUAL_RECORD = ("position/h-sl-ft", "velocities/vc-kts", "attitude/psi-deg")
-_OPTIMIZERS = [
-    "adabelief",
-    "adagrad",
-    "adam",
-    "adamax",
-    "amsgrad",
-    "lion",
-    "nadam",
-    "radam",
-    "rmsprop",
-    "sgd",
-    "yogi",
-]
 _NUMBERS_IN_A_STATE = 1000  # with the work of trimming it
-
-
-def load_scenario(path: str | PathLike[str] = BUILTIN_SCENARIO) -> "Scenario":
-    return Scenario(read_scenario(Path(path)))
-
-
-def _check_condition(name: str, amount: Amount) -> None:
-    try:
-        for value in amount.uniform or amount.choice or [amount.value or 0.0]:
-            refuse_impossible(name, value)
-    except TrimError as error:
-        raise ModelError(str(error)) from None
 
 
 def _numbers_at_once() -> int:
@@ -66,57 +32,43 @@ def _numbers_at_once() -> int:
     return min(memory // 32, 2**29) if memory else 2**25
 
 
+@dataclass(frozen=True, eq=False)
 class Scenario:
-    def __init__(self, text: ScenarioText) -> None:
-        self.text = text
-        self.file = file = text.parse()
-        self.systems = [text.path.parent / Path(folder).expanduser() for folder in file.systems]
-        with text.at("aircraft"):
-            model = locate(file.aircraft, text.path.parent)
-        with text.at("airframe"):
-            airframe = locate(file.airframe, text.path.parent) if file.airframe else None
-        with text.at("aircraft"):
-            self.aircraft = load(
-                model,
-                dynamics=file.dynamics,
-                dt=file.dt,
-                airframe=airframe,
-                command=file.command,
-                systems=self.systems,
-                zero_missing=file.zero_missing,
-            )
-        self.aircraft = self.aircraft.suited_to(*self._names_used())
-        self.start = dict(file.start)
-        if file.initialize:
-            beside = text.path.parent / file.initialize
-            with text.at("initialize"):
-                chosen = beside if beside.is_file() else file.initialize
-                found = self.aircraft.conditions(chosen, file.trim)
-            kept = {n: x for n, x in found.items() if not any(is_rival(n, o) for o in file.start)}
-            self.start |= {name: Amount.model_validate(value) for name, value in kept.items()}
-        self.frames = round(file.seconds / file.dt)
-        self.every = min(max(round(file.sample_seconds / file.dt), 1), self.frames)
-        self.terms = [Term(**term.model_dump()) for term in file.cost]
-        self.goals = [table.goal() for table in file.goal]
-        self._check_names()
-        judged: list[Term | SignalGoal] = [
-            *self.terms,
-            *(goal for goal in self.goals if isinstance(goal, SignalGoal)),
-        ]
-        named = file.record or [each.signal for each in judged] or _USUAL_RECORD
-        self.record = list(dict.fromkeys(map(self.aircraft.readable, named)))
-        with text.at("tune", "params"):
-            self.params = self.aircraft.params(*file.tune.params) if file.tune else {}
-        with text.at("params"):
-            self.aircraft.settings(dict.fromkeys([*file.params, *self.params], 0.0))
-        for name in sorted(self.params.keys() & {*file.start, *file.params, *file.inputs}):
-            raise text.error(["tune", "params"], f"{name} can't be both tuned and set")
-        self._check_tuning()
+    """A scenario file that has been checked against its aircraft. ``load_scenario`` makes one.
+
+    Attributes:
+        text: the file's path and text, by which errors find their line.
+        file: the file's keys, with their defaults filled in.
+        systems: more folders in which the aircraft's systems are looked for.
+        aircraft: what flies.
+        start: the distribution of each condition of the start.
+        terms: the terms of the cost.
+        goals: the design goals.
+        every: the number of frames between two samples of the records.
+        record: the properties that each case records.
+        params: the parameters to tune, with their values in the XML.
+    """
+
+    text: ScenarioText
+    file: ScenarioFile
+    systems: Sequence[Path]
+    aircraft: Aircraft
+    start: Mapping[str, Amount]
+    terms: Sequence[Term]
+    goals: Sequence[Goal]
+    every: int
+    record: list[str] = field(default_factory=list)
+    params: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def frames(self) -> int:
+        """The number of time steps in each flight."""
+        return round(self.file.seconds / self.file.dt)
 
     @property
     def files(self) -> list[Path]:
         """Those that it was read from."""
-        return [self.text.path, *self.aircraft.description.places]
+        return [self.text.path, *self.aircraft.model.description.places]
 
     def conditions(self, key: jax.Array) -> dict[str, ArrayLike]:
         return Draws(key, self.start).conditions()
@@ -140,6 +92,8 @@ class Scenario:
             cost=mean_squares(self.terms, file.seconds) if self.terms else None,
             key=draws.stream("noise"),
             engine=engine,
+            record=self.record,
+            every=self.every,
         )
 
     def fly(
@@ -150,9 +104,7 @@ class Scenario:
         engine: str = "auto",
     ) -> Flight:
         """Draws one case from ``key``, trims it and flies it. ``jax.vmap`` makes a batch."""
-        return self.case(params, key, engine).fly(
-            self.record if record is None else record, self.every
-        )
+        return self.case(params, key, engine).fly(record)
 
     def case_key(self, number: ArrayLike) -> jax.Array:
         """Case ``number`` is the same flight however many others are flown with it."""
@@ -236,79 +188,12 @@ class Scenario:
                 **settings.model_dump(exclude={"params", "bounds", "optimizer", "learning_rate"}),
             )
 
-    def _names_used(self) -> tuple[list[str], list[str]]:
-        """Returns the properties that it sets, and those that it reads."""
-        file, plan = self.file, self.file.plan
-        settings = [*file.start, *file.params, *file.inputs, *(plan.controls if plan else ())]
-        with suppress(ModelError):  # it is reported with its line, later
-            settings += self.aircraft.params(*file.tune.params) if file.tune else ()
-        tables: list[Any] = [*file.cost, *file.goal]
-        judged = (name for table in tables for name in (table.signal, table.target))
-        reads = [*file.record, *(plan.limits if plan else ()), *judged]
-        return settings, [name for name in reads if isinstance(name, str)]
-
     def _initial(self, start: State, name: str) -> Callable[[], ArrayLike]:
         def read() -> ArrayLike:
-            ((stored, sign),) = self.aircraft.settings({name: 1.0}).items()
-            default = self.aircraft.layout.defaults.get(stored, 0.0)
-            if tunable := self.aircraft.tunable(name):
+            ((stored, sign),) = self.aircraft.model.settings({name: 1.0}).items()
+            default = self.aircraft.model.layout.defaults.get(stored, 0.0)
+            if tunable := self.aircraft.model.tunable(name):
                 default = tunable.stored
             return sign * start.held.get(stored, default)
 
         return read
-
-    def _check_names(self) -> None:
-        file, at = self.file, self.text.at
-        for section in ("start", "params", "inputs"):
-            for name, amount in getattr(file, section).items():
-                with at(section, name):
-                    if not (section == "start" and is_condition(name)):
-                        self.aircraft.settings({name: 0.0})
-                    elif not amount.base:
-                        _check_condition(name, amount)
-                    points = getattr(amount, "steps", None) or getattr(amount, "ramps", None) or []
-                    for part in (amount, *(point for _, point in points)):
-                        self._check_base(part)
-                    if section != "start":
-                        value = amount.value if amount.model_fields_set == {"value"} else np.nan
-                        self.aircraft.refuse_rudder(self.aircraft.settings({name: value}))
-        with at("inputs"):
-            self.aircraft.settings(dict.fromkeys(file.inputs, 0.0))
-        with at("record"):
-            for name in file.record:
-                self.aircraft.readable(name)
-        for section in ("cost", "goal"):
-            for place, table in enumerate(getattr(file, section)):
-                for field, name in (("signal", table.signal), ("target", table.target)):
-                    with at(section, place, field):
-                        if isinstance(name, str):
-                            self.aircraft.readable(name)
-
-    def _check_tuning(self) -> None:
-        settings, at = self.file.tune, self.text.at
-        for place, goal in enumerate(self.goals):
-            with at("goal", place):
-                if isinstance(goal, SignalGoal):
-                    goal.check_time(self.file.seconds, self.file.dt)
-                elif isinstance(goal, MarginGoal):
-                    check_loops(self.aircraft, goal.loop or ())
-        if not settings:
-            return
-        with at("tune", "loops"):
-            check_loops(self.aircraft, settings.loops or ())
-        for pattern, table in settings.bounds.items():
-            with at("tune", "bounds", pattern):
-                Space.of(self.params, {pattern: table.bounds()})
-        if (settings.optimizer or "adam").lower() not in _OPTIMIZERS:
-            cause = f"expected one of {', '.join(_OPTIMIZERS)}"
-            raise self.text.error(["tune", "optimizer"], cause)
-
-    def _check_base(self, amount: Amount) -> None:
-        start, seen = self.start, set()
-        while amount.base:
-            if amount.base not in start:
-                raise ModelError(f"[start] has no {amount.base}{suggest(amount.base, start)}")
-            if amount.base in seen:
-                raise ModelError(f"{amount.base} comes from itself")
-            seen.add(amount.base)
-            amount = start[amount.base]

@@ -1,24 +1,41 @@
 """A flight, or a batch of them, for pandas and xarray."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 
 from jaxsim.core.status import Status
 
-if TYPE_CHECKING:
-    from jaxsim.simulation.flight import Flight
+
+class SampledFlights(Protocol):
+    """The parts of a ``Flight`` that a table is made from."""
+
+    @property
+    def records(self) -> Mapping[str, Any]: ...
+    @property
+    def cost(self) -> Any: ...
+    @property
+    def status(self) -> Any: ...
+    @property
+    def stop_time(self) -> Any: ...
+    @property
+    def first_frame(self) -> Any: ...
+    @property
+    def dt(self) -> float: ...
+    @property
+    def every(self) -> int: ...
+    @property
+    def samples(self) -> int: ...
 
 
-def sample_times(flights: Flight) -> np.ndarray:
+def sample_times(flights: SampledFlights) -> np.ndarray:
     """In float64, a row for each aircraft."""
     frames = flights.every * np.arange(1, flights.samples + 1)
     return (np.asarray(flights.first_frame, float).reshape(-1, 1) + frames) * flights.dt
 
 
-def long_columns(flights: Flight, first: int = 0) -> dict[str, np.ndarray]:
+def long_columns(flights: SampledFlights, first: int = 0) -> dict[str, np.ndarray]:
     """A row for each aircraft and sample. The status is the aircraft's at that time."""
     times = sample_times(flights)
     stops = np.reshape(flights.stop_time, (-1, 1))
@@ -31,13 +48,13 @@ def long_columns(flights: Flight, first: int = 0) -> dict[str, np.ndarray]:
     }
 
 
-def to_pandas(flights: Flight) -> Any:
+def to_pandas(flights: SampledFlights) -> Any:
     import pandas
 
     return pandas.DataFrame(long_columns(flights)).set_index(["aircraft", "time"])
 
 
-def to_xarray(flights: Flight) -> Any:
+def to_xarray(flights: SampledFlights) -> Any:
     import xarray
 
     batch, times = np.shape(flights.first_frame), sample_times(flights)

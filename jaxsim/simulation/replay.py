@@ -8,31 +8,19 @@ import jax
 from jax.typing import ArrayLike
 
 from jaxsim.backends.loop import Loop
-from jaxsim.controls.channels import run_controls
-from jaxsim.core.frame import FRAME_NUMBER, TIME, Frame, Layout
+from jaxsim.core.slots import is_slot
 from jaxsim.core.state import State
-from jaxsim.model.base import Model, check_step
+from jaxsim.model.base import Model
+from jaxsim.model.loaded import LoadedModel
 from jaxsim.model.specialise import output_name
-from jaxsim.parsers.description import Description
 from jaxsim.parsers.errors import ModelWarning, suggest
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.run import Run, as_floats
 from jaxsim.simulation.step import ControlsStep
 
 
-class Controls(Model):
-    """What ``jaxsim.load_controls`` returns."""
-
-    def __init__(self, description: Description, dt: float, zero_missing: bool) -> None:
-        check_step(dt)
-        self._options = (dt, zero_missing)
-        super().__init__(description, Layout(dt, zero_missing=zero_missing))
-
-    def advance(self, frame: Frame) -> None:
-        given = {name: frame[name] for name in (TIME, FRAME_NUMBER) if name in frame.given}
-        frame.tick()
-        frame.update(given)
-        run_controls(self.description, frame)
+class Controls(LoadedModel[Model]):
+    """A control system without an airframe, as ``jaxsim.load_controls`` returns it."""
 
     def replay(
         self,
@@ -60,7 +48,7 @@ class Controls(Model):
         engine: str = "auto",
     ) -> Iterator[dict[str, jax.Array]]:
         """Like ``replay``, for a log that comes in consecutive parts with the same columns."""
-        record = self.outputs if record is None else record
+        record = self.model.outputs if record is None else record
         asked, state = [record] if isinstance(record, str) else list(record), State({})
         for columns in map(as_floats, parts):
             lengths = {value.shape[0] for value in columns.values() if value.shape}
@@ -71,10 +59,10 @@ class Controls(Model):
                 )
             (steps,) = lengths
             settings = self._read_columns(columns, {canonical(name) for name in asked})
-            if not (names := {name: self.readable(name, settings) for name in asked}):
+            if not (names := {name: self.model.readable(name, settings) for name in asked}):
                 yield {}
                 continue
-            run = Run.of(self, state, params or {}, settings, steps, list(names.values()))
+            run = Run.of(self.model, state, params or {}, settings, steps, list(names.values()))
             recorded = tuple(sorted({output_name(name) for name in names.values()}))
             # A log may hold inf or NaN, and a replay has no frame to drop as a flight has.
             program = replace(run.plan.program, guards_all=not run.plan.program.is_large)
@@ -89,13 +77,13 @@ class Controls(Model):
         read, passed = {}, {}
         for key, column in columns.items():
             name = canonical(key) or key
-            if name in self.tunables or self.reads(name):
+            if name in self.model.tunables or self.model.reads(name):
                 read[key] = column
-            elif name in recorded and name not in self.written:
+            elif name in recorded and name not in self.model.written:
                 passed[name] = column
             else:
-                known = (other for other in self.needed if " " not in other)
+                known = (other for other in self.model.needed if not is_slot(other))
                 warnings.warn(
                     f"nothing reads {key}{suggest(key, known)}", ModelWarning, stacklevel=4
                 )
-        return self.settings(read) | passed
+        return self.model.settings(read) | passed

@@ -12,13 +12,13 @@ from jaxsim.backends import choice
 from jaxsim.backends.loop import Loop, Values
 from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.core.frame import Frame
+from jaxsim.core.slots import owner_of
 from jaxsim.core.state import State
-from jaxsim.dynamics.rigid_body import ATTITUDE
 from jaxsim.graph.nodes import Input
 from jaxsim.graph.noise import KEY_WORDS, key_inputs
 from jaxsim.graph.program import Program, computable
 from jaxsim.model.base import Model, refuse_batches
-from jaxsim.model.specialise import Request, Specialisation, input_name
+from jaxsim.model.specialise import Specialisation, StepRequest, input_name, specialise
 
 
 def as_floats(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,14 +36,14 @@ def at_rest(
     model: Model, start: State, params: Mapping[str, Any], names: Iterable[str]
 ) -> dict[str, Any]:
     """Properties as a state has them, before any input. One that needs an input is zero."""
-    start = start.assign(as_floats(model.settings(params)), model.layout)
+    start = model.with_settings(start, as_floats(model.settings(params)))
     constants, found = dict(start.constants), dict.fromkeys(names, np.zeros(()))
     frame = Frame(
         model.layout,
         lambda name: Input(name) if name in start.values else constants.get(name),
-        settling=True,
+        in_trim=True,
     )
-    model.advance(frame)
+    model.stages.run(frame)
     program = Program.of(computable({name: frame[name] for name in found}))
     return found | (program if is_traced(start) else program.eager)(as_floats(start.values))
 
@@ -71,16 +71,13 @@ class Run:
         for name, value in inputs.items():
             if value.shape not in ((), (steps,)):
                 raise ValueError(
-                    f"the input {name.partition(' ')[0]} has the shape {value.shape}; expected one "
+                    f"the input {owner_of(name)} has the shape {value.shape}; expected one "
                     f"number, or one for each of the {steps} steps. For a batch, use jax.vmap"
                 )
         refuse_batches(params)
         settings = as_floats(model.settings(params))
-        start = replace(start, values=as_floats(start.values)).assign(settings, model.layout)
-        if not settings.keys().isdisjoint(ATTITUDE):  # any quaternion but a unit one would stretch
-            size = jnp.sqrt(sum(start.values[name] ** 2 for name in ATTITUDE))
-            start = start.assign({n: start.values[n] / size for n in ATTITUDE}, model.layout)
-        request = Request(
+        start = model.with_settings(replace(start, values=as_floats(start.values)), settings)
+        request = StepRequest(
             frozenset(start.values),
             start.constants,
             start.frozen,
@@ -91,17 +88,22 @@ class Run:
         model.warn_of_idle(
             n for n in {*settings, *inputs} if n in model.written or n not in outputs
         )
-        return Run(model, model.plan(request), start, inputs, steps)
+        return Run(model, model.cached(specialise, request), start, inputs, steps)
+
+    def initial_state(self) -> Values:
+        """Return the model's part of the loop's carry, before the first frame."""
+        layout = self.model.layout
+        before = Frame(layout, self.start.held.get)
+        state = as_floats({name: before[name] for name in self.plan.carried})
+        for name in state.keys() & layout.lengths.keys():
+            state[name] = jnp.broadcast_to(state[name], (layout.lengths[name],))
+        return state
 
     def execute(
         self, loop: Loop, held: Values, carry: Values, key: jax.Array | None, engine: str
     ) -> tuple[Values, Values, choice.Choice]:
         """``held`` and ``carry`` are what the step needs beside the model's own."""
-        layout, reads = self.model.layout, set(self.plan.program.inputs)
-        before = Frame(layout, self.start.held.get)
-        state = as_floats({name: before[name] for name in self.plan.carried})
-        for name in state.keys() & layout.lengths.keys():
-            state[name] = jnp.broadcast_to(state[name], (layout.lengths[name],))
+        state, reads = self.initial_state(), set(self.plan.program.inputs)
         inputs = {input_name(name): value for name, value in self.inputs.items()}
         given = self.start.values | inputs | (key_inputs(key) if KEY_WORDS[0] in reads else {})
         given = {name: given[name] for name in reads - state.keys() - carry.keys()}

@@ -11,24 +11,11 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxsim.backends.loop import Values
 from jaxsim.backends.scan.region import with_some
-from jaxsim.core.frame import STATUS, memory_name
+from jaxsim.core.slots import STATUS
 from jaxsim.core.status import Status
-from jaxsim.graph.ops import accumulate, wrapped
 from jaxsim.graph.program import Program
-from jaxsim.model.specialise import input_name, output_name
-from jaxsim.parsers.names import period_of
-from jaxsim.simulation.user_functions import TracedFunction
-
-COST, COST_EXCESS, COST_RATE, COST_CLOSURE = (
-    f"cost {part}" for part in ("total", "excess", "rate", "closure")
-)
-CONTROLLER_CLOSURE = "controller closure"
-IS_BLANK = "flight blank"  # 1 until a frame has filled the records
-
-
-def rate_name(name: str) -> str:
-    """Where the carry holds the latest rate of a property that a controller reads."""
-    return memory_name("rate", name)
+from jaxsim.model.specialise import output_name
+from jaxsim.simulation.observers import IS_BLANK, Observer
 
 
 @dataclass(frozen=True)
@@ -50,52 +37,31 @@ class FlightStep:
     """
 
     program: Program
-    cost: TracedFunction | None
-    recorded: tuple[str, ...]  # outputs whose latest values are carried
+    observers: tuple[Observer, ...]
     dt: float
-    controller: TracedFunction | None = None
-    commanded: tuple[str, ...] = ()  # the inputs that it sets for the next frame
 
     def __call__(self, held: Values, carry: Values, row: Values) -> Values:
         new, is_shown = _without_slopes_when_dropped(self._attempt)(held | carry | row)
         was_flying = carry[STATUS] == 0
         is_kept = is_shown & was_flying
-        shown = {COST_RATE, IS_BLANK, *self.recorded}
+        shown = {IS_BLANK}.union(*(observer.displayed for observer in self.observers))
         result = {
             name: _select(is_shown if name in shown else is_kept, new[name], carry[name])
             for name in carry
             if name in new
         }
         result[STATUS] = lax.select(was_flying, new[output_name(STATUS)], carry[STATUS])
-        if self.cost:
-            result[COST], result[COST_EXCESS] = accumulate(
-                carry[COST], carry[COST_EXCESS], self.dt * result[COST_RATE]
-            )
+        for observer in self.observers:
+            result |= observer.accumulate(carry, result, self.dt)
         return result
 
     def _attempt(self, values: Values) -> tuple[Values, jax.Array]:
         new = self.program(values) | {IS_BLANK: jnp.zeros(())}
-        if self.cost:
-            new[COST_RATE] = self._apply(self.cost, COST_CLOSURE, values, new)
-        if self.controller:
-            commands = self._apply(self.controller, CONTROLLER_CLOSURE, values, new)
-            new |= {input_name(name): commands[i] for i, name in enumerate(self.commanded)}
-            rates = (name for name, is_rate in self.controller.reads if is_rate)
-            new |= {rate_name(name): self._read(values, new, name, True) for name in rates}
+        for observer in self.observers:
+            new |= observer.observe(values, new, self.dt)
         status = new[output_name(STATUS)]
         is_finite = (status != float(Status.DIVERGED)) & (status != float(Status.RUNAWAY))
         return new, is_finite & ((values[STATUS] == 0) | (values[IS_BLANK] != 0))
-
-    def _apply(self, function: TracedFunction, closure: str, old: Values, new: Values) -> jax.Array:
-        return function(old[closure], [self._read(old, new, *read) for read in function.reads])
-
-    def _read(self, old: Values, new: Values, name: str, is_rate: bool) -> jax.Array:
-        value = new[output_name(name)]
-        if not is_rate:
-            return value
-        last = old[output_name(name)]  # NaN at first, unless an earlier flight has left it
-        last = lax.select((old[IS_BLANK] != 0) & (last != last), value, last)
-        return wrapped(value - last, period_of(name)) / self.dt
 
 
 def _select(condition: jax.Array, new: jax.Array, old: jax.Array) -> jax.Array:

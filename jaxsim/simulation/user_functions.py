@@ -1,80 +1,141 @@
-"""A user's cost or controller, traced once so that an equal one needs no new compilation."""
+"""Traces a user's cost or controller, so that an equal function needs no new compilation."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxsim.compiler.fingerprints import fingerprint
 from jaxsim.compiler.jax_internals import evaluate_jaxpr, lift_constants
+from jaxsim.model.base import refuse_batches
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Reading(NamedTuple):
+    """A property that a function reads, or that property's rate of change."""
+
+    name: str
+    is_rate: bool = False
 
 
 class Properties:
-    """What a cost is given: ``p[name]`` is a property's value after the frame."""
+    """The argument of a cost or a controller: ``p[name]`` is a property's value after the frame.
 
-    def __init__(self, read: Callable[[str, bool], jax.Array]) -> None:
+    Units are JSBSim's, and end each name. An unknown name raises ``ModelError``.
+    """
+
+    def __init__(self, read: Callable[[Reading], jax.Array]) -> None:
         self._read = read
 
     def __getitem__(self, name: str) -> jax.Array:
-        return self._read(name, False)
+        return self._read(Reading(name))
 
     def rate(self, name: str) -> jax.Array:
-        """Its change since the frame before, per second. An angle goes the short way round.
+        """Return a property's change since the previous frame, per second.
 
-        It is zero in the first frame, unless the flight resumes one that read the same rate.
+        An angle's change is taken the short way round. The rate is zero in the first frame, unless
+        the flight resumes one that read the same rate.
+
+        Args:
+            name: the property.
         """
-        return self._read(name, True)
+        return self._read(Reading(name, is_rate=True))
+
+
+class Lookup(dict[str, Any]):
+    """A dictionary of known values that passes any other name to ``read``."""
+
+    def __init__(self, known: Mapping[str, Any], read: Callable[[str], Any]) -> None:
+        super().__init__(known)
+        self._read = read
+
+    def __missing__(self, name: str) -> Any:
+        return self._read(name)
 
 
 CostFunction = Callable[[Properties], Any]
+Controller = Callable[[Properties], Mapping[str, ArrayLike]]
+
+
+def find_reads(use: Callable[[Callable[[Key], jax.Array]], Any]) -> list[Key]:
+    """Trace ``use(read)`` without computing anything, and return each key that it reads, once."""
+    keys: dict[Key, None] = {}
+
+    def read(key: Key) -> jax.Array:
+        keys[key] = None
+        return jnp.zeros(())
+
+    jax.eval_shape(lambda: use(read))
+    return list(keys)
 
 
 @dataclass(frozen=True)
 class TracedFunction:
-    """Takes the numbers that the function held, and then what it reads."""
+    """A function of properties as a jaxpr, with the constants that it closed over taken out."""
 
-    reads: tuple[tuple[str, bool], ...]  # a property, and whether it is its rate that is read
-    shape: tuple[int, ...]
+    reads: tuple[Reading, ...]
+    shape: tuple[int, ...]  # of its result
     fingerprint: Hashable
     jaxpr: Any = field(compare=False)
 
-    def __call__(self, closure: list[Any], properties: list[jax.Array]) -> jax.Array:
-        return evaluate_jaxpr(self.jaxpr, [], *closure, *properties)[0]
+    def __call__(self, closure: list[Any], read: Callable[[Reading], jax.Array]) -> jax.Array:
+        return evaluate_jaxpr(self.jaxpr, [], *closure, *map(read, self.reads))[0]
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class BoundCost:
-    """A cost as a pytree, so that it can leave the transform whose values it closed over."""
+class BoundFunction:
+    """A function of properties as a pytree, so that ``jit`` or ``vmap`` can return it."""
 
     traced: TracedFunction = field(metadata={"static": True})
     closure: list[Any]
 
     def __call__(self, p: Properties) -> jax.Array:
-        read = [p.rate(name) if is_rate else p[name] for name, is_rate in self.traced.reads]
-        return self.traced(self.closure, read)
+        return self.traced(self.closure, lambda r: p.rate(r.name) if r.is_rate else p[r.name])
 
 
-def trace_function(
-    cost: CostFunction, check: Callable[[str], str]
-) -> tuple[TracedFunction, list[Any]]:
-    """``check`` gives the canonical name of a property, or raises."""
-    reads: dict[tuple[str, bool], None] = {}
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class BoundController:
+    """A controller as a pytree. Its function gives the commands as one array."""
 
-    def note(name: str, is_rate: bool) -> jax.Array:
-        reads[check(name), is_rate] = None
-        return jnp.zeros(())
+    function: BoundFunction
+    commands: tuple[str, ...] = field(metadata={"static": True})
 
-    jax.eval_shape(lambda: cost(Properties(note)))
+    def __call__(self, p: Properties) -> dict[str, ArrayLike]:
+        return dict(zip(self.commands, self.function(p), strict=True))
 
-    def of_properties(*values: jax.Array) -> jax.Array:
-        named = dict(zip(reads, values, strict=True))
-        return jnp.asarray(cost(Properties(lambda name, rate: named[check(name), rate])), float)
 
-    closed = jax.make_jaxpr(of_properties)(*[np.zeros(())] * len(reads))
+def bind(function: CostFunction, canonical: Callable[[str], str]) -> BoundFunction:
+    """Trace a function of properties. ``canonical`` checks a name, and gives its one spelling."""
+
+    def call(read: Callable[[Reading], jax.Array]) -> jax.Array:
+        p = Properties(lambda reading: read(Reading(canonical(reading.name), reading.is_rate)))
+        return jnp.asarray(function(p), float)
+
+    reads: list[Reading] = find_reads(call)
+
+    def of_values(*values: jax.Array) -> jax.Array:
+        return call(dict(zip(reads, values, strict=True)).__getitem__)
+
+    closed = jax.make_jaxpr(of_values)(*[np.zeros(())] * len(reads))
     jaxpr, closure = lift_constants(closed)
-    shape = closed.out_avals[0].shape
-    return TracedFunction(tuple(reads), shape, fingerprint(jaxpr), jaxpr), closure
+    traced = TracedFunction(tuple(reads), closed.out_avals[0].shape, fingerprint(jaxpr), jaxpr)
+    return BoundFunction(traced, closure)
+
+
+def bind_controller(controller: Controller, canonical: Callable[[str], str]) -> BoundController:
+    names: list[str] = []
+
+    def as_array(p: Properties) -> jax.Array:
+        commands = controller(p)
+        refuse_batches(commands)
+        names[:] = commands
+        return jnp.array(list(commands.values()), float)
+
+    return BoundController(bind(as_array, canonical), tuple(names))

@@ -16,12 +16,12 @@ from jaxsim.parsers.saving import edited_documents
 
 
 def is_in_xml(aircraft: Aircraft, key: str) -> bool:
-    tunable = aircraft.tunable(_savable(aircraft, key))
+    tunable = aircraft.model.tunable(_savable(aircraft, key))
     return key in DISPERSIONS or bool(tunable and not tunable.is_declared)
 
 
 def _savable(aircraft: Aircraft, key: str) -> str:
-    function = scaled_functions(aircraft.airframe.aerodynamics).get(key)
+    function = scaled_functions(aircraft.model.airframe.aerodynamics).get(key)
     return f"{function.name}:scale" if function else key
 
 
@@ -34,7 +34,7 @@ def as_in_copy(name: str, value: Any, numbers: Mapping[str, float]) -> Any:
 def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -> Path:
     """It has no top-level <input> or <output>, which would open sockets and write files."""
     saved = {_savable(aircraft, key): x for key, x in numbers.items() if key not in DISPERSIONS}
-    model, dispersions = aircraft.description, {**DISPERSIONS, **numbers}
+    model, dispersions = aircraft.model.description, {**DISPERSIONS, **numbers}
     # So deep that an include which climbs out of the aircraft's folder still lies within this one.
     depth = max(place.parts.count("..") for place in model.places.values())
     home = Path(folder, *["up"] * depth, model.path.stem)
@@ -42,7 +42,7 @@ def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -
         path: Path(os.path.normpath(home / place)) if not place.is_absolute() else home / f"{i}.xml"
         for i, (path, place) in enumerate(model.places.items())
     }
-    for path, content in edited_documents(model, aircraft.edits(saved)).items():
+    for path, content in edited_documents(model, aircraft.model.edits(saved)).items():
         root = Document(path, content).root
         for element in root.children("input", "output") if root.tag == "fdm_config" else ():
             root.node.remove(element.node)

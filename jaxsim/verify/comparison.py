@@ -113,7 +113,7 @@ def compare(
 
 def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
     aircraft, error = scenario.aircraft, scenario.text.error
-    if not aircraft.description.is_aircraft or aircraft.command != "surfaces":
+    if not aircraft.model.description.is_aircraft or aircraft.model.command != "surfaces":
         raise error(["aircraft"], "JSBSim flies only a whole aircraft, by its surfaces")
     for section in ("params", "inputs"):
         for name in getattr(scenario.file, section).keys() & aircraft.dynamics.states:
@@ -127,7 +127,7 @@ def _fly_both(
     drawn = scenario.case(params, scenario.case_key(case), engine)
     inputs = {**drawn.inputs, turbulence.ROTATION: 0.0}  # JSBSim can't be given it
     flight = replace(drawn, inputs=inputs, cost=None).fly(
-        [*scenario.record, *_WINDS.values(), *_ROUGH]
+        [*scenario.record, *_WINDS.values(), *_ROUGH], every=1
     )
     conditions = scenario.conditions(scenario.case_key(case)) | dict(params)
     theirs = _fly_peer(scenario, drawn, conditions, flight, notes)
@@ -158,7 +158,7 @@ def _fly_peer(
     numbers = {n: x for n, x in (given | params).items() if is_in_xml(aircraft, n)}
 
     def for_peer(values: Mapping[str, Any], skipped: Container[str] = ()) -> dict[str, Any]:
-        named = aircraft.settings({n: x for n, x in values.items() if n not in skipped})
+        named = aircraft.model.settings({n: x for n, x in values.items() if n not in skipped})
         names = (name for name in named if name not in wind.SETTINGS)
         return {name: as_in_copy(name, np.asarray(named[name])[()], numbers) for name in names}
 
@@ -190,8 +190,8 @@ def _fly_peer(
 
 def _starting_state(aircraft: Aircraft, start: State) -> dict[str, float]:
     held = {name: np.asarray(value).tolist() for name, value in start.held.items()}
-    frame = Frame(aircraft.layout, held.get, settling=True)
-    publish_motion(aircraft.dynamics.observe(frame)[0], frame)
+    frame = Frame(aircraft.model.layout, held.get, in_trim=True)
+    publish_motion(aircraft.dynamics.observe(frame).motion, frame)
     return {name: frame[name] for name in (*STATE.values(), *_WINDS.values())}
 
 
@@ -205,9 +205,9 @@ def _why_no_trim(
         "[params] changes its XML": any(is_in_xml(aircraft, n) for n in scenario.file.params),
         "there is wind": any(winds.values()),
         "it is a turn": any(name in conditions for name in TURNS),
-        "it has no engine": not aircraft.airframe.engines,
+        "it has no engine": not aircraft.model.airframe.engines,
         "its turboprops fall to idle after a trim": any(
-            isinstance(engine.core, Turboprop) for engine in aircraft.airframe.engines
+            isinstance(engine.core, Turboprop) for engine in aircraft.model.airframe.engines
         ),
     }
     return next((reason for reason, holds in obstacles.items() if holds), None)

@@ -1,8 +1,7 @@
 """A scenario's cost and goals in both simulators, before and after tuning."""
 
 from collections.abc import Mapping
-from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import jax
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Properties
-from jaxsim.core.frame import TIME
+from jaxsim.core.clock import TIME
 from jaxsim.graph.ops import wrapped
 from jaxsim.optimize import mean_squares
 from jaxsim.optimize.costs import STEP
@@ -18,6 +17,7 @@ from jaxsim.optimize.goals.goal import Measured, SignalGoal, Traces
 from jaxsim.optimize.tuning.scoring import PASSES, judge
 from jaxsim.parsers.names import canonical, period_of
 from jaxsim.scenario import Scenario
+from jaxsim.simulation.user_functions import Reading
 from jaxsim.verify.comparison import compare
 
 COST, STOPPED = "cost", "flights that stopped"
@@ -44,9 +44,8 @@ def cross_check(
     goals = [goal for goal in scenario.goals if isinstance(goal, SignalGoal)]
     read = [name for term in scenario.terms for name in (term.signal, term.target)]
     read += [name for goal in goals for name in goal.reads]
-    each_frame = copy(scenario)
-    each_frame.every = 1
-    each_frame.record = sorted({scenario.aircraft.readable(n) for n in read if isinstance(n, str)})
+    record = sorted({scenario.aircraft.model.readable(n) for n in read if isinstance(n, str)})
+    each_frame = replace(scenario, record=record, every=1)
     measure = jax.jit(partial(_measure, scenario, goals))
     columns, notes = [], []
     for params in (scenario.params, tuned):
@@ -80,7 +79,8 @@ def cross_check(
 def _measure(
     scenario: Scenario, goals: list[SignalGoal], traces: Traces
 ) -> tuple[jax.Array, list[Measured]]:
-    def read(name: str, is_rate: bool) -> jax.Array:
+    def read(reading: Reading) -> jax.Array:
+        name, is_rate = reading
         if name in (TIME, STEP):
             return jnp.asarray(traces.time if name == TIME else traces.interval)
         values = traces[name]

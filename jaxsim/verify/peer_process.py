@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from jaxsim.controls.built_ins import INTEGRATORS
-from jaxsim.core.frame import Frame, is_cell
+from jaxsim.core.frame import Frame
+from jaxsim.core.slots import is_cell, is_slot
 from jaxsim.graph.nodes import Input
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.engines import Piston, SolidRocket, Turbine, Turboprop
@@ -69,24 +70,26 @@ def fly_in_jsbsim(aircraft: Aircraft, job: PeerJob) -> PeerResult:
     crash = f"JSBSim crashed on it, with the exit status {process.returncode}"
     found = pickle.loads(result.read_bytes()) if result.exists() else {"error": crash}
     if "error" in found:
-        raise ModelError(found["error"], Source(aircraft.description.path))
+        raise ModelError(found["error"], Source(aircraft.model.description.path))
     return PeerResult(**found)
 
 
 def _from_host(aircraft: Aircraft) -> list[str]:
     """What nothing defines. JSBSim needs it all, even in terms that no result here depends on."""
-    layout, read = aircraft.layout, dict[str, Input]()
+    layout, read = aircraft.model.layout, dict[str, Input]()
     frame = Frame(layout, lambda n: None if is_cell(n) else read.setdefault(n, Input(n)))
-    aircraft.advance(frame)
+    aircraft.model.stages.run(frame)
     undefined = read.keys() - layout.defaults.keys() - layout.branches
-    return sorted(name for name in undefined if " " not in name and not layout.is_unmodelled(name))
+    return sorted(
+        name for name in undefined if not is_slot(name) and not layout.is_unmodelled(name)
+    )
 
 
 def _facts(aircraft: Aircraft) -> dict[str, Any]:
     """The names that starting this aircraft takes."""
-    engines, tanks = aircraft.airframe.engines, aircraft.airframe.equipment.tanks
+    engines, tanks = aircraft.model.airframe.engines, aircraft.model.airframe.equipment.tanks
     rockets = [i for i, engine in enumerate(engines) if isinstance(engine.core, SolidRocket)]
-    components = aircraft.description.components
+    components = aircraft.model.description.components
     return {
         "dt": aircraft.dt,
         "from_host": _from_host(aircraft),

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxsim import Aircraft, Margins, ModelError
 from jaxsim.analysis.feedback import check_loops
-from jaxsim.graph.ops import wrapped
+from jaxsim.optimize.costs import error_from_target
 from jaxsim.parsers.names import canonical, period_of
 
 Over = Literal["mean", "tail", "worst"]
@@ -139,11 +139,8 @@ class SignalGoal(Goal):
 
     def error(self, traces: Traces, target: str | float | None) -> jax.Array:
         """With no target, from where the signal began."""
-        if target is None:
-            aim = traces.at_rest(self.signal)[:, None]
-        else:
-            aim = traces[target] if isinstance(target, str) else target
-        return wrapped(traces[self.signal] - aim, self.period)
+        aim = traces.at_rest(self.signal)[:, None] if target is None else target
+        return error_from_target(traces, self.signal, aim, self.wrap)
 
 
 @dataclass(frozen=True)
@@ -166,7 +163,7 @@ class MarginGoal(Goal):
 
     def loops(self, aircraft: Aircraft, tuned_loops: Sequence[str]) -> list[str]:
         """Those whose margins it judges."""
-        if not (loops := check_loops(aircraft, self.loop or tuned_loops)):
+        if not (loops := check_loops(aircraft.model, self.loop or tuned_loops)):
             raise ModelError(
                 f"no tuned number is in a loop, so name one for the {self.kind} margin"
             )

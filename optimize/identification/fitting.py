@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxsim import Aircraft, ModelError, Status, TrimError, simulate
+from jaxsim.core.status import is_trim_failure
 from jaxsim.graph.ops import wrapped
 from jaxsim.optimize.identification.logs import Log
 from jaxsim.optimize.parameter_space import Bounds, BoundsByPattern, Space
@@ -112,7 +113,7 @@ def fit(
         problem = _OutputError(jax.jit(jax.vmap(fly)), log, space, progress)
         x, is_free = np.zeros(len(space.names)), np.ones(len(space.names), bool)
         before, status = problem.signals(x[None])
-        if status[0] >= Status.TRIM_CONDITIONS:
+        if is_trim_failure(status[0]):
             raise ModelError(f"at the log's start there is {Status(status[0]).cause}")
         for share in _HORIZONS:
             x, doubts = problem.descend(x, is_free, share)
@@ -147,7 +148,7 @@ def _fly(
     """The log's outputs at its times, and the flight's status."""
     unknown = space.named(values)
     params, lag = {name: unknown.pop(name) for name in fitted}, unknown.pop(_LAG, 0.0)
-    first = {name: x[0] for name, x in log.inputs.items() if name not in aircraft.written}
+    first = {name: x[0] for name, x in log.inputs.items() if name not in aircraft.model.written}
     start = (aircraft.trim if is_trimmed else aircraft.start)(first | given | unknown, params)
     ends = aircraft.dt * np.arange(1, np.ceil(log.time[-1] / aircraft.dt) + 2)
     inputs = {
@@ -223,7 +224,7 @@ class _OutputError:
             np.sqrt((errors**2).sum(axis=2) / np.maximum(counts, 1)), self._least_noise
         )
         costs = np.log(noise) @ counts + (points**2).sum(axis=1) / 2
-        is_sound = (status < Status.TRIM_CONDITIONS.value) & np.isfinite(costs)
+        is_sound = (~is_trim_failure(status)) & np.isfinite(costs)
         return (
             np.nan_to_num(errors),
             np.nan_to_num(noise, nan=1.0),

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxsim import Aircraft, ModelError
-from jaxsim.core.frame import FRAME_NUMBER, TIME
+from jaxsim.core.clock import FRAME_NUMBER, TIME
+from jaxsim.core.parameter_keys import ParameterKey, is_inner
 from jaxsim.dynamics.initial_conditions import SPEEDS, is_rival
 from jaxsim.optimize.identification.dropouts import dropouts, timed_rows
 from jaxsim.parsers.names import SURFACES, with_twin
@@ -56,7 +57,7 @@ class Log:
         """What a user may set is an input. So are the surfaces, if no pilot's command moves
         and no ``fitted`` number is the controls'."""
         time = np.asarray(time, float)
-        known = {aircraft.readable(name): np.asarray(x, float) for name, x in columns.items()}
+        known = {aircraft.model.readable(name): np.asarray(x, float) for name, x in columns.items()}
         for name in (name for name, x in known.items() if x.shape != time.shape):
             raise ModelError(f"{name} needs one value for each of the {time.size} times")
         rows = np.flatnonzero(timed_rows(time.ravel()))
@@ -67,14 +68,18 @@ class Log:
             raise ModelError(
                 f"the log is longer than {MOST_FRAMES:,} frames; is its time in seconds?"
             )
-        results = aircraft.written | aircraft.computed | aircraft.layout.derived.keys()
-        given = {name for name in known if name not in results and aircraft.reads(name)}
+        results = (
+            aircraft.model.written | aircraft.model.computed | aircraft.model.layout.derived.keys()
+        )
+        given = {name for name in known if name not in results and aircraft.model.reads(name)}
         for name, x in known.items():
             is_out = dropouts(x[rows], name not in results) | np.isinf(x[rows])
             known[name], set_aside[name] = np.where(is_out, np.nan, x[rows]), rows[is_out]
-        labels = {component.label for component in aircraft.description.components}
+        labels = {component.label for component in aircraft.model.description.components}
         needs_controls = any(
-            key in aircraft.tunables or key.partition(":")[0] in labels for key in fitted
+            key in aircraft.model.tunables
+            or (is_inner(key) and ParameterKey.parse(key).owner in labels)
+            for key in fitted
         )
         if not needs_controls and not any(
             len(np.unique(known[name][~np.isnan(known[name])])) > 1
@@ -82,7 +87,7 @@ class Log:
             if "throttle" not in name
         ):
             given.update(filter(_SURFACE.fullmatch, known))
-        given.update(map(aircraft.readable, inputs))
+        given.update(map(aircraft.model.readable, inputs))
         for name in sorted(given):
             if name not in known or not (is_read := ~np.isnan(known[name])).any():
                 raise ModelError(f"the log has no number for the input {name}")
@@ -100,12 +105,16 @@ class Log:
     def flown_by(self, aircraft: Aircraft) -> Aircraft:
         """With the controls kept from whatever the log gives in their place."""
         taken = {
-            twin for name in self.inputs if name in aircraft.written for twin in with_twin(name)
+            twin
+            for name in self.inputs
+            if name in aircraft.model.written
+            for twin in with_twin(name)
         }
-        other = aircraft.variant(read_only=aircraft.layout.read_only | taken) if taken else aircraft
+        model = aircraft.model
+        other = model.variant(read_only=model.layout.read_only | taken) if taken else model
         for name in sorted(taken & other.written):
             raise ModelError(f"{name} can't be an input: {aircraft.name} computes it")
-        return other
+        return Aircraft(other)
 
     def start(self, given: Iterable[str], is_trimmed: bool) -> dict[str, tuple[float, float]]:
         """The conditions that aren't ``given``, each with its first reading and a large change."""

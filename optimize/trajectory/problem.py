@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxsim import Aircraft, ModelError, State
 from jaxsim.parsers.errors import suggest
+from jaxsim.simulation.case import Case
 
 Span = Any  # a number, or a pair of ends of which either may be None
 TIME = "t"
@@ -85,7 +86,9 @@ class Problem:
     tuple of a function and a span.
 
     Attributes:
-        dynamics: gives each state's rate, by name; or a ``Flown``.
+        dynamics: gives each state's rate, by name; or a ``Case`` or a ``Flown``, for an aircraft.
+            A case flies with its own params, inputs, controller and key, and its
+            ``seconds`` are the duration's default upper bound. Its ``start`` may be a batch.
         duration: a number, or a ``Variable`` with a guess or bounds.
         path: constraints that hold throughout.
         via: constraints for each waypoint, in order. The times between them are free.
@@ -95,7 +98,7 @@ class Problem:
         minimax_cost: its greatest value counts.
     """
 
-    dynamics: Callable[[Point], Mapping[str, Any]] | Flown
+    dynamics: Callable[[Point], Mapping[str, Any]] | Case | Flown
     _: KW_ONLY
     duration: Any
     states: Mapping[str, Variable] = field(default_factory=dict)
@@ -109,11 +112,18 @@ class Problem:
     minimax_cost: Callable[[Point], Any] | None = None
     leg_shares: Sequence[Any] | None = None  # a guess at how the waypoints divide the duration
 
+    @property
+    def has_aircraft(self) -> bool:
+        """Whether the dynamics are a loaded aircraft's, and not a function."""
+        return isinstance(self.dynamics, Case | Flown)
+
     def __post_init__(self) -> None:
+        if isinstance(self.dynamics, Case) and self.dynamics.cost:
+            raise ValueError("a problem has its own costs; give the case's cost as running_cost")
         names = [TIME, *self.states, *self.controls, *self.parameters]
         for name in (name for name in names if names.count(name) > 1):
             raise ValueError(f"two things are named {name}; {TIME} is the time")
-        if isinstance(self.dynamics, Flown) == bool(self.states):
+        if self.has_aircraft == bool(self.states):
             raise ValueError("a function for the dynamics needs states; an aircraft has its own")
         for name, variable in (*self.states.items(), *self.parameters.items()):
             over_time = (variable.initial, variable.final, variable.periodic)

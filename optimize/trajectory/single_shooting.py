@@ -5,6 +5,7 @@ Its controls' memory would make a node of fifty numbers, and an autopilot keeps 
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -12,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Case, State
-from jaxsim.core.frame import STATUS
+from jaxsim.backends.loop import Values
+from jaxsim.core.slots import STATUS
 from jaxsim.graph.ops import wrapped
 from jaxsim.optimize.trajectory.multiple_shooting import FINER
 from jaxsim.optimize.trajectory.nlp.nonlinear_program import Family, Rows
-from jaxsim.optimize.trajectory.problem import TIME, Flown, Point, Problem, ends
+from jaxsim.optimize.trajectory.problem import TIME, Flown, Point, Problem, Variable, ends
 from jaxsim.optimize.trajectory.transcription import (
     Reflight,
     Transcription,
@@ -24,20 +26,20 @@ from jaxsim.optimize.trajectory.transcription import (
     violations,
 )
 from jaxsim.parsers.names import period_of
+from jaxsim.simulation.run import as_floats
+from jaxsim.simulation.user_functions import Lookup, find_reads
 
 _SAMPLE_SECONDS = 0.1
 
 
-class _Noting(Point):
-    """Notes the properties that the problem's functions read."""
-
-    def __init__(self, known: Point, read: dict[str, None]) -> None:
-        super().__init__(known)
-        self._read = read
-
-    def __missing__(self, name: str) -> Any:
-        self._read[name] = None
-        return jnp.zeros(())
+def _within_case(problem: Problem) -> Problem:
+    """Return the problem with its case's seconds as the duration's upper bound, if it has none."""
+    case, duration = problem.dynamics, problem.duration
+    if not (isinstance(case, Case) and isinstance(duration, Variable)):
+        return problem
+    low, high = ends(duration.bounds)
+    bounds = (0.0 if low is None else low, case.seconds if high is None else high)
+    return replace(problem, duration=replace(duration, bounds=bounds))
 
 
 class SingleShooting(Transcription):
@@ -46,28 +48,29 @@ class SingleShooting(Transcription):
     is_rough = True
 
     def __init__(self, problem: Problem, intervals: int, substeps: int) -> None:
-        super().__init__(problem, intervals, substeps)
-        assert isinstance(problem.dynamics, Flown)
-        self._flown = problem.dynamics
+        super().__init__(problem := _within_case(problem), intervals, substeps)
+        flown = problem.dynamics
+        assert isinstance(flown, Case | Flown)
+        self._flown, aircraft = flown, flown.aircraft
         longest = ends(getattr(problem.duration, "bounds", problem.duration))[1]
         if not isinstance(longest, int | float) or not math.isfinite(longest):
             raise ValueError(
                 "with an aircraft, the duration needs a plain number for its upper bound"
             )
-        aircraft, read = self._flown.aircraft, dict.fromkeys(self._flown.record)
         self._every = max(round(_SAMPLE_SECONDS / aircraft.dt), 1)
         self._frames = self._every * (math.ceil(1.01 * longest / aircraft.dt / self._every) + 1)
 
-        def note(node: jax.Array, shared: jax.Array) -> None:
-            point = _Noting(self.point(shared[0], node, shared), read)
+        def call_all(read: Callable[[str], jax.Array]) -> None:
+            node, shared = jnp.zeros(len(self.names)), jnp.zeros(len(self.shared))
+            point: Any = Lookup(self.point(shared[0], node, shared), read)
             self.on_path(point, shared), self.at_ends(point, point), self.end_cost(point, shared)
             for number in range(self.legs - 1):
                 self.at_waypoint(number, point)
             if problem.running_cost:
                 problem.running_cost(point)
 
-        jax.eval_shape(note, jnp.zeros(len(self.names)), jnp.zeros(len(self.shared)))
-        self._read = {name: aircraft.readable(name) for name in read}
+        names = [*flown.record, *find_reads(call_all)]
+        self._read = {name: aircraft.model.readable(name) for name in names}
 
     def families(self) -> list[Family]:
         everything = np.append(self.nodes.ravel(), self.shared)
@@ -75,25 +78,25 @@ class SingleShooting(Transcription):
 
     def _samples(self, w: jax.Array, substeps: int) -> tuple[dict[str, jax.Array], jax.Array]:
         """By sample and by start; and whether every aircraft was still flying at the end."""
-        flown, aircraft, shared = self._flown, self._flown.aircraft, w[self.shared]
+        aircraft, shared = self._flown.aircraft, w[self.shared]
         node_times, parameters = self.node_times(shared[: self.legs]), self.parameters(shared)
         shares = np.arange(self.intervals * substeps + 1) / substeps
         times = jnp.interp(shares, np.arange(self.intervals + 1.0), node_times)
         controls = dict(zip(self.names, w[self.nodes].T, strict=True))
         inputs = self._ramps(controls, shared[: self.legs])
-        inputs |= {n: inputs[x] if isinstance(x, str) else x for n, x in flown.inputs.items()}
         params = {name: x for name, x in parameters.items() if not name.startswith("ic/")}
-        starts = flown.start(Point(parameters)) if callable(flown.start) else flown.start
+        case = self._case(inputs, params, parameters)
+        starts = case.start
         if not jnp.shape(starts.values[STATUS]):
             starts = jax.tree.map(lambda x: jnp.asarray(x)[None], starts)
 
         def fly(start: State, number: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
-            seconds, key = self._frames * aircraft.dt, jax.random.key(number)  # its own gusts
-            case = Case(aircraft, start, seconds, params, inputs, key=key, engine=flown.engine)
-            flight, rest = (
-                case.fly(self._read.values(), self._every),
-                case.at_rest(self._read.values()),
+            # Each start meets its own gusts.
+            key = (
+                jax.random.key(number) if case.key is None else jax.random.fold_in(case.key, number)
             )
+            own, names = replace(case, start=start, key=key), self._read.values()
+            flight, rest = own.fly(names, self._every), own.at_rest(names)
             share, sample = jnp.modf(times / (self._every * aircraft.dt))
             found = {}
             for name, spelling in self._read.items():
@@ -110,6 +113,19 @@ class SingleShooting(Transcription):
         return found | {
             n: jnp.broadcast_to(x[:, None], shape) for n, x in common.items()
         }, flies.all()
+
+    def _case(self, controls: Values, params: Values, parameters: Values) -> Case:
+        """Return the flight of these controls and parameters. Its start may be a batch."""
+        given, seconds = self._flown, self._frames * self._flown.aircraft.dt
+        if isinstance(given, Flown):
+            start = given.start(Point(parameters)) if callable(given.start) else given.start
+            copies = {n: controls[x] if isinstance(x, str) else x for n, x in given.inputs.items()}
+            inputs = controls | copies
+            return Case(given.aircraft, start, seconds, params, inputs, engine=given.engine)
+        frames = np.arange(self._frames).clip(max=given.frames - 1)
+        own = {n: x[frames] if x.shape else x for n, x in as_floats(given.inputs).items()}
+        params = {**given.params, **params}
+        return replace(given, seconds=seconds, params=params, inputs=own | controls)
 
     def _ramps(self, controls: dict[str, jax.Array], legs: jax.Array) -> dict[str, Any]:
         """Each control in the middle of every frame. Nodes are even within a leg: no search."""

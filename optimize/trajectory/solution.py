@@ -16,7 +16,7 @@ from jaxsim.compiler.jax_internals import evaluate_jaxpr, is_traced
 from jaxsim.optimize.trajectory.multiple_shooting import MultipleShooting
 from jaxsim.optimize.trajectory.nlp.lagrangian import Solver, Verdict
 from jaxsim.optimize.trajectory.nlp.nonlinear_program import NonlinearProgram
-from jaxsim.optimize.trajectory.problem import TIME, Flown, Problem
+from jaxsim.optimize.trajectory.problem import TIME, Problem
 from jaxsim.optimize.trajectory.single_shooting import SingleShooting
 from jaxsim.optimize.trajectory.transcription import violations
 from jaxsim.parsers.errors import suggest
@@ -168,7 +168,7 @@ def _solve_all(problem: Any, settings: tuple, finer: int, is_cpu: bool, batch: t
 
 
 def _solve_one(problem: Problem, finer: int, progress: Any, *settings: Any) -> Solution:
-    is_flown = isinstance(problem.dynamics, Flown)
+    is_flown = problem.has_aircraft
     defaults: tuple = (16, 8, 1e-4, 200) if is_flown else (50, 4, 1e-7, 1000)
     intervals, substeps, tolerance, iterations = (
         a or b for a, b in zip(settings, defaults, strict=True)

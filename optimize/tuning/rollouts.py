@@ -10,14 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim import Case, Flight, Margins, Properties, State, Status, margins
+from jaxsim import Case, Flight, Margins, Properties, State, margins
 from jaxsim.analysis.feedback import check_loops, last_in_line, loops_of, perturbed
-from jaxsim.core.frame import FRAME_NUMBER, FRAMES, TIME
+from jaxsim.backends.choice import Choice
+from jaxsim.core.clock import FRAME_NUMBER, TIME
+from jaxsim.core.slots import FRAMES
+from jaxsim.core.status import is_trim_failure
 from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, SignalGoal, Traces
 from jaxsim.optimize.parameter_space import Space
 from jaxsim.optimize.tuning.sampling import Drawing, Drawn, Fly
 from jaxsim.parsers.names import canonical
-from jaxsim.simulation.user_functions import BoundCost
+from jaxsim.simulation.user_functions import BoundFunction
 
 _LOOP_GAINS = ("kp", "ki", "kd", "gain")
 SAMPLES_SHOWN = 1800
@@ -41,6 +44,7 @@ class Outcome(NamedTuple):
     counts: Any  # false for a case that has no trim, even with the original numbers
     final: State | None
     shown: Traces | None
+    choice: Choice  # the back end that flew the batch
 
     @property
     def cost(self) -> Any:
@@ -116,9 +120,9 @@ class Trials:
             return [], []
         aircraft = self.case.aircraft
         if named is not None:
-            return (check_loops(aircraft, named),) * 2
-        loops = loops_of(aircraft, self._space.names)
-        return loops, last_in_line(aircraft, loops)
+            return (check_loops(aircraft.model, named),) * 2
+        loops = loops_of(aircraft.model, self._space.names)
+        return loops, last_in_line(aircraft.model, loops)
 
     def _with_pull_back(
         self, values: jax.Array, drawn: Drawn, is_long: bool
@@ -135,10 +139,9 @@ class Trials:
     ) -> Outcome:
         fly = partial(self._fly_case, is_long, is_check) if drawn.case else self._fly_own
         flights, later, rest = jax.vmap(fly)(values, drawn)
-        self.choice = flights.choice
         interval = flights.dt * flights.every
         seconds = drawn.case.seconds if drawn.case else interval * flights.samples
-        has_trim = flights.status < Status.TRIM_CONDITIONS.value
+        has_trim = ~is_trim_failure(flights.status)
         records = {name: flights[name] for name in rest}
         traces, zero = Traces(records, rest, has_trim, interval, seconds), jnp.zeros(len(values))
         each = [
@@ -159,6 +162,7 @@ class Trials:
             counts=has_trim | drawn.had_trim,
             final=flights.final if drawn.case and (is_check or self._margin_loops) else None,
             shown=replace(traces, records=few, interval=interval * stride) if is_check else None,
+            choice=flights.choice,
         )
 
     @property
@@ -173,9 +177,9 @@ class Trials:
         own = {name: params[name] for name in drawn.handed_on}
         case = replace(drawn.case, params={**drawn.case.params, **own})
         signals = self._signals
-        if is_check and isinstance(case.cost, BoundCost):
+        if is_check and isinstance(case.cost, BoundFunction):
             signals += [n for n, _ in case.cost.traced.reads if n not in (TIME, FRAME_NUMBER)]
-        rest = case.at_rest(map(case.aircraft.readable, signals))
+        rest = case.at_rest(map(case.aircraft.model.readable, signals))
         shares = jax.random.uniform(jax.random.split(drawn.keys)[1], (len(self.spread_loops), 2))
         shares = jnp.clip(
             1.5 * shares - 0.25, 0.0, 1.0
@@ -196,14 +200,13 @@ class Trials:
     def _fly_own(self, values: jax.Array, drawn: Drawn) -> tuple[Any, ...]:
         """Of a flight that ``fly`` makes itself, only the numbers can be changed."""
         params, (case_key, shift_key) = self._space.named(values), jax.random.split(drawn.keys)
-        owners = sorted({name.rpartition("/")[0] for name in params})
+        keys = self._space.keys
+        owners = sorted({key.owner for key in keys})
         shifts = jax.random.uniform(shift_key, (len(owners),), minval=-1)
-        for name in params:
-            owner, _, kind = name.rpartition("/")
-            if kind in _LOOP_GAINS:
-                params[name] *= jnp.exp(
-                    shifts[owners.index(owner)] * math.log(self._robustness.gain_spread)
-                )
+        log_spread = math.log(self._robustness.gain_spread)
+        for name, key in zip(self._space.names, keys, strict=True):
+            if key.kind in _LOOP_GAINS:
+                params[name] *= jnp.exp(shifts[owners.index(key.owner)] * log_spread)
         flight = self._fly(params, case_key)
         if not isinstance(flight, Flight):
             raise TypeError(

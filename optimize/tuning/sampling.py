@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Case, Flight
-from jaxsim.core.frame import STATUS
+from jaxsim.core.slots import STATUS
 from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.optimize.parameter_space import Space
 
@@ -104,7 +104,7 @@ class Drawing:
         if not isinstance(case, Case):
             return Drawn(key, None, (), False)
         handed_on = {name: x for name, x in params.items() if case.params.get(name) is x}
-        stored = case.aircraft.settings(handed_on)
+        stored = case.aircraft.model.settings(handed_on)
         start = {name: x for name, x in case.start.values.items() if name not in stored}
         others = {name: x for name, x in case.params.items() if name not in handed_on}
         case = replace(case, start=replace(case.start, values=start), params=others)

@@ -95,12 +95,9 @@ def _choose_starts(
     rng = generator(keys)
     if count == 1:
         return np.zeros((1, len(space.names)))
-    owners = [
-        name.partition(":")[0] if ":" in name else name.rpartition("/")[0] for name in space.names
-    ]
-    _, owner = np.unique(owners, return_inverse=True)
-    is_cell = np.array([":table" in name for name in space.names])
-    is_gain = (is_cell | [":" not in name for name in space.names]) & ~space.is_linear
+    _, owner = np.unique([key.owner for key in space.keys], return_inverse=True)
+    is_cell = np.array([bool(key.cell) for key in space.keys])
+    is_gain = (is_cell | [not key.is_inner for key in space.keys]) & ~space.is_linear
     shape = (_CANDIDATES * count, len(space.names))
     together = rng.normal(0, 1.2, shape)[:, owner]
     together[: len(_WEAKER)] = _WEAKER[:, None]
@@ -127,7 +124,7 @@ def leap(trials: Trials, found: Survey, x: np.ndarray, key: jax.Array) -> np.nda
     has sunk onto such a plateau is lifted to its edge. Then each number that isn't a cell is tried
     far off, and the best of those that help is taken."""
     space, keys = found.space, jax.random.split(key, trials.lanes)
-    is_tried = found.is_free & [":table" not in name for name in space.names]
+    is_tried = found.is_free & [not key.cell for key in space.keys]
     if not is_tried.any():
         return x
 

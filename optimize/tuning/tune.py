@@ -219,5 +219,5 @@ def _result(judge: Judge, trials: Trials, found: Survey, run: Progress) -> Tunin
         smoothed=tuple(names[found.is_stepwise].tolist()),
         spread_loops=tuple(trials.spread_loops),
         took_long_steps=run.is_long,
-        engine=(trials.choice.engine, trials.choice.reason),
+        engine=(judge.choice.engine, judge.choice.reason),
     )

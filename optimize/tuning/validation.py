@@ -37,6 +37,7 @@ class Judge:
             cause = Status(self._first.status[0]).cause
             raise ModelError(f"none of the cases can be flown: {cause}")
         self.before = self.after = score(trials.goals, self._first)
+        self.choice = self._first.choice
         self.untrimmed = int((~self._first.counts).sum())
 
     @property

@@ -6,8 +6,13 @@ from collections import defaultdict
 import numpy as np
 
 from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE
-from jaxsim.core.frame import TIME, Frame, memory_name
+from jaxsim.controls.channels import ControlsStage
+from jaxsim.core.clock import TIME, ClockStage
+from jaxsim.core.frame import Frame
+from jaxsim.core.slots import slot_name
+from jaxsim.core.stage import Stage
 from jaxsim.dynamics import quaternion
+from jaxsim.dynamics.motion_stages import PropagationStage
 from jaxsim.dynamics.rigid_body import ATTITUDE, PLACE, RATES, VELOCITY
 from jaxsim.graph.nodes import Node
 from jaxsim.graph.program import Program
@@ -16,6 +21,14 @@ from jaxsim.propulsion.engine_run import SPEED
 
 # These depend on where and when the flight began, or hold what was last written to them.
 _UNSHARED = re.compile("from-start|set-running|position/epa|/eci-[xyz]|simulation/frame")
+
+
+class GivenControls(Stage):
+    def __init__(self, outputs):
+        self.outputs = outputs
+
+    def step(self, frame):
+        frame.update(self.outputs)
 
 
 class Shadow:
@@ -30,24 +43,24 @@ class Shadow:
             fdm.run()
         fdm.set_sim_time(time)
         fdm["simulation/models/FGPropagate/enabled"], fdm["propulsion/fuel_freeze"] = 1, 0
-        self.written = {n for c in self.aircraft.description.components for n in c.writes}
+        self.written = {n for c in self.aircraft.model.description.components for n in c.writes}
         exists = fdm.get_property_manager().hasNode
         self.shared = [n for n in self.aircraft.properties if exists(n)]
-        self.shared = [n for n in self.shared if n not in self.aircraft.layout.write_only]
+        self.shared = [n for n in self.shared if n not in self.aircraft.model.layout.write_only]
         self.controls = [
             n
             for n in self.shared
             if n in self.written
-            or not (n in self.aircraft.computed or n.startswith(("propulsion/", "inertia/")))
+            or not (n in self.aircraft.model.computed or n.startswith(("propulsion/", "inertia/")))
         ]
         self.values = self._theirs(self.shared)
-        self.values = self._evaluate(settling=True) | self._theirs(self.shared)
-        for engine in self.aircraft.airframe.engines:
+        self.values = self._evaluate(in_trim=True) | self._theirs(self.shared)
+        for engine in self.aircraft.model.airframe.engines:
             if engine.propeller:
                 rpm = fdm[f"{engine.name}/propeller-rpm"]
-                self.values[memory_name(engine.name, SPEED)] = rpm / 60
+                self.values[slot_name(engine.name, SPEED)] = rpm / 60
             flow = fdm[f"{engine.name}/fuel-flow-rate-pps"]
-            self.values[memory_name(engine.name, "fuel-flow")] = flow * 3600
+            self.values[slot_name(engine.name, "fuel-flow")] = flow * 3600
 
     def differences(self, inputs, frames):
         """The largest in each property that both have, as a share of its, or its vector's, size."""
@@ -68,14 +81,14 @@ class Shadow:
         self.fdm.run()
         self.values |= inputs
         self.values = self._evaluate()
-        frame = Frame(self.aircraft.layout, self.values.get)
+        frame = Frame(self.aircraft.model.layout, self.values.get)
         return {name: _number(frame[name]) for name in self.shared}, self._theirs(self.shared)
 
     def _theirs(self, names):
         return {n: self.fdm[n] for n in names}
 
-    def _evaluate(self, settling=False):
-        fdm, derived = self.fdm, self.aircraft.layout.derived
+    def _evaluate(self, in_trim=False):
+        fdm, derived = self.fdm, self.aircraft.model.layout.derived
         euler = Vector(*(fdm[f"attitude/{angle}-rad"] for angle in ("phi", "theta", "psi")))
         state = [
             *(0.0, 0.0, fdm["position/geod-alt-ft"]),
@@ -89,14 +102,15 @@ class Shadow:
         controls = self._theirs(self.controls)
         for name in controls.keys() & derived.keys():
             given |= {f"{name} latched": controls[name], f"{name} is-latched": 1.0}
-        for engine in self.aircraft.airframe.engines if settling else ():
+        for engine in self.aircraft.model.airframe.engines if in_trim else ():
             if engine.propeller:
-                given[memory_name(engine.name, SPEED)] = fdm[f"{engine.name}/propeller-rpm"] / 60
+                given[slot_name(engine.name, SPEED)] = fdm[f"{engine.name}/propeller-rpm"] / 60
         pinned = {name: value for name, value in given.items() if name.endswith(SPEED)}
         before = self.values | {n: x for n, x in controls.items() if n not in self.written} | given
-        frame = Frame(self.aircraft.layout, before.get, settling, pinned)
+        frame = Frame(self.aircraft.model.layout, before.get, in_trim, pinned)
         written = {n: x for n, x in controls.items() if n in self.written}
-        self.aircraft.evaluate(frame, lambda frame: frame.update(written))
+        stages = self.aircraft.model.stages.without(ClockStage, PropagationStage)
+        stages.replacing(ControlsStage, GivenControls(written)).run(frame)
         return before | {name: _number(value) for name, value in frame.values.items()}
 
 

@@ -16,7 +16,7 @@ from tests.controls.samples import COMPONENTS, TABLE, A, each, signals
 
 def replay_both(path, engine, inputs=None, dt=oracle.DT):
     controls = jaxsim.load_controls(path, dt=dt)
-    inputs = {n: v for n, v in (inputs or signals()).items() if controls.reads(n)}
+    inputs = {n: v for n, v in (inputs or signals()).items() if controls.model.reads(n)}
     ours = controls.replay(inputs, engine=engine)
     return ours, oracle.replay(path, inputs, list(ours), dt)
 
@@ -52,7 +52,7 @@ def test_section_functions_are_latched_around_the_channels(system, engine, float
 @pytest.mark.parametrize("kind", sorted(COMPONENTS.keys() - {"sensor"}))
 def test_gradient_agrees_with_finite_differences(kind, system, engine, float64):
     controls = jaxsim.load_controls(system(COMPONENTS[kind]))
-    inputs = {n: v for n, v in signals(60, seed=1).items() if controls.reads(n)}
+    inputs = {n: v for n, v in signals(60, seed=1).items() if controls.model.reads(n)}
     flag = {"t/flag": inputs.pop("t/flag")} if "t/flag" in inputs else {}
     # A setting of zero turns some stages off, so there is no slope at zero to compare.
     params = {key: value for key, value in controls.params().items() if value}
@@ -77,13 +77,13 @@ def test_gradient_agrees_with_finite_differences(kind, system, engine, float64):
 def test_gradient_is_finite_at_every_kink(kind, system):
     controls = jaxsim.load_controls(system(COMPONENTS[kind]))
     kinks = np.random.default_rng(0).choice([0, 0, 1, -1, 0.5, 0.2], (4, 64, 4))
-    inputs = {n: x for n, x in zip(signals(), kinks, strict=True) if controls.reads(n)}
+    inputs = {n: x for n, x in zip(signals(), kinks, strict=True) if controls.model.reads(n)}
 
     def loss(inputs, params):
         outputs = jnp.array(list(controls.replay(inputs, params=params).values()))
         return jnp.where(jnp.isfinite(outputs), outputs, 0.0).sum()
 
-    params = {key: t.value for key, t in controls.tunables.items() if not t.is_declared}
+    params = {key: t.value for key, t in controls.model.tunables.items() if not t.is_declared}
     slopes = jax.vmap(jax.grad(loss, (0, 1)), (0, None))(inputs, params)
     assert all(np.isfinite(slope).all() for slope in jax.tree.leaves(slopes))
 

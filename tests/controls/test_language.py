@@ -201,7 +201,7 @@ def test_mounted_sensors_agree_with_jsbsim_in_flight(tmp_path, engine, float64):
     main.write_text(main.read_text().replace("<autopilot ", f"{added}<autopilot "))
     controls = jaxsim.load_controls(main)
     sensed = [name for name in controls.missing if not name.startswith("magnetic-field/")]
-    names = [name for name in controls.outputs if name.startswith("t/")]
+    names = [name for name in controls.model.outputs if name.startswith("t/")]
 
     fdm = oracle.load(main, change=oracle.tapping(main, sensed))
     fdm["ic/h-sl-ft"], fdm["ic/vc-kts"], fdm["ic/lat-geod-deg"] = 5000, 100, 40
@@ -246,7 +246,7 @@ def test_an_aircrafts_coupled_properties_agree_with_jsbsim(tmp_path, float64):
 
 
 def test_the_catalogue_is_jsbsims():
-    fdm, layout = oracle.load("c172p"), jaxsim.load_controls("c172p").layout
+    fdm, layout = oracle.load("c172p"), jaxsim.load_controls("c172p").model.layout
     access = dict(line.split() for line in fdm.get_property_catalog())
     for names, mode in ((layout.read_only, "(R)"), (layout.write_only, "(W)")):
         assert {access.get(name, mode) for name in names} == {mode}

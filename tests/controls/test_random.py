@@ -38,7 +38,7 @@ def drawn(folder, seed, count):
     }
     with warnings.catch_warnings(action="ignore"):
         controls = jaxsim.load_controls(path)
-    return controls, {n: x for n, x in inputs.items() if controls.reads(n)}, theirs, is_sound
+    return controls, {n: x for n, x in inputs.items() if controls.model.reads(n)}, theirs, is_sound
 
 
 @settings(max_examples=settings.default.max_examples // 2)

@@ -125,7 +125,7 @@ def test_a_lone_guidance_law_flies_any_airframe(airframe, system, engine):
     with pytest.warns(jaxsim.ModelWarning, match="the controls write fcs/throttle-cmd-norm"):
         start = aircraft.trim(CRUISE)
     flight = jaxsim.simulate(aircraft, start, seconds=40, record=[ALTITUDE], engine=engine)
-    assert aircraft.command == "load-factor"
+    assert aircraft.model.command == "load-factor"
     assert flight[ALTITUDE][-1] == approx(4100, abs=1)
 
 

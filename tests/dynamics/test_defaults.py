@@ -12,6 +12,7 @@ from lxml import etree
 import jaxsim
 from jaxsim import ModelError, Status, TrimError, simulate
 from jaxsim.envs import TASKS, make
+from jaxsim.model.trim.equations import steady_states
 from jaxsim.scenario import load_scenario
 from tests import oracle
 from tests.compare import approx
@@ -156,7 +157,7 @@ def test_an_impossible_condition_is_refused_alone_and_flagged_in_a_batch(dynamic
     aircraft = jaxsim.load(dynamics=dynamics)
     with pytest.raises(TrimError, match=f"{name} is {value:g}; it must be"):
         aircraft.trim(LEVEL | {name: value})
-    states = aircraft.steady_states(LEVEL | {name: np.array([value, 0.1])})
+    states = steady_states(aircraft.model, LEVEL | {name: np.array([value, 0.1])})
     assert states.status.tolist() == [Status.TRIM_CONDITIONS, 0]
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxsim
-from jaxsim.model.specialise import Request
+from jaxsim.model.specialise import StepRequest, specialise
 from tests.controls.grammar import Grammar
 from tests.controls.samples import A, each
 
@@ -154,8 +154,11 @@ def test_a_damaged_file_runs_or_raises_a_model_error(tmp_path, seed):
         path.write_text("".join(parts))
         try:
             controls = jaxsim.load_controls(path, zero_missing=True)
-            inputs = tuple(sorted(filter(controls.reads, ["t/a", "t/b"])))
+            inputs = tuple(sorted(filter(controls.model.reads, ["t/a", "t/b"])))
             none = frozenset()
-            controls.plan(Request(none, (), none, inputs, tuple(controls.outputs), False))
+            specialise(
+                controls.model,
+                StepRequest(none, (), none, inputs, tuple(controls.model.outputs), False),
+            )
         except jaxsim.ModelError as error:
             assert error.source.line and "\n" not in str(error)

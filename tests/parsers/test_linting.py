@@ -62,7 +62,7 @@ def test_loading_warns_of_a_few_and_points_to_the_rest(system):
 def test_the_diagram_has_a_box_for_each_component_and_none_overlap(kind, system):
     path = system(COMPONENTS[kind])
     path.write_text(path.read_text().replace('name="main"', 'name="&lt;script&gt;"'))
-    model = jaxsim.load_controls(path).description
+    model = jaxsim.load_controls(path).model.description
     svg = etree.fromstring(draw_signal_flow(model, ()))
     assert "test: <script>" in svg.itertext() and not svg.findall(".//{*}script")
     boxes = [

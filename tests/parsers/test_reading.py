@@ -174,7 +174,7 @@ def test_every_read_only_property_of_jsbsim_is_modelled_refused_or_zero_in_fligh
     read_only = {line.split()[0] for line in fdm.get_property_catalog() if line.endswith("(R)")}
     others = {name for name in read_only - set(c172x.properties) if not name.startswith("ic/")}
     assert "forces/fbx-weight-lbs" in others
-    assert not {name for name in others if fdm[name] and not c172x.layout.is_unmodelled(name)}
+    assert not {name for name in others if fdm[name] and not c172x.model.layout.is_unmodelled(name)}
 
 
 def test_replay_warns_of_a_column_that_nothing_reads(system):

@@ -1,14 +1,13 @@
 """Flight by commanded attitude: α and bank follow their commands through lags with limits."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
-from jaxsim.airframe.motion import Motion
 from jaxsim.core.frame import Frame
+from jaxsim.dynamics.interface import LoadFunction
 from jaxsim.dynamics.point_mass.rates import (
     ALPHA,
     BANK,
@@ -50,19 +49,18 @@ def commanded_rates(
     instant: PointMassInstant,
     load: Load,
     mass: Mass,
-    load_at: Callable[[Motion], Load],
     frame: Frame,
 ) -> dict[str, Value]:
     """Replaces the ``free`` rates of α and bank, and sets the body rates that go with them."""
     motion = instant.motion
     load_factor = specific_force(motion, load, mass)[1] / GRAVITY
-    if frame.settling:  # the commands that hold this trim
+    if frame.in_trim:  # the commands that hold this trim
         frame[ALPHA_COMMAND], frame[LOAD_FACTOR_COMMAND] = motion.alpha, load_factor
         return free
     if command == "alpha":
         alpha = frame[ALPHA_COMMAND]
     else:
-        probed = load_at(replace(motion, alpha=motion.alpha + _PROBE))
+        probed = frame.require(LoadFunction).at(replace(motion, alpha=motion.alpha + _PROBE))
         slope = (specific_force(motion, probed, mass)[1] / GRAVITY - load_factor) / _PROBE
         slope = at_least(slope, _LEAST_LIFT_SLOPE * frame["aero/qbar-area"] / mass.weight)
         alpha = motion.alpha + (frame[LOAD_FACTOR_COMMAND] - load_factor) / slope

@@ -1,7 +1,6 @@
 """An airframe on the point mass: no sideslip, and the yaw rate that keeps it so."""
 
 import math
-from collections.abc import Callable
 
 from jaxsim.airframe.atmosphere import CEILING
 from jaxsim.airframe.constants import GRAVITY
@@ -9,11 +8,14 @@ from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import ORIGIN_ALTITUDE, ORIGIN_LATITUDE, ORIGIN_LONGITUDE, Motion, Place
 from jaxsim.airframe.wind import update_wind, wind_axes
 from jaxsim.core import earth
-from jaxsim.core.frame import STATUS, Frame, Memory
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.memory import MOVE_ERROR, Memory
+from jaxsim.core.slots import STATUS
 from jaxsim.core.status import Status
 from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.dynamics.interface import FELT, LINEAR_STATES, is_balanced, note_imbalance, stop_status
-from jaxsim.dynamics.point_mass import attitude_commands as attitude
+from jaxsim.dynamics.point_mass import attitude_commands
 from jaxsim.dynamics.point_mass.flight_path import field_acceleration, path_axes
 from jaxsim.dynamics.point_mass.rates import (
     AIRSPEED,
@@ -62,14 +64,21 @@ class Coordinated:
     )
 
     def __init__(
-        self, span: float, command: attitude.Command, alpha_limits: tuple[float, float]
+        self, span: float, command: attitude_commands.Command, alpha_limits: tuple[float, float]
     ) -> None:
         self._span, self._command = span, command
-        self.settings = dict.fromkeys(STATES, 0.0)
+        self._settings = dict.fromkeys(STATES, 0.0)
         self.balances: tuple[str, ...] = ("lift", "thrust", "pitch", "roll")  # it feels no yawing
         if command != "surfaces":
-            self.settings |= attitude.attitude_settings(command, alpha_limits)
+            self._settings |= attitude_commands.attitude_settings(command, alpha_limits)
             self.balances = self.balances[:2]
+
+    def declare(self, layout: Layout) -> None:
+        layout.declare_settings(self._settings)
+        for name in STATES:
+            layout.declare_memory(name, ("rate", MOVE_ERROR) if name in _COMPENSATED else ["rate"])
+        layout.declare_memory(ALPHA, ["gust"])
+        layout.declare_memory("wind", NED)
 
     def initial(self, start: Initial, frame: Frame) -> dict[str, Value]:
         if is_balanced(frame):
@@ -85,8 +94,6 @@ class Coordinated:
         return dict(zip(STATES[2:], values, strict=True))
 
     def integrate(self, frame: Frame) -> None:
-        if frame.settling:
-            return
         for name in STATES:
             memory = Memory(frame, name)
             change = frame.dt * memory["rate"]
@@ -96,7 +103,7 @@ class Coordinated:
                 frame[name] += change
         frame[HEADING] = wrap_angle(frame[HEADING])
 
-    def observe(self, frame: Frame) -> tuple[Motion, PointMassInstant]:
+    def observe(self, frame: Frame) -> PointMassInstant:
         speed, gamma, chi, alpha, bank, p, q = (frame[name] for name in STATES[3:])
         sin_alpha, cos_alpha, sin_bank, cos_bank = sin(alpha), cos(alpha), sin(bank), cos(bank)
         path = path_axes(gamma, chi)
@@ -108,7 +115,7 @@ class Coordinated:
             Memory(frame, "wind"),
         )
         old_wind = Vector(*map(memory.exchange, NED, wind.velocity))
-        wind_rate = Vector() if frame.settling else (wind.velocity - old_wind) * (1 / frame.dt)
+        wind_rate = Vector() if frame.in_trim else (wind.velocity - old_wind) * (1 / frame.dt)
         field, per_speed = field_acceleration(GRAVITY, gamma, path, wind_rate), 1.0 / speed
         wind_yaw_rate = (field.z * sin_bank + times(field.y, cos_bank)) * per_speed
         rates = Vector(p, q, (wind_yaw_rate + p * sin_alpha) / cos_alpha)
@@ -140,21 +147,14 @@ class Coordinated:
             felt=frame.vector(FELT),
             angular_acceleration=Vector(p_rate, q_rate),
         )
-        return motion, PointMassInstant(motion, gamma, bank, field)
+        return PointMassInstant(motion, gamma, bank, field)
 
-    def respond(
-        self,
-        instant: PointMassInstant,
-        load: Load,
-        mass: Mass,
-        load_at: Callable[[Motion], Load],
-        frame: Frame,
-    ) -> None:
+    def respond(self, instant: PointMassInstant, load: Load, mass: Mass, frame: Frame) -> None:
         motion, rates = instant.motion, free_rates(instant, load, mass)
         felt = load.force * mass.per_slug
         if self._command != "surfaces":
-            rates = attitude.commanded_rates(
-                self._command, rates, instant, load, mass, load_at, frame
+            rates = attitude_commands.commanded_rates(
+                self._command, rates, instant, load, mass, frame
             )
         frame[STATUS] = _status(rates, frame)
         if is_balanced(frame):

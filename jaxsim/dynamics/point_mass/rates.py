@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
+from jaxsim.dynamics.interface import Instant
 from jaxsim.dynamics.point_mass.flight_path import path_rates
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import cos, sin, times
@@ -19,10 +20,9 @@ STATES = (*POSITION, AIRSPEED, FLIGHT_PATH, HEADING, ALPHA, BANK, ROLL_RATE, PIT
 
 
 @dataclass(frozen=True)
-class PointMassInstant:
+class PointMassInstant(Instant):
     """The motion, and what the point mass needs beside it to turn a load into rates."""
 
-    motion: Motion
     flight_path: Value
     bank: Value
     field: Vector  # gravity and the wind's change, in the path's axes

@@ -1,42 +1,47 @@
 """Poses steady flight as equations: what trim moves, and what must balance."""
 
-from __future__ import annotations
-
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from jax.typing import ArrayLike
+
+from jaxsim.airframe.aerodynamics import AerodynamicsStage
+from jaxsim.airframe.air_data import AirDataStage
 from jaxsim.airframe.constants import GRAVITY
-from jaxsim.core.frame import STATUS, Frame, is_cell, memory_name
+from jaxsim.airframe.mass import Mass
+from jaxsim.airframe.motion import Motion, publish_motion
+from jaxsim.controls.channels import ControlsStage
+from jaxsim.core.frame import Frame
+from jaxsim.core.slots import is_override, slot_name
 from jaxsim.core.state import State
 from jaxsim.dynamics.initial_conditions import (
     CLIMBS,
     CONDITIONS,
+    RATES,
+    SIDESLIPS,
     Initial,
+    is_condition,
     is_possible,
     read_conditions,
 )
-from jaxsim.dynamics.interface import BALANCED, imbalance_name
-from jaxsim.dynamics.stiffness import LONGEST_STEP
+from jaxsim.dynamics.interface import BALANCED
+from jaxsim.dynamics.stiffness import LONGEST_STEP, longest_step
 from jaxsim.graph.nodes import Input, Value, is_constant
-from jaxsim.graph.ops import at_least, atan, equal, indicator, nonzero, tan, where
+from jaxsim.graph.ops import atan, indicator, tan
 from jaxsim.graph.program import Program, computable, input_names
+from jaxsim.graph.vectors import Load
+from jaxsim.model.aircraft_model import AircraftModel, needs_sideslip
 from jaxsim.model.trim import newton
 from jaxsim.model.trim.solve import TrimProblem, residual_name
 from jaxsim.parsers.errors import ModelError, ModelWarning
 from jaxsim.parsers.names import indexed, unindexed
-from jaxsim.propulsion.propeller import ACCELERATION, BALANCE, first_balance
-from jaxsim.propulsion.turboprop import LIMITED
-
-if TYPE_CHECKING:
-    from jaxsim.model.aircraft import Aircraft
 
 # Frames that it takes a value to get through every read of something not yet written. Work that
 # repeats from one to the next is merged, so they cost little.
 _PASSES = 10
 _SETTLED = 0.01  # g and rad/s², from the last pass but one to the last
-_SLOWEST = 0.025  # of a propeller's balance
 
 _THROTTLES = ("fcs/throttle-cmd-norm", "fcs/throttle-pos-norm")
 # For each axis, the first of these that is free and has an effect is the one that trim moves.
@@ -56,39 +61,64 @@ class _Settled:
     lost: set[str]  # the axes whose levers the controls wrote over
 
 
-def pose(aircraft: Aircraft, names: frozenset[str], is_trimmed: bool) -> TrimProblem:
-    """``names`` are the conditions and settings that will be given.
+def steady_states(
+    model: AircraftModel,
+    conditions: Mapping[str, ArrayLike],
+    params: Mapping[str, ArrayLike] | None = None,
+    is_trimmed: bool = True,
+) -> State:
+    """Do the work of ``Aircraft.trim`` or ``Aircraft.start``, but report failure only as a status.
 
-    Unless it ``is_trimmed``, only the propellers are balanced.
+    Arrays of plain numbers give a batch of states, with nothing to compile.
     """
-    propellers = {
-        e.name: first_balance(e.propeller) for e in aircraft.airframe.engines if e.propeller
-    }
-    witnesses = {"thrust": next(iter(propellers))} if propellers else {}
+    given: dict[str, Value] = {n: v for n, v in conditions.items() if is_condition(n)}
+    given |= model.settings({n: v for n, v in conditions.items() if n not in given})
+    given |= model.settings(params or {})
+    for name in given:
+        if name in model.dynamics.states:
+            raise ModelError(f"trim sets {name} itself; to disturb it, give it in params=")
+        if name in SIDESLIPS and not model.dynamics.can_slip:
+            raise needs_sideslip(name)
+        if name in RATES and is_trimmed:
+            raise ModelError(f"trim sets {name} itself; give ic/turn-rate-deg_sec, or use start")
+    model.refuse_rudder({} if is_trimmed else given)
+    model.warn_of_idle([name for name in given if name in model.written])
+    problem = model.cached(_pose, frozenset(given), is_trimmed)
+    return replace(problem.solve(given), signature=model.signature)
+
+
+def _pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> TrimProblem:
+    """Build the equations for the conditions and settings of these ``names``.
+
+    Unless the start ``is_trimmed``, only the stages' own unknowns are solved for.
+    """
+    of_stages = model.stages.trim_unknowns(is_trimmed)
+    following = [unknown.equation for unknown in of_stages if unknown.follows_throttle]
+    witnesses = {"thrust": following[0]} if following else {}
     # Each equation, with the range and first guess of the unknown that answers for it.
     ranges: dict[str, tuple[float, float, float]] = {}
     if is_trimmed:
-        levers, settled = _choose_levers(aircraft, names, witnesses)
-        low, high = aircraft.alpha_limits
+        levers, settled = _choose_levers(model, names, witnesses)
+        low, high = model.alpha_limits
         ranges["lift"] = (low, high, min(max(0.03, low), high))
-        ranges |= {"side": (-0.5, 0.5, 0.0)} if aircraft.dynamics.can_slip else {}
+        ranges |= {"side": (-0.5, 0.5, 0.0)} if model.dynamics.can_slip else {}
         ranges |= {a: (0.0, 1.0, 0.7) if a == "thrust" else (-1.0, 1.0, 0.0) for a in levers}
-        ranges |= {"thrust": (-1.5, 0.0, -0.05)} if _glides(aircraft, names) else {}
+        ranges |= {"thrust": (-1.5, 0.0, -0.05)} if _glides(model, names) else {}
     else:
-        settled = _settle(aircraft, names, None)
-    ranges |= {name: (_SLOWEST if is_trimmed else 0.0, 1.0, x) for name, x in propellers.items()}
+        settled = _settle(model, names, None)
+    ranges |= {each.equation: (each.low, each.high, each.guess) for each in of_stages}
     equations = list(ranges)
     unknowns = tuple(
         newton.Unknown(_trial(name), *ranges[name], equations.index(witnesses.get(name, name)))
         for name in equations
     )
     # These must balance even with nothing to move.
-    equations += [name for name in aircraft.dynamics.balances if is_trimmed and name not in ranges]
+    equations += [name for name in model.dynamics.balances if is_trimmed and name not in ranges]
     equations += ["torque", "unsettled", "stopped engines", "range", "step"]
 
     known, leaves = (
         computable(settled.stored),
-        (*aircraft.dynamics.states, *aircraft.dynamics.reported, LONGEST_STEP),
+        (*model.dynamics.states, *model.dynamics.reported, LONGEST_STEP),
     )
     constants = {n: v for n, v in known.items() if is_constant(v) and n not in leaves and v == v}
     for name in sorted(names):
@@ -99,24 +129,25 @@ def pose(aircraft: Aircraft, names: frozenset[str], is_trimmed: bool) -> TrimPro
         equations=tuple(equations),
         residuals=Program.of({n: settled.imbalances[n] for n in equations[: len(unknowns)]}),
         state=Program.of(residuals | {n: v for n, v in known.items() if n not in constants}),
-        constants=aircraft.notable(constants),
+        constants=model.notable(constants),
         frozen=frozenset(settled.stored.keys() - known.keys()),
+        failures=tuple((each.equation, each.failure) for each in of_stages),
         must_balance=is_trimmed,
     )
 
 
 def _choose_levers(
-    aircraft: Aircraft, names: frozenset[str], witnesses: Mapping[str, str]
+    model: AircraftModel, names: frozenset[str], witnesses: Mapping[str, str]
 ) -> tuple[_Levers, _Settled]:
     # A lever that the controls write is the last resort: they are then kept from it while trimming.
-    axes = _LEVERS | ({"thrust": _THROTTLES} if aircraft.airframe.engines else {})
+    axes = _LEVERS | ({"thrust": _THROTTLES} if model.airframe.engines else {})
     options = {
         axis: [(lever, is_held) for is_held in (False, True) for lever in levers]
         for axis, levers in axes.items()
     }
     while True:
         levers = {axis: choices[0] for axis, choices in options.items() if choices}
-        settled = _settle(aircraft, names, levers)
+        settled = _settle(model, names, levers)
         felt = {
             axis: input_names([settled.imbalances[witnesses.get(axis, axis)]]) for axis in levers
         }
@@ -139,21 +170,21 @@ def moved_levers(state: State) -> dict[str, Value]:
 
 
 def _trial(equation: str) -> str:
-    return memory_name("trial", equation)
+    return slot_name("trial", equation)
 
 
-def _glides(aircraft: Aircraft, names: frozenset[str]) -> bool:
-    return not aircraft.airframe.engines and names.isdisjoint(CLIMBS)
+def _glides(model: AircraftModel, names: frozenset[str]) -> bool:
+    return not model.airframe.engines and names.isdisjoint(CLIMBS)
 
 
-def _steady(aircraft: Aircraft, names: frozenset[str], start: Initial) -> Initial:
+def _steady(model: AircraftModel, names: frozenset[str], start: Initial) -> Initial:
     """With trim's unknowns in it. The side force is met by the bank; or, given that, by turning."""
     if start.roll is not None and start.turn_rate is not None:
         raise ModelError("the bank and the rate of turn both give the turn; keep one")
     start = replace(start, alpha=Input(_trial("lift")), given_pitch=None)
-    if _glides(aircraft, names):
+    if _glides(model, names):
         start = replace(start, flight_path=Input(_trial("thrust")))
-    if not aircraft.dynamics.can_slip:
+    if not model.dynamics.can_slip:
         return start
     extra, per_slope = Input(_trial("side")), GRAVITY / start.airspeed
     if start.roll is not None:
@@ -162,18 +193,17 @@ def _steady(aircraft: Aircraft, names: frozenset[str], start: Initial) -> Initia
     return replace(start, roll=coordinated + extra)
 
 
-def _settle(aircraft: Aircraft, names: frozenset[str], levers: _Levers | None) -> _Settled:
-    engines, dynamics = aircraft.airframe.engines, aircraft.dynamics
-    frame = Frame(aircraft.layout, settling=True)
+def _settle(model: AircraftModel, names: frozenset[str], levers: _Levers | None) -> _Settled:
+    engines, dynamics = model.airframe.engines, model.dynamics
+    frame = Frame(model.layout, in_trim=True)
     frame[BALANCED] = float(levers is not None)
-    frame.update({indexed("fcs/mixture-cmd-norm", index): 1.0 for index in range(len(engines))})
+    model.stages.begin_trim(frame)
     frame.update({name: Input(name) for name in sorted(names) if name not in CONDITIONS})
     start = read_conditions({name: Input(name) for name in names if name in CONDITIONS}, frame)
-    start = start if levers is None else _steady(aircraft, names, start)
+    start = start if levers is None else _steady(model, names, start)
     frame.update(dict.fromkeys(dynamics.track, 0.0) | dynamics.initial(start, frame))
-    frame.update(
-        {memory_name(e.name, BALANCE): Input(_trial(e.name)) for e in engines if e.propeller}
-    )
+    for unknown in model.stages.trim_unknowns(is_trimmed=levers is not None):
+        frame[unknown.slot] = Input(_trial(unknown.equation))
 
     trials = {}
     pinned: dict[str, Value] = {}
@@ -185,51 +215,42 @@ def _settle(aircraft: Aircraft, names: frozenset[str], levers: _Levers | None) -
     frame.pinned = pinned
     # The airframe goes first, so that the controls never latch on air data that isn't there yet.
     for _ in range(2):
-        aircraft.advance(frame, with_controls=False)
+        model.stages.without(ControlsStage).run(frame)
     for _ in range(_PASSES - 1):
-        aircraft.advance(frame)
-    before = _imbalances(aircraft, frame)
-    aircraft.advance(frame)
-    imbalances = _imbalances(aircraft, frame)
+        model.stages.run(frame)
+    before = model.stages.trim_residuals(frame)
+    model.stages.run(frame)
+    imbalances = model.stages.trim_residuals(frame)
     change = sum(abs(imbalances[name] - before[name]) for name in dynamics.balances)
     imbalances["unsettled"] = indicator(change > _SETTLED)
-    longest = aircraft.longest_step(frame)
-    imbalances["step"] = indicator(longest < aircraft.dt)
+    longest = _longest_step(model, frame)
+    imbalances["step"] = indicator(longest < model.dt)
     stored = {LONGEST_STEP: longest} | {
         name: value
         for name, value in frame.values.items()
-        if name in aircraft.carried
+        if name in model.carried
         or name in dynamics.reported
-        or (name not in aircraft.written and _is_setting(aircraft, name))
+        or (name not in model.written and _is_setting(model, name))
     }
     lost = {axis for (axis, name), trial in trials.items() if frame[name] is not trial}
     return _Settled(imbalances, stored, lost)
 
 
-def _is_setting(aircraft: Aircraft, name: str) -> bool:
-    is_literal = name.endswith(" value") or is_cell(name)
-    return name in aircraft.layout.defaults or name in aircraft.needed or is_literal
+def _is_setting(model: AircraftModel, name: str) -> bool:
+    return name in model.layout.defaults or name in model.needed or is_override(name)
 
 
-def _imbalances(aircraft: Aircraft, frame: Frame) -> dict[str, Value]:
-    """Each of about the size of one, when it is far from balance."""
-    engines = aircraft.airframe.engines
-    found = {axis: frame[imbalance_name(axis)] for axis in ("lift", "thrust", "side", *_LEVERS)}
-    found |= {"torque": 0.0, "stopped engines": 0.0, "range": indicator(nonzero(frame[STATUS]))}
-    for index, engine in enumerate(engines):
-        # An engine that was failed on purpose is no reason to give up, if there is another.
-        is_cut = equal(frame[indexed("fcs/mixture-cmd-norm", index)], 0.0)
-        is_seized = nonzero(frame.values.get(f"{engine.name}/seized", 0.0))
-        has_failed = (is_cut | is_seized) & (len(engines) > 1)
-        found["stopped engines"] += where(
-            has_failed, 0.0, 1.0 - frame[f"{engine.name}/set-running"]
-        )
-        found["torque"] += frame.values.get(f"{engine.name}/{LIMITED}", 0.0)
-        if engine.propeller:  # a failed engine's may windmill, or come to rest
-            speeding = frame[memory_name(engine.name, ACCELERATION)] / 10.0
-            at_rest = _SLOWEST - frame[memory_name(engine.name, BALANCE)]
-            found[engine.name] = where(has_failed, at_least(speeding, at_rest), speeding)
-    # The first propeller's equation is the throttle's witness, so it must feel every engine.
-    if names := [engine.name for engine in engines if engine.propeller]:
-        found[names[0]] = sum(found[name] for name in names)
-    return found
+def _longest_step(model: AircraftModel, settled: Frame) -> Value:
+    """Return the longest ``dt`` that suits the airframe's modes in this trim."""
+    if model.command != "surfaces":
+        return math.inf
+    metrics = model.airframe.metrics
+
+    def aerodynamic_load(motion: Motion) -> Load:
+        publish_motion(motion, frame := settled.fork())
+        frame.provide(Motion, motion)
+        AirDataStage(metrics).run(frame)
+        return AerodynamicsStage(model.airframe.aerodynamics, metrics).load(frame)
+
+    motion, mass = settled.require(Motion), settled.require(Mass)
+    return longest_step(motion, mass, aerodynamic_load, model.dynamics.can_slip, model.dt)

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxsim.backends.single_call import evaluate
 from jaxsim.compiler.jax_internals import is_traced
-from jaxsim.core.frame import STATUS, memory_name
+from jaxsim.core.slots import STATUS, slot_name
 from jaxsim.core.state import State
 from jaxsim.core.status import Status
 from jaxsim.graph.program import Program
@@ -38,6 +38,7 @@ class TrimProblem:
     state: Program  # it gives every equation's residual too
     constants: tuple[tuple[str, float], ...]
     frozen: frozenset[str]
+    failures: tuple[tuple[str, Status], ...]  # for the equations of the stages' own unknowns
     must_balance: bool
 
     def solve(self, given: Mapping[str, Any]) -> State:
@@ -83,8 +84,9 @@ class TrimProblem:
         is_off = newton.is_unmet(residuals, jacobian, xp)
         status = xp.zeros(x.shape[:-1])
         fails = {equation: is_off[..., i] for i, equation in enumerate(self.equations)}
+        failures = _FAILURES | {equation: (code, code) for equation, code in self.failures}
         for place, equation in reversed(list(enumerate(self.equations))):
-            below, above = _FAILURES.get(equation, (Status.TRIM_ENGINE,) * 2)
+            below, above = failures.get(equation, (Status.TRIM_ENGINE,) * 2)
             code = xp.where(residuals[..., place] > 0, float(above), float(below))
             status = status if equation == "step" else xp.where(fails[equation], code, status)
         low, high = (xp.array([getattr(u, end) for u in self.unknowns]) for end in ("low", "high"))
@@ -105,7 +107,7 @@ class TrimProblem:
 
 
 def residual_name(equation: str) -> str:
-    return memory_name("residual", equation)
+    return slot_name("residual", equation)
 
 
 @partial(jax.jit, static_argnums=0)

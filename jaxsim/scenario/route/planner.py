@@ -16,7 +16,6 @@ from jaxsim.loading import BUILTIN_FOLDER
 from jaxsim.optimize import Flown, Problem, Solution, Variable, Verdict, solve
 from jaxsim.optimize.trajectory.problem import Point
 from jaxsim.parsers.names import indexed
-from jaxsim.scenario.draws import Draws
 from jaxsim.scenario.route.initial_guess import sketch
 from jaxsim.scenario.scenario import Scenario
 from jaxsim.scenario.schema.common import ABSENT
@@ -83,13 +82,13 @@ class _Planner:
         starts = [self._start(number) for number in range(plan.cases)]
         self._starts = jax.tree.map(lambda *each: np.stack(each), *starts)
         case = Case(self.aircraft, starts[0], 1.0)
-        names = {*_SHOWN, _TRUE_SPEED, _THROTTLE, *map(self.aircraft.readable, plan.controls)}
+        names = {*_SHOWN, _TRUE_SPEED, _THROTTLE, *map(self.aircraft.model.readable, plan.controls)}
         self._first = {name: float(x) for name, x in case.at_rest(names).items()}
         self.speed = self._first[_TRUE_SPEED]
 
     def _guided(self) -> Aircraft:
         """The airframe, under jaxsim's own heading and height holds."""
-        file, description = self._scenario.file, self._scenario.aircraft.description
+        file, description = self._scenario.file, self._scenario.aircraft.model.description
         if not description.is_aircraft:
             raise self._text.error(["plan", "heading"], f"{ABSENT}: name the autopilot's setpoint")
         return load(
@@ -104,13 +103,13 @@ class _Planner:
         plan, aircraft, at = self.plan, self.aircraft, self._text.at
         for name in plan.controls:
             with at("plan", "controls", name):
-                aircraft.settings({name: 0.0})
+                aircraft.model.settings({name: 0.0})
         for name in plan.limits:
             with at("plan", "limits", name):
-                aircraft.readable(name)
+                aircraft.model.readable(name)
         with at("plan", "heading"):
-            aircraft.settings({plan.heading: 0.0} if plan.heading else {})
-        if plan.minimize == "fuel" and not aircraft.airframe.equipment.tanks:
+            aircraft.model.settings({plan.heading: 0.0} if plan.heading else {})
+        if plan.minimize == "fuel" and not aircraft.model.airframe.equipment.tanks:
             raise self._text.error(["plan", "minimize"], f"{aircraft.name} carries no fuel")
         for place, waypoint in enumerate(plan.waypoints):
             if plan.cases > 1 and not waypoint.within:
@@ -127,21 +126,17 @@ class _Planner:
 
     def _start(self, number: int) -> State:
         """A case's own params and inputs go into its state. Planned ones override them."""
-        scenario, aircraft = self._scenario, self.aircraft
-        draws = Draws(scenario.case_key(number), scenario.start)
-        held = {name: draws.draw(x, f"param {name}") for name, x in scenario.file.params.items()}
+        scenario, model = replace(self._scenario, aircraft=self.aircraft), self.aircraft.model
         for name, signal in scenario.file.inputs.items():
-            if signal.steps or signal.ramps or name in aircraft.written:
+            if signal.steps or signal.ramps or name in model.written:
                 raise self._text.error(["inputs", name], "a plan takes only settings that are held")
-            held[name] = draws.draw(signal, f"input {name}")
         try:
-            with self._text.at("start"):
-                start = (aircraft.trim if scenario.file.trim else aircraft.start)(
-                    draws.conditions()
-                )
+            case = scenario.case({}, scenario.case_key(number))
         except TrimError as error:
             raise self._text.error(["start"], f"case {number} has {error.status.cause}") from None
-        return start.assign(as_floats(aircraft.settings(held)), aircraft.layout)
+        return model.with_settings(
+            case.start, as_floats(model.settings({**case.params, **case.inputs}))
+        )
 
     def problem(self, engine: str) -> Problem:
         plan, first, longest = self.plan, self._first, self._scenario.file.seconds
@@ -159,11 +154,11 @@ class _Planner:
         controls, limits, inputs = ({}, {}, {}) if plan.heading else self._guidance(guess.legs)
         controls = {plan.heading or "guidance/heading-deg": heading} | controls
         for name, given in plan.controls.items():
-            spelling = self.aircraft.readable(name)
+            spelling = self.aircraft.model.readable(name)
             bounds = (given.at_least, given.at_most)
             controls[spelling] = Variable(bounds, guess=first[spelling], rate=given.rate)
         limits |= {
-            self.aircraft.readable(n): (x.at_least, x.at_most) for n, x in plan.limits.items()
+            self.aircraft.model.readable(n): (x.at_least, x.at_most) for n, x in plan.limits.items()
         }
         zones = {
             f"zone {place + 1}": (partial(_distance, zone), (zone.radius + plan.margin, None))
@@ -197,7 +192,7 @@ class _Planner:
         controls = {
             "guidance/altitude-ft": Variable(band, guess=profile, initial=heights[0], rate=climb)
         }
-        engines = len(self.aircraft.airframe.engines)
+        engines = len(self.aircraft.model.airframe.engines)
         if engines:
             controls[_THROTTLE] = Variable((0.0, 1.0), guess=first[_THROTTLE], rate=0.2)
         limits = {

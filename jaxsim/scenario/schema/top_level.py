@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from jaxsim.dynamics.point_mass.attitude_commands import Command
 from jaxsim.loading import BUILTIN, DEFAULT_DT
-from jaxsim.model.aircraft import DynamicsName
+from jaxsim.model.aircraft_model import DynamicsName
 from jaxsim.scenario.schema.common import (
     ABSENT,
     BadKeyError,

@@ -1,15 +1,38 @@
-"""Draws one case of a scenario from a key."""
+"""Draws the dispersed values of one case from its key."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxsim.scenario.schema.top_level import Amount, Signal
+
+class Distribution(Protocol):
+    """A constant or one kind of random draw. It is added to the condition that ``base`` names."""
+
+    @property
+    def base(self) -> str | None: ...
+    @property
+    def value(self) -> float | None: ...
+    @property
+    def uniform(self) -> tuple[float, float] | None: ...
+    @property
+    def normal(self) -> tuple[float, float] | None: ...
+    @property
+    def choice(self) -> Sequence[float] | None: ...
+
+
+class Schedule(Distribution, Protocol):
+    """An input over time: values at given seconds, joined by steps or by straight lines."""
+
+    @property
+    def steps(self) -> Sequence[tuple[float, Distribution]] | None: ...
+    @property
+    def ramps(self) -> Sequence[tuple[float, Distribution]] | None: ...
 
 
 @dataclass(frozen=True)
@@ -17,12 +40,12 @@ class Draws:
     """Each number has a stream of its own, so adding one to a scenario changes none of the rest."""
 
     key: jax.Array
-    start: Mapping[str, Amount]
+    start: Mapping[str, Distribution]
 
     def conditions(self) -> dict[str, ArrayLike]:
         return {name: self.draw(amount, f"start {name}") for name, amount in self.start.items()}
 
-    def draw(self, amount: Amount, stream: str) -> ArrayLike:
+    def draw(self, amount: Distribution, stream: str) -> ArrayLike:
         key = self.stream(stream)
         value: ArrayLike = amount.value or 0.0
         if amount.uniform:
@@ -36,7 +59,7 @@ class Draws:
         return value
 
     def signal(
-        self, name: str, signal: Signal, frames: int, dt: float, initial: Callable[[], ArrayLike]
+        self, name: str, signal: Schedule, frames: int, dt: float, initial: Callable[[], ArrayLike]
     ) -> ArrayLike:
         """One number, or one a frame. Until its first step, a property keeps its value."""
         held = self.draw(signal, f"input {name}")

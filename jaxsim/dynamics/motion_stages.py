@@ -1,0 +1,112 @@
+"""The stages that join the equations of motion to the airframe."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+
+from jaxsim.airframe import inertial
+from jaxsim.airframe.load_stage import load_properties
+from jaxsim.airframe.mass import Mass
+from jaxsim.airframe.motion import Motion, declare_motion, publish_motion
+from jaxsim.airframe.wind import declare_wind
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.slots import STATUS
+from jaxsim.core.stage import Stage, Stages
+from jaxsim.dynamics.interface import (
+    AXES,
+    BALANCED,
+    FELT,
+    Dynamics,
+    Instant,
+    LoadFunction,
+    imbalance_name,
+)
+from jaxsim.dynamics.sideslip import declare_trimmed_rudder, rudder_as_trimmed
+from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import indicator, nonzero
+from jaxsim.graph.vectors import Load
+
+
+@dataclass(frozen=True)
+class PropagationStage(Stage):
+    """Integrates the states over one step, along the rates that the previous frame left."""
+
+    dynamics: Dynamics
+
+    def declare(self, layout: Layout) -> None:
+        self.dynamics.declare(layout)
+
+    def step(self, frame: Frame) -> None:
+        self.dynamics.integrate(frame)
+
+    def settle(self, frame: Frame) -> None:
+        """Leave the states where trim put them."""
+
+
+@dataclass(frozen=True)
+class KinematicsStage(Stage):
+    """Provides the ``Motion``: position, attitude, and velocity over the ground and in the wind."""
+
+    dynamics: Dynamics
+
+    def declare(self, layout: Layout) -> None:
+        declare_motion(layout)
+        declare_wind(layout)
+        layout.derived |= inertial.PROPERTIES
+
+    def step(self, frame: Frame) -> None:
+        instant = self.dynamics.observe(frame)
+        publish_motion(instant.motion, frame)
+        frame.provide(Instant, instant)
+        frame.provide(Motion, instant.motion)
+
+
+class TotalLoadStage(Stages):
+    """Runs the stages that depend on the motion through the air, and sums their loads.
+
+    It provides the total ``Load``, which leaves out gravity, and a ``LoadFunction``.
+    """
+
+    def __init__(self, dynamics: Dynamics, *stages: Stage) -> None:
+        super().__init__(*stages)
+        self._holds_rudder = not dynamics.can_slip
+
+    def declare(self, layout: Layout) -> None:
+        super().declare(layout)
+        if self._holds_rudder:
+            declare_trimmed_rudder(layout)
+
+    def step(self, frame: Frame) -> None:
+        with rudder_as_trimmed(frame) if self._holds_rudder else nullcontext():
+            frame.provide(LoadFunction, LoadFunction(partial(self._load_at, frame.fork())))
+            self._sum_loads(frame)
+
+    def _sum_loads(self, frame: Frame) -> None:
+        frame.provide(Load, Load())
+        super().step(frame)
+        frame.update(load_properties(frame.require(Load), "total"))
+
+    def _load_at(self, before: Frame, motion: Motion) -> Load:
+        trial = before.fork()
+        trial.provide(Motion, motion)
+        self._sum_loads(trial)
+        return trial.require(Load)
+
+
+@dataclass(frozen=True)
+class AccelerationsStage(Stage):
+    """Turns the total load into the states' rates, and decides whether the aircraft stops."""
+
+    dynamics: Dynamics
+
+    def declare(self, layout: Layout) -> None:
+        layout.declare_slots(STATUS, BALANCED, *map(FELT.format, "xyz"), *map(imbalance_name, AXES))
+
+    def step(self, frame: Frame) -> None:
+        instant, load, mass = frame.require(Instant), frame.require(Load), frame.require(Mass)
+        self.dynamics.respond(instant, load, mass, frame)
+
+    def trim_residuals(self, frame: Frame) -> dict[str, Value]:
+        residuals = {axis: frame[imbalance_name(axis)] for axis in AXES}
+        return residuals | {"range": indicator(nonzero(frame[STATUS]))}

@@ -1,0 +1,171 @@
+"""The structure of an aircraft: which dynamics fly it, and the stages of its frame."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, Literal, get_args
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsim.airframe.unmodelled import is_acted_on_by_jsbsim_alone, is_computed_by_jsbsim_alone
+from jaxsim.compiler.jax_internals import is_traced
+from jaxsim.controls.channels import ControlsStage
+from jaxsim.core.frame import Frame
+from jaxsim.core.layout import Layout
+from jaxsim.core.slots import FRAMES, STATUS, is_cell
+from jaxsim.core.stage import Stages
+from jaxsim.core.state import State
+from jaxsim.dynamics.interface import Dynamics
+from jaxsim.dynamics.point_mass import attitude_commands
+from jaxsim.dynamics.point_mass.attitude_commands import Command
+from jaxsim.dynamics.point_mass.coordinated import Coordinated
+from jaxsim.dynamics.rigid_body import ATTITUDE, RigidBody
+from jaxsim.dynamics.sideslip import (
+    Wiring,
+    is_about_sideslip,
+    uneven_engine_setting,
+)
+from jaxsim.graph.nodes import Input
+from jaxsim.model.base import LoadOptions, Model, rebuild
+from jaxsim.model.stages import aircraft_stages, controls_stages
+from jaxsim.parsers.description import Description
+from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.names import canonical
+
+DynamicsName = Literal["point-mass", "rigid-body"]
+DYNAMICS = get_args(DynamicsName)
+_DEFAULT_ALPHA_LIMITS = (math.radians(-5), math.radians(20))
+
+
+class AircraftModel(Model):
+    def __init__(self, description: Description, options: LoadOptions) -> None:
+        assert description.airframe
+        self.airframe = airframe = description.airframe
+        self.alpha_limits = airframe.aerodynamics.alpha_limits or _DEFAULT_ALPHA_LIMITS
+        self.command = _choose_command(description, options.command)
+        self.wiring = _wiring(description, options.dt)
+        dynamics, self.dynamics_reason = self._choose_dynamics(options)
+        if dynamics == "rigid-body" and self.command != "surfaces":
+            raise ModelError(f"a rigid body is flown by its surfaces, not by {self.command!r}")
+        self.dynamics: Dynamics = (
+            RigidBody(airframe)
+            if dynamics == "rigid-body"
+            else Coordinated(airframe.metrics.span, self.command, self.alpha_limits)
+        )
+        # No force on a point mass depends on the rudder, but a later flight may record it.
+        self.essential = (*self.dynamics.states, FRAMES, *sorted(self.wiring.to_rudder))
+        super().__init__(description, options)
+        self._refuse_unmodelled_writes()
+
+    def _declare_stages(self) -> Stages:
+        """Declare the airframe first: as in JSBSim, the controls find its properties in place."""
+        stages, layout = (
+            aircraft_stages(self.description, self.airframe, self.dynamics),
+            self.layout,
+        )
+        layout.is_unmodelled = is_computed_by_jsbsim_alone
+        (airframe_stages := stages.without(ControlsStage)).declare(layout)
+        outputs = self.survey(airframe_stages)[0] - layout.settings
+        self.computed = outputs | layout.constants
+        layout.defaults |= dict.fromkeys(outputs, 0.0)
+        ControlsStage(self.description).declare(layout)
+        return stages
+
+    def _choose_dynamics(self, options: LoadOptions) -> tuple[str, str]:
+        if options.dynamics:
+            return options.dynamics, options.dynamics_reason
+        if self.command != "surfaces":
+            return "point-mass", "it is commanded by attitude"
+        if signal := self.wiring.lateral_source(self.wiring.to_rudder):
+            return "rigid-body", f"the controls move the rudder by feedback of {signal}"
+        return "point-mass", "nothing needs sideslip"
+
+    @cached_property
+    def as_rigid_body(self) -> "AircraftModel":
+        return self.with_dynamics("rigid-body", "it was asked for")
+
+    def suited_to(self, settings: Collection[str], reads: Collection[str] = ()) -> "AircraftModel":
+        """Unless its dynamics were asked for, the aircraft whose own suit these properties."""
+        names = [canonical(name) or name for name in (*settings, *reads)]
+        given = names[: len(settings)]
+        if self.options.dynamics or self.command != "surfaces":
+            return self
+        for kind in DYNAMICS:
+            if own := next((name for name in names if name.startswith(f"{kind}/")), None):
+                return self.with_dynamics(kind, f"{own} is one of its states")
+        need = uneven_engine_setting(given, len(self.airframe.engines)) or next(
+            chain(filter(self._yaws, given), filter(is_about_sideslip, names)), None
+        )
+        if need and not self.dynamics.can_slip:
+            return self.with_dynamics("rigid-body", f"{need} needs sideslip")
+        return self
+
+    def with_dynamics(self, dynamics: str, reason: str) -> "AircraftModel":
+        options = replace(self.options, dynamics=dynamics, dynamics_reason=reason)
+        return rebuild(AircraftModel, self.description, options)
+
+    def _yaws(self, name: str) -> bool:
+        return name in self.wiring.yaw_inputs and name not in self.computed
+
+    def refuse_rudder(self, settings: Mapping[str, Any]) -> None:
+        """On a point mass. A plain number that leaves a setting at its default does no harm."""
+        for name, value in () if self.dynamics.can_slip else settings.items():
+            if self._yaws(name) and (
+                is_traced(value) or np.any(value != self.layout.defaults.get(name))
+            ):
+                raise needs_sideslip(name)
+
+    def with_settings(self, state: State, settings: Mapping[str, Any]) -> State:
+        state = super().with_settings(state, settings)
+        if settings.keys().isdisjoint(ATTITUDE):
+            return state
+        # Any quaternion but a unit one would stretch the vectors that it turns.
+        norm = jnp.sqrt(sum(state.values[name] ** 2 for name in ATTITUDE))
+        return state.assign({name: state.values[name] / norm for name in ATTITUDE}, self.layout)
+
+    def check(self, state: State) -> None:
+        if state.signature != self.signature:
+            raise ValueError(
+                f"start comes from an aircraft with other controls, dynamics or dt than {self.name}"
+            )
+        if jnp.shape(state.values[STATUS]):
+            raise ValueError("start holds a batch of aircraft; fly it under jax.vmap")
+
+    def _refuse_unmodelled_writes(self) -> None:
+        for component in self.description.components:
+            for target in sorted(set(component.writes) - self.layout.read_only):
+                if target in self.computed or is_acted_on_by_jsbsim_alone(target):
+                    cause = f"a control that writes to {target} is not supported"
+                    raise ModelError(cause, component.source)
+
+
+def needs_sideslip(name: str) -> ModelError:
+    return ModelError(f'{name} needs dynamics="rigid-body": a point mass has no sideslip')
+
+
+def _wiring(description: Description, dt: float) -> Wiring:
+    layout = Layout(dt, zero_missing=True)
+    controls_stages(description).declare(layout)
+    frame = Frame(layout, lambda name: None if is_cell(name) else Input(name))
+    ControlsStage(description).step(frame)
+    return Wiring(frame.values)
+
+
+def _choose_command(description: Description, command: Command | None) -> Command:
+    if command is not None and command not in get_args(Command):
+        raise ValueError(f"command is {command!r}; expected one of {get_args(Command)}")
+    written = {target for component in description.components for target in component.writes}
+    found: list[Command] = []
+    if attitude_commands.ALPHA_COMMAND in written:
+        found.append("alpha")
+    if attitude_commands.LOAD_FACTOR_COMMAND in written:
+        found.append("load-factor")
+    if not found and attitude_commands.BANK_COMMAND in written:
+        found.append(command if command and command != "surfaces" else "alpha")
+    if len({*found, command} - {None}) > 1:
+        cause = f"the controls command {' and '.join(found)}; an aircraft is flown by one thing"
+        raise ModelError(cause + (f", and command is {command!r}" if command else ""))
+    return command or (found[0] if found else "surfaces")

@@ -1,0 +1,1 @@
+"""Draws the dispersed values of a batch of cases."""

@@ -1,0 +1,203 @@
+"""Builds a ``Scenario`` from its file, and checks the file against its aircraft."""
+
+from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsim import ModelError, TrimError, load
+from jaxsim.analysis.feedback import check_loops
+from jaxsim.dynamics.initial_conditions import is_condition, is_rival, refuse_impossible
+from jaxsim.loading import BUILTIN_FOLDER, locate
+from jaxsim.model.aircraft import Aircraft, suited_to
+from jaxsim.optimize import Term
+from jaxsim.optimize.goals.goal import MarginGoal, SignalGoal
+from jaxsim.optimize.parameter_space import Space
+from jaxsim.parsers.errors import suggest
+from jaxsim.scenario.scenario import Scenario
+from jaxsim.scenario.schema.top_level import Amount, ScenarioFile
+from jaxsim.scenario.toml_file import ScenarioText, read_scenario
+
+BUILTIN_SCENARIO = BUILTIN_FOLDER / "trainer.toml"
+
+_USUAL_RECORD = ("position/h-sl-ft", "velocities/vc-kts", "attitude/psi-deg")
+_OPTIMIZERS = [
+    "adabelief",
+    "adagrad",
+    "adam",
+    "adamax",
+    "amsgrad",
+    "lion",
+    "nadam",
+    "radam",
+    "rmsprop",
+    "sgd",
+    "yogi",
+]
+
+
+def load_scenario(path: str | PathLike[str] = BUILTIN_SCENARIO) -> Scenario:
+    """Read a scenario file, and load its aircraft.
+
+    Args:
+        path: the TOML file. The default is the built-in scenario, which flies the trainer.
+
+    Returns:
+        The scenario, ready to fly or to tune.
+
+    Raises:
+        ModelError: for any mistake in the file or its aircraft, with the file, line and key.
+
+    Example:
+        >>> from jaxsim.scenario import load_scenario
+        >>> scenario = load_scenario()
+        >>> case = scenario.case({}, scenario.case_key(0))
+        >>> case.aircraft.name, case.seconds
+        ('trainer', 60.0)
+    """
+    text = read_scenario(Path(path))
+    file = text.parse()
+    systems = [text.path.parent / Path(folder).expanduser() for folder in file.systems]
+    aircraft = _load_aircraft(text, file, systems)
+    scenario = Scenario(
+        text=text,
+        file=file,
+        systems=systems,
+        aircraft=aircraft,
+        start=_start_conditions(text, file, aircraft),
+        terms=[Term(**term.model_dump()) for term in file.cost],
+        goals=[table.goal() for table in file.goal],
+        every=min(max(round(file.sample_seconds / file.dt), 1), round(file.seconds / file.dt)),
+    )
+    _check_names(scenario)
+    signals = [term.signal for term in scenario.terms]
+    signals += [goal.signal for goal in scenario.goals if isinstance(goal, SignalGoal)]
+    record = dict.fromkeys(map(aircraft.model.readable, file.record or signals or _USUAL_RECORD))
+    scenario = replace(scenario, record=list(record), params=_tuned_params(text, file, aircraft))
+    _check_tuning(scenario)
+    return scenario
+
+
+def _load_aircraft(text: ScenarioText, file: ScenarioFile, systems: list[Path]) -> Aircraft:
+    with text.at("aircraft"):
+        model = locate(file.aircraft, text.path.parent)
+    with text.at("airframe"):
+        airframe = locate(file.airframe, text.path.parent) if file.airframe else None
+    with text.at("aircraft"):
+        aircraft = load(
+            model,
+            dynamics=file.dynamics,
+            dt=file.dt,
+            airframe=airframe,
+            command=file.command,
+            systems=systems,
+            zero_missing=file.zero_missing,
+        )
+    return suited_to(aircraft, *_names_used(file, aircraft))
+
+
+def _names_used(file: ScenarioFile, aircraft: Aircraft) -> tuple[list[str], list[str]]:
+    """Return the properties that a scenario sets, and those that it reads."""
+    plan = file.plan
+    settings = [*file.start, *file.params, *file.inputs, *(plan.controls if plan else ())]
+    with suppress(ModelError):  # a later check reports it with its line
+        settings += aircraft.params(*file.tune.params) if file.tune else ()
+    tables: list[Any] = [*file.cost, *file.goal]
+    judged = (name for table in tables for name in (table.signal, table.target))
+    reads = [*file.record, *(plan.limits if plan else ()), *judged]
+    return settings, [name for name in reads if isinstance(name, str)]
+
+
+def _start_conditions(
+    text: ScenarioText, file: ScenarioFile, aircraft: Aircraft
+) -> dict[str, Amount]:
+    """Return ``[start]``, with whatever it leaves open taken from the ``initialize`` file."""
+    if not file.initialize:
+        return dict(file.start)
+    beside = text.path.parent / file.initialize
+    with text.at("initialize"):
+        in_file = aircraft.conditions(beside if beside.is_file() else file.initialize, file.trim)
+    kept = {n: x for n, x in in_file.items() if not any(is_rival(n, o) for o in file.start)}
+    return file.start | {name: Amount.model_validate(value) for name, value in kept.items()}
+
+
+def _tuned_params(text: ScenarioText, file: ScenarioFile, aircraft: Aircraft) -> dict[str, float]:
+    with text.at("tune", "params"):
+        params = aircraft.params(*file.tune.params) if file.tune else {}
+    with text.at("params"):
+        aircraft.model.settings(dict.fromkeys([*file.params, *params], 0.0))
+    for name in sorted(params.keys() & {*file.start, *file.params, *file.inputs}):
+        raise text.error(["tune", "params"], f"{name} can't be both tuned and set")
+    return params
+
+
+def _check_condition(name: str, amount: Amount) -> None:
+    try:
+        for value in amount.uniform or amount.choice or [amount.value or 0.0]:
+            refuse_impossible(name, value)
+    except TrimError as error:
+        raise ModelError(str(error)) from None
+
+
+def _check_names(scenario: Scenario) -> None:
+    file, at = scenario.file, scenario.text.at
+    for section in ("start", "params", "inputs"):
+        for name, amount in getattr(file, section).items():
+            with at(section, name):
+                if not (section == "start" and is_condition(name)):
+                    scenario.aircraft.model.settings({name: 0.0})
+                elif not amount.base:
+                    _check_condition(name, amount)
+                points = getattr(amount, "steps", None) or getattr(amount, "ramps", None) or []
+                for part in (amount, *(point for _, point in points)):
+                    _check_base(scenario, part)
+                if section != "start":
+                    value = amount.value if amount.model_fields_set == {"value"} else np.nan
+                    scenario.aircraft.model.refuse_rudder(
+                        scenario.aircraft.model.settings({name: value})
+                    )
+    with at("inputs"):
+        scenario.aircraft.model.settings(dict.fromkeys(file.inputs, 0.0))
+    with at("record"):
+        for name in file.record:
+            scenario.aircraft.model.readable(name)
+    for section in ("cost", "goal"):
+        for place, table in enumerate(getattr(file, section)):
+            for field, name in (("signal", table.signal), ("target", table.target)):
+                with at(section, place, field):
+                    if isinstance(name, str):
+                        scenario.aircraft.model.readable(name)
+
+
+def _check_tuning(scenario: Scenario) -> None:
+    settings, at = scenario.file.tune, scenario.text.at
+    for place, goal in enumerate(scenario.goals):
+        with at("goal", place):
+            if isinstance(goal, SignalGoal):
+                goal.check_time(scenario.file.seconds, scenario.file.dt)
+            elif isinstance(goal, MarginGoal):
+                check_loops(scenario.aircraft.model, goal.loop or ())
+    if not settings:
+        return
+    with at("tune", "loops"):
+        check_loops(scenario.aircraft.model, settings.loops or ())
+    for pattern, table in settings.bounds.items():
+        with at("tune", "bounds", pattern):
+            Space.of(scenario.params, {pattern: table.bounds()})
+    if (settings.optimizer or "adam").lower() not in _OPTIMIZERS:
+        cause = f"expected one of {', '.join(_OPTIMIZERS)}"
+        raise scenario.text.error(["tune", "optimizer"], cause)
+
+
+def _check_base(scenario: Scenario, amount: Amount) -> None:
+    start, seen = scenario.start, set()
+    while amount.base:
+        if amount.base not in start:
+            raise ModelError(f"[start] has no {amount.base}{suggest(amount.base, start)}")
+        if amount.base in seen:
+            raise ModelError(f"{amount.base} comes from itself")
+        seen.add(amount.base)
+        amount = start[amount.base]

@@ -1,0 +1,115 @@
+"""Assembles one flight's loop from the model's step and the flight's observers."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsim.airframe.turbulence import refuse_turbulence
+from jaxsim.backends.loop import Loop, Values
+from jaxsim.core.slots import FRAMES, STATUS
+from jaxsim.core.state import State
+from jaxsim.core.status import is_trim_failure
+from jaxsim.model.aircraft_model import AircraftModel
+from jaxsim.model.specialise import input_name, output_name
+from jaxsim.parsers.errors import ModelError
+from jaxsim.simulation import observers
+from jaxsim.simulation.flight import Flight
+from jaxsim.simulation.observers import COST, IS_BLANK
+from jaxsim.simulation.run import Run, as_floats, at_rest
+from jaxsim.simulation.step import FlightStep
+from jaxsim.simulation.user_functions import Controller, CostFunction, bind, bind_controller
+
+
+class AssembledFlight:
+    """A case whose names have been checked, and whose step has been specialised to it."""
+
+    def __init__(
+        self,
+        model: AircraftModel,
+        start: State,
+        steps: int,
+        params: Mapping[str, Any],
+        inputs: Mapping[str, Any],
+        record: Iterable[str],
+        cost: CostFunction | None,
+        controller: Controller | None,
+        keep_all: bool,
+    ) -> None:
+        model.check(start)
+        self._names = [model.readable(name) for name in record]
+        earlier = {name: x for name, x in start.values.items() if observers.is_observer_slot(name)}
+        start = replace(start, values={n: x for n, x in start.values.items() if n not in earlier})
+        if not model.settings(params).keys().isdisjoint(model.dynamics.states):
+            earlier = {}  # an upset is a new beginning, so no rate spans the jump
+        inputs, commands = model.settings(as_floats(inputs)), dict[str, Any]()
+
+        attached = [observers.attach_recorder(tuple(sorted(set(self._names))))]
+        if cost:
+            attached.append(observers.attach_cost(bind(cost, model.readable), earlier))
+        if controller:
+            bound = bind_controller(lambda p: model.settings(controller(p)), model.readable)
+            for name in inputs.keys() & bound.commands:
+                raise ModelError(f"{name} is given both as an input and by the controller")
+            unseen = observers.unseen(bound, earlier)
+            at_start = at_rest(model, start, params, unseen) if unseen else {}
+            at_start |= {name: jnp.ravel(x)[0] for name, x in inputs.items() if name in at_start}
+            attached.append(law := observers.attach_controller(bound, earlier, at_start))
+            commands = as_floats({name: law.initial[input_name(name)] for name in bound.commands})
+        # Like a traced value, a controller's command is unknown until the flight runs.
+        self._unknown = dict.fromkeys(commands, np.nan)
+        model.refuse_rudder(model.settings(params) | inputs | self._unknown)
+
+        self._observers = tuple(each.observer for each in attached)
+        self._constants = {name: x for each in attached for name, x in each.constants.items()}
+        status = start.values[STATUS]
+        carry = {IS_BLANK: ~is_trim_failure(status), STATUS: status}
+        self._carry = as_floats(
+            carry | {n: x for each in attached for n, x in each.initial.items()}
+        )
+        outputs = [STATUS, *(r.name for observer in self._observers for r in observer.reads)]
+        self._start = start
+        self._run = Run.of(model, start, params, inputs | commands, steps, outputs, keep_all)
+
+    def fly(self, every: int, key: jax.Array | None, engine: str) -> Flight:
+        run, program = self._run, self._run.plan.program
+        if key is None:
+            refuse_turbulence(run.plan.carried, run.start.held | run.inputs | self._unknown)
+        step = FlightStep(program, self._observers, run.model.dt)
+        sampled = tuple(sorted(set(map(output_name, self._names))))
+        loop = Loop(step, run.steps, every, sampled, program.is_large)
+        carry, samples, choice = run.execute(loop, self._constants, self._carry, key, engine)
+        return Flight(
+            records={name: samples[output_name(name)] for name in self._names},
+            cost=_cost_if_flown(carry.get(COST, 0.0), carry[STATUS], carry[IS_BLANK]),
+            final=self._final(carry),
+            first_frame=jnp.asarray(run.start.values.get(FRAMES, 0.0), float),
+            dt=run.model.dt,
+            every=every,
+            samples=run.steps // every,
+            choice=choice,
+        )
+
+    def unflown_final(self) -> State:
+        """Return a state with the structure of the flight's final state, and the start's values."""
+        final = self._final(self._run.initial_state() | self._carry)
+        unchanged: Values = self._run.model.layout.defaults | self._start.held
+        values = {name: unchanged.get(name, value) for name, value in final.values.items()}
+        for name, value in as_floats(values).items():
+            shape = final.values[name].shape
+            values[name] = value if value.shape == shape else jnp.broadcast_to(value, shape)
+        return replace(final, values=values)
+
+    def _final(self, carry: Values) -> State:
+        final = self._run.final(carry)
+        resumed = {STATUS}.union(*(observer.resumed for observer in self._observers))
+        return replace(final, values=final.values | {name: carry[name] for name in resumed})
+
+
+@jax.jit
+def _cost_if_flown(cost: jax.Array, status: jax.Array, is_blank: jax.Array) -> jax.Array:
+    """Return an infinite cost for a flight that never flew, so that it is never the cheapest."""
+    return jnp.where(is_trim_failure(status) | (is_blank != 0), jnp.inf, cost)

@@ -1,0 +1,186 @@
+"""What runs beside the model in every frame of a flight: its records, its cost and its controller.
+
+Each is an observer: it reads properties after the frame, and keeps state of its own in the loop's
+carry. To add another kind, subclass ``Observer``, and attach it in ``Case``.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxsim.backends.loop import Values
+from jaxsim.core.slots import owner_of, slot_name
+from jaxsim.graph.ops import accumulate, wrapped
+from jaxsim.model.specialise import input_name, output_name
+from jaxsim.parsers.names import period_of
+from jaxsim.simulation.user_functions import (
+    BoundController,
+    BoundFunction,
+    Reading,
+    TracedFunction,
+)
+
+COST = slot_name("cost", "total")
+IS_BLANK = slot_name("flight", "blank")  # 1 until a frame has filled the records
+
+_COST_ERROR, _COST_RATE = slot_name("cost", "excess"), slot_name("cost", "rate")
+_COST_CLOSURE, _CONTROLLER_CLOSURE = (slot_name(x, "closure") for x in ("cost", "controller"))
+
+
+class Observer:
+    """The static part of an observer. Equal observers share one compilation."""
+
+    @property
+    def reads(self) -> tuple[Reading, ...]:
+        """The properties that the model must compute for it."""
+        return ()
+
+    @property
+    def displayed(self) -> set[str]:
+        """The slots that are filled once even for an aircraft that starts already stopped."""
+        return self.resumed
+
+    @property
+    def resumed(self) -> set[str]:
+        """The slots that the final state keeps, so that a later flight can resume from them."""
+        return {output_name(reading.name) for reading in self.reads if reading.is_rate}
+
+    def observe(self, old: Values, new: Values, dt: float) -> Values:
+        """Return its slots' next values. They are dropped if the aircraft has stopped."""
+        return {}
+
+    def accumulate(self, old: Values, kept: Values, dt: float) -> Values:
+        """Return the next values of slots that keep changing after the aircraft has stopped."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """An observer, with the arrays that it needs for one flight."""
+
+    observer: Observer
+    initial: Values  # its slots before the first frame
+    constants: Values = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Recorder(Observer):
+    """Carries the latest value of each recorded property, for the loop to sample."""
+
+    names: tuple[str, ...]
+
+    @property
+    def reads(self) -> tuple[Reading, ...]:
+        return tuple(map(Reading, self.names))
+
+    @property
+    def displayed(self) -> set[str]:
+        return set(map(output_name, self.names))
+
+
+@dataclass(frozen=True)
+class CostIntegrator(Observer):
+    """Integrates a cost over time. A stopped aircraft keeps costing what it cost then."""
+
+    function: TracedFunction
+
+    @property
+    def reads(self) -> tuple[Reading, ...]:
+        return self.function.reads
+
+    @property
+    def displayed(self) -> set[str]:
+        return self.resumed | {_COST_RATE}
+
+    def observe(self, old: Values, new: Values, dt: float) -> Values:
+        return {_COST_RATE: self.function(old[_COST_CLOSURE], partial(_read, old, new, dt))}
+
+    def accumulate(self, old: Values, kept: Values, dt: float) -> Values:
+        total, error = accumulate(old[COST], old[_COST_ERROR], dt * kept[_COST_RATE])
+        return {COST: total, _COST_ERROR: error}
+
+
+@dataclass(frozen=True)
+class ControlLaw(Observer):
+    """Calls a controller after each frame, and sets the next frame's inputs to its commands."""
+
+    function: TracedFunction
+    commands: tuple[str, ...]
+
+    @property
+    def reads(self) -> tuple[Reading, ...]:
+        return self.function.reads
+
+    @property
+    def resumed(self) -> set[str]:
+        return super().resumed | set(map(_seen_slot, self.reads))
+
+    def observe(self, old: Values, new: Values, dt: float) -> Values:
+        seen = {reading: _read(old, new, dt, reading) for reading in self.reads}
+        commands = self.function(old[_CONTROLLER_CLOSURE], seen.__getitem__)
+        slots = {input_name(name): commands[i] for i, name in enumerate(self.commands)}
+        return slots | {_seen_slot(reading): value for reading, value in seen.items()}
+
+
+def attach_recorder(names: tuple[str, ...]) -> Attachment:
+    # A start with no trim has nothing to show, so its records stay NaN.
+    return Attachment(Recorder(names), dict.fromkeys(map(output_name, names), np.nan))
+
+
+def attach_cost(cost: BoundFunction, earlier: Values) -> Attachment:
+    """``earlier`` holds the slots that the previous flight's observers left in the state."""
+    observer = CostIntegrator(cost.traced)
+    initial = dict.fromkeys((COST, _COST_ERROR, _COST_RATE), np.zeros(cost.traced.shape))
+    return Attachment(observer, initial | _resume(observer, earlier), {_COST_CLOSURE: cost.closure})
+
+
+def attach_controller(
+    controller: BoundController, earlier: Values, at_start: Mapping[str, Any]
+) -> Attachment:
+    """``at_start`` holds the value of each property that ``unseen`` names."""
+    function = controller.function
+    observer = ControlLaw(function.traced, controller.commands)
+    seen = {
+        _seen_slot(reading): np.zeros(()) if reading.is_rate else at_start.get(reading.name)
+        for reading in observer.reads
+    }
+    initial = _resume(observer, seen | earlier)
+    commands = function.traced(
+        function.closure, lambda reading: jnp.asarray(initial[_seen_slot(reading)], float)
+    )
+    initial |= {input_name(name): x for name, x in zip(controller.commands, commands, strict=True)}
+    return Attachment(observer, initial, {_CONTROLLER_CLOSURE: function.closure})
+
+
+def unseen(controller: BoundController, earlier: Values) -> list[str]:
+    """Return the properties that a controller reads, and that no earlier flight left for it."""
+    reads = controller.function.traced.reads
+    return [r.name for r in reads if not r.is_rate and _seen_slot(r) not in earlier]
+
+
+def is_observer_slot(name: str) -> bool:
+    """Return whether a state's entry is one of some observer's ``resumed`` slots."""
+    return owner_of(name) != name and owner_of(name) in ("output", "seen", "rate")
+
+
+def _seen_slot(reading: Reading) -> str:
+    return slot_name("rate" if reading.is_rate else "seen", reading.name)
+
+
+def _resume(observer: Observer, earlier: Values) -> Values:
+    return {slot: earlier.get(slot, np.nan) for slot in observer.resumed}
+
+
+def _read(old: Values, new: Values, dt: float, reading: Reading) -> jax.Array:
+    value = new[output_name(reading.name)]
+    if not reading.is_rate:
+        return value
+    last = old[output_name(reading.name)]  # NaN at first, unless an earlier flight has left it
+    last = lax.select((old[IS_BLANK] != 0) & (last != last), value, last)
+    return wrapped(value - last, period_of(reading.name)) / dt
