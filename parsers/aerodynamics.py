@@ -1,4 +1,4 @@
-"""``<aerodynamics>``: functions summed along six axes."""
+"""Parser for ``<aerodynamics>``, whose functions are summed along six force and moment axes."""
 
 from dataclasses import dataclass
 
@@ -12,25 +12,26 @@ from jaxsim.parsers.functions import (
 )
 from jaxsim.parsers.reader import Reader
 
-# Axis name: its place among three forces and three moments, and the frame that it implies.
+# Each axis name maps to its index (three forces, then three moments) and the frame that it implies.
+# None fits any frame, and "" means that the frame= attribute decides.
 _AXES = {
     "DRAG": (0, "WIND"),
     "SIDE": (1, None),
     "LIFT": (2, "WIND"),
     "AXIAL": (0, "AXIAL"),
     "NORMAL": (2, "AXIAL"),
-    **{name: (place, "") for place, name in enumerate(["X", "Y", "Z", "ROLL", "PITCH", "YAW"])},
+    **{name: (index, "") for index, name in enumerate(["X", "Y", "Z", "ROLL", "PITCH", "YAW"])},
 }
 
 
 @dataclass(frozen=True)
 class Aerodynamics:
-    functions: tuple[Function, ...]  # evaluated ahead of the axes
+    functions: tuple[Function, ...]  # evaluated before the axes
     axes: tuple[tuple[Function, ...], ...]
-    at_cg: tuple[tuple[bool, ...], ...]  # for each function: its force makes no moment
+    at_cg: tuple[tuple[bool, ...], ...]  # whether each function's force acts at the CG
     force_frame: str  # WIND, STABILITY, AXIAL or BODY
     moment_frame: str  # WIND, STABILITY or BODY
-    reference_shift: Expression | None  # in chords, aft
+    reference_shift: Expression | None  # aft shift of the reference point, in chords
     alpha_limits: tuple[float, float] | None
     stall_hysteresis: tuple[float, float] | None
 
@@ -43,16 +44,19 @@ def read_aerodynamics(element: Element, reader: Reader) -> Aerodynamics:
     for axis in element.children("axis"):
         if axis.get("name") not in _AXES:
             raise axis.error(f"the axis is named {axis.get('name')!r}; use {', '.join(_AXES)}")
-        place, frame = _AXES[axis.get("name")]
+        index, frame = _AXES[axis.get("name")]
         if frame == "":
             frame = axis.get("frame") or "BODY"
             if frame not in ("BODY", "STABILITY", "WIND"):
                 raise axis.error(f"the axis' frame is {frame!r}; use BODY, STABILITY or WIND")
-        if frame and frames.setdefault(place < 3, frame) != frame:
-            raise axis.error(f"the axis {axis.get('name')} is in another frame than the others")
+        if frame and frames.setdefault(index < 3, frame) != frame:
+            raise axis.error(
+                f"the axis {axis.get('name')} is in a different frame from the others; "
+                "use one frame for all forces, and one for all moments"
+            )
         elements = axis.children("function")
-        axes[place] = tuple(read_latched(element, reader) for element in elements)
-        at_cg[place] = tuple(element.get("apply_at_cg") == "true" for element in elements)
+        axes[index] = tuple(read_latched(element, reader) for element in elements)
+        at_cg[index] = tuple(element.get("apply_at_cg") == "true" for element in elements)
     shift = element.child("aero_ref_pt_shift_x")
     hysteresis = _limits(element.child("hysteresis_limits"))
     return Aerodynamics(

@@ -1,4 +1,4 @@
-"""Everything in an ``<fdm_config>`` but its controls."""
+"""Parser for the airframe, which is everything in an ``<fdm_config>`` except the controls."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -43,7 +43,7 @@ class Airframe:
     engines: tuple[Engine, ...]
     aerodynamics: Aerodynamics
     external_loads: tuple[ExternalLoad, ...]
-    functions: dict[str, tuple[Function, ...]]  # those that run ahead of a part, by its tag
+    functions: dict[str, tuple[Function, ...]]  # functions that run before a part, by its tag
 
     @property
     def all_functions(self) -> list[Function]:

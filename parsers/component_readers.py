@@ -1,4 +1,4 @@
-"""Reads one element of a ``<channel>`` into its description."""
+"""Parsers that turn each element of a ``<channel>`` into a component's description."""
 
 import math
 import re
@@ -19,14 +19,15 @@ _ANGLE_UNITS = {"RAD": 1.0, "DEG": 180 / math.pi}
 
 
 def read_component(element: Element, section_tag: str, reader: Reader) -> c.Component | None:
+    """Return the component's description, or warn and return None if its tag is unknown."""
     if element.tag not in READERS:
-        meant = closest(element.get("type", element.tag), READERS)
-        advice = f"; did you mean <{meant}>?" if meant else ""
+        suggestion = closest(element.get("type", element.tag), READERS)
+        advice = f"; did you mean <{suggestion}>?" if suggestion else ""
         if element.tag in ("property", "function"):
             advice = "; move it out of the <channel>"
-        element.drop(f"<{element.tag}> is no component, and is skipped as in JSBSim{advice}")
+        element.drop(f"<{element.tag}> is not a component, so it is skipped as in JSBSim{advice}")
         return None
-    name = _own_property(element, section_tag)
+    name = _output_property(element, section_tag)
     fields = Fields(element, reader.unique(name), reader)
     with reader.owning(fields.label):
         rule, outputs = READERS[element.tag](fields), element.children("output")
@@ -45,26 +46,27 @@ def read_component(element: Element, section_tag: str, reader: Reader) -> c.Comp
     )
 
 
-def _own_property(element: Element, section_tag: str) -> str:
+def _output_property(element: Element, section_tag: str) -> str:
+    """Return the name of the property that a component writes, derived from its ``name=``."""
     name = element.get("name")
     if "/" not in name:
         return element.name(f"fcs/{mangled(name)}")
     if not re.search(r"\s", name):
         return element.name(name)
     if re.fullmatch(r"\s*\S+\s*", name):
-        raise element.error(f"the name {name!r} has a space at one end")
-    # The manual's own example is "Roll A/P Autoswitch", which JSBSim itself can't load.
-    folder = "ap" if section_tag == "autopilot" else "fcs"
-    own = element.name(f"{folder}/{mangled(name.replace('/', ''))}")
-    element.warn(f"JSBSim can't load a name with both '/' and spaces; it is read as {own}")
-    return own
+        raise element.error(f"the name {name!r} starts or ends with a space; remove the space")
+    # JSBSim's manual uses the name "Roll A/P Autoswitch", although JSBSim itself can't load it.
+    prefix = "ap" if section_tag == "autopilot" else "fcs"
+    converted = element.name(f"{prefix}/{mangled(name.replace('/', ''))}")
+    element.warn(f"JSBSim can't load a name with both '/' and spaces; it is read as {converted}")
+    return converted
 
 
 def _clip(f: Fields) -> c.Clip | None:
     if not (clip := f.element.child("clipto")):
         return None
     low, high = (
-        f.reader.keyed(end.param(), end.tag, end.site) if end else None
+        f.reader.tunable_if_literal(end.param(), end.tag, end.site) if end else None
         for end in (clip.child("min"), clip.child("max"))
     )
     cyclic = clip.choice("type", ("linear", "cyclic")) == "cyclic"
@@ -94,13 +96,19 @@ def _scheduled_gain(f: Fields) -> c.Gain:
 def _surface_scale(f: Fields) -> c.SurfaceScale:
     domain, centered = f.element.child("domain"), f.element.child("zero_centered")
     if domain and not (domain.child("min") and domain.child("max")):
-        domain.drop("this <domain> is ignored, and is -1 to 1; give it both a <min> and a <max>")
+        domain.drop(
+            "this <domain> is ignored, so -1 to 1 is used; give it both a <min> and a <max>"
+        )
         domain = None
     if centered and centered.text not in ("0", "false", "1", "true"):
-        centered.warn(f"<zero_centered> {centered.text!r} counts as true; for off, write false")
+        centered.warn(
+            f"<zero_centered> {centered.text!r} counts as true; write false to disable it"
+        )
     a, b = (domain.required(end).number() for end in ("min", "max")) if domain else (-1.0, 1.0)
-    ends = f.element.required("range")
-    low, high = (f.inner(ends.required(end), f"range-{end}") for end in ("min", "max"))
+    output_range = f.element.required("range")
+    low, high = (
+        f.nested_number(output_range.required(end), f"range-{end}") for end in ("min", "max")
+    )
     return c.SurfaceScale(
         f.input(),
         f.param("gain", ONE),
@@ -116,6 +124,7 @@ def _lag(f: Fields) -> c.Filter:
 
 
 def _rational(f: Fields, terms: int) -> c.Filter:
+    """Read a filter that has ``terms`` coefficients in both its numerator and denominator."""
     coefficients = tuple(f.required(f"c{i + 1}") for i in range(2 * terms))
     return c.Filter(f.input(), coefficients[:terms], coefficients[terms:])
 
@@ -150,13 +159,15 @@ def _switch(f: Fields) -> c.Switch:
     if (default := f.element.child("default")) and default.get("value"):
         value = f.value(default, "default")
     elif default:
-        default.drop(f'this <default> is 0; write <default value="{default.text or "..."}"/>')
+        default.drop(f'this <default> gives 0; write <default value="{default.text or "..."}"/>')
     return c.Switch(tuple(cases), value, f.delay())
 
 
 def _distributor(f: Fields) -> c.Distributor:
     if (kind := f.element.get("type")) not in ("inclusive", "exclusive"):
-        raise f.element.error(f"a <distributor>'s type is inclusive or exclusive, found {kind!r}")
+        raise f.element.error(
+            f"a <distributor>'s type must be inclusive or exclusive, found {kind!r}"
+        )
     cases = tuple(_case(case, f) for case in f.element.children("case"))
     return c.Distributor(cases, kind == "exclusive")
 
@@ -171,7 +182,7 @@ def _case(case: Element, f: Fields) -> c.DistributorCase:
     assignments = []
     for target in case.children("property"):
         if not target.get("value"):
-            target.warn('this sets 0, as it has no value="..."')
+            target.warn('this property is set to 0, as it has no value="..."')
         assignments.append((target.ref().name, f.value(target, "value")))
     return c.DistributorCase(condition, tuple(assignments))
 
@@ -182,6 +193,7 @@ def _bearing(f: Fields, tag: str) -> c.Bearing:
 
 
 def _scale(element: Element, units: dict[str, float]) -> float:
+    """Return the factor for the element's ``unit=``. The first of ``units`` is the default."""
     if (unit := element.get("unit", next(iter(units)))) not in units:
         raise element.error(f"the unit of <{element.tag}> is {unit!r}; use {' or '.join(units)}")
     return units[unit]

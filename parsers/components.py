@@ -1,4 +1,4 @@
-"""What each kind of control component holds. Their update rules are in ``jaxsim.controls``."""
+"""Descriptions of the control components. Their update rules are in ``jaxsim.controls``."""
 
 from dataclasses import dataclass, is_dataclass
 
@@ -31,7 +31,7 @@ class Summer:
 
 @dataclass(frozen=True)
 class Gain:
-    """``pure_gain``, or with a schedule ``scheduled_gain``."""
+    """A ``<pure_gain>``, or a ``<scheduled_gain>`` if it has a schedule."""
 
     input: Ref
     gain: Param
@@ -56,7 +56,7 @@ class Deadband:
 
 @dataclass(frozen=True)
 class Filter:
-    """A ratio of polynomials in s, of first or second order, highest power first."""
+    """A first- or second-order transfer function in s, with coefficients highest power first."""
 
     input: Ref
     numerator: tuple[Param, ...]
@@ -65,13 +65,13 @@ class Filter:
 
 @dataclass(frozen=True)
 class Pid:
-    """``pid`` or ``integrator``."""
+    """A ``<pid>`` or an ``<integrator>``."""
 
     input: Ref
     kp: Param
     ki: Param
     kd: Param
-    scheme: str | None  # rect, trap, ab2 or ab3; None with no integral term
+    scheme: str | None  # integration scheme: rect, trap, ab2 or ab3; None with no integral term
     standard_form: bool
     trigger: Ref | None
     pvdot: Ref | None
@@ -89,7 +89,7 @@ class Kinematic:
     input: Ref
     positions: tuple[float, ...]
     times: tuple[Number, ...]  # seconds from each position to the next
-    scaled: bool
+    scaled: bool  # whether the input is multiplied by the last position
 
 
 @dataclass(frozen=True)
@@ -121,12 +121,12 @@ class Quantization:
 
 @dataclass(frozen=True)
 class Mounted:
-    """What a ``gyro``, an ``accelerometer`` or a ``magnetometer`` measures."""
+    """The kind and mounting of a ``<gyro>``, an ``<accelerometer>`` or a ``<magnetometer>``."""
 
     kind: str
     axis: int
     orientation: tuple[float, float, float]  # roll, pitch and yaw, in radians
-    location: tuple[float, float, float]  # in structural inches
+    location: tuple[float, float, float]  # in the structural frame, in inches
 
 
 @dataclass(frozen=True)
@@ -171,15 +171,15 @@ class Bearing:
 class Angle:
     source: Bearing
     target: Bearing
-    scale: float  # of the result
+    scale: float  # factor from radians to the output's unit
 
 
 @dataclass(frozen=True)
 class WaypointComponent:
-    source: tuple[Bearing, Bearing]  # geodetic latitude, and longitude
+    source: tuple[Bearing, Bearing]  # geodetic latitude and longitude
     target: tuple[Bearing, Bearing]
-    gives_heading: bool  # else distance
-    scale: float
+    gives_heading: bool  # True for <waypoint_heading>, False for <waypoint_distance>
+    scale: float  # unit factor for the output
 
 
 @dataclass(frozen=True)
@@ -218,23 +218,25 @@ Rule = (
 
 @dataclass(frozen=True)
 class Component:
+    """One element of a ``<channel>``. Its ``rule`` holds the settings specific to its type."""
+
     tag: str
-    name: str  # the property that it writes
+    name: str  # the property that the component writes
     label: str  # the name, made unique within the model
     source: Source
     rule: Rule
     clip: Clip | None
-    targets: tuple[str, ...]  # each <output>, then the name
-    tunable: tuple[tuple[str, Number | Ref], ...]  # key, and the number or property behind it
+    targets: tuple[str, ...]  # the property of each <output>, then `name`
+    tunable: tuple[tuple[str, Number | Ref], ...]  # each parameter's key, and literal or property
 
     @property
     def reads(self) -> list[str]:
-        """The properties that its XML names."""
+        """Return the properties that the component's XML reads."""
         return references((self.rule, self.clip))
 
     @property
     def writes(self) -> list[str]:
-        """Every property that running it may change."""
+        """Return every property that running the component may change."""
         if isinstance(self.rule, Distributor):
             return [target for case in self.rule.cases for target, _ in case.assignments]
         copy = self.rule.expression if isinstance(self.rule, FcsFunction) else None
@@ -242,12 +244,13 @@ class Component:
 
 
 def references(description: object) -> list[str]:
-    found, pending = [], [description]
+    """Return the name of every ``Ref`` in nested dataclasses and tuples, depth first."""
+    names, pending = [], [description]
     while pending:
         if isinstance(part := pending.pop(), Ref):
-            found.append(part.name)
+            names.append(part.name)
         elif isinstance(part, tuple):
             pending += part[::-1]
         elif is_dataclass(part):
             pending += reversed(vars(part).values())
-    return found
+    return names

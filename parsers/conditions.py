@@ -1,9 +1,9 @@
-"""``<test>``: comparisons joined by AND or OR, nested to any depth."""
+"""Parser for ``<test>``, which joins comparisons and nested tests with AND or OR."""
 
 import re
 from dataclasses import dataclass, replace
 
-from jaxsim.parsers.document import BLANKS, Element, Param, Ref
+from jaxsim.parsers.document import WHITESPACE, Element, Param, Ref
 from jaxsim.parsers.reader import Reader
 
 _SYMBOLS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
@@ -14,7 +14,7 @@ _MISSPELT = {"=": "eq", "nq": "ne", "<>": "ne", "=<": "le", "=>": "ge", "gte": "
 
 
 class MalformedTestError(Exception):
-    """A test that JSBSim drops from its switch, where other mistakes fail the load."""
+    """A mistake that makes JSBSim drop a test from its switch, instead of failing to load."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Relation:
 
 @dataclass(frozen=True)
 class Condition:
-    needs_all: bool
+    needs_all: bool  # True for AND, False for OR
     terms: tuple["Relation | Condition", ...]
 
 
@@ -35,16 +35,16 @@ def read_condition(test: Element, reader: Reader) -> Condition:
     if logic not in ("AND", "OR"):
         raise MalformedTestError(f"logic is {logic!r}; use AND or OR, in capitals")
     terms: list[Relation | Condition] = []
-    for place, line in enumerate(test.lines):
+    for index, line in enumerate(test.lines):
         left, relation, right = _comparison(test, line)
-        site = replace(test.site, word=3 * place + 2)
-        terms.append(Relation(left, relation, reader.keyed(right, "threshold", site)))
+        site = replace(test.site, word=3 * index + 2)
+        terms.append(Relation(left, relation, reader.tunable_if_literal(right, "threshold", site)))
     for child in test.children():
         if child.tag != "test":
             instead = f'<test logic="{child.tag.upper()}">' if child.tag in ("and", "or") else None
             advice = f"use {instead}" if instead else "move it out"
             raise MalformedTestError(
-                f"it holds a <{child.tag}>, and only <test> may nest; {advice}"
+                f"it contains a <{child.tag}>, but only a <test> can be nested; {advice}"
             )
         terms.append(read_condition(child, reader))
     if not terms:
@@ -53,13 +53,14 @@ def read_condition(test: Element, reader: Reader) -> Condition:
 
 
 def _comparison(test: Element, line: str) -> tuple[Ref, str, Param]:
-    words = [word.strip(BLANKS) for word in line.split(" ") if word.strip(BLANKS)]
+    words = [word.strip(WHITESPACE) for word in line.split(" ") if word.strip(WHITESPACE)]
     if len(words) != 3 or words[1] not in _RELATIONS:
         raise MalformedTestError(f"{line!r} is not 'property operator value'; {_advice(line)}")
     return test.ref(words[0]), _RELATIONS[words[1]], test.param(words[2])
 
 
 def _advice(line: str) -> str:
+    """Return advice on how to correct a malformed comparison."""
     words = re.sub(r"([=!<>]+)", r" \1 ", line).split()
     if len(words) != 3:
         return "write one comparison on each line"

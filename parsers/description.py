@@ -1,4 +1,8 @@
-"""A whole model: an aircraft, a lone control file, or a lone control file on an airframe."""
+"""The description of a whole model.
+
+A model is an aircraft, a standalone control file, or a standalone control file installed on an
+aircraft.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,22 +23,22 @@ from jaxsim.parsers.sections import SECTION_TAGS, Section, read_sections
 @dataclass(frozen=True)
 class Description:
     path: Path
-    is_aircraft: bool  # the file at `path` is an <fdm_config>
+    is_aircraft: bool  # whether the file at `path` is an <fdm_config>
     sections: tuple[Section, ...]
     airframe: Airframe | None
     equipment: Equipment
-    definitions: dict[str, Expression]
-    numbers: tuple[Number, ...]  # limits, thresholds and values, each with its key
-    tables: tuple[Table, ...]  # those whose cells have keys
-    documents: dict[Path, Document]  # those that saving may change
-    places: dict[Path, Path]
+    definitions: dict[str, Expression]  # named expressions, evaluated again at every read
+    numbers: tuple[Number, ...]  # tunable limits, thresholds and values, each with its key
+    tables: tuple[Table, ...]  # the tables whose cells can be tuned
+    documents: dict[Path, Document]  # the files that saving may change
+    places: dict[Path, Path]  # each file's relative path in a saved aircraft's folder
     problems: tuple[Diagnostic, ...]
-    host: Path | None  # these two, with `path`, are what it was read from
+    host: Path | None  # `path`, `host` and `systems` are the arguments of `read_model`
     systems: tuple[Path, ...]
 
     @property
     def is_current(self) -> bool:
-        """Whether its files still hold what was read."""
+        """Return whether the model's files are unchanged since they were read."""
         return all(p.is_file() and p.read_bytes() == d.content for p, d in self.documents.items())
 
     def reread(self) -> "Description":
@@ -46,8 +50,12 @@ class Description:
 
 
 def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = ()) -> Description:
-    """Without a ``host``, the controls alone. With one, the whole aircraft at ``path``; or, if
-    that holds only controls, the aircraft ``host`` flown by them."""
+    """Read the model at ``path``.
+
+    Without a ``host``, the airframe is not read. With one, the result is a whole aircraft: the one
+    at ``path``, or, if that is a standalone control file, the aircraft ``host`` with those controls
+    installed. ``systems`` lists extra folders to search for included ``<system>`` files.
+    """
     reader = Reader(systems)
     root = reader.open(path, Path(path.name))
     is_aircraft = root.tag == "fdm_config"
@@ -61,10 +69,10 @@ def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = (
         sections = read_sections([root], path.parent, reader)
         if host:
             own_files, own_definitions = set(reader.documents), dict(reader.definitions)
-            reader.function_names.clear()  # the lone file may be a copy of the host's own
+            reader.function_names.clear()  # the standalone file may be a copy of one of the host's
             root = reader.open(host, Path(host.name))
             if root.tag != "fdm_config":
-                raise root.error(f"an airframe is an <fdm_config>, found <{root.tag}>")
+                raise root.error(f"expected <fdm_config> for the airframe, found <{root.tag}>")
             sections = _install(sections[0], _sections(root, reader))
             reader.definitions |= own_definitions
     folder = root.document.path.parent
@@ -97,36 +105,48 @@ def _sections(root: Element, reader: Reader) -> list[Section]:
     return read_sections(elements, root.document.path.parent, reader)
 
 
-def _install(guest: Section, sections: list[Section]) -> list[Section]:
-    """Puts a lone file among an aircraft's controls, so that what it writes takes effect."""
-    taken = {name for c in guest.components for target in c.writes for name in with_twin(target)}
-    declared = {declaration.name for declaration in guest.declarations}
+def _install(standalone: Section, sections: list[Section]) -> list[Section]:
+    """Add a standalone section to an aircraft's sections, so that its outputs take effect.
 
-    def yielding(section: Section) -> Section:
+    The aircraft's own writes and declarations of the same properties are removed. An
+    ``<autopilot>`` or a ``<flight_control>`` also replaces the aircraft's section of that tag.
+    """
+    overridden = {
+        name for c in standalone.components for target in c.writes for name in with_twin(target)
+    }
+    declared = {declaration.name for declaration in standalone.declarations}
+
+    def without_conflicts(section: Section) -> Section:
         kept = tuple(d for d in section.declarations if d.name not in declared)
-        if section.tag == guest.tag != "system":  # other sections still read what it declared
+        if section.tag == standalone.tag != "system":
+            # Keep the replaced section's declarations, because other sections may read them.
             return Section(section.tag, section.name, kept, (), (), ())
         channels = tuple(
             replace(
                 channel,
                 components=tuple(
-                    _without(c, taken) for c in channel.components if c.name not in taken
+                    _without_writes(c, overridden)
+                    for c in channel.components
+                    if c.name not in overridden
                 ),
             )
             for channel in section.channels
         )
         return replace(section, declarations=kept, channels=channels)
 
-    return sorted([*map(yielding, sections), guest], key=lambda s: SECTION_TAGS.index(s.tag))
+    return sorted(
+        [*map(without_conflicts, sections), standalone], key=lambda s: SECTION_TAGS.index(s.tag)
+    )
 
 
-def _without(component: Component, taken: set[str]) -> Component:
+def _without_writes(component: Component, overridden: set[str]) -> Component:
+    """Return the component with its writes to the ``overridden`` properties removed."""
     rule = component.rule
     if isinstance(rule, Distributor):
         cases = tuple(
-            replace(case, assignments=tuple(a for a in case.assignments if a[0] not in taken))
+            replace(case, assignments=tuple(a for a in case.assignments if a[0] not in overridden))
             for case in rule.cases
         )
         rule = replace(rule, cases=cases)
-    targets = tuple(target for target in component.targets if target not in taken)
+    targets = tuple(target for target in component.targets if target not in overridden)
     return replace(component, rule=rule, targets=targets)

@@ -1,4 +1,4 @@
-"""An XML file, and its elements read by JSBSim's rules for text, numbers and names."""
+"""XML files and their elements, read by JSBSim's rules for text, numbers and property names."""
 
 from __future__ import annotations
 
@@ -15,24 +15,24 @@ from jaxsim.parsers.names import ROOT, canonical, to_number
 from jaxsim.parsers.syntax import parse, read_bytes
 from jaxsim.parsers.units import factors_to
 
-PROSE = ("description", "documentation")
+DOCUMENTATION_TAGS = ("description", "documentation")
 TEXT = "#text"
-BLANKS = " \t\r"  # a non-breaking space is none to JSBSim
+WHITESPACE = " \t\r"  # JSBSim doesn't treat a non-breaking space as whitespace
 
 
 @dataclass(frozen=True)
 class Site:
-    """An element that can be found again for editing: the ``ordinal``-th of its file."""
+    """The location of a value in a file, which lets saving find the value again and edit it."""
 
     path: Path
-    ordinal: int
-    word: int | None = None  # which of its text's words, where it holds more than the number
-    in_attribute: bool = False  # the number is its value="..."
+    ordinal: int  # the element's index in the file, in document order
+    word: int | None = None  # the value's index among the text's words, if there are several
+    in_attribute: bool = False  # whether the value is in the element's value="..."
 
 
 @dataclass(frozen=True)
 class Number:
-    """A literal. One with a ``key`` can be tuned under that name."""
+    """A numeric literal. If it has a ``key``, it can be tuned under that name."""
 
     value: float
     key: str | None = None
@@ -41,7 +41,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Ref:
-    """A read of a property."""
+    """A reference to a property, which may be negated."""
 
     name: str
     source: Source
@@ -52,7 +52,7 @@ Param = Number | Ref
 
 
 class Document:
-    """One file, with the bytes that it had when it was read, and what readers made of it."""
+    """One XML file: its bytes as they were read, and a record of what the parsers used."""
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path, self.content = path, read_bytes(path) if content is None else content
@@ -60,25 +60,28 @@ class Document:
         self.ordinals = {node: ordinal for ordinal, node in enumerate(root.iter())}
         self.root = Element(root, self)
         self.problems: list[Diagnostic] = []
-        # What is left over after reading is what JSBSim ignores.
-        self.asked: dict[etree._Element, set[str]] = defaultdict(set)  # tags, @attributes and TEXT
+        # The tags, @attributes and TEXT that parsers looked up in each element. JSBSim ignores
+        # whatever no parser requested or used.
+        self.requested: dict[etree._Element, set[str]] = defaultdict(set)
         self.used: set[etree._Element] = set()
         self.dropped: set[etree._Element] = set()
-        self.number = "#"
+        self.engine_index = "#"
 
     def __reduce__(self) -> tuple:
         return Document, (self.path, self.content)
 
     @contextmanager
-    def numbered(self, number: int) -> Iterator[None]:
-        """An engine's file writes ``#`` for the engine's number."""
-        self.number = str(number)
+    def for_engine(self, index: int) -> Iterator[None]:
+        """Replace ``#`` in property names with an engine's index, until the block ends."""
+        self.engine_index = str(index)
         yield
-        self.number = "#"
+        self.engine_index = "#"
 
 
 @dataclass(frozen=True)
 class Element:
+    """An XML element. Its methods record what is read, so that ignored content can be reported."""
+
     node: etree._Element
     document: Document
 
@@ -96,11 +99,11 @@ class Element:
 
     @property
     def lines(self) -> list[str]:
-        """The element's own text: trimmed lines, without the blank ones."""
-        self.document.asked[self.node].add(TEXT)
+        """Return the element's own text as stripped lines, without the blank ones."""
+        self.document.requested[self.node].add(TEXT)
         pieces = [self.node.text, *(child.tail for child in self.node)]
         lines = "\n".join(piece for piece in pieces if piece).split("\n")
-        return [trimmed for line in lines if (trimmed := line.strip(BLANKS))]
+        return [trimmed for line in lines if (trimmed := line.strip(WHITESPACE))]
 
     @property
     def text(self) -> str:
@@ -113,30 +116,36 @@ class Element:
         self.document.problems.append(Diagnostic(self.source, cause, is_harmless))
 
     def drop(self, cause: str) -> None:
-        """Warns of an element that is left out whole."""
+        """Record a warning, and mark the whole element as ignored."""
         self.warn(cause)
         self.document.dropped.add(self.node)
 
     def get(self, attribute: str, default: str = "") -> str:
-        self.document.asked[self.node].add(f"@{attribute}")
+        self.document.requested[self.node].add(f"@{attribute}")
         return self.node.get(attribute) or default
 
     def choice(self, attribute: str, known: tuple[str, ...], otherwise: str | None = None) -> str:
-        """The first of ``known`` is the default. JSBSim takes an unknown one as ``otherwise``."""
+        """Return an attribute's value, which should be one of ``known``.
+
+        The first of ``known`` is the default. As in JSBSim, an unknown value is read as
+        ``otherwise``, or as the default if that is None; it also gives a warning.
+        """
         if (given := self.get(attribute, known[0])) in known:
             return given
-        taken = otherwise or known[0]
-        self.warn(f"{attribute}={given!r} is unknown, so it is {taken}; use {', '.join(known)}")
-        return taken
+        fallback = otherwise or known[0]
+        self.warn(
+            f"{attribute}={given!r} is unknown and is read as {fallback}; use {', '.join(known)}"
+        )
+        return fallback
 
     def children(self, *tags: str) -> list[Element]:
-        self.document.asked[self.node].update(tags)
-        found = [Element(node, self.document) for node in self._nodes(tags)]
-        self.document.used.update(child.node for child in found)
-        return found
+        self.document.requested[self.node].update(tags)
+        elements = [Element(node, self.document) for node in self._nodes(tags)]
+        self.document.used.update(child.node for child in elements)
+        return elements
 
     def child(self, tag: str) -> Element | None:
-        self.document.asked[self.node].add(tag)
+        self.document.requested[self.node].add(tag)
         for node in self._nodes((tag,)):
             self.document.used.add(node)
             return Element(node, self.document)
@@ -148,27 +157,31 @@ class Element:
     def required(self, tag: str) -> Element:
         if child := self.child(tag):
             return child
-        found = [Element(node, self.document).tag for node in self.node]
-        typo = closest(tag, found, cutoff=0.75)
+        child_tags = [Element(node, self.document).tag for node in self.node]
+        typo = closest(tag, child_tags, cutoff=0.75)
         raise self.error(f"<{self.tag}> needs a <{tag}>" + (f"; it has a <{typo}>" if typo else ""))
 
     def number(self, text: str | None = None) -> float:
-        """The element's text, or ``text`` found in it, as a number."""
+        """Parse ``text``, or by default the element's own text, as a number."""
         text = self.text if text is None else text
         if (value := to_number(text)) is None:
             raise self.error(f"expected a number in <{self.tag}>, found {text!r}")
         return value
 
     def name(self, text: str | None = None) -> str:
+        """Parse ``text``, or by default the element's first line, as a property's name."""
         text = self._first_line() if text is None else text
         if not text:
-            self.warn(f"<{self.tag}> names no property: as in JSBSim it reads 0, and sets nothing")
+            self.warn(
+                f"<{self.tag}> names no property, so it reads as 0 and sets nothing, as in JSBSim"
+            )
             return ROOT
-        if (name := canonical(text.replace("#", self.document.number))) is None:
+        if (name := canonical(text.replace("#", self.document.engine_index))) is None:
             raise self.error(f"expected a property's name in <{self.tag}>, found {text[:99]!r}")
         return name
 
     def ref(self, text: str | None = None) -> Ref:
+        """Parse ``text``, or by default the first line, as a property with an optional minus."""
         text = self._first_line() if text is None else text
         if to_number(text) is not None:
             raise self.error(f"expected a property's name in <{self.tag}>, found {text!r}")
@@ -177,10 +190,13 @@ class Element:
     def _first_line(self) -> str:
         first, *rest = self.lines or [""]
         if rest:
-            self.warn(f"only the first line of <{self.tag}> counts; give {rest[0]} its own")
+            self.warn(
+                f"only the first line of <{self.tag}> is used; put {rest[0]} in its own element"
+            )
         return first
 
     def param(self, text: str | None = None) -> Param:
+        """Parse ``text``, or by default the element's own text, as a number or a property."""
         text = self.text if text is None else text
         if (value := to_number(text)) is not None:
             return Number(value)
@@ -189,7 +205,7 @@ class Element:
         return self.ref(text)
 
     def factor(self, unit: str | None) -> float:
-        """What turns the element's ``unit=`` into ``unit``."""
+        """Return the factor that converts from the element's ``unit=`` to ``unit``."""
         if unit is None:
             return 1.0
         factors, given = factors_to(unit), self.get("unit", unit)
@@ -198,19 +214,19 @@ class Element:
         return factors[given]
 
     def quantity(self, tag: str, default: float, unit: str | None = None) -> float:
-        """A child's number, converted to ``unit``."""
+        """Return the value of the child ``tag`` in ``unit``, or ``default`` if there is none."""
         child = self.child(tag)
         return child.number() * child.factor(unit) if child else default
 
     def positive(self, tag: str, default: float | None = None, unit: str | None = None) -> float:
-        """A ``quantity`` that equations divide by."""
+        """Return a ``quantity`` that must be above zero, because equations divide by it."""
         value = self.quantity(tag, default or 0.0, unit)
         if value <= 0:
             raise self.required(tag).error(f"<{tag}> must be above zero, found {value:g}")
         return value
 
     def triplet(self, unit: str) -> tuple[float, float, float]:
-        """A ``<location>`` or an ``<orient>``."""
+        """Return the three components of a ``<location>`` or an ``<orient>``, in ``unit``."""
         x, y, z = (
             self.quantity(axis, self.quantity(angle, 0.0)) * self.factor(unit)
             for axis, angle in (("x", "roll"), ("y", "pitch"), ("z", "yaw"))

@@ -1,4 +1,4 @@
-"""Changes numbers in a file's own text, so that everything else keeps its bytes."""
+"""Edits to numbers in a file's original text, which leave every other byte unchanged."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,17 +16,18 @@ _TOKEN = re.compile(
 _PIECE = re.compile(r"(?P<word>\S+)|\s+")
 _ATTRIBUTE = re.compile(r"""\s([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 
-# Markup and numbers are ASCII, so Latin-1 carries every narrow encoding through byte for byte.
+# Only UTF-16 needs its own codec. Markup and numbers are ASCII, so decoding as Latin-1 preserves
+# every ASCII-compatible encoding byte for byte.
 _WIDE_CODECS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 
-_Splice = tuple[int, int, str]
+_Splice = tuple[int, int, str]  # start offset, end offset and replacement text
 
 
 @dataclass(frozen=True)
 class Edit:
     site: Site
     value: float
-    is_as_written: bool = False  # the file has this value already, in its own spelling
+    is_as_written: bool = False  # whether the file has this value already, so its text is kept
 
 
 class SetNumber(Edit):
@@ -34,7 +35,7 @@ class SetNumber(Edit):
 
 
 class Multiply(Edit):
-    """Wraps an operand in a product with the value."""
+    """An edit that wraps an operand in a ``<product>`` with the value."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,7 @@ class AddChild(Edit):
 
 
 def apply_edits(document: Document, edits: Sequence[Edit]) -> bytes:
+    """Return the document's content with the edits applied."""
     if not edits:
         return document.content
     codec = _WIDE_CODECS.get(document.content[:2], "latin-1")
@@ -59,7 +61,7 @@ def apply_edits(document: Document, edits: Sequence[Edit]) -> bytes:
             case SetNumber():
                 splices += _set_text(tokens, index, edit.site, number)
             case Multiply():
-                end = [tag, *(token for token, _ in _within(tokens, index))][-1].end()
+                end = [tag, *(token for token, _ in _tokens_within(tokens, index))][-1].end()
                 splices.append((tag.start(), tag.start(), f"<product><value>{number}</value>"))
                 splices.append((end, end, "</product>"))
             case AddChild():
@@ -69,8 +71,8 @@ def apply_edits(document: Document, edits: Sequence[Edit]) -> bytes:
     return text.encode(codec)
 
 
-def _within(tokens: list[re.Match[str]], index: int) -> Iterator[tuple[re.Match[str], int]]:
-    """What follows a start tag, up to its end tag, and how deep each part lies."""
+def _tokens_within(tokens: list[re.Match[str]], index: int) -> Iterator[tuple[re.Match[str], int]]:
+    """Yield each token after the start tag at ``index``, through its end tag, with its depth."""
     depth = int(not tokens[index][0].endswith("/>"))
     while depth:
         index += 1
@@ -80,28 +82,32 @@ def _within(tokens: list[re.Match[str]], index: int) -> Iterator[tuple[re.Match[
 
 
 def _set_text(tokens: list[re.Match[str]], index: int, site: Site, number: str) -> list[_Splice]:
-    """Comments may have cut the old number in several pieces; the new one takes the first."""
+    """Return the splices that replace a number in an element's text.
+
+    XML comments may split the old number into pieces. The new number replaces the first piece, and
+    the other pieces are deleted.
+    """
     words: list[list[re.Match[str]]] = []
-    is_open = False  # the text so far ends within a word
-    for token, depth in _within(tokens, index):
+    in_word = False  # whether the text so far ends inside a word
+    for token, depth in _tokens_within(tokens, index):
         if depth == 1 and token.lastgroup in ("text", "cdata"):
             for piece in _PIECE.finditer(token.string, *token.span(token.lastgroup)):
                 if piece["word"]:
-                    words += [] if is_open else [[]]
+                    words += [] if in_word else [[]]
                     words[-1].append(piece)
-                is_open = bool(piece["word"])
+                in_word = bool(piece["word"])
         elif token["start"] or token["end"]:
-            is_open = False
+            in_word = False
     if site.word is None:
         pieces = [piece for word in words for piece in word]
     else:
         pieces = words[site.word] if site.word < len(words) else []
-        is_plain = not any("&#" in piece[0] for word in words for piece in word)
-        if not is_plain or to_number("".join(piece[0] for piece in pieces)) is None:
+        has_character_refs = any("&#" in piece[0] for word in words for piece in word)
+        if has_character_refs or to_number("".join(piece[0] for piece in pieces)) is None:
             line = tokens[index].string.count("\n", 0, tokens[index].start()) + 1
             cause = "a number here can't be saved; separate the words with plain spaces"
             raise ModelError(cause, Source(site.path, line))
-    return [(*piece.span(), "" if place else number) for place, piece in enumerate(pieces)]
+    return [(*piece.span(), "" if i else number) for i, piece in enumerate(pieces)]
 
 
 def _set_value_attribute(tag: re.Match[str], number: str) -> _Splice:

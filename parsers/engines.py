@@ -1,4 +1,4 @@
-"""The engines themselves: what each kind's file holds."""
+"""Parsers for the definition file of each type of engine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ from jaxsim.parsers.reader import Reader
 class BoostStage:
     boost: float  # psi
     rpm: float
-    altitude: float  # ft, up to which it holds that boost
+    altitude: float  # ft; the stage holds its boost up to this altitude
 
 
 @dataclass(frozen=True)
 class Supercharger:
     stages: tuple[BoostStage, ...]
     takeoff_boost: float  # psi
-    is_unlimited: bool
+    is_unlimited: bool  # whether <boostoverride> removes the limit on manifold pressure
     is_manual: bool
     loss_factor: float
 
@@ -52,25 +52,25 @@ class Piston:
 
 @dataclass(frozen=True)
 class Spool:
-    idle: float  # percent
-    most: float
-    up: Expression | None  # percent a second
-    down: Expression | None
+    idle: float  # idle speed, percent
+    most: float  # maximum speed, percent
+    up: Expression | None  # spool-up rate, percent per second
+    down: Expression | None  # spool-down rate, percent per second
 
 
 @dataclass(frozen=True)
 class Turbine:
     military_thrust: float  # lbf
     max_thrust: float
-    idle_share: Expression
-    military_share: Expression
-    max_share: Expression | None
+    idle_share: Expression  # IdleThrust, as a fraction of military thrust
+    military_share: Expression  # MilThrust, as a fraction of the range from idle to military thrust
+    max_share: Expression | None  # AugThrust, as a fraction of maximum thrust
     bypass_ratio: float
     bleed: float
     tsfc: Expression  # lb/(lbf·h)
-    corrects_tsfc: bool
+    corrects_tsfc: bool  # whether TSFC is corrected for temperature and N2
     augmented_tsfc: Expression
-    augmentation: int  # 0 none; 1 at full throttle; 2 with the throttle from 1 to 2
+    augmentation: int  # afterburner: 0 for none, 1 at full throttle, 2 for throttles from 1 to 2
     spools: tuple[Spool, Spool]  # N1 and N2
 
 
@@ -82,9 +82,9 @@ class Turboprop:
     psfc: float  # lb/(hp·h)
     lag: float  # s
     max_torque: float  # lbf·ft
-    power: Grid  # by rpm and N1
-    power_share: Expression
-    efficiency: Grid | None  # by N1
+    power: Grid  # indexed by rpm and N1
+    power_share: Expression  # EnginePowerVC, a factor on the power
+    efficiency: Grid | None  # indexed by N1
 
 
 @dataclass(frozen=True)
@@ -104,25 +104,25 @@ class Brushless:
 class LiquidRocket:
     isp: Expression  # s
     max_flow: float  # lb/s
-    mixture_ratio: float  # of oxidiser to fuel
+    mixture_ratio: float  # oxidiser flow divided by fuel flow
     min_throttle: float
 
 
 @dataclass(frozen=True)
 class SolidRocket:
     isp: Expression
-    thrust: Grid  # by the pounds burnt
+    thrust: Grid  # indexed by the propellant burnt, in lb
     buildup_time: float
     thrust_factor: float
     isp_factor: float
 
 
 Core = Piston | Turbine | Turboprop | Electric | Brushless | LiquidRocket | SolidRocket
-# The engine's own functions, by the names that its file gives them.
-Named = dict[str, Expression]
+# An engine's functions, keyed by their names in the engine's file.
+NamedFunctions = dict[str, Expression]
 
 
-def _piston(e: Element, _: Named, reader: Reader) -> Piston:
+def _piston(e: Element, _: NamedFunctions, reader: Reader) -> Piston:
     return Piston(
         displacement=e.positive("displacement", 360, "IN3"),
         max_hp=e.positive("maxhp", 200, "HP"),
@@ -151,13 +151,13 @@ def _piston(e: Element, _: Named, reader: Reader) -> Piston:
 
 
 def _supercharger(e: Element) -> Supercharger | None:
-    """JSBSim keeps the stages up to the first that makes no sense."""
+    """Read the boost stages. As in JSBSim, the first invalid stage ends the list."""
     stages: list[BoostStage] = []
     for n in range(1, min(int(e.quantity("numboostspeeds", 0)), 3) + 1):
         boost = e.quantity(f"ratedboost{n}", 0.0, "PSI")
         altitude = e.quantity(f"ratedaltitude{n}", 0.0, "FT")
-        lowest = stages[-1].altitude if stages else 0.0
-        if boost <= 0 or e.quantity(f"ratedpower{n}", 0.0, "HP") <= 0 or altitude < lowest:
+        min_altitude = stages[-1].altitude if stages else 0.0
+        if boost <= 0 or e.quantity(f"ratedpower{n}", 0.0, "HP") <= 0 or altitude < min_altitude:
             break
         stages.append(BoostStage(boost, e.positive(f"ratedrpm{n}", 2500), altitude))
     if not stages:
@@ -171,7 +171,7 @@ def _supercharger(e: Element) -> Supercharger | None:
     )
 
 
-def _turbine(e: Element, named: Named, reader: Reader) -> Turbine:
+def _turbine(e: Element, named: NamedFunctions, reader: Reader) -> Turbine:
     def spool(n: int, idle: float) -> Spool:
         low, high = e.quantity(f"idlen{n}", idle), e.quantity(f"maxn{n}", 100.0)
         if high <= low:
@@ -197,7 +197,7 @@ def _turbine(e: Element, named: Named, reader: Reader) -> Turbine:
     )
 
 
-def _turboprop(e: Element, named: Named, reader: Reader) -> Turboprop:
+def _turboprop(e: Element, named: NamedFunctions, reader: Reader) -> Turboprop:
     for table in e.children("table"):
         if table.get("name") == "EnginePowerVC":  # the older form, with no <function> around it
             named = {"EnginePowerVC": read_table(table, reader)} | named
@@ -226,7 +226,7 @@ def _brushless(e: Element, *_: object) -> Brushless:
     )
 
 
-def _rocket(e: Element, _: Named, reader: Reader) -> LiquidRocket | SolidRocket:
+def _rocket(e: Element, _: NamedFunctions, reader: Reader) -> LiquidRocket | SolidRocket:
     isp = _number_or_function(e.required("isp"), 0.0, reader)
     if table := e.child("thrust_table"):
         variation = e.child("variation")
@@ -245,7 +245,7 @@ def _rocket(e: Element, _: Named, reader: Reader) -> LiquidRocket | SolidRocket:
     return LiquidRocket(isp, flow, ratio, e.quantity("minthrottle", 0.0))
 
 
-def _required(e: Element, named: Named, name: str) -> Expression:
+def _required(e: Element, named: NamedFunctions, name: str) -> Expression:
     if name not in named:
         raise e.error(f"<{e.tag}> needs a <function> named {name}")
     return named[name]
@@ -259,7 +259,7 @@ def _number_or_function(element: Element | None, default: float, reader: Reader)
     return read_function(element.child("function") or element, reader)
 
 
-CORES: dict[str, Callable[[Element, Named, Reader], Core]] = {
+CORES: dict[str, Callable[[Element, NamedFunctions, Reader], Core]] = {
     "piston_engine": _piston,
     "turbine_engine": _turbine,
     "turboprop_engine": _turboprop,

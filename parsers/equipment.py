@@ -1,4 +1,7 @@
-"""What an airframe brings that its controls can name. It is read even if it can't be flown."""
+"""The parts of an airframe that define properties which the controls can use.
+
+These parts are read even if jaxsim can't fly the airframe.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +12,7 @@ from jaxsim.parsers.mass import Payload, Tank, Triplet, read_payload, read_tank
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.sections import Declaration, read_declarations
 
-# In the order that JSBSim loads them, which is ahead of the controls.
+# JSBSim loads these parts in this order, before the controls.
 _EARLY_PARTS = (
     "mass_balance",
     "ground_reactions",
@@ -21,7 +24,7 @@ _EARLY_PARTS = (
 
 @dataclass(frozen=True)
 class Contact:
-    stem: str  # of its properties
+    stem: str  # prefix of the contact's property names
     max_steer: float  # degrees
     location: Triplet
     retracts: bool
@@ -34,8 +37,8 @@ class Equipment:
     tanks: tuple[Tank, ...] = ()
     payloads: tuple[Payload, ...] = ()
     contacts: tuple[Contact, ...] = ()
-    early_declarations: tuple[Declaration, ...] = ()
-    late_declarations: tuple[Declaration, ...] = ()  # those of the aerodynamics
+    early_declarations: tuple[Declaration, ...] = ()  # loaded before the controls
+    late_declarations: tuple[Declaration, ...] = ()  # in <aerodynamics>, loaded after the controls
 
 
 def read_equipment(root: Element, folder: Path, reader: Reader) -> Equipment:

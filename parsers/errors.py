@@ -1,4 +1,4 @@
-"""Places in a user's files, and the problems found there."""
+"""Errors and warnings about a user's files, and the source locations that they report."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Source:
+    """A file, and a line in it if the line is known."""
+
     path: Path
     line: int | None = None
 
@@ -16,7 +18,28 @@ class Source:
 
 
 class ModelError(ValueError):
-    """A problem in a user's files, or a name that they don't have. Says where, and why."""
+    """An error in a user's files, or a name that the model doesn't define.
+
+    The message has the form ``file:line: cause``. It omits the line, or the whole location, if
+    that is unknown.
+
+    Args:
+        cause: What is wrong and, where possible, how to correct it.
+        source: The file and line of the error, or None if it has no location.
+
+    Attributes:
+        cause: The message without its location.
+        source: The location, which has a ``path`` and a ``line``, or None. ``line`` counts
+            from 1, and is None if the error concerns the whole file.
+
+    Example:
+        >>> import jaxsim
+        >>> try:
+        ...     jaxsim.load("trainer").params("ap/climb-pid/kq")
+        ... except jaxsim.ModelError as error:
+        ...     print("ap/climb-pid/kp" in error.cause)  # the message suggests similar names
+        True
+    """
 
     def __init__(self, cause: str, source: Source | None = None) -> None:
         super().__init__(f"{source}: {cause}" if source else cause)
@@ -26,7 +49,10 @@ class ModelError(ValueError):
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """Something that JSBSim passes over. Loading warns of it, unless it ``is_harmless``."""
+    """A problem in a file that doesn't stop it from loading, such as content that JSBSim ignores.
+
+    Loading issues a ``ModelWarning`` for it, unless ``is_harmless`` is true.
+    """
 
     source: Source
     cause: str
@@ -37,17 +63,22 @@ class Diagnostic:
 
 
 class ModelWarning(UserWarning):
-    """Something that is ignored, or that JSBSim would treat differently."""
+    """A warning that part of a model or an input is ignored, or that JSBSim treats it differently.
+
+    For example, JSBSim silently skips a misspelt element. jaxsim skips it too, but warns with the
+    file, the line and the likely correction. To make these warnings errors, call
+    ``warnings.simplefilter("error", jaxsim.ModelWarning)``.
+    """
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about a name that matches nothing."""
+    """Return a message suffix that lists the known names most like ``name``, or "" if none is."""
     nearest = _nearest(name, known, 3, cutoff=0.5)
     return f"; the nearest are {', '.join(nearest)}" if nearest else ""
 
 
 def closest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
-    """What ``name`` is likely to be a misspelling of."""
+    """Return the known name that ``name`` most likely misspells, or None."""
     return next(iter(_nearest(name, known, 1, cutoff)), None)
 
 

@@ -1,4 +1,4 @@
-"""``<external_reactions>``: tows, hooks, parachutes and the like."""
+"""Parser for ``<external_reactions>``: loads from tow lines, hooks, parachutes and the like."""
 
 import math
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ _FRAMES = ("BODY", "LOCAL", "WIND", "INERTIAL")
 
 @dataclass(frozen=True)
 class ExternalLoad:
-    name: str  # of its properties' folder
+    name: str  # prefix of the load's property names
     frame: str
     direction: Triplet
     location: Triplet | None  # None for a moment
-    magnitude: Expression | None  # None where it is a property to set
+    magnitude: Expression | None  # None if the magnitude is set through its property
 
     @property
     def magnitude_name(self) -> str:
@@ -25,18 +25,19 @@ class ExternalLoad:
 
     @property
     def direction_pattern(self) -> tuple[str, str]:
+        """Return a format string for the direction's property names, and its axis letters."""
         return f"{self.name}/{{}}", "xyz" if self.location else "lmn"
 
 
 def read_external_load(element: Element, reader: Reader) -> ExternalLoad:
     function, direction = element.child("function"), element.child("direction")
     x, y, z = (direction.quantity(axis, 0.0) if direction else 0.0 for axis in "xyz")
-    size, location = math.hypot(x, y, z) or 1.0, element.child("location")
-    place = location.triplet("IN") if location else (0.0, 0.0, 0.0)
+    norm, location = math.hypot(x, y, z) or 1.0, element.child("location")
+    position = location.triplet("IN") if location else (0.0, 0.0, 0.0)
     return ExternalLoad(
         name=element.name(f"external_reactions/{element.get('name')}"),
         frame=element.choice("frame", _FRAMES),
-        direction=(x / size, y / size, z / size),
-        location=place if element.tag == "force" else None,
+        direction=(x / norm, y / norm, z / norm),
+        location=position if element.tag == "force" else None,
         magnitude=read_function(function, reader) if function else None,
     )

@@ -1,4 +1,4 @@
-"""The children of one component, as its settings."""
+"""Access to the settings in a component's child elements."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ ZERO, ONE = Number(0.0), Number(1.0)
 
 
 class Fields:
-    """Notes each setting that it hands out as tunable."""
+    """A reader of one component's settings, which records those that can be tuned."""
 
     def __init__(self, element: Element, label: str, reader: Reader) -> None:
         self.element, self.label, self.reader = element, label, reader
@@ -24,6 +24,7 @@ class Fields:
         return child.ref() if child else None
 
     def setting(self, child: Element, name: str | None = None) -> Param:
+        """Read ``child`` as a number or a property, and record it as a tunable parameter."""
         key, param = f"{self.label}/{name or child.tag}", child.param()
         if isinstance(param, Number):
             param = Number(param.value, key, child.site)
@@ -38,23 +39,23 @@ class Fields:
         return self.setting(child) if child else default
 
     def number(self, tag: str, default: Number = ZERO) -> Param:
-        """A setting for which JSBSim takes no property."""
+        """Read a setting that JSBSim accepts only as a number, and not as a property."""
         if child := self.element.child(tag):
             child.number()
         return self.param(tag, default)
 
-    def stage(self, tag: str) -> Param | None:
-        """A number for a stage with memory, which is left out without it."""
+    def optional_number(self, tag: str) -> Param | None:
+        """Read the number that enables a stateful stage such as a lag, or None if it is absent."""
         return self.number(tag) if self.element.child(tag) else None
 
-    def inner(self, child: Element, kind: str) -> Number:
-        """A literal that is tuned only where a pattern names it, as ``fcs/name:kind``."""
+    def nested_number(self, child: Element, kind: str) -> Number:
+        """Read a literal that is tuned only if a pattern selects it as ``fcs/name:kind``."""
         return self.reader.tunable(child.number(), kind, child.site)
 
     def value(self, element: Element, kind: str) -> Param:
-        """Its ``value="..."``."""
+        """Read the element's ``value="..."`` attribute as a number or a property."""
         site = replace(element.site, in_attribute=True)
-        return self.reader.keyed(element.param(element.get("value", "0")), kind, site)
+        return self.reader.tunable_if_literal(element.param(element.get("value", "0")), kind, site)
 
     def delay(self) -> Delay | None:
         if not (delay := self.element.child("delay")):

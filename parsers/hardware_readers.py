@@ -1,4 +1,4 @@
-"""Reads the components that stand for hardware: actuators and sensors."""
+"""Parsers for the components that model hardware: actuators and sensors."""
 
 from jaxsim.parsers import components as c
 from jaxsim.parsers.document import Element, Number, Param
@@ -6,7 +6,7 @@ from jaxsim.parsers.fields import ONE, ZERO, Fields
 from jaxsim.parsers.functions import Unsupported
 from jaxsim.parsers.names import mangled, to_number
 
-_MOST_BITS = 30  # JSBSim counts levels in a 32-bit integer
+_MAX_BITS = 30  # JSBSim counts levels in a 32-bit integer
 
 
 def kinematic(f: Fields) -> c.Kinematic | Unsupported:
@@ -14,10 +14,10 @@ def kinematic(f: Fields) -> c.Kinematic | Unsupported:
     settings = traverse.children("setting")
     positions = tuple(setting.required("position").number() for setting in settings)
     for first in settings[:1]:
-        first.required("time").number()  # JSBSim needs it, and never uses it
-    # A jump that takes no time has a rule of its own, so it has no key.
+        first.required("time").number()  # JSBSim requires this time, but never uses it
+    # A transition that takes no time is a special case in the update rule, so it can't be tuned.
     times = tuple(
-        f.inner(time, "time") if time.number() > 0 else ZERO
+        f.nested_number(time, "time") if time.number() > 0 else ZERO
         for time in (setting.required("time") for setting in settings[1:])
     )
     scaled = not f.element.child("noscale")
@@ -42,7 +42,7 @@ def actuator(f: Fields) -> c.Actuator:
         else:
             up = down = f.setting(limit)
     if isinstance(down, Number) and down.value < 0:
-        f.element.warn("a negative <rate_limit> drives the output upwards; drop its minus sign")
+        f.element.warn("a negative <rate_limit> drives the output upwards; remove its minus sign")
     if (lag := f.element.child("lag")) and to_number(lag.text) == 0:
         lag.warn("a <lag> of 0 freezes an actuator at its first command; remove it for no lag")
     return c.Actuator(
@@ -51,7 +51,7 @@ def actuator(f: Fields) -> c.Actuator:
         rate_up=up,
         rate_down=down,
         deadband_width=f.number("deadband_width"),
-        hysteresis_width=f.stage("hysteresis_width"),
+        hysteresis_width=f.optional_number("hysteresis_width"),
         bias=f.number("bias"),
         delay=f.delay(),
     )
@@ -69,7 +69,7 @@ def linear_actuator(f: Fields) -> c.LinearActuator:
         versus=control("versus", ZERO),
         bias=f.param("bias"),
         gain=f.number("gain", ONE),
-        lag=f.stage("lag"),
+        lag=f.optional_number("lag"),
         module=module if module >= 0 else 1.0,
         hysteresis=max(f.element.quantity("hysteresis", 0.1), 0.0),
         rate=rate if 0 < rate <= 1 else 0.5,
@@ -80,7 +80,7 @@ def sensor(f: Fields) -> c.Sensor:
     noise = f.element.child("noise")
     return c.Sensor(
         f.input() if f.element.tag == "sensor" else _mounted(f.element),
-        lag=f.stage("lag"),
+        lag=f.optional_number("lag"),
         noise=c.Noise(
             f.number("noise"),
             relative=noise.choice("variation", ("PERCENT", "ABSOLUTE")) == "PERCENT",
@@ -100,7 +100,7 @@ def _mounted(element: Element) -> c.Mounted:
     axis, orientation = element.child("axis"), element.child("orientation")
     letter = axis.text.upper() if axis else "X"
     if axis and letter not in ("X", "Y", "Z"):
-        axis.warn(f"the axis {axis.text!r} is unknown, so it is X; use X, Y or Z")
+        axis.warn(f"the axis {axis.text!r} is unknown and is read as X; use X, Y or Z")
     location = element.child("location") if element.tag == "gyro" else element.required("location")
     return c.Mounted(
         kind=element.tag,
@@ -117,9 +117,9 @@ def _quantization(element: Element | None) -> c.Quantization | None:
     low, high = element.quantity("min", 0.0), element.quantity("max", 0.0)
     if not 0 <= bits <= 64:
         raise element.error(f"<quantization> takes up to 64 <bits>, found {bits}")
-    if bits > _MOST_BITS:
-        element.warn(f"JSBSim's result is undefined above {_MOST_BITS} <bits>; use fewer")
+    if bits > _MAX_BITS:
+        element.warn(f"JSBSim's result is undefined above {_MAX_BITS} <bits>; use fewer")
     if bits and high <= low:
-        element.warn("the sensor reads one value only: give a <max> above the <min>")
+        element.warn("this sensor can output only one value; give a <max> above the <min>")
     level_name = element.name(f"fcs/{mangled(name)}") if name and "/" not in name else None
     return c.Quantization(bits, low, high, level_name)

@@ -1,4 +1,4 @@
-"""``<initialize>`` files, as ``ic/`` properties."""
+"""Parser for ``<initialize>`` files, which returns initial conditions as ``ic/`` properties."""
 
 import math
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from pathlib import Path
 from jaxsim.parsers.document import Document, Element
 from jaxsim.parsers.units import factors_to
 
-# Element: its property, and the unit of that, which is also the file's by default.
+# Each tag maps to its property and that property's unit, which is also the default in the file.
 _VALUES = {
     "altitude": ("ic/h-agl-ft", "FT"),
     "altitudeAGL": ("ic/h-agl-ft", "FT"),
@@ -24,8 +24,8 @@ _VALUES = {
     **{f"v{axis}": (f"ic/v{axis[0]}-fps", "FT/SEC") for axis in ("north", "east", "down")},
     **{f"{axis}body": (f"ic/{axis}-fps", "FT/SEC") for axis in "uvw"},
 }
-# Of each of these sets, JSBSim goes by the first that is there.
-_RIVALS = (("altitude", "altitudeAGL", "altitudeMSL"), ("mach", "vt", "vc"), ("roc", "gamma"))
+# From each of these groups, JSBSim uses only the first listed tag that the file has.
+_ALTERNATIVES = (("altitude", "altitudeAGL", "altitudeMSL"), ("mach", "vt", "vc"), ("roc", "gamma"))
 _GROUPS = ("position", "orientation", "velocity", "attitude_rate")
 _WINDS = ("vwind", "winddir", "hwind", "xwind")
 _IGNORED = ("running", "trim", "description", "documentation", "fileheader", "output")
@@ -35,42 +35,44 @@ def read_initial(path: Path) -> dict[str, float]:
     root = Document(path).root
     if root.tag != "initialize":
         raise root.error(f"expected <initialize>, found <{root.tag}>")
-    found = {"ic/h-agl-ft": 0.0}
+    conditions = {"ic/h-agl-ft": 0.0}
     if root.number(root.get("version", "1")) < 2:
-        _read_values(root, found, (*_IGNORED, *_WINDS))
-        return found | _wind(root)
+        _read_values(root, conditions, (*_IGNORED, *_WINDS))
+        return conditions | _wind(root)
     for element in root.children():
         if element.tag in _GROUPS:
-            _read_group(element, found)
+            _read_group(element, conditions)
         elif element.tag == "elevation":
-            _read_value(element, found)
+            _read_value(element, conditions)
         elif element.tag not in _IGNORED:
             raise element.error(f"<{element.tag}> has no effect in version 2 of <initialize>")
-    return found
+    return conditions
 
 
-def _read_values(parent: Element, found: dict[str, float], skipped: Collection[str] = ()) -> None:
-    beaten = [tag for rivals in _RIVALS for tag in [*filter(parent.child, rivals)][1:]]
+def _read_values(
+    parent: Element, conditions: dict[str, float], skipped: Collection[str] = ()
+) -> None:
+    overridden = [tag for group in _ALTERNATIVES for tag in [*filter(parent.child, group)][1:]]
     for element in parent.children():
-        if element.tag not in (*skipped, *beaten):
-            _read_value(element, found)
+        if element.tag not in (*skipped, *overridden):
+            _read_value(element, conditions)
 
 
-def _read_value(element: Element, found: dict[str, float]) -> None:
+def _read_value(element: Element, conditions: dict[str, float]) -> None:
     if element.tag == "latitude":
         kind = "geod" if element.get("type") in ("geod", "geodetic") else "gc"
-        found[f"ic/lat-{kind}-rad"] = element.number() * element.factor("RAD")
+        conditions[f"ic/lat-{kind}-rad"] = element.number() * element.factor("RAD")
         return
     if element.tag not in _VALUES:
         raise element.error(f"<{element.tag}> is not supported in an <initialize> file")
     name, unit = _VALUES[element.tag]
     if name == "ic/h-sl-ft":
-        found.pop("ic/h-agl-ft", None)
-    found[name] = element.number() * element.factor(unit)
+        conditions.pop("ic/h-agl-ft", None)
+    conditions[name] = element.number() * element.factor(unit)
 
 
-def _read_group(element: Element, found: dict[str, float]) -> None:
-    """Those of the format's second version."""
+def _read_group(element: Element, conditions: dict[str, float]) -> None:
+    """Read a position, orientation, velocity or attitude rate of a version 2 file."""
     frames = {"position": ["ECEF"], "orientation": ["LOCAL"], "velocity": ["BODY", "LOCAL"]}
     frame = element.get("frame").upper()
     if frame not in frames.get(element.tag, [frame]):
@@ -78,7 +80,7 @@ def _read_group(element: Element, found: dict[str, float]) -> None:
         raise element.error(f"a <{element.tag}> is supported only in the frame {known}")
     axes = ("vn", "ve", "vd") if frame == "LOCAL" else "uvw"
     if element.tag == "position":
-        return _read_values(element, found)
+        return _read_values(element, conditions)
     names, unit = {
         "orientation": (("phi-rad", "theta-rad", "psi-true-rad"), "RAD"),
         "velocity": ([f"{axis}-fps" for axis in axes], "FT/SEC"),
@@ -87,15 +89,15 @@ def _read_group(element: Element, found: dict[str, float]) -> None:
     values = element.triplet(unit)
     if element.tag == "attitude_rate" and any(values) and frame != "BODY":
         raise element.error("an <attitude_rate> is supported only in the frame BODY")
-    found |= {f"ic/{name}": x for name, x in zip(names, values, strict=True)}
+    conditions |= {f"ic/{name}": x for name, x in zip(names, values, strict=True)}
 
 
 def _wind(root: Element) -> dict[str, float]:
-    """As in JSBSim, ``winddir`` is where it blows to."""
+    """Return the wind's properties. As in JSBSim, the wind blows towards ``winddir``."""
     speed = root.quantity("vwind", 0.0, "KTS") * factors_to("FT/SEC")["KTS"]
     direction = math.radians(root.quantity("winddir", 0.0, "DEG"))
     for tag in ("hwind", "xwind"):
-        if (element := root.child(tag)) and (speed or element.number()):  # a zero cancels <vwind>
+        if (element := root.child(tag)) and (speed or element.number()):  # even 0 overrides <vwind>
             raise element.error(f"<{tag}> is not supported; give only <vwind> and <winddir>")
     if not speed:
         return {}

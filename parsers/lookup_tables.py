@@ -1,4 +1,4 @@
-"""``<table>``: breakpoints and values of any dimension, as one dense grid."""
+"""Parser for ``<table>``, which stores a table of any dimension as one dense grid."""
 
 import math
 import re
@@ -12,19 +12,19 @@ from jaxsim.parsers.document import Element, Ref, Site
 from jaxsim.parsers.reader import MAX_CELLS, Reader
 
 _AXES = {"row": 0, "column": 1, "table": 2}
-MOST_TUNABLE_CELLS = 1000
+MAX_TUNABLE_CELLS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Values at ascending breakpoints; multilinear between them and held beyond them."""
+    """Values at ascending breakpoints, interpolated multilinearly and clamped beyond the ends."""
 
-    keys: tuple[np.ndarray, ...]
+    keys: tuple[np.ndarray, ...]  # the breakpoints of each axis
     values: np.ndarray
-    sites: tuple[Site, ...] = ()  # of each <tableData> of rows, if these are the values as written
+    sites: tuple[Site, ...] = ()  # location of each innermost <tableData>; empty if resampled
 
     def along(self, axis: int, keys: np.ndarray) -> "Grid":
-        """The same function, sampled at other breakpoints on one axis."""
+        """Return the grid resampled at the breakpoints ``keys`` along one axis."""
         old = self.keys[axis]
         values = np.apply_along_axis(lambda line: np.interp(keys, old, line), axis, self.values)
         return Grid((*self.keys[:axis], keys, *self.keys[axis + 1 :]), values)
@@ -34,11 +34,11 @@ class Grid:
 class Table:
     axes: tuple[Ref, ...]  # row, column, table, ...
     grid: Grid
-    key: str | None = None  # its cells can be tuned under this name and their breakpoints
+    key: str | None = None  # prefix of the cells' parameter keys; None if they can't be tuned
 
     @cached_property
     def cells(self) -> dict[str, tuple[int, ...]]:
-        """Each cell's key, such as ``fcs/gain:table(0.5,1000)``, and its index."""
+        """Return each cell's index by its parameter key, such as ``fcs/gain:table(0.5,1000)``."""
         if not self.key:
             return {}
         axes = [[repr(x + 0.0).removesuffix(".0") for x in k.tolist()] for k in self.grid.keys]
@@ -48,6 +48,7 @@ class Table:
         }
 
     def site_of(self, index: tuple[int, ...]) -> Site:
+        """Return the location in the file of the cell at ``index``."""
         shape = self.grid.values.shape
         if len(index) == 1:
             return replace(self.grid.sites[0], word=2 * index[0] + 1)
@@ -69,16 +70,16 @@ def read_table(table: Element, reader: Reader) -> Table:
     if not axes or max(axes) != len(axes) - 1:
         raise table.error("a table needs one <independentVar> for each axis, starting with its row")
     refs, grid = tuple(axes[axis] for axis in sorted(axes)), read_grid(table, len(axes), reader)
-    if not grid.sites or grid.values.size > MOST_TUNABLE_CELLS:
+    if not grid.sites or grid.values.size > MAX_TUNABLE_CELLS:
         return Table(refs, grid)
     reader.tables.append(Table(refs, grid, reader.key("table", table.site)))
     return reader.tables[-1]
 
 
 def named_grid(parent: Element, name: str, dimensions: int, reader: Reader) -> Grid | None:
-    """An engine's or a propeller's table, whose keys its model supplies."""
-    found = [table for table in parent.children("table") if table.get("name") == name]
-    return read_grid(found[-1], dimensions, reader) if found else None
+    """Read an engine's or a propeller's table by name. Its model supplies the lookup inputs."""
+    tables = [table for table in parent.children("table") if table.get("name") == name]
+    return read_grid(tables[-1], dimensions, reader) if tables else None
 
 
 def read_grid(parent: Element, dimensions: int, reader: Reader) -> Grid:
@@ -94,14 +95,14 @@ def read_grid(parent: Element, dimensions: int, reader: Reader) -> Grid:
         _read_rows(data, 2, reader) if dimensions == 3 else read_grid(data, dimensions - 1, reader)
         for data in slices
     ]
-    # Each slice may have its own keys. Sampling all at the union of them changes no value.
+    # Each slice may have its own breakpoints. Resampling at their union doesn't change a lookup.
     union = [np.unique(np.concatenate(keys)) for keys in zip(*(g.keys for g in grids), strict=True)]
     added = len(grids) * math.prod(map(len, union)) - sum(grid.values.size for grid in grids)
     if reader.sizes["table cells"] + added > MAX_CELLS:
-        cause = (
-            f"with the keys of all its slices, the table passes the limit of {MAX_CELLS:,} cells"
+        raise parent.error(
+            "merging the breakpoints of this table's slices exceeds the limit of "
+            f"{MAX_CELLS:,} cells; give the slices the same breakpoints"
         )
-        raise parent.error(f"{cause}; give the slices the same keys")
     reader.count("table cells", added, parent)
     for axis, keys in enumerate(union):
         grids = [g if len(g.keys[axis]) == len(keys) else g.along(axis, keys) for g in grids]
@@ -112,7 +113,7 @@ def read_grid(parent: Element, dimensions: int, reader: Reader) -> Grid:
 
 def _read_rows(data: Element, dimensions: int, reader: Reader) -> Grid:
     reader.count("table cells", len(data.text.split(maxsplit=MAX_CELLS)), data)
-    words = [found for line in data.lines if (found := line.split())]
+    words = [line_words for line in data.lines if (line_words := line.split())]
     rows = [[data.number(word) for word in line] for line in words]
     columns = [_ascending(data, rows.pop(0))] if dimensions == 2 and rows else []
     width = 1 + (len(columns[0]) if columns else 1)
@@ -131,5 +132,7 @@ def _read_rows(data: Element, dimensions: int, reader: Reader) -> Grid:
 def _ascending(element: Element, keys: list[float]) -> np.ndarray:
     for before, after in pairwise(keys):
         if after <= before:
-            raise element.error(f"a table's keys must ascend, but {after:g} follows {before:g}")
+            raise element.error(
+                f"a table's breakpoints must ascend, but {after:g} follows {before:g}"
+            )
     return np.array(keys)

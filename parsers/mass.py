@@ -1,4 +1,7 @@
-"""``<mass_balance>`` and fuel tanks. Weights in lb, locations in structural inches."""
+"""Parsers for ``<mass_balance>`` and fuel tanks.
+
+Weights are in lb. Locations are in the structural frame, in inches.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +11,7 @@ Triplet = tuple[float, float, float]
 _ORIGIN = (0.0, 0.0, 0.0)
 
 AVGAS = 6.02
-# lb/gal by the tank's <type>.
+# Fuel density in lb/gal for each <type> of a tank.
 _FUEL_DENSITY = {
     **dict.fromkeys(("JET-A", "JET-A1", "F-35"), 6.74),
     **dict.fromkeys(("JET-B", "JP-4", "F-40", "AVTAG"), 6.48),
@@ -21,7 +24,7 @@ _FUEL_DENSITY = {
 
 @dataclass(frozen=True)
 class Inertia:
-    """The body-axis tensor's elements in slug·ft², with the signs that they have in the tensor."""
+    """The elements of the body-axis inertia tensor in slug·ft², signed as in the tensor."""
 
     xx: float = 0.0
     yy: float = 0.0
@@ -36,12 +39,12 @@ class Payload:
     weight: float
     location: Triplet
     inertia: Inertia
-    gyration: tuple[float, float]  # its form's inertia per slug, about x and across it, in ft²
+    gyration: tuple[float, float]  # axial (x) and transverse inertia per slug of its <form>, in ft²
 
 
 @dataclass(frozen=True)
 class Grain:
-    """Solid propellant, in feet. With no bore it burns from its end."""
+    """A solid propellant grain, with dimensions in feet. One with no bore burns from its end."""
 
     radius: float
     length: float
@@ -56,7 +59,7 @@ class Tank:
     location: Triplet
     drain: Triplet
     gyration: float  # inertia per slug about each axis, in ft²
-    priority: float  # engines draw from the lowest that isn't zero
+    priority: float  # engines draw from the tanks with the lowest non-zero priority
     unusable: float  # lb
     holds_oxidiser: bool
     grain: Grain | None
@@ -74,7 +77,7 @@ def read_mass_balance(element: Element) -> MassBalance:
         if element.quantity(moment, 0.0, "SLUG*FT2") < 0:
             raise element.required(moment).error(f"<{moment}> can't be negative")
     weight = element.quantity("emptywt", 0.0, "LBS")
-    if not element.child("pointmass") or weight < 0:  # a rocket may be all point masses
+    if not element.child("pointmass") or weight < 0:  # a rocket may have only point masses
         weight = element.positive("emptywt", unit="LBS")
     return MassBalance(
         empty_weight=weight,
@@ -117,8 +120,8 @@ def _grain(element: Element, radius: float) -> Grain | None:
 
 
 def named_location(parent: Element, name: str) -> Triplet:
-    found = [child for child in parent.children("location") if child.get("name") == name]
-    return found[-1].triplet("IN") if found else _ORIGIN
+    locations = [child for child in parent.children("location") if child.get("name") == name]
+    return locations[-1].triplet("IN") if locations else _ORIGIN
 
 
 def _inertia(element: Element) -> Inertia:

@@ -1,17 +1,17 @@
-"""How JSBSim spells properties and numbers."""
+"""JSBSim's syntax for property names and numbers."""
 
 import math
 import re
 from functools import lru_cache
 
 MAX_LENGTH = 1000
-ROOT = "/fdm/jsbsim"  # what an empty name means
+ROOT = "/fdm/jsbsim"  # the node that an empty name refers to
 SURFACES = ("elevator", "left-aileron", "right-aileron", "rudder", "flap", "speedbrake", "spoiler")
 
 _SEGMENT = re.compile(r"([A-Za-z_][\w.-]*)(?:\[(\d{0,9})\])?", re.ASCII)
 _NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _SURFACE_ANGLE = re.compile(rf"(fcs/(?:{'|'.join(SURFACES)})-pos-)(?:rad|deg)")
-_CIRCULAR = re.compile(
+_WRAPPING_ANGLE = re.compile(
     r"(attitude|flight-path|position|point-mass)/(phi|psi|roll|heading|long)[\w-]*-(deg|rad)"
 )
 _ROOT = ["fdm", "jsbsim"]
@@ -19,9 +19,9 @@ _ROOT = ["fdm", "jsbsim"]
 
 @lru_cache(maxsize=4096)
 def canonical(path: str) -> str | None:
-    """One spelling for each property, or None if ``path`` can't name one.
+    """Return the canonical spelling of a property's path, or None if the path is invalid.
 
-    ``/fdm/jsbsim/a[0]//b`` is ``a/b``, but ``/a/b`` is another property.
+    For example, ``/fdm/jsbsim/a[0]//b`` becomes ``a/b``, but ``/a/b`` is a different property.
     """
     if len(path) > MAX_LENGTH:
         return None
@@ -51,30 +51,33 @@ def tank_name(index: int) -> str:
 
 
 def branches(name: str) -> list[str]:
-    """The nodes above a property. They exist once it does."""
-    return [name[:place] for place, letter in enumerate(name) if letter == "/" and place]
+    """Return a property's ancestors in the property tree, which exist whenever it does."""
+    return [name[:index] for index, letter in enumerate(name) if letter == "/" and index]
 
 
 def with_twin(name: str) -> set[str]:
-    """A surface's position in radians and in degrees are one thing."""
+    """Return ``name`` and, for a control surface's position, its alias in radians or degrees."""
     surface = _SURFACE_ANGLE.fullmatch(name)
     return {f"{surface[1]}rad", f"{surface[1]}deg"} if surface else {name}
 
 
 def period_of(name: str) -> float | None:
-    """A whole turn, for an angle that wraps round."""
-    if not _CIRCULAR.fullmatch(name := canonical(name) or name):
+    """Return the period (360 or 2π) of an angle that wraps, or None for any other property."""
+    if not _WRAPPING_ANGLE.fullmatch(name := canonical(name) or name):
         return None
     return 360.0 if name.endswith("deg") else 2 * math.pi
 
 
 def mangled(label: str) -> str:
-    """A label as JSBSim turns it into a property's last segment."""
+    """Convert a label to the last segment of a property's name, as JSBSim does."""
     return re.sub(r"\s", "-", label.lower())
 
 
 def to_number(text: str) -> float | None:
-    """Stricter than ``float``: JSBSim takes no ``inf``, ``nan``, underscores or overflow."""
+    """Parse a number, or return None if JSBSim would reject it.
+
+    Unlike ``float``, JSBSim rejects ``inf``, ``nan``, underscores and values that overflow.
+    """
     if _NUMBER.fullmatch(text) and math.isfinite(value := float(text)):
         return value
     return None

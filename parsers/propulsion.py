@@ -1,4 +1,4 @@
-"""``<engine>``: an engine, the thruster that it drives, and the tanks that feed it."""
+"""Parser for ``<engine>``: an engine, the thruster that it drives and the tanks that feed it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ from jaxsim.parsers.reader import Reader
 
 @dataclass(frozen=True)
 class Blades:
-    """Of a propeller with variable pitch."""
+    """The pitch range and governor of a variable-pitch propeller."""
 
-    pitch: tuple[float, float]  # degrees: the finest and the coarsest
+    pitch: tuple[float, float]  # minimum and maximum, in degrees
     governed_rpm: tuple[float, float] | None
 
 
@@ -31,21 +31,21 @@ class Propeller:
     gyroscopic_sign: float
     thrust_factor: float
     power_factor: float
-    thrust: Grid  # by advance ratio, and with `blades` by their angle
+    thrust: Grid  # indexed by advance ratio, and by blade angle if the pitch is variable
     power: Grid
-    thrust_mach: Grid | None  # by the tips' Mach number
+    thrust_mach: Grid | None  # indexed by the blade tips' Mach number
     power_mach: Grid | None
     blades: Blades | None
 
 
 @dataclass(frozen=True)
 class Engine:
-    name: str  # of its properties' folder
+    name: str  # prefix of the engine's property names
     core: Core
-    functions: tuple[Function, ...]  # evaluated ahead of it
-    feeds: tuple[int, ...]
-    location: Triplet  # of its thruster
-    roll: float  # of the thruster, rad
+    functions: tuple[Function, ...]  # evaluated before the engine
+    feeds: tuple[int, ...]  # indices of the tanks that feed the engine
+    location: Triplet  # the thruster's location
+    roll: float  # the thruster's roll, pitch and yaw, in radians
     pitch: float
     yaw: float
     propeller: Propeller | None
@@ -62,14 +62,15 @@ def read_engine(
     if any(not 0 <= feed < tank_count for feed in feeds):
         if core.tag not in ("electric_engine", "brushless_dc_motor"):
             raise element.error(
-                f"a <feed> names a tank that isn't among the {tank_count} there are"
+                f"a <feed> names a tank that doesn't exist; the aircraft has {tank_count}, "
+                "numbered from 0"
             )
         feeds = ()
     orient = mount.child("orient")
     roll, pitch, yaw = orient.triplet("RAD") if orient else (0.0, 0.0, 0.0)
-    with core.document.numbered(index):
+    with core.document.for_engine(index):
         functions = {
-            function.get("name"): read_latched(function, reader, folder=name)
+            function.get("name"): read_latched(function, reader, prefix=name)
             for function in core.children("function")
         }
         named = {key: Ref(f.name, f.source) for key, f in functions.items() if f.name}
@@ -88,14 +89,15 @@ def read_engine(
 
 
 def _definition(element: Element, tags: Collection[str], folder: Path, reader: Reader) -> Element:
+    """Return the element that defines an engine or a thruster, from its file or inline."""
     inline = element.children(*tags, "rotor")
     root = reader.include(element, folder) or (inline[0] if inline else None)
     if not root:
-        raise element.error(f"<{element.tag}> needs a file=")
+        raise element.error(f"<{element.tag}> needs a file= attribute")
     if root.tag not in tags:
         raise root.error(
             f"<{root.tag}> is not supported; a{'n' * (element.tag == 'engine')} "
-            f"{element.tag} is one of {', '.join(tags)}"
+            f"{element.tag} must be one of {', '.join(tags)}"
         )
     return root
 

@@ -1,4 +1,4 @@
-"""What reading one model accumulates: its files, its named functions and its problems."""
+"""The state shared while one model is read: its files, named functions and problems."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from jaxsim.parsers.lookup_tables import Table
 
 MAX_COMPONENTS = 50_000
-MAX_OPERANDS = 1_000_000  # in all functions, with each template counted wherever it is applied
-MAX_CELLS = 2_000_000  # in all tables
+MAX_OPERANDS = 1_000_000  # total over all functions; a template counts each time it is applied
+MAX_CELLS = 2_000_000  # total over all tables
 
 _LIMITS = {"components": MAX_COMPONENTS, "operands": MAX_OPERANDS, "table cells": MAX_CELLS}
 
-# Where JSBSim looks for an included file: under the aircraft's folder, then under its root.
-# A saved copy of a file from the root goes in the second of the local folders.
+# JSBSim looks for an included file in these subfolders of the aircraft's folder, and then in one
+# shared folder under JSBSim's root. A copy of a shared file is saved in the second subfolder.
 _ENGINE_FOLDERS = (("", "Engines", "engines", "Engine", "engine"), "engine")
 _FOLDERS = {
     "system": (("", "Systems", "systems"), "systems"),
@@ -34,22 +34,22 @@ _FOLDERS = {
 
 
 def stock_root() -> Path | None:
-    """The data folder of the ``jsbsim`` package, found without importing it."""
+    """Return the ``jsbsim`` package's data folder without importing it, or None if it is absent."""
     spec = find_spec("jsbsim")
     return Path(spec.origin).parent if spec and spec.origin else None
 
 
 class Reader:
     def __init__(self, systems: Sequence[Path] = ()) -> None:
-        self.systems = systems  # more folders to look for a <system> in
+        self.systems = systems  # extra folders to search for a <system>
         self.documents: dict[Path, Document] = {}
-        self.places: dict[Path, Path] = {}  # where each file belongs in an aircraft's folder
-        self.definitions: dict[str, Expression] = {}  # evaluated anew at every read
+        self.places: dict[Path, Path] = {}  # each file's relative path in an aircraft's folder
+        self.definitions: dict[str, Expression] = {}  # evaluated again at every read
         self.function_names: set[str] = set()
         self.templates: dict[str, Template] = {}
         self.sizes: Counter[str] = Counter()
-        self.numbers: list[Number] = []  # with keys such as fcs/pid:max
-        self.tables: list[Table] = []  # whose cells can be tuned
+        self.numbers: list[Number] = []  # tunable literals, with keys such as fcs/pid:max
+        self.tables: list[Table] = []  # the tables whose cells can be tuned
         self._uses: Counter[str] = Counter()
         self._owner: str | None = None
         self._keys: dict[Site, str] = {}
@@ -64,46 +64,53 @@ class Reader:
             )
         ]
 
-    def open(self, path: Path, place: Path) -> Element:
+    def open(self, path: Path, relative_path: Path) -> Element:
         if path not in self.documents:
-            self.documents[path], self.places[path] = Document(path), place
+            self.documents[path], self.places[path] = Document(path), relative_path
         return self.documents[path].root
 
-    def count(self, what: str, more: int, element: Element) -> None:
-        """Call it ahead of the work that the size would cost."""
-        self.sizes[what] += more
+    def count(self, what: str, amount: int, element: Element) -> None:
+        """Add to a running total, and raise if that exceeds its limit.
+
+        Call this before the work whose cost the limit bounds.
+        """
+        self.sizes[what] += amount
         if self.sizes[what] > _LIMITS[what]:
-            raise element.error(f"the model has more than the limit of {_LIMITS[what]:,} {what}")
+            raise element.error(f"the model exceeds the limit of {_LIMITS[what]:,} {what}")
 
     def unique(self, name: str) -> str:
-        """``name``, then ``name#2`` and so on: JSBSim lets components share a name."""
+        """Return ``name``, then ``name#2`` and so on, as JSBSim lets components share a name."""
         self._uses[name] += 1
         return name if self._uses[name] == 1 else f"{name}#{self._uses[name]}"
 
     @contextmanager
     def owning(self, owner: str | None) -> Iterator[None]:
-        """The numbers that are read meanwhile are named after this component or function."""
+        """Name the parameters that are read inside the block after this component or function."""
         self._owner = owner
         yield
         self._owner = None
 
     def key(self, kind: str, site: Site) -> str | None:
-        """A number in a file that is read twice, as two engines' is, keeps its first key."""
+        """Return the parameter key for the value at ``site``, or None if it has no owner.
+
+        A value keeps its first key if its file is read twice, as when two engines share a file.
+        """
         if self._owner and site not in self._keys:
             self._keys[site] = self.unique(f"{self._owner}:{kind}")
         return self._keys.get(site)
 
     def tunable(self, number: float, kind: str, site: Site) -> Number:
+        """Return a literal, and register it as a tunable parameter if it has a key."""
         if not (key := self.key(kind, site)):
             return Number(number)
         self.numbers.append(Number(number, key, site))
         return self.numbers[-1]
 
-    def keyed(self, param: Param, kind: str, site: Site) -> Param:
+    def tunable_if_literal(self, param: Param, kind: str, site: Site) -> Param:
         return self.tunable(param.value, kind, site) if isinstance(param, Number) else param
 
     def include(self, element: Element, folder: Path) -> Element | None:
-        """The root of the file that ``element`` names, if it names one."""
+        """Return the root of the file that the element's ``file=`` names, or None without one."""
         if not (file := element.get("file")):
             return None
         file += "" if file.endswith(".xml") else ".xml"
@@ -114,28 +121,29 @@ class Reader:
             extra = self.systems if element.tag == "system" else ()
             others = [*extra, *(root / shared for root in roots if root)]
             candidates += [(other / file, Path(local[1], file)) for other in others]
-        for path, place in candidates:
-            if os.path.isfile(path):  # unlike Path's, it takes any text
-                return self.open(path, place)
+        for path, relative_path in candidates:
+            if os.path.isfile(path):  # unlike Path.is_file, this never raises on an invalid name
+                return self.open(path, relative_path)
         tried = ", ".join(str(path) for path, _ in candidates)
         if element.tag == "system":
             tried += "; name its folder with --systems, or systems= in Python"
         raise element.error(f"can't find {file}; tried {tried}")
 
     def resolve(self, element: Element, folder: Path) -> Element:
-        """The included file's root, which must be of the same kind; else the element itself."""
+        """Return the included file's root, which must have the same tag, or else the element."""
         root = self.include(element, folder) or element
         if root.tag != element.tag:
             raise element.error(
-                f"<{element.tag}> includes {root.document.path}, which holds a <{root.tag}>"
+                f"<{element.tag}> includes {root.document.path}, whose root is a <{root.tag}>"
             )
         return root
 
     def within(self, root: Element, folder: Path, tag: str, *children: str) -> list[Element]:
+        """Return the elements with the tags ``children`` inside the aircraft's first ``tag``."""
         return [
-            found for part in self.parts(root, tag, folder) for found in part.children(*children)
+            child for part in self.parts(root, tag, folder) for child in part.children(*children)
         ]
 
     def parts(self, root: Element, tag: str, folder: Path) -> list[Element]:
-        """An aircraft's first ``tag``, if it has one, with its include resolved."""
+        """Return a list of the aircraft's first ``tag``, if any, with its include resolved."""
         return [self.resolve(part, folder) for part in root.children(tag)[:1]]

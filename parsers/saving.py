@@ -1,4 +1,4 @@
-"""Writes an edited model to a folder, in the layout that JSBSim loads."""
+"""Saving of an edited model to a folder, in the layout that JSBSim loads."""
 
 import filecmp
 import os
@@ -12,23 +12,26 @@ from jaxsim.parsers.description import Description
 from jaxsim.parsers.edits import AddChild, Edit, apply_edits
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.reader import stock_root
-from jaxsim.parsers.writing import FORCE, check_target, is_ours, writing_all
+from jaxsim.parsers.writing import OVERWRITE_ADVICE, check_target, is_unchanged_output, writing_all
 
 _NO_BOUND = 1e30
 
 
 @dataclass(frozen=True)
 class SavePlan:
-    """By the path to write. Whatever is there already as it should be is left out."""
+    """The files to write, keyed by their destinations. Files that are up to date are omitted."""
 
     documents: dict[Path, bytes]
-    copies: dict[Path, Path]  # the rest of the aircraft's folder, such as initial conditions
+    copies: dict[Path, Path]  # the other files in the aircraft's folder, such as initial conditions
     links: dict[Path, Path]
     modes: dict[Path, int]
 
 
 def save(model: Description, edits: list[Edit], folder: Path, overwrite: bool) -> Path:
-    """Returns the path of the main file. Nothing is written unless all of it may be."""
+    """Save the edited model, and return the path of its main file.
+
+    Nothing is written unless every file may be written.
+    """
     plan = plan_saving(model, edits, folder, overwrite)
     for path, target in plan.links.items():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -41,29 +44,34 @@ def save(model: Description, edits: list[Edit], folder: Path, overwrite: bool) -
             else:
                 shutil.copyfile(content, partial)
             partial.chmod(plan.modes[path] | stat.S_IWUSR)
-    return _home(model, folder) / model.path.name
+    return _destination_folder(model, folder) / model.path.name
 
 
 def plan_saving(model: Description, edits: list[Edit], folder: Path, overwrite: bool) -> SavePlan:
-    """What ``save`` would write; it raises if that is not allowed."""
-    home, documents, sources = _home(model, folder), {}, {}
+    """Return what ``save`` would write, or raise ``ModelError`` if any of it is not allowed."""
+    destination, documents, sources = _destination_folder(model, folder), {}, {}
     if is_in_place(model, folder) and not overwrite:
-        raise _own_file(home / model.path.name)
+        raise _own_file_error(destination / model.path.name)
     stock = stock_root()
     for path, content in edited_documents(model, edits).items():
-        target = Path(os.path.normpath(home / model.places[path]))
+        target = Path(os.path.normpath(destination / model.places[path]))
         is_changed = content != model.documents[path].content
         is_outside = not target.absolute().is_relative_to(os.path.abspath(folder))
         if is_outside and is_changed:
-            cause = f"is included by a path that leads out of {folder}, so it can't be saved there"
+            cause = f"this file's include path leads out of {folder}, so it can't be saved there"
             raise ModelError(cause, Source(path))
-        # JSBSim finds its own engines and systems without our help.
+        # JSBSim finds its stock engines and systems itself, so unchanged ones aren't copied.
         shared = stock and path.is_relative_to(stock) and not path.is_relative_to(model.path.parent)
         if is_changed or not (shared or is_outside):
             documents[target], sources[target] = content, path
-    others = {} if is_in_place(model, folder) else dict(_other_files(model, home))
-    links = {path: link for path, source in others.items() if (link := _inner_link(model, source))}
-    # A document that is reached through a link is written to the link's end, as no copy then is.
+    others = {} if is_in_place(model, folder) else dict(_other_files(model, destination))
+    links = {
+        path: link
+        for path, source in others.items()
+        if (link := _internal_link_target(model, source))
+    }
+    # A document that was read through a symlink is saved through that link, so the link's target
+    # must not be copied as well.
     written = {path.resolve() for path in sources.values()}
     copies = {
         path: source
@@ -84,17 +92,17 @@ def plan_saving(model: Description, edits: list[Edit], folder: Path, overwrite: 
     for path in (*plan.documents, *plan.copies):
         is_own = path.exists() and any(s.exists() and path.samefile(s) for s in model.places)
         if is_own and not overwrite:
-            raise _own_file(path)
+            raise _own_file_error(path)
         check_target(path, overwrite)
     return plan
 
 
 def edited_documents(model: Description, edits: list[Edit]) -> dict[Path, bytes]:
-    """The content of each of the model's files, by the path that it was read from."""
+    """Return the edited content of each of the model's files, keyed by its original path."""
     edits = [*edits, *_missing_bounds(model)]
     for edit in edits:
         if edit.site.path not in model.documents:
-            cause = f"only numbers in {model.path} can be saved, not those of its airframe"
+            cause = f"only parameters in {model.path} can be saved, not those of its airframe"
             raise ModelError(cause, Source(edit.site.path))
     return {
         path: apply_edits(
@@ -105,17 +113,18 @@ def edited_documents(model: Description, edits: list[Edit]) -> dict[Path, bytes]
 
 
 def is_in_place(model: Description, folder: Path) -> bool:
-    """Whether saving to this folder would change the model's own files."""
-    main = _home(model, folder) / model.path.name
+    """Return whether saving to ``folder`` would change the model's own files."""
+    main = _destination_folder(model, folder) / model.path.name
     return main.exists() and model.path.exists() and main.samefile(model.path)
 
 
-def _own_file(path: Path) -> ModelError:
-    cause = f"is one of the model's own files; save to another folder, or {FORCE}"
+def _own_file_error(path: Path) -> ModelError:
+    cause = f"this is one of the model's own files; save to another folder, or {OVERWRITE_ADVICE}"
     return ModelError(cause, Source(path))
 
 
-def _home(model: Description, folder: Path) -> Path:
+def _destination_folder(model: Description, folder: Path) -> Path:
+    """Return the folder that the model's main file is saved in."""
     return Path(os.path.normpath(folder / model.path.stem if model.is_aircraft else folder))
 
 
@@ -124,7 +133,10 @@ def _mode(source: Path) -> int:
 
 
 def _missing_bounds(model: Description) -> list[Edit]:
-    """JSBSim clips only with both bounds, and must fly what was tuned."""
+    """Return edits that give each one-sided ``<clipto>`` its other bound.
+
+    JSBSim clips only if both bounds are given, and it must behave like the model that was tuned.
+    """
     clips = {component.clip for component in model.components if component.clip}
     return [
         AddChild(clip.site, _NO_BOUND, tag="max")
@@ -135,26 +147,34 @@ def _missing_bounds(model: Description) -> list[Edit]:
     ]
 
 
-def _other_files(model: Description, home: Path) -> Iterator[tuple[Path, Path]]:
-    """Each place in the copy with its source, if the aircraft has a folder of its own.
+def _other_files(model: Description, destination: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield the destination and source of each file in the aircraft's own folder, if it has one.
 
-    Hidden files are left out, and so are earlier saves and their reports.
+    Hidden files are skipped, and so are earlier saves and their reports.
     """
     source, name = model.path.parent.resolve(), model.path.stem
     if not model.is_aircraft or source.name != name:
         return
     for root, folders, files in os.walk(source):
-        here = Path(root)
-        holds_save = (here / name / model.path.name).is_file() or here / name == home.resolve()
-        folders[:] = [x for x in folders if x[0] != "." and not (holds_save and x == name)]
-        for entry in (*files, *(x for x in folders if (here / x).is_symlink())):
-            is_report = holds_save and entry.startswith(f"{name}-") and is_ours(here / entry)
+        current = Path(root)
+        nested = current / name
+        contains_save = (nested / model.path.name).is_file() or nested == destination.resolve()
+        folders[:] = [x for x in folders if x[0] != "." and not (contains_save and x == name)]
+        for entry in (*files, *(x for x in folders if (current / x).is_symlink())):
+            is_report = (
+                contains_save
+                and entry.startswith(f"{name}-")
+                and is_unchanged_output(current / entry)
+            )
             if entry[0] != "." and not is_report:
-                yield home / here.relative_to(source) / entry, here / entry
+                yield destination / current.relative_to(source) / entry, current / entry
 
 
-def _inner_link(model: Description, path: Path) -> Path | None:
-    """What a link says, if it stays within the aircraft's folder. Others are copied as files."""
+def _internal_link_target(model: Description, path: Path) -> Path | None:
+    """Return a symlink's relative target if it is inside the aircraft's folder, or else None.
+
+    Links that point outside the folder are copied as files.
+    """
     if path.is_symlink() and path.resolve().is_relative_to(model.path.parent.resolve()):
         return Path(os.path.relpath(path.resolve(), path.parent))
     return None

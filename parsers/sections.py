@@ -1,25 +1,28 @@
-"""``<system>``, ``<autopilot>`` and ``<flight_control>``: declarations, functions and channels."""
+"""Parser for the control sections: ``<system>``, ``<autopilot>`` and ``<flight_control>``.
+
+A section contains property declarations, functions and channels of components.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaxsim.parsers.component_readers import read_component
 from jaxsim.parsers.components import Component
-from jaxsim.parsers.document import PROSE, Element, Ref, Site
+from jaxsim.parsers.document import DOCUMENTATION_TAGS, Element, Ref, Site
 from jaxsim.parsers.errors import Source
 from jaxsim.parsers.functions import Function, read_latched, read_leading_functions
 from jaxsim.parsers.reader import Reader
-from jaxsim.parsers.unread import report_leftovers
+from jaxsim.parsers.unread import report_unread
 
 SECTION_TAGS = ("system", "autopilot", "flight_control")  # in the order that they run
-_MOST_RATE = 10_000_000  # float32 counts frames exactly to here
+_MAX_EXECRATE = 10_000_000  # float32 counts frames exactly up to this value
 
 
 @dataclass(frozen=True)
 class Declaration:
     name: str
     value: float
-    overrides: bool  # it sits beside file=, so it sets a property that exists already
+    overrides: bool  # whether its parent has file=, so that it sets an existing property
     source: Source
     site: Site
 
@@ -28,12 +31,12 @@ class Declaration:
 class Channel:
     name: str
     execute: Ref | None
-    rate: int  # it runs on every rate-th frame
+    rate: int  # the channel runs once in this many frames
     components: tuple[Component, ...]
 
     @property
     def schedule(self) -> str:
-        """When it runs, in words that follow its name."""
+        """Return a phrase that says when the channel runs, to append to its name."""
         when = f", while {self.execute.name} isn't 0" if self.execute else ""
         return when + (f", every {self.rate} frames" if self.rate > 1 else "")
 
@@ -53,15 +56,15 @@ class Section:
 
 
 def read_sections(elements: list[Element], folder: Path, reader: Reader) -> list[Section]:
-    # An including element's own channels run ahead of its file's.
-    # Includes don't nest, so a lone file's own file= means nothing.
+    # An element's own channels run before those of the file that it includes.
+    # Includes don't nest, so file= on the root of a standalone file is ignored.
     bodies = [e if e == e.document.root else reader.resolve(e, folder) for e in elements]
-    parts = [list(dict.fromkeys(both)) for both in zip(elements, bodies, strict=True)]
-    for channel in (c for both in parts for part in both for c in part.children("channel")):
+    parts = [list(dict.fromkeys(pair)) for pair in zip(elements, bodies, strict=True)]
+    for channel in (c for pair in parts for part in pair for c in part.children("channel")):
         reader.count("components", len(channel.node), channel)
-    sections = [_section(both, reader) for both in parts]
-    for part in dict.fromkeys(part for both in parts for part in both):
-        report_leftovers(part)
+    sections = [_section(pair, reader) for pair in parts]
+    for part in dict.fromkeys(part for pair in parts for part in pair):
+        report_unread(part)
     return sections
 
 
@@ -72,7 +75,10 @@ def _section(parts: list[Element], reader: Reader) -> Section:
         declarations += read_declarations(element, overrides=True)
         for function in element.children("function"):
             if function.get("type") != "post":
-                function.drop("a <function> beside file= is dropped, as in JSBSim; move it there")
+                function.drop(
+                    "a <function> in an element with file= is dropped, as in JSBSim; "
+                    "move it into the included file"
+                )
     return Section(
         tag=element.tag,
         name=body.get("name") or element.get("name"),
@@ -101,19 +107,19 @@ def read_declarations(parent: Element, overrides: bool = False) -> tuple[Declara
 
 def _channel(channel: Element, section_tag: str, reader: Reader) -> Channel:
     rate = int(channel.number(channel.get("execrate", "1")))
-    if not 1 <= rate <= _MOST_RATE:
+    if not 1 <= rate <= _MAX_EXECRATE:
         raise channel.error(
-            f"execrate must be 1 to {_MOST_RATE:,}, found {channel.get('execrate')}"
+            f"execrate must be 1 to {_MAX_EXECRATE:,}, found {channel.get('execrate')}"
         )
     execute = channel.get("execute")
-    found = (
+    components = (
         read_component(child, section_tag, reader)
         for child in channel.children()
-        if child.tag not in PROSE
+        if child.tag not in DOCUMENTATION_TAGS
     )
     return Channel(
         name=channel.get("name"),
         execute=Ref(channel.name(execute), channel.source) if execute else None,
         rate=rate,
-        components=tuple(component for component in found if component),
+        components=tuple(component for component in components if component),
     )

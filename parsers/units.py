@@ -1,11 +1,11 @@
-"""The ``unit=`` attribute, with JSBSim's own rounded factors."""
+"""Unit conversions for the ``unit=`` attribute, which use the same rounded factors as JSBSim."""
 
 import math
 
 _FEET_PER_METRE = 3.2808399
 _PASCALS_PER_INHG = 3386.38
 
-# Each family gives the size of its members in one of them.
+# Each family lists the units of one dimension, as multiples of the first.
 _FAMILIES = [
     {"FT": 1.0, "IN": 1 / 12, "M": _FEET_PER_METRE, "CM": _FEET_PER_METRE / 100, "KM": 3280.8399},
     {"FT2": 1.0, "IN2": 1 / 144, "M2": _FEET_PER_METRE**2, "CM2": _FEET_PER_METRE**2 / 1e4},
@@ -24,6 +24,6 @@ _FAMILIES = [
 
 
 def factors_to(unit: str) -> dict[str, float]:
-    """Every unit that converts to ``unit``, with the factor that does it."""
+    """Return the conversion factor to ``unit`` from every unit of the same dimension."""
     (family,) = (family for family in _FAMILIES if unit in family)
     return {name: size / family[unit] for name, size in family.items()}

@@ -1,7 +1,7 @@
-"""The one rule for writing files: unasked, replace only what jaxsim wrote and nobody has changed.
+"""Safe file writing. By default, only unchanged files that jaxsim itself wrote are replaced.
 
-For each file that it writes, jaxsim notes a digest in the user's state folder. If that note is
-lost, the file counts as somebody else's, which is the safe mistake.
+For each file that it writes, jaxsim stores a digest in the user's state folder. If the digest is
+lost, the file is treated as somebody else's and is not replaced, which errs on the safe side.
 """
 
 import hashlib
@@ -16,62 +16,71 @@ from pathlib import Path
 
 from jaxsim.parsers.errors import ModelError, Source
 
-FORCE = "overwrite it (--force, overwrite=True)"
+OVERWRITE_ADVICE = "overwrite it (--force, overwrite=True)"
 
-unfinished: set[Path] = set()  # for whoever must end the process at once
+unfinished: set[Path] = set()  # temporary files to delete if the process must exit at once
 
 
 def check_target(path: Path, overwrite: bool, sources: Iterable[Path] = ()) -> None:
-    """Raises unless ``path`` may be written. Call it ahead of long work, too."""
+    """Raise ``ModelError`` unless ``path`` may be written.
+
+    Call this before long work too, so that a bad output path fails early.
+    """
     if os.path.isdir(path):
-        raise ModelError("is a folder; give a file's name", Source(path))
+        raise ModelError("this path is a folder; give a file's name", Source(path))
     if os.path.isfile(path):
         if any(source.exists() and path.samefile(source) for source in sources):
-            raise ModelError("is one of the files being read; choose another output", Source(path))
+            raise ModelError(
+                "this is one of the files being read; choose another output path", Source(path)
+            )
         if not os.access(path, os.W_OK):
-            raise ModelError("can't be written: it is read-only", Source(path))
-        if not overwrite and path.stat().st_size and not is_ours(path):
-            cause = f"exists, and is not as jaxsim left it; choose another place, or {FORCE}"
+            raise ModelError("the file can't be written: it is read-only", Source(path))
+        if not overwrite and path.stat().st_size and not is_unchanged_output(path):
+            cause = (
+                "this file exists and is not as jaxsim left it (something else wrote or changed "
+                f"it); choose another path, or {OVERWRITE_ADVICE}"
+            )
             raise ModelError(cause, Source(path))
     if not _is_stream(path):
-        folder = next(each for each in _real(path).parents if os.path.lexists(each))
-        with _naming(path):
+        folder = next(each for each in _real_path(path).parents if os.path.lexists(each))
+        with _reporting_errors_for(path):
             tempfile.TemporaryFile(dir=folder).close()
             with suppress(FileNotFoundError):
-                path.stat()  # it raises for a name that is too long
+                path.stat()  # raises if the name is too long
 
 
-def is_ours(path: Path) -> bool:
+def is_unchanged_output(path: Path) -> bool:
+    """Return whether jaxsim wrote this file and nobody has changed it since."""
     try:
-        return _note_of(path).read_bytes() == _digest(path)
+        return _digest_path(path).read_bytes() == _digest(path)
     except OSError:
         return False
 
 
 @contextmanager
 def writing(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Gives a file to write, which takes the place of ``path`` only once it is whole."""
-    with _naming(path), writing_all([path], overwrite) as (partial,):
+    """Yield a temporary file to write, which replaces ``path`` only once it is complete."""
+    with _reporting_errors_for(path), writing_all([path], overwrite) as (partial,):
         yield partial
 
 
 @contextmanager
 def writing_all(paths: Sequence[Path], overwrite: bool) -> Iterator[list[Path]]:
-    """Like ``writing``, for files that are replaced all together or not at all."""
+    """Yield a temporary file for each path, and replace either all of the paths or none."""
     for path in paths:
         check_target(path, overwrite)
     partials = {}
-    for number, path in enumerate(paths):
+    for index, path in enumerate(paths):
         if not _is_stream(path):
-            name = f".partial-{os.getpid()}-{threading.get_ident():x}-{number}{path.suffix}"
-            partials[path] = _real(path).with_name(name)
+            name = f".partial-{os.getpid()}-{threading.get_ident():x}-{index}{path.suffix}"
+            partials[path] = _real_path(path).with_name(name)
             partials[path].parent.mkdir(parents=True, exist_ok=True)
     unfinished.update(partials.values())
     try:
         yield [partials.get(path, path) for path in paths]
-        with _uninterrupted():
+        with _deferring_interrupts():
             for path, partial in partials.items():
-                _replace(_real(path), partial)
+                _replace(_real_path(path), partial)
     finally:
         for partial in partials.values():
             partial.unlink(missing_ok=True)
@@ -79,59 +88,66 @@ def writing_all(paths: Sequence[Path], overwrite: bool) -> Iterator[list[Path]]:
 
 
 def _replace(path: Path, partial: Path) -> None:
-    """The file keeps its mode, its owner and its other names."""
+    """Replace ``path`` with ``partial``, keeping its mode, its owner and its hard links."""
     if path.exists() and path.stat().st_nlink > 1:
         shutil.copyfile(partial, path)
     else:
         if path.exists():
-            with suppress(OSError, AttributeError):  # few users may give a file away
+            with suppress(OSError, AttributeError):  # changing the owner needs privileges
                 os.chown(partial, path.stat().st_uid, path.stat().st_gid)
             shutil.copymode(path, partial)
         partial.replace(path)
     with suppress(OSError):
-        (note := _note_of(path)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        note.write_bytes(_digest(path))
+        (digest_path := _digest_path(path)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        digest_path.write_bytes(_digest(path))
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits until the block has ended."""
+def _deferring_interrupts() -> Iterator[None]:
+    """Defer Ctrl-C until the block ends."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     caught: list[int] = []
-    usual = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    previous_handler = signal.signal(
+        signal.SIGINT, lambda signal_number, _: caught.append(signal_number)
+    )
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGINT, previous_handler)
     if caught:
         signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """The system's own message would name a temporary file, or none."""
+def _reporting_errors_for(path: Path) -> Iterator[None]:
+    """Re-raise an ``OSError`` as a ``ModelError`` that names ``path``.
+
+    The operating system's message would name a temporary file, or no file at all.
+    """
     try:
         yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise ModelError(f"can't be written: {error.strerror or error}", Source(path)) from None
+        raise ModelError(
+            f"the file can't be written: {error.strerror or error}", Source(path)
+        ) from None
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device is written to, and never replaced."""
+    """Return whether ``path`` is a pipe or a device, which is written to and never replaced."""
     return os.path.exists(path) and not os.path.isfile(path)
 
 
-def _real(path: Path) -> Path:
+def _real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _note_of(path: Path) -> Path:
+def _digest_path(path: Path) -> Path:
     home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(home, "jaxsim", "written", hashlib.sha256(bytes(_real(path))).hexdigest()[:32])
+    return Path(home, "jaxsim", "written", hashlib.sha256(bytes(_real_path(path))).hexdigest()[:32])
 
 
 def _digest(path: Path) -> bytes:

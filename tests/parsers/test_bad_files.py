@@ -1,4 +1,4 @@
-"""Whatever a file holds, it loads, or gets one message with its place and its cause."""
+"""Any file either loads, or raises one error that gives the location and the cause."""
 
 import re
 
@@ -46,8 +46,8 @@ _JUNK = [
         (b"time,x\n0,1\n", 1, "not XML: it doesn't start with <"),
         (b"\x89PNG\r\n\x1a\n\0\0", 1, "not XML"),
         (b"<PropertyList>\n</PropertyList>", 1, "found <PropertyList>"),
-        (b"<system>\n<channel>\n<summer na", 3, "cut short"),
-        (b"<system>\n<channel>\n<summer/>\n", 4, "cut short"),
+        (b"<system>\n<channel>\n<summer na", 3, "truncated"),
+        (b"<system>\n<channel>\n<summer/>\n", 4, "truncated"),
         ("<system>\n<channel name=“a”/>\n</system>".encode(), 2, r'type plain ones \("\)'),
         ('<system>\n<channel name="a”>\n</channel>\n</system>'.encode(), 2, "type plain ones"),
         (b"<system>\n<test>\na < 1\n</test></system>", 3, "type lt or &lt; for <"),
@@ -57,7 +57,7 @@ _JUNK = [
         (b"<system>" + b"<a>" * 5000, 1, "deeper than the limit of 100"),
     ],
 )
-def test_what_is_not_our_xml_is_told_what_to_type(content, line, message, tmp_path):
+def test_malformed_xml_gives_its_line_and_a_correction(content, line, message, tmp_path):
     (path := tmp_path / "bad.xml").write_bytes(content)
     with pytest.raises(jaxsim.ModelError, match=f"bad.xml:{line}: .*{message}"):
         jaxsim.load_controls(path)
@@ -98,7 +98,7 @@ def _doubling(kind, operand):
     ],
     ids=["bytes", "elements", "components", "cells", "operands", "delay"],
 )
-def test_a_file_past_a_limit_is_refused(make, message, tmp_path):
+def test_a_file_that_exceeds_a_size_limit_is_rejected(make, message, tmp_path):
     (path := tmp_path / "big.xml").write_text(f"<system>{make()}</system>")
     with pytest.raises(jaxsim.ModelError, match=message):
         jaxsim.load_controls(path)
@@ -112,7 +112,7 @@ def test_a_table_row_of_a_non_breaking_space_is_empty(system):
     assert jaxsim.load_controls(path).replay({"t/a": [0.5]})["t/scheduled_gain0"] == 1
 
 
-def test_named_functions_that_share_others_cost_no_more_than_their_number(system):
+def test_chains_of_shared_named_functions_do_not_cost_exponential_time(system):
     def chain(count):
         return system(
             "".join(
@@ -128,7 +128,7 @@ def test_named_functions_that_share_others_cost_no_more_than_their_number(system
 
 
 @pytest.mark.parametrize("declaration", ['SYSTEM "secret"', '"<input>t/a</input>"'])
-def test_only_entities_of_plain_text_are_read(declaration, tmp_path):
+def test_only_plain_text_entities_are_supported(declaration, tmp_path):
     (tmp_path / "secret").write_text("7")
     text = """<!DOCTYPE system [<!ENTITY s {}>]><system><channel>
         <summer name="t/x"><bias>&s;</bias></summer></channel></system>"""
@@ -141,16 +141,16 @@ def test_only_entities_of_plain_text_are_read(declaration, tmp_path):
 
 @given(st.integers(0, 2**32))
 def test_a_damaged_file_runs_or_raises_a_model_error(tmp_path, seed):
-    draw, path = Grammar(seed), tmp_path / "damaged.xml"
-    text, _ = draw.file(8)
+    grammar, path = Grammar(seed), tmp_path / "damaged.xml"
+    text, _ = grammar.file(8)
     for _ in range(40):
         parts = re.split(r'([<>"\s])', text)
-        for at in draw.sample(range(len(parts)), draw.randint(1, 3)):
-            parts[at] = draw.choice([draw.choice(_JUNK), draw.choice(parts)])
+        for index in grammar.sample(range(len(parts)), grammar.randint(1, 3)):
+            parts[index] = grammar.choice([grammar.choice(_JUNK), grammar.choice(parts)])
         elements = re.findall(r"<(\w+)[^<]*</\1>", text)
-        if draw.random() < 0.5:  # it stays XML, but an element becomes another
-            old, new = draw.choices(elements, k=2)
-            parts = [re.sub(rf"(</?){old}\b", rf"\1{new}", text, count=2 * draw.randint(1, 99))]
+        if grammar.random() < 0.5:  # rename an element instead of corrupting the text
+            old, new = grammar.choices(elements, k=2)
+            parts = [re.sub(rf"(</?){old}\b", rf"\1{new}", text, count=2 * grammar.randint(1, 99))]
         path.write_text("".join(parts))
         try:
             controls = jaxsim.load_controls(path, zero_missing=True)

@@ -1,4 +1,4 @@
-"""What JSBSim passes over in silence is reported, with its line and the likely fix."""
+"""Mistakes that JSBSim silently ignores are reported with their line and the likely fix."""
 
 import re
 
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::jaxsim.ModelWarning")
         (each("pure_gain", f'{A}<gain unit="DEG">1</gain>'), "unit= .* nothing is converted"),
         (each("pure_gain", f"{A}<output>aero/qbar-psf</output>"), "read-only"),
         (each("pure_gain", f"{A}oops"), "the text 'oops'"),
-        (each("pid", f'{A}<ki type="trapz">1</ki>'), "type='trapz' is unknown, so it is ab2"),
+        (each("pid", f'{A}<ki type="trapz">1</ki>'), "type='trapz' is unknown and is read as ab2"),
         (each("actuator", f'{A}<rate_limit sense="up">1</rate_limit>'), "use incr or decr"),
         (each("actuator", f"{A}<delay>t/late</delay>"), "there is no delay"),
         (each("summer", f"{A}<clipto><min>1</min><max>0</max></clipto>"), "swap them"),
@@ -42,17 +42,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::jaxsim.ModelWarning")
         ('</channel><property value="2">t/a</property><channel name="c">', "exists already"),
     ],
 )
-def test_each_is_reported_once_with_its_fix(components, message, system):
+def test_each_mistake_is_reported_once_with_its_fix(components, message, system):
     (problem,) = jaxsim.load_controls(system(components)).problems
     assert problem.source.line == 3
     assert re.search(message, problem.cause)
 
 
-def test_sound_files_have_no_problems():
+def test_valid_files_have_no_problems():
     assert not jaxsim.load("c172x").problems + jaxsim.load("trainer").problems
 
 
-def test_loading_warns_of_a_few_and_points_to_the_rest(system):
+def test_loading_limits_its_warnings_and_gives_the_total(system):
     with pytest.warns(jaxsim.ModelWarning) as caught:
         jaxsim.load_controls(system("\n<sumer/>" * 30))
     assert len(caught) == 11 and "lists all 30" in str(caught[-1].message)
@@ -70,7 +70,7 @@ def test_the_diagram_has_a_box_for_each_component_and_none_overlap(kind, system)
         for rect in svg.iterfind("{*}g/{*}rect")
     ]
     assert len(boxes) == len(model.components)
-    for place, (x, y, width, height) in enumerate(boxes):
+    for index, (x, y, width, height) in enumerate(boxes):
         assert x + width <= float(svg.get("width")) and y + height <= float(svg.get("height"))
-        for x2, y2, width2, height2 in boxes[:place]:
+        for x2, y2, width2, height2 in boxes[:index]:
             assert x >= x2 + width2 or x2 >= x + width or y >= y2 + height2 or y2 >= y + height

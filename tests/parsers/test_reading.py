@@ -1,4 +1,4 @@
-"""Includes, names and declarations as JSBSim reads them, and one clear error for bad input."""
+"""Includes, names and declarations are read as in JSBSim, and bad input gives one clear error."""
 
 import shutil
 
@@ -29,7 +29,7 @@ def test_property_spellings(spelling, name):
     assert canonical(spelling) == name
 
 
-def test_numbers_are_as_strict_as_jsbsims():
+def test_numbers_are_parsed_as_strictly_as_in_jsbsim():
     assert [to_number(text) for text in ("1.", " .5 ", "-2E+1")] == [1, 0.5, -20]
     for text in ("inf", "nan", "0x10", "1d3", "1f", "1_0", "1,5", "1e999", "٣", ""):
         assert to_number(text) is None
@@ -40,7 +40,7 @@ def test_includes_overrides_and_order_agree_with_jsbsim(tmp_path, float64):
     (folder / "Systems").mkdir()
 
     def digit(n):
-        """Appends a digit to t/trace, so that it spells the order of execution."""
+        """Return a channel that appends a digit to t/trace, to record the order of execution."""
         function = (
             f"<function><sum><product><p>t/trace</p><v>10</v></product><v>{n}</v></sum></function>"
         )
@@ -66,10 +66,10 @@ def test_includes_overrides_and_order_agree_with_jsbsim(tmp_path, float64):
     fdm = oracle.load(folder)
     fdm["ic/h-sl-ft"] = 1000
     oracle.start_without_controls(fdm)
-    theirs = oracle.run(fdm, inputs, record)
+    jsbsim_result = oracle.run(fdm, inputs, record)
     with pytest.warns(jaxsim.ModelWarning, match="exists already"):
-        oracle.assert_agree(jaxsim.load_controls(folder).replay(inputs, record), theirs)
-    assert [theirs[name][0] for name in record] == [1234, 5, 0, 1]
+        oracle.assert_agree(jaxsim.load_controls(folder).replay(inputs, record), jsbsim_result)
+    assert [jsbsim_result[name][0] for name in record] == [1234, 5, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -77,17 +77,24 @@ def test_includes_overrides_and_order_agree_with_jsbsim(tmp_path, float64):
     [
         (each("switch", '<test value="1">t/a==1</test>'), "dropped, as in JSBSim: 't/a==1'"),
         (each("switch", '<test value="1" logic="or">t/a gt 1</test>'), "logic is 'or'"),
-        (each("switch", '<test value="1"><or>t/a gt 1</or></test>'), "holds a <or>"),
+        (each("switch", '<test value="1"><or>t/a gt 1</or></test>'), "contains a <or>"),
         (each("pure_gain", f"{A}<delay>1</delay>"), "<delay> has no effect"),
-        (each("fcs_function", "<function><sum><p>t/a</p><cube/></sum></function>"), "no operator"),
-        ('<sumer name="t/x"/>', "no component"),
+        (
+            each("fcs_function", "<function><sum><p>t/a</p><cube/></sum></function>"),
+            "not an operator",
+        ),
+        ('<sumer name="t/x"/>', "not a component"),
     ],
 )
-def test_what_jsbsim_drops_is_dropped_with_a_warning(components, message, system, float64):
+def test_elements_that_jsbsim_drops_are_dropped_with_a_warning(
+    components, message, system, float64
+):
     path = system(components + each("summer", A))
     with pytest.warns(jaxsim.ModelWarning, match=f"controls.xml:3: .*{message}"):
-        ours = jaxsim.load_controls(path).replay({"t/a": np.arange(4.0)})
-    oracle.assert_agree(ours, oracle.replay(path, {"t/a": np.arange(4.0)}, list(ours)))
+        jaxsim_result = jaxsim.load_controls(path).replay({"t/a": np.arange(4.0)})
+    oracle.assert_agree(
+        jaxsim_result, oracle.replay(path, {"t/a": np.arange(4.0)}, list(jaxsim_result))
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,13 +123,13 @@ def test_what_jsbsim_drops_is_dropped_with_a_warning(components, message, system
             each("summer", "<input>t/aa</input>"),
             "t/aa is read, but nothing defines it.*nearest are t/a",
         ),
-        ('<distributor name="t/x"/>', "type is inclusive or exclusive"),
+        ('<distributor name="t/x"/>', "type must be inclusive or exclusive"),
         (each("pure_gain", "<imput>t/a</imput>"), "needs a <input>; it has a <imput>"),
         (each("fcs_function", "<function><prodcut/></function>"), "did you mean <product>"),
         (each("fcs_function", '<function name="t/f"><p>t/f</p></function>'), "t/f reads itself"),
     ],
 )
-def test_a_fault_is_named_with_its_file_and_line(components, message, system):
+def test_an_error_gives_its_file_and_line(components, message, system):
     path = system(components + f'<summer name="t/reader">{A}</summer>')
     with pytest.raises(jaxsim.ModelError, match=rf"controls.xml:[34]: .*{message}"):
         jaxsim.load_controls(path).replay({"t/a": [1.0]})
@@ -145,12 +152,12 @@ def test_an_undeclared_xsi_prefix_is_accepted(system):
         ("nowhere/plane.xml", "there is no file"),
     ],
 )
-def test_an_aircraft_that_cannot_be_flown_is_refused_by_name(name, message):
+def test_an_unsupported_or_missing_aircraft_is_rejected_with_the_reason(name, message):
     with pytest.raises(jaxsim.ModelError, match=message):
         jaxsim.load(name)
 
 
-def test_a_control_that_writes_what_we_do_not_model_is_refused(system):
+def test_a_control_that_writes_an_unmodelled_property_is_rejected(system):
     path = system('<summer name="t/x"><output>atmosphere/P-sl-psf</output></summer>')
     with pytest.raises(
         jaxsim.ModelError, match="xml:3: a control that writes to atmosphere/P-sl-psf"
@@ -158,7 +165,7 @@ def test_a_control_that_writes_what_we_do_not_model_is_refused(system):
         jaxsim.load(path)
 
 
-def test_declaring_what_only_jsbsim_computes_gives_it_no_value(system):
+def test_declaring_an_unmodelled_property_does_not_make_it_readable(system):
     name = "propulsion/engine/egt-degF"
     aircraft = jaxsim.load(
         system(each("summer", f"<input>{name}</input>"), f"<property>{name}</property>")

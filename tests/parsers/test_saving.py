@@ -1,4 +1,4 @@
-"""``params`` and ``save``: only the numbers change, and nobody's file is lost."""
+"""``params`` and ``save`` change only the tuned values, and never overwrite files by accident."""
 
 import shutil
 
@@ -39,7 +39,7 @@ TEMPLATE = """{mark}<?xml version="1.0" encoding="{declared}"?>
     ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_only_the_tuned_numbers_change(codec, declared, mark, line_end, tmp_path):
+def test_only_the_tuned_values_change(codec, declared, mark, line_end, tmp_path):
     def content(**numbers):
         return (
             TEMPLATE.format(mark=mark, declared=declared, **numbers)
@@ -67,14 +67,14 @@ def test_only_the_tuned_numbers_change(codec, declared, mark, line_end, tmp_path
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
-def test_any_number_comes_back_exactly(system, tmp_path, value):
+def test_any_finite_value_round_trips_exactly(system, tmp_path, value):
     controls = jaxsim.load_controls(system(each("pure_gain", f"{A}<gain>1<!-- -->2</gain>")))
     saved = controls.save({"t/pure_gain0/gain": value}, tmp_path / "out", overwrite=True)
     assert jaxsim.load_controls(saved).params("*/gain") == {"t/pure_gain0/gain": value}
 
 
-def test_jsbsim_flies_what_was_saved(c172x, tmp_path, float64):
-    """A literal, a declared property, a global system's number, and an override of one."""
+def test_jsbsim_uses_the_saved_parameters(c172x, tmp_path, float64):
+    """Save a literal, a declared property, a shared system's parameter and an override of one."""
     params = {
         "fcs/altitude-hold-pid/kp": 0.02,
         "fcs/roll-ap-error-pid/kp": 20.0,
@@ -86,7 +86,8 @@ def test_jsbsim_flies_what_was_saved(c172x, tmp_path, float64):
     changed = {
         str(path.relative_to(saved.parent))
         for path in saved.parent.rglob("*.xml")
-        if not (twin := stock / path.name).exists() or twin.read_bytes() != path.read_bytes()
+        if not (original := stock / path.name).exists()
+        or original.read_bytes() != path.read_bytes()
     }
     assert changed == {"c172x.xml", "c172ap.xml", "Systems/Autopilot.xml"}
     assert (saved.parent / "reset00.xml").exists()
@@ -103,11 +104,15 @@ def test_a_one_sided_clip_is_saved_so_that_jsbsim_clips_too(system, tmp_path, fl
     with pytest.warns(jaxsim.ModelWarning, match="one bound"):
         controls = jaxsim.load_controls(system(each("summer", f"{A}<clipto><max>1</max></clipto>")))
     inputs = {"t/a": np.array([-5.0, 5.0])}
-    theirs = oracle.replay(controls.save({}, tmp_path / "out"), inputs, ["t/summer0"])
-    assert controls.replay(inputs)["t/summer0"].tolist() == theirs["t/summer0"].tolist() == [-5, 1]
+    jsbsim_result = oracle.replay(controls.save({}, tmp_path / "out"), inputs, ["t/summer0"])
+    assert (
+        controls.replay(inputs)["t/summer0"].tolist()
+        == jsbsim_result["t/summer0"].tolist()
+        == [-5, 1]
+    )
 
 
-def test_a_number_that_components_share_is_one_param(system, tmp_path):
+def test_a_property_that_components_share_is_one_parameter(system, tmp_path):
     path = system(
         each("pure_gain", *[f"{A}<gain>t/c</gain>"] * 2) + each("pure_gain", f"{A}<gain>3</gain>")
     )
@@ -124,7 +129,7 @@ def test_a_number_that_components_share_is_one_param(system, tmp_path):
         ({"ap/climb-pid/kp": np.nan}, "finite"),
     ],
 )
-def test_what_cannot_be_saved_writes_nothing(params, message, trainer, tmp_path):
+def test_saving_invalid_parameters_writes_nothing(params, message, trainer, tmp_path):
     with pytest.raises(jaxsim.ModelError, match=message):
         trainer.save(params, tmp_path)
     assert not list(tmp_path.iterdir())
@@ -135,7 +140,7 @@ def test_a_pattern_that_matches_nothing_suggests_names(trainer):
         trainer.params("ap/climb_pid/*")
 
 
-def test_sources_and_other_peoples_files_are_never_overwritten_unasked(tmp_path):
+def test_source_and_edited_files_are_replaced_only_with_overwrite(tmp_path):
     folder = shutil.copytree(locate("trainer").parent, tmp_path / "trainer")
     aircraft, key = jaxsim.load(folder), "ap/climb-pid/kp"
     (tmp_path / "link").symlink_to(tmp_path)
@@ -144,7 +149,7 @@ def test_sources_and_other_peoples_files_are_never_overwritten_unasked(tmp_path)
             aircraft.save({key: 1}, same)
 
     aircraft.save({key: 1}, folder / "out")
-    saved = aircraft.save({key: 2e-7}, folder / "out")  # an earlier save may go
+    saved = aircraft.save({key: 2e-7}, folder / "out")  # an earlier save may be replaced
     assert not (saved.parent / "out").exists()
     edited = saved.with_name("autopilot.xml")
     edited.write_text(edited.read_text().replace("0.45", "0.5"))
@@ -154,7 +159,7 @@ def test_sources_and_other_peoples_files_are_never_overwritten_unasked(tmp_path)
     assert jaxsim.load(aircraft.save({key: 3}, tmp_path, overwrite=True)).params(key) == {key: 3}
 
 
-INNER = """
+NESTED_PARAMETERS = """
 <switch name="t/s"><default value="0.5"/>
   <test value=' 2 ' logic="OR"> t/a &gt; 0.<!-- cut -->3 <test>t/b lt t/c
     t/b ge -0.7</test>
@@ -180,8 +185,10 @@ INNER = """
 """
 
 
-def test_limits_thresholds_values_and_cells_fly_here_as_saved_in_jsbsim(system, tmp_path, float64):
-    controls = jaxsim.load_controls(system(INNER))
+def test_tuned_limits_thresholds_values_and_cells_match_jsbsim_after_saving(
+    system, tmp_path, float64
+):
+    controls = jaxsim.load_controls(system(NESTED_PARAMETERS))
     params = controls.params("*:*")
     assert len(params) == 5 + 15 + 3 + 2 + 2
     assert (params["t/f:table(0.5,-1,1)"], params["t/s:threshold#2"]) == (10, -0.9)
@@ -191,5 +198,5 @@ def test_limits_thresholds_values_and_cells_fly_here_as_saved_in_jsbsim(system, 
     saved = controls.save(params, tmp_path / "out")
     assert jaxsim.load_controls(saved).params("*:*") == params
     inputs = {f"t/{name}": rng.uniform(-1.2, 1.2, 100).repeat(5) for name in "abc"}
-    ours = controls.replay(inputs, params=params)
-    oracle.assert_agree(ours, oracle.replay(saved, inputs, list(ours)))
+    jaxsim_result = controls.replay(inputs, params=params)
+    oracle.assert_agree(jaxsim_result, oracle.replay(saved, inputs, list(jaxsim_result)))
