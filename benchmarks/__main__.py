@@ -1,4 +1,4 @@
-"""Prints jaxsim's speed as ratios to JSBSim's in the same run: ``python -m benchmarks``."""
+"""Print jaxsim's speed relative to JSBSim's, measured in one run: ``python -m benchmarks``."""
 
 import argparse
 import platform
@@ -9,27 +9,29 @@ from benchmarks import gpu
 from benchmarks.processes import checked_cache, measure
 
 ENGINES = ("scan", "fused")
-SECONDS = {"c172x": 60, "f16": 30}  # nobody steers the F-16, and later it would meet the ground
+SECONDS = {"c172x": 60, "f16": 30}  # with no autopilot, the F-16 would later hit the ground
 SIZES = (1, 16, 256, 4096, 65_536, 262_144, 1_048_576)
-STEPS = {"scan": 1e7, "fused": 6e7}  # about how many aircraft-steps one run of the sweep has
-FIRST_ANSWERS = {
+STEPS = {"scan": 1e7, "fused": 6e7}  # approximate aircraft-steps in one run of the sweep
+COLD_STARTS = {
     "One c172x's flight": ("first_flight",),
     "512 trims of the rigid F-16": ("first_states", "trim"),
-    "512 starts of it": ("first_states", "start"),
+    "512 starts of the rigid F-16": ("first_states", "start"),
     "The first step of 256 Gymnasium environments": ("first_environment_step",),
     "The c172x's linear model and margins": ("first_margins",),
 }
 
 
-def print_ratios(name: str, peer: float) -> None:
-    print(f"\nThe {name}. JSBSim: {peer:,.0f} frames a CPU-second.")
+def print_ratios(name: str, jsbsim_rate: float) -> None:
+    print(f"\nThe {name}. JSBSim: {jsbsim_rate:,.0f} frames a CPU-second.")
     print("\n| one core | scan | fused |\n| --- | --- | --- |")
     for size, gradient in ((1, False), (4096, False), (1024, True)):
-        found = [measure("batch", name, each, size, SECONDS[name], gradient) for each in ENGINES]
-        rates = (each["per_cpu_second"] for each in found)
-        cells = " | ".join(f"{rate / 1e6:,.2f} M/s, **{rate / peer:,.1f}×**" for rate in rates)
+        results = [measure("batch", name, each, size, SECONDS[name], gradient) for each in ENGINES]
+        rates = (each["per_cpu_second"] for each in results)
+        cells = " | ".join(
+            f"{rate / 1e6:,.2f} M/s, **{rate / jsbsim_rate:,.1f}×**" for rate in rates
+        )
         print(f"| {'gradient of ' * gradient}{size:,} aircraft | {cells} |", flush=True)
-    peaks = (f"{each['peak_megabytes']:.0f} MB" for each in found)
+    peaks = (f"{each['peak_megabytes']:.0f} MB" for each in results)
     print(f"| its process's peak memory | {' | '.join(peaks)} |")
 
 
@@ -39,12 +41,12 @@ def print_scaling() -> None:
     print(f"\nTwo cores against one, fused, 4,096 aircraft: {gain:.2f}×")
 
 
-def print_first_answers() -> None:
+def print_cold_starts() -> None:
     with tempfile.TemporaryDirectory() as cache:
         first, again = (measure("check", cores=2, JAXSIM_CACHE=cache) for _ in range(2))
     print(f"\nThe compiler's check: {first['cpu_seconds'] - again['cpu_seconds']:.1f} CPU-s.")
     print("\n| CPU-seconds of a whole process | first | again |\n| --- | --- | --- |")
-    for label, workload in FIRST_ANSWERS.items():
+    for label, workload in COLD_STARTS.items():
         with checked_cache() as cache:
             first, again = (measure(*workload, cores=2, JAXSIM_CACHE=cache) for _ in range(2))
         print(f"| {label} | {first['cpu_seconds']:.1f} | {again['cpu_seconds']:.1f} |", flush=True)
@@ -53,8 +55,8 @@ def print_first_answers() -> None:
 def print_large() -> None:
     def cold(components: int, engine: str | None, job: str) -> str:
         with checked_cache() as cache:
-            found = measure("large", components, engine, job, JAXSIM_CACHE=cache)
-        return f"{found['seconds']:.1f} s, {found['peak_megabytes']:,.0f} MB"
+            result = measure("large", components, engine, job, JAXSIM_CACHE=cache)
+        return f"{result['seconds']:.1f} s, {result['peak_megabytes']:,.0f} MB"
 
     print("\n| 2,500 components, to a first result | scan | fused |\n| --- | --- | --- |")
     for job in ("replay", "fly"):
@@ -64,7 +66,7 @@ def print_large() -> None:
         print(f"Reading and building {components:,}: {cold(components, None, 'replay')}")
 
 
-def sweep(peer: float, path: Path) -> None:
+def sweep(jsbsim_rate: float, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7.5, 4.2), layout="constrained")
@@ -76,7 +78,7 @@ def sweep(peer: float, path: Path) -> None:
         rates = [measure("batch", "c172x", engine, *x, False)["per_cpu_second"] for x in cases]
         print(f"| {engine} | {' | '.join(f'{steps / 1e6:,.1f}' for steps in rates)} |", flush=True)
         axes.loglog(SIZES, rates, "o-", color=colour, label=engine)
-    axes.axhline(peer, color="0.35", ls="--", label="JSBSim, one core")
+    axes.axhline(jsbsim_rate, color="0.35", ls="--", label="JSBSim, one core")
     axes.set(xlabel="aircraft in the batch", ylabel="aircraft-steps a second", title=title)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
@@ -97,14 +99,14 @@ def main() -> None:
     if options.gpu is not None or options.rehearse:
         return gpu.main(options.gpu or (), options.rehearse)
     print(f"{platform.machine()}, JAX {measure('check')['jax']}.")
-    peers = {n: measure("jsbsim_loop", n, x)["per_cpu_second"] for n, x in SECONDS.items()}
-    for name, peer in peers.items():
-        print_ratios(name, peer)
+    jsbsim_rates = {n: measure("jsbsim_loop", n, x)["per_cpu_second"] for n, x in SECONDS.items()}
+    for name, jsbsim_rate in jsbsim_rates.items():
+        print_ratios(name, jsbsim_rate)
     print_scaling()
-    print_first_answers()
+    print_cold_starts()
     print_large()
     if options.plots:
-        sweep(peers["c172x"], options.plots / "throughput-cpu.png")
+        sweep(jsbsim_rates["c172x"], options.plots / "throughput-cpu.png")
 
 
 main()

@@ -1,7 +1,9 @@
-"""4,096 environments beside a Gymnasium loop around JSBSim: ``python -m benchmarks.environments``.
+"""Compare 4,096 jaxsim environments with one Gymnasium environment that wraps JSBSim.
+
+    python -m benchmarks.environments
 
 Both fly the trainer's heading hold on random actions, twelve frames a step, through Gymnasium's
-interface. With ``--ppo``, Stable-Baselines3 trains on it instead.
+interface. With ``--ppo``, Stable-Baselines3 trains on the task instead.
 """
 
 import sys
@@ -19,8 +21,8 @@ NAME, COUNT = "jaxsim/HeadingHold-v0", 4096
 TASK = jaxsim.envs.TASKS["HeadingHold"]
 
 
-class AroundJsbsim(gymnasium.Env):
-    """The same task. Its resets, which load and trim, are not counted against it."""
+class JsbsimEnv(gymnasium.Env):
+    """The same task in JSBSim. Its resets, which load and trim the aircraft, are not timed."""
 
     def __init__(self) -> None:
         self.observation_space = gymnasium.spaces.Box(-10, 10, (len(TASK.observations),))
@@ -34,8 +36,8 @@ class AroundJsbsim(gymnasium.Env):
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
         fdm, self._steps = self._fdm, self._steps + 1
-        for share, (name, (low, high)) in zip(action.tolist(), TASK.actions.items(), strict=True):
-            fdm[name] = low + (share + 1) / 2 * (high - low)
+        for level, (name, (low, high)) in zip(action.tolist(), TASK.actions.items(), strict=True):
+            fdm[name] = low + (level + 1) / 2 * (high - low)
         for _ in range(12):
             fdm.run()
         return self._observe(), TASK.reward(fdm), TASK.terminated(fdm), self._steps >= 600, {}
@@ -45,28 +47,28 @@ class AroundJsbsim(gymnasium.Env):
         return np.array([x(p) if callable(x) else p[n] / x for n, x in TASK.observations.items()])
 
 
-def peer_rate() -> float:
-    env, seconds, steps, rng = AroundJsbsim(), 0.0, 0, np.random.default_rng(0)
+def jsbsim_rate() -> float:
+    env, seconds, steps, rng = JsbsimEnv(), 0.0, 0, np.random.default_rng(0)
     for episode in range(30):
         env.reset(seed=episode)
-        actions, begun = rng.uniform(-1, 1, (600, 2)), time.process_time()
+        actions, started = rng.uniform(-1, 1, (600, 2)), time.process_time()
         for action in actions:
             steps += 1
             if any(env.step(action)[2:4]):
                 break
-        seconds += time.process_time() - begun
+        seconds += time.process_time() - started
     return steps / seconds
 
 
-def our_rate(dynamics: str) -> float:
+def jaxsim_rate(dynamics: str) -> float:
     envs = gymnasium.make_vec(NAME, COUNT, aircraft=jaxsim.load(dynamics=dynamics))
     actions = np.random.default_rng(0).uniform(-1, 1, (700, COUNT, 2)).astype(np.float32)
     envs.reset(seed=0)
     envs.step(actions[0])
-    begun = time.process_time()
+    started = time.process_time()
     for action in actions:
         envs.step(action)
-    return actions[..., 0].size / (time.process_time() - begun)
+    return actions[..., 0].size / (time.process_time() - started)
 
 
 def train_with_ppo() -> None:
@@ -85,8 +87,8 @@ if __name__ == "__main__":
     if "--ppo" in sys.argv:
         train_with_ppo()
     else:
-        peer = peer_rate()
-        print(f"Around JSBSim: {peer:,.0f} steps a CPU-second")
+        baseline = jsbsim_rate()
+        print(f"Around JSBSim: {baseline:,.0f} steps a CPU-second")
         for dynamics in ("point-mass", "rigid-body"):
-            rate = our_rate(dynamics)
-            print(f"{COUNT:,} of ours, {dynamics}: {rate:,.0f}, {rate / peer:.0f}×")
+            rate = jaxsim_rate(dynamics)
+            print(f"{COUNT:,} of ours, {dynamics}: {rate:,.0f}, {rate / baseline:.0f}×")

@@ -22,23 +22,23 @@ from benchmarks.processes import measure
 from benchmarks.workloads import best_rates
 from jaxsim.optimize import tune
 
-HAS_PEER = bool(find_spec("jsbsim"))
+HAS_JSBSIM = bool(find_spec("jsbsim"))
 IS_REHEARSAL = bool(os.environ.get("JAXSIM_REHEARSAL"))
-LIGHT = "c172x" if HAS_PEER else "trainer"
+LIGHT_AIRCRAFT = "c172x" if HAS_JSBSIM else "trainer"
 
 
 def _sizes(*sizes: int) -> list[int]:
     return [8] if IS_REHEARSAL else list(sizes)
 
 
-def _on_both(work: Callable[[], Any]) -> Iterator[Any]:
+def _on_gpu_and_cpu(work: Callable[[], Any]) -> Iterator[Any]:
     for device in (jax.devices()[0], jax.devices("cpu")[0]):
         with jax.default_device(device):
             yield jax.device_get(work())
 
 
 def agreement() -> None:
-    """Trims, flights and a gradient of the trainer, against the CPU's."""
+    """Compare the trainer's trims, flights and gradient on the GPU with those on the CPU."""
     print(f"{jax.devices()[0].device_kind}, {platform.machine()}, JAX {jax.__version__}.")
     aircraft, (size,) = jaxsim.load(dynamics="rigid-body"), _sizes(1000)
 
@@ -48,10 +48,10 @@ def agreement() -> None:
 
     def flights(engine: str) -> Any:
         batch = BATCHES["trainer"](engine, size, 10.0)
-        found = jax.jit(batch.fly)(*batch.arguments)
-        print(f"Asked for {engine}, got {found.engine}, as {found.engine_reason}.")
-        assert found.engine == "fused" or engine == "scan"
-        return found.cost
+        flight = jax.jit(batch.fly)(*batch.arguments)
+        print(f"Asked for {engine}, got {flight.engine}, as {flight.engine_reason}.")
+        assert flight.engine == "fused" or engine == "scan"
+        return flight.cost
 
     def gradient() -> Any:
         batch = BATCHES["trainer"]("auto", size, 10.0)
@@ -60,7 +60,7 @@ def agreement() -> None:
     jobs = {"flights": partial(flights, "auto"), "gradient": gradient, "trims": trims}
     differences = []
     for name, job in (jobs | {"flights on scan": partial(flights, "scan")}).items():
-        ours, theirs = map(np.array, _on_both(job))
+        ours, theirs = map(np.array, _on_gpu_and_cpu(job))
         differences.append(abs(ours - theirs).max() / abs(theirs).max())
         print(f"The {name}: the largest difference is {differences[-1]:.1e} of the largest value.")
     assert np.max(differences) < 2e-3
@@ -68,37 +68,37 @@ def agreement() -> None:
 
 def _speeds(name: str, engine: str, sizes: list[int], is_gradient: bool = False) -> None:
     seconds = 30.0 if name == "f16" else 60.0
-    peer = measure("jsbsim_loop", name, seconds)["per_cpu_second"] if HAS_PEER else None
+    jsbsim_rate = measure("jsbsim_loop", name, seconds)["per_cpu_second"] if HAS_JSBSIM else None
     for size in sizes:
-        # scan's flights are short, as it takes as long a frame however few fly.
+        # Flights on scan are kept short, because its frames are slow even for a small batch.
         length = 1.0 if IS_REHEARSAL else 5.0 if engine == "scan" else seconds
         batch = BATCHES[name](engine, size, length)
         work = partial(jax.jit(batch.gradient if is_gradient else batch.fly), *batch.arguments)
         rate = best_rates(work, size * round(120 * length))["per_second"]
-        ratio = f", {rate / peer:,.0f} times JSBSim on one core" if peer else ""
+        ratio = f", {rate / jsbsim_rate:,.0f} times JSBSim on one core" if jsbsim_rate else ""
         what = f"{'The gradient of ' * is_gradient}{size:,} {name} on {engine}"
         print(f"{what}: {rate / 1e6:,.1f} M steps/s{ratio}.")
 
 
 def fused() -> None:
-    _speeds(LIGHT, "fused", _sizes(4096, 262_144, 1, 256, 16_384, 65_536, 1_048_576))
-    if HAS_PEER:
+    _speeds(LIGHT_AIRCRAFT, "fused", _sizes(4096, 262_144, 1, 256, 16_384, 65_536, 1_048_576))
+    if HAS_JSBSIM:
         _speeds("f16", "fused", _sizes(4096, 262_144))
 
 
 def scan() -> None:
-    _speeds(LIGHT, "scan", _sizes(4096, 262_144, 256, 65_536))
+    _speeds(LIGHT_AIRCRAFT, "scan", _sizes(4096, 262_144, 256, 65_536))
 
 
 def gradients() -> None:
-    _speeds(LIGHT, "fused", _sizes(4096, 65_536, 64), is_gradient=True)
-    if HAS_PEER:
+    _speeds(LIGHT_AIRCRAFT, "fused", _sizes(4096, 65_536, 64), is_gradient=True)
+    if HAS_JSBSIM:
         _speeds("f16", "fused", _sizes(4096), is_gradient=True)
-    _speeds(LIGHT, "scan", _sizes(4096), is_gradient=True)
+    _speeds(LIGHT_AIRCRAFT, "scan", _sizes(4096), is_gradient=True)
 
 
 def tuning() -> None:
-    """The trainer's altitude hold, with a batch that suits a GPU; compiling counts."""
+    """Time the tuning of the trainer's altitude hold on a large batch, including compilation."""
     aircraft, (size,) = jaxsim.load(), _sizes(4096)
 
     def case(params: dict[str, Any], key: jax.Array) -> jaxsim.Case:
@@ -110,16 +110,16 @@ def tuning() -> None:
         )
 
     def timed() -> None:
-        begun = time.perf_counter()
-        found = tune(case, aircraft.params("ap/climb-pid/*"), steps=20, batch=size, starts=1)
+        started = time.perf_counter()
+        result = tune(case, aircraft.params("ap/climb-pid/*"), steps=20, batch=size, starts=1)
         print(
-            f"{jax.numpy.zeros(()).device.device_kind}, {found.engine[0]}: 20 steps of {size:,} "
-            f"flights in {time.perf_counter() - begun:.1f} s take the cost from "
-            f"{found.before.cost:.3f} to {found.after.cost:.3f}."
+            f"{jax.numpy.zeros(()).device.device_kind}, {result.engine[0]}: 20 steps of {size:,} "
+            f"flights in {time.perf_counter() - started:.1f} s take the cost from "
+            f"{result.before.cost:.3f} to {result.after.cost:.3f}."
         )
-        assert found.after.cost < found.before.cost
+        assert result.after.cost < result.before.cost
 
-    list(_on_both(timed))
+    list(_on_gpu_and_cpu(timed))
 
 
 def environment() -> None:

@@ -1,7 +1,7 @@
-"""Counts a step's operations by the part of the aircraft: ``python -m benchmarks.operations``.
+"""Count a step's operations in each part of the aircraft: ``python -m benchmarks.operations``.
 
 The steps are those that ``python -m benchmarks`` times. Work that is the same in every frame is
-left out, because the fused engine does it once. Work that two parts share counts for the first.
+left out, because the fused back end does it once. Shared work counts for the first part to use it.
 """
 
 import sys
@@ -22,7 +22,7 @@ from jaxsim.graph.program import Program, ancestors
 PACKAGE = Path(jaxsim.__file__).parent
 KINDS = ("operations", "divisions and roots", "transcendentals", "searches")
 _HELPERS = ("graph/", "frame.py", "controls/functions.py", "controls/operators.py", "earth.py")
-_WHOLE = ("controls/", "dynamics/", "propulsion/")  # folders that count as one part
+_SINGLE_PARTS = ("controls/", "dynamics/", "propulsion/")  # folders that count as one part
 _TRANSCENDENTALS = {"sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "power"}
 _MARKS = (ops.without_gradient, ops.checked_later, ops.summed)  # these compile to nothing
 
@@ -32,7 +32,9 @@ def part_of_caller() -> str:
     while True:
         name = frame.f_code.co_filename.removeprefix(f"{PACKAGE}/")
         if name != frame.f_code.co_filename and not name.startswith(_HELPERS):
-            return name.split("/")[0] if name.startswith(_WHOLE) else name.removesuffix(".py")
+            return (
+                name.split("/")[0] if name.startswith(_SINGLE_PARTS) else name.removesuffix(".py")
+            )
         frame = frame.f_back
 
 
@@ -48,24 +50,27 @@ def kind_of(node: Node) -> str:
 def count(name: str) -> dict[str, Counter[str]]:
     parts, make_node = {}, Node.__init__
 
-    def noted(node: Node, *arguments: Any) -> None:
+    def recording_init(node: Node, *arguments: Any) -> None:
         make_node(node, *arguments)
         parts[node.serial] = part_of_caller()
 
     batch = flights.BATCHES[name]("scan", 1, 1.0)
-    with patch.object(Node, "__init__", noted), patch.object(Program, "of", wraps=Program.of) as of:
+    with (
+        patch.object(Node, "__init__", recording_init),
+        patch.object(Program, "of", wraps=Program.of) as of,
+    ):
         jax.eval_shape(batch.fly, *batch.arguments)
     (outputs,) = of.call_args.args
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    numbers: dict[Hashable, int] = {}  # equal work gets one number
-    number_of, varying = {}, set()
+    ids: dict[Hashable, int] = {}  # equal operations get the same id
+    id_of, varying = {}, set()
     for node in ancestors(outputs.values()):
-        operands = [number_of[x.serial] if isinstance(x, Node) else repr(x) for x in node.operands]
+        operands = [id_of[x.serial] if isinstance(x, Node) else repr(x) for x in node.operands]
         key = node.name if isinstance(node, Input) else (node.op, *operands)
-        is_new = key not in numbers
-        number_of[node.serial] = numbers.setdefault(key, len(numbers))
+        is_new = key not in ids
+        id_of[node.serial] = ids.setdefault(key, len(ids))
         if key in outputs or not varying.isdisjoint(operands):
-            varying.add(number_of[node.serial])
+            varying.add(id_of[node.serial])
             if is_new and node.op and node.op not in _MARKS:
                 counts[parts[node.serial]].update({KINDS[0], kind_of(node)})
     return counts

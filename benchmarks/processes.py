@@ -1,4 +1,4 @@
-"""Runs each workload in a process of its own."""
+"""Helpers that run each workload in its own process."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from typing import Any
 
 
 def measure(workload: str, *arguments: Any, cores: int = 1, **settings: str) -> Any:
-    """What a function of ``workloads`` returns on the CPU, with its process's ``cpu_seconds``."""
+    """Run a function of ``workloads`` on the CPU; return its result with ``cpu_seconds`` added."""
 
     def pin() -> None:
         if hasattr(os, "sched_setaffinity"):
@@ -27,7 +27,7 @@ def measure(workload: str, *arguments: Any, cores: int = 1, **settings: str) -> 
 
 @contextmanager
 def checked_cache() -> Iterator[str]:
-    """A cache that holds the compiler's check and nothing else."""
+    """Yield a cache folder that holds only the result of the compiler check."""
     with tempfile.TemporaryDirectory() as cache:
         measure("check", JAXSIM_CACHE=cache)
         assert [file.suffix for file in Path(cache).iterdir()] == [".check"]

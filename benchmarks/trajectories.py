@@ -1,8 +1,10 @@
-"""Waypoint problems in one call, beside CasADi with IPOPT: ``python -m benchmarks.trajectories``.
+"""Compare jaxsim with CasADi and IPOPT on a batch of waypoint problems.
 
-Each is the least time to a target, in a steady wind, for a level aircraft that banks, thrusts and
-has drag. Both get the same multiple shooting, the same guess, and one core. It needs the
-``benchmark`` extra.
+    python -m benchmarks.trajectories
+
+Each problem is a minimum-time flight to a target in a steady wind, for a level aircraft with bank,
+thrust and drag. Both solvers get the same multiple shooting, the same guess, and one core. This
+benchmark needs the ``benchmark`` extra.
 """
 
 import time
@@ -20,8 +22,8 @@ SPEED, SPEEDS, BANK, THRUST = 50.0, (30.0, 70.0), (-0.7, 0.7), (0.0, 2.0)
 
 def cases() -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
-    away, bearing = rng.uniform(1500, 5000, COUNT), rng.uniform(-2.5, 2.5, COUNT)
-    targets = away[:, None] * np.stack([np.cos(bearing), np.sin(bearing)], axis=1)
+    distance, bearing = rng.uniform(1500, 5000, COUNT), rng.uniform(-2.5, 2.5, COUNT)
+    targets = distance[:, None] * np.stack([np.cos(bearing), np.sin(bearing)], axis=1)
     return targets, rng.uniform(-10, 10, (COUNT, 2))
 
 
@@ -33,8 +35,8 @@ def rates(xp: Any, v: Any, heading: Any, bank: Any, thrust: Any, wind: Any) -> l
 
 def problem(target: Any, wind: Any) -> Problem:
     def dynamics(p: Any) -> dict[str, Any]:
-        found = rates(jnp, p["v"], p["heading"], p["bank"], p["thrust"], wind)
-        return dict(zip(("x", "y", "v", "heading"), found, strict=True))
+        derivatives = rates(jnp, p["v"], p["heading"], p["bank"], p["thrust"], wind)
+        return dict(zip(("x", "y", "v", "heading"), derivatives, strict=True))
 
     return Problem(
         dynamics,
@@ -55,21 +57,21 @@ def with_ipopt(
 ) -> tuple[np.ndarray, np.ndarray, float, float]:
     import casadi
 
-    begun = time.process_time()
+    started = time.process_time()
     nodes, duration = casadi.SX.sym("nodes", 6, INTERVALS + 1), casadi.SX.sym("duration")
     wind, h, defects = casadi.SX.sym("wind", 2), duration / INTERVALS / SUBSTEPS, []
     for k in range(INTERVALS):
 
-        def slope(x: Any, steps: float, k: int = k) -> Any:
+        def derivative(x: Any, steps: float, k: int = k) -> Any:
             u = nodes[4:, k] + steps / SUBSTEPS * (nodes[4:, k + 1] - nodes[4:, k])
             return casadi.vertcat(*rates(casadi, x[2], x[3], u[0], u[1], wind))
 
         x = nodes[:4, k]
         for step in range(SUBSTEPS):
-            a = slope(x, step)
-            b = slope(x + h / 2 * a, step + 0.5)
-            c = slope(x + h / 2 * b, step + 0.5)
-            x = x + h / 6 * (a + 2 * b + 2 * c + slope(x + h * c, step + 1))
+            a = derivative(x, step)
+            b = derivative(x + h / 2 * a, step + 0.5)
+            c = derivative(x + h / 2 * b, step + 0.5)
+            x = x + h / 6 * (a + 2 * b + 2 * c + derivative(x + h * c, step + 1))
         defects.append(x - nodes[:4, k + 1])
     program = {
         "x": casadi.vertcat(casadi.vec(nodes), duration),
@@ -91,21 +93,21 @@ def with_ipopt(
         guess = np.tile([0, 0, SPEED, np.arctan2(*target[::-1]), 0, 1], (INTERVALS + 1, 1))
         guess[:, :2] = np.linspace([0, 0], target, INTERVALS + 1)
         start = np.append(guess, np.hypot(*target) / SPEED)
-        found = solver(
+        solution = solver(
             x0=start, lbx=np.append(low, 1), ubx=np.append(high, 500), lbg=0, ubg=0, p=own_wind
         )
-        times.append(float(found["f"]))
+        times.append(float(solution["f"]))
         converged.append(solver.stats()["success"])
-    return np.array(times), np.array(converged), built - begun, time.process_time() - built
+    return np.array(times), np.array(converged), built - started, time.process_time() - built
 
 
 def main() -> None:
     use_one_core()
     seconds = []
     for _ in range(2):
-        begun = time.process_time()
+        started = time.process_time()
         ours = solve(problem, *cases(), intervals=INTERVALS, substeps=SUBSTEPS)
-        seconds.append(time.process_time() - begun)
+        seconds.append(time.process_time() - started)
     times, converged, building, solving = with_ipopt(*cases())
     print("| | Converged | Solves a CPU-second | Compiling |\n| --- | --- | --- | --- |")
     rows = [

@@ -1,9 +1,9 @@
-"""The c172x's score in JSBSim against CPU time, for ``jaxsim tune`` and for SciPy's Nelder-Mead.
+"""Plot the c172x's score in JSBSim against CPU time, for ``jaxsim tune`` and SciPy's Nelder-Mead.
 
     python -m benchmarks.tuning [--seconds 400] [--plot FILE]
 
 The score is the mean of ``tests.score`` with the gains as written, halved and doubled. Nelder-Mead
-lowers that very score; jaxsim never sees it. Scoring jaxsim's results is not counted.
+minimises that score directly, while jaxsim never sees it. Scoring jaxsim's results is not timed.
 """
 
 import argparse
@@ -27,8 +27,9 @@ SCENARIO = Path(__file__).parents[1] / "examples" / "c172x.toml"
 AIRCRAFT = jaxsim.load("c172x")
 STOCK = AIRCRAFT.params("fcs/altitude-hold-pid/*", "fcs/heading-pi-controller/*")
 
-# Runs the command, and notes the best gains and the CPU time, compilers included, at each check.
-_WATCHED = """
+# This program runs the command. At each checkpoint it records the best gains and the CPU time,
+# including that of compilers.
+_INSTRUMENTED = """
 import atexit, json, os, sys
 from jaxsim.cli import main
 from jaxsim.optimize.tuning.checkpoint import Checkpoint
@@ -55,7 +56,7 @@ def ours() -> Curve:
         command = [
             sys.executable,
             "-c",
-            _WATCHED,
+            _INSTRUMENTED,
             "tune",
             SCENARIO,
             "--no-cross-check",
@@ -75,9 +76,9 @@ def nelder_mead(budget: float) -> Curve:
     def objective(logs: np.ndarray) -> float:
         if time.process_time() - start > budget:
             raise TimeoutError
-        found = mean_score(dict(zip(STOCK, np.exp(logs) * list(STOCK.values()), strict=True)))
-        curve.append((time.process_time() - start, min([found, *(best for _, best in curve)])))
-        return found
+        value = mean_score(dict(zip(STOCK, np.exp(logs) * list(STOCK.values()), strict=True)))
+        curve.append((time.process_time() - start, min([value, *(best for _, best in curve)])))
+        return value
 
     simplex = np.vstack([np.zeros(len(STOCK)), np.eye(len(STOCK))])  # each gain times e
     with contextlib.suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""What is timed. Each workload runs in a process of its own, and prints JSON."""
+"""The timed workloads. Each runs in its own process, and prints JSON."""
 
 import json
 import resource
@@ -29,7 +29,7 @@ REPEATS = 3
 
 
 def best_rates(work: Callable[[], Any], steps: int) -> dict[str, float]:
-    """Steps a CPU-second and a second, at the best of a few runs after one to warm up."""
+    """Return the steps per CPU-second and per second, as the best of a few runs after a warm-up."""
     times = []
     for _ in range(REPEATS + 1):
         cpu, wall = time.process_time(), time.perf_counter()
@@ -49,8 +49,8 @@ def jsbsim_loop(name: str, seconds: float) -> dict[str, float]:
         ),
         "f16": (f16_conditions(30_000, 280), f16_sticks(1.0)),
     }[name]
-    peers = [oracle.trimmed(name, start) for _ in range(REPEATS + 1)]
-    unflown, frames = iter(peers), round(seconds * 120)
+    simulators = [oracle.trimmed(name, start) for _ in range(REPEATS + 1)]
+    unflown, frames = iter(simulators), round(seconds * 120)
 
     def flight() -> None:
         run = (fdm := next(unflown)).run
@@ -60,12 +60,12 @@ def jsbsim_loop(name: str, seconds: float) -> dict[str, float]:
             run()
 
     rates = best_rates(flight, frames)
-    assert peers[-1]["position/h-agl-ft"] > 1000
+    assert simulators[-1]["position/h-agl-ft"] > 1000
     return rates
 
 
 def batch(name: str, engine: str, size: int, seconds: float, gradient: bool) -> dict[str, float]:
-    """Compiling isn't timed."""
+    """Time a batch of flights or its gradient, excluding compilation."""
     flights = BATCHES[name](engine, size, seconds)
     work = partial(jax.jit(flights.gradient if gradient else flights.fly), *flights.arguments)
     rates, result = best_rates(work, size * round(seconds * 120)), work()
@@ -85,7 +85,7 @@ def first_flight() -> dict[str, float]:
 
 
 def first_states(method: str) -> dict[str, float]:
-    """512 rigid F-16s, from ``trim`` or from ``start``."""
+    """Initialise 512 rigid F-16s with ``trim`` or ``start``."""
     begin = getattr(jaxsim.load("f16", dynamics="rigid-body"), method)
     points = np.random.default_rng(0).uniform((10e3, 250), (30e3, 400), (512, 2))
     states = jax.jit(jax.vmap(lambda point: begin(f16_conditions(*point))))(points)
@@ -109,7 +109,7 @@ def first_margins() -> dict[str, float]:
 
 
 def large(components: int, engine: str | None, job: str) -> dict[str, float]:
-    """From the XML of a generated aircraft to a first result; with no engine, only to a model."""
+    """Time a generated aircraft from XML to a first result, or only to a model if no engine."""
     from tests.large import write_aircraft
 
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
@@ -126,10 +126,10 @@ def large(components: int, engine: str | None, job: str) -> dict[str, float]:
 
 
 def peak_megabytes() -> float:
-    """Of this process, or of the C compiler if that took more."""
+    """Return the peak memory of this process, or of the C compiler if that was higher."""
     who = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    most = max(resource.getrusage(process).ru_maxrss for process in who)
-    return most / (1e6 if sys.platform == "darwin" else 1e3)
+    peak = max(resource.getrusage(process).ru_maxrss for process in who)
+    return peak / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 if __name__ == "__main__":

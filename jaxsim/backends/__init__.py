@@ -1,1 +1,1 @@
-"""Runs a step over time. An engine knows arrays and primitives, and nothing of aircraft."""
+"""The back ends, which run a step over time. They know nothing about aircraft."""

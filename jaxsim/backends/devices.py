@@ -1,4 +1,4 @@
-"""Says which device work is on, picks one for it, and spreads a batch over several."""
+"""Selection of the device that work runs on, and sharding of a batch over several devices."""
 
 import os
 from collections.abc import Callable
@@ -13,15 +13,15 @@ from jaxsim.compiler.jax_internals import is_traced
 
 BATCH_AXIS = "aircraft"
 
-# Up to thousands, a GPU takes as long for any batch as one core takes for this many aircraft. It is
-# an estimate, from the kernels' instructions.
-_AIRCRAFT_A_CORE = 36
+# For any batch of up to a few thousand aircraft, a GPU takes as long as one CPU core takes for this
+# many. The figure is estimated from the kernels' instructions.
+_BREAK_EVEN_PER_CORE = 36
 
 
 def device_of(*trees: Any) -> Any:
-    """The device on which JAX will compute with these arrays.
+    """Return the device on which JAX will compute with these arrays.
 
-    Within ``jit`` an array has no place yet, so this is then the default device.
+    Inside ``jit`` an array has no device yet, so the result is then the default device.
     """
     for leaf in jax.tree.leaves(trees):
         if isinstance(leaf, jax.Array) and not is_traced(leaf) and leaf.committed:
@@ -30,63 +30,80 @@ def device_of(*trees: Any) -> Any:
     return jax.local_devices(backend=device)[0] if isinstance(device, str) else device
 
 
-def backend_of(device: Any) -> str:
-    """Its platform, with NVIDIA's GPUs named ``cuda``, apart from other makers'."""
+def platform_of(device: Any) -> str:
+    """Return a device's platform: ``cuda`` for an NVIDIA GPU, where JAX says only ``gpu``."""
     return "cuda" if "cuda" in device.client.platform_version.lower() else device.platform
 
 
-def by_platform(operand: Any, cpu: Callable[[Any], Any], elsewhere: Callable[[Any], Any]) -> Any:
-    """Applies one of two functions, chosen when compiling, as ``jit`` knows the device then."""
-    return jax.lax.platform_dependent(operand, cpu=cpu, default=elsewhere)
+def by_platform(operand: Any, cpu: Callable[[Any], Any], default: Callable[[Any], Any]) -> Any:
+    """Apply ``cpu`` or ``default`` to ``operand``. JAX chooses when it compiles for a device."""
+    return jax.lax.platform_dependent(operand, cpu=cpu, default=default)
 
 
-def best_device(aircraft: int) -> Any:
-    """The default device; or the CPU, if a batch of this size is too small to gain from a GPU."""
+def best_device(batch_size: int) -> Any:
+    """Return the default device, or the CPU if the batch is too small to gain from a GPU."""
     device = device_of()
-    if device.platform != "cpu" and aircraft <= _AIRCRAFT_A_CORE * _usable_cores():
+    if device.platform != "cpu" and batch_size <= _BREAK_EVEN_PER_CORE * _usable_cores():
         with suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out
             return jax.local_devices(backend="cpu")[0]
     return device
 
 
 def local_devices() -> list[Any]:
-    """This process's devices of the same kind as the default one."""
+    """Return this process's devices on the same platform as the default device."""
     return jax.local_devices(backend=device_of().platform)
 
 
 def _usable_cores() -> int:
-    """As the CPU's kernels count them."""
+    """Count the cores in the same way as ``usable_cores`` in ``fused/runtime/cpu.h``."""
     if (setting := os.environ.get("JAXSIM_THREADS", "")).isdecimal() and int(setting):
         return int(setting)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def shard(batch: Any) -> Any:
-    """Splits the first axis of every array in ``batch`` between all devices.
+    """Split the first axis of every array in ``batch`` evenly between all devices.
 
-    ``jax.jit(jax.vmap(fly))(shard(cases))`` then flies each part where it lies. Under
-    ``jax.distributed`` each process gives its own cases, and gets its view of the whole batch.
+    ``jax.jit(jax.vmap(fly))(shard(cases))`` then flies each part of the batch on the device that
+    holds it. Under ``jax.distributed``, each process passes its own cases, and gets back global
+    arrays that represent the whole batch.
+
+    Args:
+        batch: An array, or a pytree of arrays, with one case for each index on the first axis.
+
+    Returns:
+        The same pytree, with each array sharded over the devices of the default platform.
+
+    Raises:
+        ValueError: If an array is a scalar, or the length of its first axis is not a multiple of
+            the number of this process's devices.
+
+    Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> import jaxsim
+        >>> knots = jaxsim.shard(np.linspace(70, 105, 4 * jax.local_device_count()))
+        >>> knots.addressable_shards[0].data.shape
+        (4,)
     """
-    mesh, count = (
-        Mesh(np.array(jax.devices(device_of().platform)), BATCH_AXIS),
-        len(local_devices()),
-    )
+    mesh = Mesh(np.array(jax.devices(device_of().platform)), BATCH_AXIS)
+    count = len(local_devices())
     sharding = NamedSharding(mesh, PartitionSpec(BATCH_AXIS))
 
-    def place(values: Any) -> jax.Array:
+    def distribute(values: Any) -> jax.Array:
         if not np.shape(values) or len(values) % count:
             raise ValueError(
                 f"an array of the shape {np.shape(values)} can't be split evenly between "
-                f"{count} devices"
+                f"{count} devices; give it a first axis whose length is a multiple of {count}"
             )
         if jax.process_count() == 1:
             return jax.device_put(values, sharding)
         if jax.dtypes.issubdtype(values.dtype, jax.dtypes.prng_key):
-            data = place(jax.random.key_data(values))
+            data = distribute(jax.random.key_data(values))
             return jax.random.wrap_key_data(data, impl=jax.random.key_impl(values))
         return jax.make_array_from_process_local_data(sharding, np.asarray(values))
 
-    return jax.tree.map(place, batch)
+    return jax.tree.map(distribute, batch)
 
 
 def describe_devices() -> str:

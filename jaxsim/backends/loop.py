@@ -1,4 +1,4 @@
-"""The job that every engine does."""
+"""The time loop that every back end runs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,19 +8,26 @@ Values = dict[str, Any]
 
 
 class EngineError(RuntimeError):
-    """The engine that was asked for by name can't run this."""
+    """The engine that was requested by name can't run a simulation or its gradient.
+
+    It is raised with ``engine="fused"`` if no compiler works on this machine, or if the step uses
+    an operation that the kernel does not support. The message gives the reason. With
+    ``engine="auto"``, the same work runs on ``scan`` instead.
+    """
 
 
 @dataclass(frozen=True)
 class Loop:
-    """``carry = step(held, carry, rows[k])`` for each k below ``steps``.
+    """The loop ``carry = step(constants, carry, rows[k])`` for ``k`` in ``range(steps)``.
 
-    An engine returns the last carry, and the ``watched`` parts of it after every ``every``-th step.
-    Loops are equal when their steps are, and then share one compilation.
+    ``constants`` are the inputs that stay the same in every step, and ``rows`` are the inputs that
+    have one row for each step. A back end returns the final carry, and samples of the carry's
+    ``recorded`` entries, taken once in ``every`` steps. Loops that compare equal share one
+    compilation.
     """
 
     step: Callable[[Values, Values, Values], Values]
     steps: int
     every: int
-    watched: tuple[str, ...]
-    is_large: bool = False  # too long for XLA to compile as it is written
+    recorded: tuple[str, ...]
+    is_large: bool = False  # whether the step is too long for XLA to compile directly

@@ -1,4 +1,4 @@
-"""Refuses work that is too large for memory, before the system would end the process for it."""
+"""Checks that refuse work too large for memory, before the system kills the process for it."""
 
 import os
 import sys
@@ -12,15 +12,16 @@ from jaxsim.compiler.jax_internals import define_primitive
 from jaxsim.parsers.errors import ModelError
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_SMALL = 2**28  # bytes, which are not worth a look
+_MIN_CHECKED_BYTES = 2**28  # smaller requests are not worth reading the limits for
 
 
 class MemoryLimitError(ModelError, MemoryError):
-    pass
+    """The work would need more memory than this process may use."""
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
-    if needed > _SMALL and needed > (limit := _limit()):
+    """Raise ``MemoryLimitError`` if ``needed`` bytes exceed what this process may use."""
+    if needed > _MIN_CHECKED_BYTES and needed > (limit := _limit()):
         raise MemoryLimitError(
             f"{what} would need about {needed / 1e9:,.1f} GB of memory, and this process may use "
             f"{limit / 1e9:,.1f} GB; {remedy}"
@@ -28,8 +29,8 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
 
 
 def _limit() -> float:
-    """The least of the machine's memory, its container's, and this process's own limits."""
-    if sys.platform == "win32":  # it never promises more memory than it has
+    """Return the lowest of the machine's, the container's and the process's limits, in bytes."""
+    if sys.platform == "win32":  # Windows does not overcommit memory
         return float("inf")
     import resource
 
@@ -40,26 +41,29 @@ def _limit() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
-def within_memory(samples: dict[str, jax.Array]) -> dict[str, jax.Array]:
-    """The same samples. They are weighed as they are compiled, when the batch's size is known."""
-    return {name: _weigh_p.bind(x, count=len(samples)) for name, x in samples.items()}
+def with_memory_check(samples: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    """Return ``samples`` unchanged, and check at compile time that they fit in memory.
+
+    Only at compile time is the size of any ``vmap`` batch known.
+    """
+    return {name: _check_memory_p.bind(x, count=len(samples)) for name, x in samples.items()}
 
 
 def _lower(is_cpu: bool, context: Any, samples: Any, *, count: int) -> list[Any]:
-    if is_cpu:  # on another device, XLA's own refusal comes at once
-        (kind,) = context.avals_in
-        needed = count * kind.size * kind.dtype.itemsize / jax.process_count()
+    if is_cpu:  # on other devices, XLA itself reports a lack of memory at once
+        (aval,) = context.avals_in
+        needed = count * aval.size * aval.dtype.itemsize / jax.process_count()
         remedy = "record less, raise every=, or fly the batch in parts"
-        require_memory(needed, f"{count} records of {kind.size:,} samples each", remedy)
+        require_memory(needed, f"{count} records of {aval.size:,} samples each", remedy)
     return [samples]
 
 
-_weigh_p: Any = define_primitive(
-    "weigh",
+_check_memory_p: Any = define_primitive(
+    "check_memory",
     evaluate=lambda samples, count: samples,
-    result_types=lambda kind, count: kind,
-    jvp=lambda primals, tangents, count: (_weigh_p.bind(*primals, count=count), *tangents),
-    batch=lambda operands, axes, count: (_weigh_p.bind(*operands, count=count), *axes),
+    result_types=lambda aval, count: aval,
+    jvp=lambda primals, tangents, count: (_check_memory_p.bind(*primals, count=count), *tangents),
+    batch=lambda operands, axes, count: (_check_memory_p.bind(*operands, count=count), *axes),
     lower=partial(_lower, False),
     lower_on={"cpu": partial(_lower, True)},
 )

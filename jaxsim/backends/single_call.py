@@ -1,4 +1,4 @@
-"""One call of a long function of scalars, such as a trim's, which XLA is slow to compile."""
+"""Evaluation of one long function of scalars, such as a trim's, which XLA compiles slowly."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,32 +7,36 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim.backends.choice import choose
-from jaxsim.backends.devices import backend_of, device_of
+from jaxsim.backends.devices import device_of, platform_of
 from jaxsim.backends.fused import primitive
 from jaxsim.backends.fused.job import KernelJob
 from jaxsim.backends.loop import Loop, Values
 from jaxsim.backends.packing import interpreted
 from jaxsim.graph.program import Program
 
-_WORTH_A_KERNEL = 150  # operations
+_KERNEL_THRESHOLD = 150  # operations; a longer program runs as a fused kernel
 
 
 @dataclass(frozen=True)
 class _SingleStep:
     function: Callable[[Values], Values]
 
-    def __call__(self, held: Values, _carry: Values, _row: Values) -> Values:
-        return self.function(held)
+    def __call__(self, constants: Values, _carry: Values, _row: Values) -> Values:
+        return self.function(constants)
 
 
 def evaluate(program: Program, inputs: Values) -> Values:
-    """``program(inputs)``, in whichever way compiles the soonest. It vmaps and differentiates."""
-    held, names = {name: inputs[name] for name in program.inputs}, dict(program.outputs)
+    """Return ``program(inputs)`` by the method that compiles fastest.
+
+    The call supports ``vmap`` and differentiation.
+    """
+    constants, names = {name: inputs[name] for name in program.inputs}, dict(program.outputs)
     if program.is_large:
-        return interpreted(program, held, dict.fromkeys(names, ()))
-    if len(program.instructions) > _WORTH_A_KERNEL:
+        return interpreted(program, constants, dict.fromkeys(names, ()))
+    if len(program.instructions) > _KERNEL_THRESHOLD:
         zeros = dict.fromkeys(names, np.zeros((), jnp.result_type(float)))
-        job = KernelJob.of(Loop(_SingleStep(program), 1, 1, ()), held, zeros, {}, is_required=False)
-        if choose(job, backend_of(device_of(held))).engine == "fused":
-            return primitive.run(job, held, zeros, {})[0]
-    return program(held)
+        loop = Loop(_SingleStep(program), 1, 1, ())
+        job = KernelJob.of(loop, constants, zeros, {}, is_required=False)
+        if choose(job, platform_of(device_of(constants))).engine == "fused":
+            return primitive.run(job, constants, zeros, {})[0]
+    return program(constants)

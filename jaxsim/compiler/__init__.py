@@ -1,1 +1,1 @@
-"""From a jaxpr to straight-line scalar code. It knows primitives, and nothing of aircraft."""
+"""A compiler from jaxprs to straight-line scalar code. It knows nothing about aircraft."""

@@ -1,4 +1,4 @@
-"""Runs scalar code in NumPy, with an array in each scalar's place. There is nothing to compile."""
+"""Evaluation of scalar code in NumPy, with an array for each scalar and nothing to compile."""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxsim.compiler.code import Code
 
-# These mean the same on NumPy's arrays and on JAX's.
+# These operators work on both NumPy arrays and JAX arrays.
 OPERATORS: dict[str, Callable[..., Any]] = {
     **{
         name: getattr(operator, name)
@@ -20,7 +20,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "shl": operator.lshift,
     "shr": operator.rshift,
 }
-# The rest have the same names in NumPy as in C's maths library.
+# Any operation that is not listed here has the same name in NumPy as in C's maths library.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **OPERATORS,
     "div": operator.truediv,
@@ -32,21 +32,24 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 
 @np.errstate(all="ignore")
 def run_on_arrays(code: Code, inputs: Mapping[int, Any], results: Sequence[int]) -> list[Any]:
-    """``inputs`` gives arrays, which must broadcast together, by their scalars' numbers."""
-    needed, kept, values = code.needed(results), set(results), dict(inputs)
-    last_reader = {operand: number for number in needed for operand in code[number].operands}
-    for number in needed:
-        op, type, sources, detail = code[number]
-        operands, dtype = [values[source] for source in sources], code.dtypes[type]
+    """Evaluate ``code`` and return the values of the ids in ``results``.
+
+    ``inputs`` maps each input's value id to an array. The arrays must broadcast together.
+    """
+    needed, outputs, values = code.needed(results), set(results), dict(inputs)
+    last_reader = {operand: value_id for value_id in needed for operand in code[value_id].operands}
+    for value_id in needed:
+        op, type, operand_ids, detail = code[value_id]
+        operands, dtype = [values[operand] for operand in operand_ids], code.dtypes[type]
         if op == "constant":
-            values[number] = dtype.type(detail)
+            values[value_id] = dtype.type(detail)
         elif op == "pick":
-            values[number] = np.array(detail, dtype).take(operands[0], mode="clip")
+            values[value_id] = np.array(detail, dtype).take(operands[0], mode="clip")
         elif op == "convert":
-            values[number] = np.nan_to_num(operands[0]).astype(dtype)
+            values[value_id] = np.nan_to_num(operands[0]).astype(dtype)
         elif op != "input":
-            values[number] = (_OPERATIONS.get(op) or getattr(np, op))(*operands)
-        for source in {*sources} - kept:
-            if last_reader[source] == number:
-                del values[source]
-    return [values[number] for number in results]
+            values[value_id] = (_OPERATIONS.get(op) or getattr(np, op))(*operands)
+        for operand in {*operand_ids} - outputs:
+            if last_reader[operand] == value_id:
+                del values[operand]
+    return [values[value_id] for value_id in results]

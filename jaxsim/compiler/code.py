@@ -1,4 +1,4 @@
-"""Straight-line scalar code, which folds constants and shares repeats as it is written."""
+"""Straight-line scalar code, with constant folding and common-subexpression elimination."""
 
 import math
 import operator
@@ -10,7 +10,7 @@ import numpy as np
 REAL, MASK = "real", "mask"
 _INTEGERS = {"int32": "i32", "uint32": "u32", "int64": "i64"}
 _COMMUTATIVE = {"add", "mul", "eq", "ne", "and", "or", "xor"}
-_BOUNDED, _UNBOUNDED = ("add", "mul", "convert"), (-math.inf, math.inf)
+_INDEX_OPS, _UNBOUNDED = ("add", "mul", "convert"), (-math.inf, math.inf)
 _FOLDS: dict[str, Callable[..., Any]] = {
     **{
         name: getattr(operator, name)
@@ -24,10 +24,12 @@ _FOLDS: dict[str, Callable[..., Any]] = {
 
 
 class UnsupportedError(Exception):
-    """The jaxpr holds something that has no form as straight-line scalar code."""
+    """A function can't be turned into scalar code, or that code can't be built into a kernel."""
 
 
 class Scalar(NamedTuple):
+    """One operation in the code. Its operands are value ids."""
+
     op: str
     type: str  # real, mask, i32, u32 or i64
     operands: tuple[int, ...]
@@ -35,20 +37,23 @@ class Scalar(NamedTuple):
 
 
 class Code:
-    """Scalars are numbered in the order that they are written, so operands come first."""
+    """A list of scalar operations in static single-assignment form.
+
+    A scalar's index in the list is its value id. An operand's id is always lower than its user's.
+    """
 
     def __init__(self, real: np.dtype) -> None:
         self.real = real
         self.scalars: list[Scalar] = []
-        # For an index that a search found: the value that it searched for, and among which keys.
+        # Maps the id of a table search's result to the id of its query and the table's breakpoints.
         self.intervals: dict[int, tuple[int, tuple[float, ...]]] = {}
-        self._numbers: dict[Hashable, int] = {}
+        self._ids: dict[Hashable, int] = {}
         self.dtypes = {REAL: real, MASK: np.dtype(bool)} | {
             v: np.dtype(k) for k, v in _INTEGERS.items()
         }
 
-    def __getitem__(self, number: int) -> Scalar:
-        return self.scalars[number]
+    def __getitem__(self, value_id: int) -> Scalar:
+        return self.scalars[value_id]
 
     def type_of(self, dtype: Any) -> str:
         for name, known in self.dtypes.items():
@@ -57,18 +62,19 @@ class Code:
         raise UnsupportedError(f"a value of the type {dtype} in a {self.real} flight")
 
     def input(self, type: str, name: Hashable) -> int:
-        return self._number(Scalar("input", type, (), name))
+        return self._intern(Scalar("input", type, (), name))
 
     def constant(self, type: str, value: Any) -> int:
         with np.errstate(all="ignore"):
             value = np.asarray(value).astype(self.dtypes[type]).item()
-        return self._number(Scalar("constant", type, (), value), key=(type, repr(value)))
+        return self._intern(Scalar("constant", type, (), value), key=(type, repr(value)))
 
-    def value(self, number: int) -> Any:
-        """A constant's value, or None."""
-        return self[number].detail if self[number].op == "constant" else None
+    def value(self, value_id: int) -> Any:
+        """Return a constant's value, or None if the scalar is not a constant."""
+        return self[value_id].detail if self[value_id].op == "constant" else None
 
     def write(self, op: str, type: str, *operands: int, detail: Any = None) -> int:
+        """Add an operation and return its id, or the id of an equal, simpler or existing scalar."""
         values = [self.value(operand) for operand in operands]
         if op in _FOLDS and None not in values:
             typed = (
@@ -79,55 +85,56 @@ class Code:
         if (simpler := self._simplify(op, type, operands, values)) is not None:
             return simpler
         ordered = tuple(sorted(operands)) if op in _COMMUTATIVE else operands
-        return self._number(Scalar(op, type, operands, detail), key=(op, type, ordered, detail))
+        return self._intern(Scalar(op, type, operands, detail), key=(op, type, ordered, detail))
 
     def needed(self, results: Iterable[int], given: Collection[int] = ()) -> list[int]:
-        """What must be computed for ``results``, in order, if ``given`` is at hand."""
-        found: set[int] = set()
+        """Return the sorted ids that ``results`` need, if those in ``given`` are known already."""
+        required: set[int] = set()
         pending = list(results)
         while pending:
-            if (number := pending.pop()) not in found and number not in given:
-                found.add(number)
-                pending += self[number].operands
-        return sorted(found)
+            if (value_id := pending.pop()) not in required and value_id not in given:
+                required.add(value_id)
+                pending += self[value_id].operands
+        return sorted(required)
 
     def dependents(self, sources: Iterable[int]) -> set[int]:
-        """``sources``, and everything that is computed from them."""
-        found = set(sources)
-        for number, scalar in enumerate(self.scalars):
-            if not found.isdisjoint(scalar.operands):
-                found.add(number)
-        return found
+        """Return ``sources`` and the ids of all scalars that are computed from them."""
+        dependent = set(sources)
+        for value_id, scalar in enumerate(self.scalars):
+            if not dependent.isdisjoint(scalar.operands):
+                dependent.add(value_id)
+        return dependent
 
-    def bounds(self, number: int, depth: int = 20) -> tuple[float, float]:
-        """What a table's index surely lies between. For a real, NaN is left aside."""
-        op, type, operands, detail = self[number]
+    def bounds(self, value_id: int, depth: int = 20) -> tuple[float, float]:
+        """Return a lower and an upper bound on a scalar, such as a table index, ignoring NaN."""
+        op, type, operands, detail = self[value_id]
         if op in ("constant", "pick"):
             values = detail if op == "pick" else [detail]
             return (min(values), max(values)) if not np.isnan(values).any() else _UNBOUNDED
-        is_known = op in ("at_least", "at_most", "select") or (type == "i32" and op in _BOUNDED)
-        if not depth or not is_known:
+        has_rule = op in ("at_least", "at_most", "select") or (type == "i32" and op in _INDEX_OPS)
+        if not depth or not has_rule:
             return _UNBOUNDED
-        ends = [self.bounds(operand, depth - 1) for operand in operands[op == "select" :]]
-        (a, b), (c, d) = ends[0], ends[-1]
+        ranges = [self.bounds(operand, depth - 1) for operand in operands[op == "select" :]]
+        (a, b), (c, d) = ranges[0], ranges[-1]
         match op:
             case "at_least" | "at_most":
                 return (max(a, c), max(b, d)) if op == "at_least" else (min(a, c), min(b, d))
             case "select":
                 return min(a, c), max(b, d)
-        if not 0 <= min(a, c) <= max(b, d) < 2**15:  # so that nothing overflows
+        if not 0 <= min(a, c) <= max(b, d) < 2**15:  # larger operands could overflow int32
             return _UNBOUNDED
         return {"add": (a + c, b + d), "mul": (a * c, b * d), "convert": (0, int(b))}[op]
 
-    def _number(self, scalar: Scalar, key: Hashable = None) -> int:
-        number = self._numbers.setdefault(key or scalar, len(self.scalars))
-        if number == len(self.scalars):
+    def _intern(self, scalar: Scalar, key: Hashable = None) -> int:
+        value_id = self._ids.setdefault(key or scalar, len(self.scalars))
+        if value_id == len(self.scalars):
             self.scalars.append(scalar)
-        return number
+        return value_id
 
     def _simplify(
         self, op: str, type: str, operands: tuple[int, ...], values: list[Any]
     ) -> int | None:
+        """Return the id of a simpler equivalent of the operation, or None if there is none."""
         match op, values:
             case ("add" | "or" | "xor", [0, _]) | ("mul", [1, _]) | ("and", [True, _]):
                 return operands[1]
@@ -141,9 +148,9 @@ class Code:
                 return operands[1]
             case "select", [_, float(bound), _] if self[operands[0]].op == "lt" and bound == bound:
                 _, limit, x = operands
-                bounded = {(x, limit): "at_least", (limit, x): "at_most"}
-                if form := bounded.get(self[operands[0]].operands):  # type: ignore[arg-type]
-                    return self.write(form, type, x, limit)
+                clamps = {(x, limit): "at_least", (limit, x): "at_most"}
+                if clamp_op := clamps.get(self[operands[0]].operands):  # type: ignore[arg-type]
+                    return self.write(clamp_op, type, x, limit)
             case "convert", _ if self[operands[0]].type == type:
                 return operands[0]
         return None

@@ -1,11 +1,11 @@
-"""JAX's elementwise primitives, as scalar operations."""
+"""Translation of JAX's elementwise primitives into scalar operations."""
 
 from collections.abc import Callable
 from typing import Any
 
 from jaxsim.compiler.code import MASK, REAL, Code, UnsupportedError
 
-# Those that C's maths library has, by their names there.
+# Maps each primitive that C's maths library implements to its name in that library.
 LIBRARY = {
     **{
         name: name
@@ -52,15 +52,18 @@ Rule = Callable[..., int]
 
 
 def elementwise(code: Code, name: str, type: str, params: dict[str, Any]) -> Rule | None:
-    """What writes one element of the primitive's result, which is of ``type``."""
+    """Return a function that writes one element of a primitive's result, or None if unsupported.
+
+    ``type`` is the type of the result. The function takes and returns value ids.
+    """
 
     def write(op: str, *operands: int) -> int:
         return code.write(op, type, *operands)
 
-    def number(value: float) -> int:
+    def constant(value: float) -> int:
         return code.constant(type, value)
 
-    def below(x: int, y: int) -> int:
+    def less_than(x: int, y: int) -> int:
         return _compare(code, "lt", x, y)
 
     if type == MASK:
@@ -77,43 +80,43 @@ def elementwise(code: Code, name: str, type: str, params: dict[str, Any]) -> Rul
         return lambda x, y: _compare(code, _SWAPPED[name], y, x)
     if type == REAL and name in LIBRARY:
         return lambda *xs: write(LIBRARY[name], *(write("convert", x) for x in xs))
-    one_of_a_kind: dict[str, Rule] = {
+    rules: dict[str, Rule] = {
         "convert_element_type": lambda x: convert(code, x, type),
-        "select_n": lambda which, *cases: _select(code, type, which, cases),
-        "max": lambda x, y: extreme(code, below(x, y), x, y),
-        "min": lambda x, y: extreme(code, below(y, x), x, y),
+        "select_n": lambda selector, *cases: _select(code, type, selector, cases),
+        "max": lambda x, y: _extremum(code, less_than(x, y), x, y),
+        "min": lambda x, y: _extremum(code, less_than(y, x), x, y),
         "clamp": lambda low, x, high: clamp(code, x, low, high),
         "square": lambda x: write("mul", x, x),
         "one_minus_square": lambda x: write(
-            "mul", write("sub", number(1), x), write("add", number(1), x)
+            "mul", write("sub", constant(1), x), write("add", constant(1), x)
         ),
         "integer_pow": lambda x: _integer_power(code, x, params["y"]),
-        "is_finite": lambda x: below(
+        "is_finite": lambda x: less_than(
             code.write("fabs", REAL, x), code.constant(REAL, float("inf"))
         ),
         "sign": lambda x: write(
             "select",
-            below(number(0), x),
-            number(1),
-            write("select", below(x, number(0)), number(-1), x),
+            less_than(constant(0), x),
+            constant(1),
+            write("select", less_than(x, constant(0)), constant(-1), x),
         ),
     }
     if type == REAL:
-        one_of_a_kind |= {
+        rules |= {
             "div": lambda x, y: write("div", x, y),
-            "rsqrt": lambda x: write("div", number(1), write("sqrt", x)),
+            "rsqrt": lambda x: write("div", constant(1), write("sqrt", x)),
             "round": lambda x: write("rint" if params["rounding_method"] else "round", x),
             "logistic": lambda x: write(
-                "div", number(1), write("add", number(1), write("exp", write("neg", x)))
+                "div", constant(1), write("add", constant(1), write("exp", write("neg", x)))
             ),
         }
     else:
-        one_of_a_kind |= {
-            "abs": lambda x: write("select", below(x, number(0)), write("neg", x), x),
-            "div": lambda x, y: _by_constant(code, "div", x, y),
-            "rem": lambda x, y: _by_constant(code, "mod", x, y),
+        rules |= {
+            "abs": lambda x: write("select", less_than(x, constant(0)), write("neg", x), x),
+            "div": lambda x, y: _divide_by_constant(code, "div", x, y),
+            "rem": lambda x, y: _divide_by_constant(code, "mod", x, y),
         }
-    return one_of_a_kind.get(name)
+    return rules.get(name)
 
 
 def convert(code: Code, x: int, type: str) -> int:
@@ -125,16 +128,19 @@ def convert(code: Code, x: int, type: str) -> int:
     return code.write("convert", type, x)
 
 
-def extreme(code: Code, second_wins: int, x: int, y: int) -> int:
-    """NaN wins from either side. If x is NaN it stays, as every comparison with it is false."""
+def _extremum(code: Code, takes_y: int, x: int, y: int) -> int:
+    """Select ``y`` where ``takes_y`` is true and ``x`` elsewhere, propagating NaN from either.
+
+    A NaN in ``x`` needs no test of its own, because it makes the comparison ``takes_y`` false.
+    """
     if code[y].type == REAL:
-        second_wins = code.write("or", MASK, second_wins, code.write("ne", MASK, y, y))
-    return code.write("select", code[x].type, second_wins, y, x)
+        takes_y = code.write("or", MASK, takes_y, code.write("ne", MASK, y, y))
+    return code.write("select", code[x].type, takes_y, y, x)
 
 
 def clamp(code: Code, x: int, low: int, high: int) -> int:
-    x = extreme(code, code.write("lt", MASK, x, low), x, low)
-    return extreme(code, code.write("lt", MASK, high, x), x, high)
+    x = _extremum(code, code.write("lt", MASK, x, low), x, low)
+    return _extremum(code, code.write("lt", MASK, high, x), x, high)
 
 
 def _compare(code: Code, relation: str, x: int, y: int) -> int:
@@ -143,12 +149,12 @@ def _compare(code: Code, relation: str, x: int, y: int) -> int:
     return code.write(relation, MASK, x, y)
 
 
-def _select(code: Code, type: str, which: int, cases: tuple[int, ...]) -> int:
-    if code[which].type == MASK:
-        return code.write("select", type, which, cases[1], cases[0])
+def _select(code: Code, type: str, selector: int, cases: tuple[int, ...]) -> int:
+    if code[selector].type == MASK:
+        return code.write("select", type, selector, cases[1], cases[0])
     chosen = cases[0]
-    for place, case in enumerate(cases[1:], start=1):
-        is_reached = code.write("le", MASK, code.constant(code[which].type, place), which)
+    for index, case in enumerate(cases[1:], start=1):
+        is_reached = code.write("le", MASK, code.constant(code[selector].type, index), selector)
         chosen = code.write("select", type, is_reached, case, chosen)
     return chosen
 
@@ -164,17 +170,24 @@ def _integer_power(code: Code, x: int, exponent: int) -> int:
     return code.write("mul", type, square, x) if exponent % 2 else square
 
 
-def _shift(code: Code, name: str, x: int, count: int) -> int:
-    """C leaves some shifts undefined, and has only the right shift that suits the type."""
-    type, bits = code[x].type, code.value(count)
-    right = "shift_right_logical" if type == "u32" else "shift_right_arithmetic"
-    if bits is None or not 0 <= bits < 32 or name not in ("shift_left", right):
-        raise UnsupportedError(f"the primitive {name}, by other than a small constant")
-    return code.write("shl" if name == "shift_left" else "shr", type, x, count)
+def _shift(code: Code, name: str, x: int, amount: int) -> int:
+    """Write a shift by a small constant.
+
+    C leaves other shifts undefined, and its right shift is logical or arithmetic according to the
+    operand's type.
+    """
+    type, bits = code[x].type, code.value(amount)
+    right_shift = "shift_right_logical" if type == "u32" else "shift_right_arithmetic"
+    if bits is None or not 0 <= bits < 32 or name not in ("shift_left", right_shift):
+        raise UnsupportedError(f"the primitive {name} with a shift that is not a small constant")
+    return code.write("shl" if name == "shift_left" else "shr", type, x, amount)
 
 
-def _by_constant(code: Code, op: str, x: int, y: int) -> int:
-    """C traps on divisors that XLA defines a result for."""
+def _divide_by_constant(code: Code, op: str, x: int, y: int) -> int:
+    """Write an integer division or remainder by a positive constant.
+
+    Other divisors could trap in C, where XLA defines a result.
+    """
     if not (code.value(y) or 0) > 0:
         raise UnsupportedError("an integer division by anything but a positive constant")
     return code.write(op, code[x].type, x, y)

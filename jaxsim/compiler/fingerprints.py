@@ -1,4 +1,4 @@
-"""Recognises a function that was traced before, so that it needs no new compilation."""
+"""Hashable keys for jaxprs, so that a function that is traced again is not compiled again."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -8,17 +8,19 @@ import numpy as np
 
 from jaxsim.compiler.jax_internals import evaluate_jaxpr, is_jaxpr, is_literal, is_traced
 
-# By primitive, the parameters that hold its derivative's rule. Each trace makes new ones.
-_RULES = {
+# The parameters in which each primitive holds its derivative rule. Every trace creates new objects
+# for them, so they can't be compared directly.
+_DERIVATIVE_PARAMS = {
     "custom_jvp_call": ("jvp_jaxpr_fun",),
     "custom_vjp_call": ("fwd_jaxpr_thunk", "bwd", "out_trees"),
 }
 
 
 def fingerprint(jaxpr: Any) -> Hashable:
-    """Equal for jaxprs that do the same. Anything opaque within them counts by its identity.
+    """Return a key that is equal for jaxprs with the same equations and constants.
 
-    A custom derivative, such as relu's, counts by its source and by the gradient that it gives.
+    Opaque objects are compared by identity. A custom derivative, such as relu's, is compared by its
+    source location and by the jaxpr of the gradient.
     """
     rules: list[Any] = []
     structure = _structure(jaxpr, rules)
@@ -26,18 +28,18 @@ def fingerprint(jaxpr: Any) -> Hashable:
         return structure
 
     def with_gradient(*arguments: Any) -> Any:
-        results, pull_back = jax.vjp(lambda *x: evaluate_jaxpr(jaxpr, [], *x), *arguments)
-        return pull_back(results)
+        results, vjp = jax.vjp(lambda *x: evaluate_jaxpr(jaxpr, [], *x), *arguments)
+        return vjp(results)
 
-    kinds = (jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in jaxpr.invars)
+    types = (jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in jaxpr.invars)
     try:
-        return structure, _structure(jax.make_jaxpr(with_gradient)(*kinds), [])
-    except Exception:  # a function needn't have a gradient, unless one is asked for
+        return structure, _structure(jax.make_jaxpr(with_gradient)(*types), [])
+    except Exception:  # the function need not be differentiable until a gradient is requested
         return structure, *rules
 
 
 def _structure(item: Any, rules: list[Any]) -> Hashable:
-    """It leaves the derivatives' rules out, and adds them to ``rules``."""
+    """Return a hashable form of ``item`` without its derivative rules, which go into ``rules``."""
     if type(item) in (tuple, list):
         return tuple(_structure(part, rules) for part in item)
     if not is_jaxpr(item):
@@ -45,18 +47,18 @@ def _structure(item: Any, rules: list[Any]) -> Hashable:
     jaxpr, consts = getattr(item, "jaxpr", item), getattr(item, "consts", ())
     if any(is_traced(x) or not hasattr(x, "tobytes") for x in consts):
         return item
-    places: dict[Any, int] = {}
+    indices: dict[Any, int] = {}
 
     def atoms(variables: Any) -> tuple[Hashable, ...]:
         return tuple(
             (v.aval, np.asarray(v.val).tobytes())
             if is_literal(v)
-            else (v.aval, places.setdefault(v, len(places)))
+            else (v.aval, indices.setdefault(v, len(indices)))
             for v in variables
         )
 
     def parameter(primitive: str, name: str, value: Any) -> Hashable:
-        if name not in _RULES.get(primitive, ()):
+        if name not in _DERIVATIVE_PARAMS.get(primitive, ()):
             return name, _structure(value, rules)
         rules.append(value)
         return name, getattr(getattr(value, "debug_info", None), "func_src_info", None)
@@ -65,7 +67,7 @@ def _structure(item: Any, rules: list[Any]) -> Hashable:
     body = tuple(
         (
             *(e.primitive, atoms(e.invars), atoms(e.outvars)),
-            *(parameter(e.primitive.name, *each) for each in e.params.items()),
+            *(parameter(e.primitive.name, *item) for item in e.params.items()),
         )
         for e in jaxpr.eqns
     )

@@ -1,7 +1,7 @@
-"""Marks an index as the result of a search among a table's keys.
+"""A primitive that marks an index as the result of a search among a table's breakpoints.
 
-The mark changes no value. It lets a kernel skip the search, and the look-ups that follow from it,
-while the key stays within the same interval.
+The mark changes no value. It lets a kernel skip the search, and the look-ups that depend on it,
+while the query stays within the same interval.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from jaxsim.compiler.jax_internals import define_primitive, zero_tangent
 
 
 def as_interval(index: jax.Array, x: jax.Array, keys: tuple[float, ...]) -> jax.Array:
-    """Returns ``index``, which must be the number of ``keys`` at or below x, and 0 for NaN."""
+    """Mark and return ``index``, which must count the ``keys`` at or below ``x`` (0 for NaN)."""
     return interval_p.bind(index, x, keys=keys)
 
 
@@ -20,7 +20,7 @@ def _index(index: Any, _x: Any, *, keys: tuple[float, ...]) -> Any:
     return index
 
 
-def _push_forward(primals: Any, _tangents: Any, *, keys: tuple[float, ...]) -> tuple[Any, Any]:
+def _jvp(primals: Any, _tangents: Any, *, keys: tuple[float, ...]) -> tuple[Any, Any]:
     index = interval_p.bind(*primals, keys=keys)
     return index, zero_tangent(index)
 
@@ -29,7 +29,7 @@ interval_p = define_primitive(
     "interval",
     evaluate=_index,
     result_types=_index,
-    jvp=_push_forward,
+    jvp=_jvp,
     batch=lambda operands, axes, keys: (operands[0], axes[0]),
     lower=lambda _context, index, _x, keys: [index],
 )

@@ -1,4 +1,4 @@
-"""Walks a jaxpr as one straight line, through the calls that it holds."""
+"""Traversal of a jaxpr's equations in order, with nested calls inlined."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -25,18 +25,19 @@ def walk(
     constant: Callable[[Any, Any], T],
     apply: Callable[[Any, list[T]], Sequence[T]],
 ) -> list[T]:
-    """``constant`` takes a value and its abstract type; ``apply`` gives an equation's results.
+    """Interpret ``jaxpr`` on values of any type, and return its results.
 
-    Custom derivatives are lost, so walk a jaxpr only after differentiating it.
+    ``constant(value, aval)`` converts a constant, and ``apply(equation, operands)`` returns an
+    equation's results. Custom derivatives are lost, so differentiate a jaxpr before walking it.
     """
     jaxpr = with_basic_primitives(jaxpr)
     consts = getattr(jaxpr, "consts", ())
     jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
-    known = dict(zip(jaxpr.invars, arguments, strict=True))
-    known |= {v: constant(c, v.aval) for v, c in zip(jaxpr.constvars, consts, strict=True)}
+    environment = dict(zip(jaxpr.invars, arguments, strict=True))
+    environment |= {v: constant(c, v.aval) for v, c in zip(jaxpr.constvars, consts, strict=True)}
 
     def read(atom: Any) -> T:
-        return constant(atom.val, atom.aval) if is_literal(atom) else known[atom]
+        return constant(atom.val, atom.aval) if is_literal(atom) else environment[atom]
 
     for eqn in jaxpr.eqns:
         operands = [read(atom) for atom in eqn.invars]
@@ -45,5 +46,5 @@ def walk(
             results: Sequence[T] = walk(inner, operands, constant, apply)
         else:
             results = apply(eqn, operands)
-        known.update(zip(eqn.outvars, results, strict=True))
+        environment.update(zip(eqn.outvars, results, strict=True))
     return [read(atom) for atom in jaxpr.outvars]

@@ -1,4 +1,4 @@
-"""Unrolls a jaxpr's small arrays into scalars, and its short loops and branches into one line."""
+"""Conversion of a jaxpr to scalar code, by unrolling its small arrays, loops and branches."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,11 +12,11 @@ from jaxsim.compiler.code import MASK, Code, UnsupportedError
 from jaxsim.compiler.elementwise import clamp, convert, elementwise
 from jaxsim.compiler.jaxprs import walk
 
-MAX_ELEMENTS = 1024  # of one array, other than a constant table: XLA does larger ones better
+MAX_ELEMENTS = 1024  # in an array other than a constant table; XLA handles larger ones better
 MAX_SCALARS = 2_000_000
-_MAX_PRODUCTS = 256  # of one matrix product: XLA does larger ones far better
-_MAX_CHOICES = 128  # of a look-up in an array that isn't constant
-_MAX_TURNS = 32  # of an inner loop
+_MAX_PRODUCTS = 256  # multiplications in a matrix product; XLA handles larger ones far better
+_MAX_CHOICES = 128  # elements in a non-constant array that is indexed at run time
+_MAX_ITERATIONS = 32  # of an inner loop
 
 _REDUCTIONS = {
     "reduce_sum": "add",
@@ -30,7 +30,7 @@ _REDUCTIONS = {
 
 @dataclass(frozen=True)
 class _Constant:
-    """An array that is known. It becomes scalars only if it is used as more than a table."""
+    """A constant array. It is split into scalars only if it is used other than as a table."""
 
     values: np.ndarray
     type: str
@@ -39,51 +39,54 @@ class _Constant:
 def scalarise(
     code: Code, jaxpr: Any, arguments: Sequence[np.ndarray], is_large: bool = False
 ) -> list[np.ndarray]:
-    """Writes ``jaxpr`` into ``code``. Arguments and results are arrays of scalars' numbers.
+    """Write ``jaxpr`` into ``code``. The arguments and the results are arrays of value ids.
 
-    One that ``is_large`` is beyond XLA anyway, so its arrays may be of any size.
+    With ``is_large``, the jaxpr is too long to leave to XLA, so ``MAX_ELEMENTS`` does not apply.
     """
     unroller = _Unroller(code, MAX_SCALARS if is_large else MAX_ELEMENTS)
     for argument in arguments:
-        _check_size(argument.shape, unroller.most_elements)
+        _check_size(argument.shape, unroller.max_elements)
     return [unroller.scalars(result) for result in unroller.run(jaxpr, arguments)]
 
 
-def inputs(code: Code, name: Any, kind: Any) -> np.ndarray:
-    """An input for each element of an array, named ``(name, element)``."""
-    _check_size(kind.shape, MAX_SCALARS)
-    type = code.type_of(kind.dtype)
-    numbers = [code.input(type, (name, element)) for element in range(math.prod(kind.shape))]
-    return np.array(numbers, int).reshape(kind.shape)
+def inputs(code: Code, name: Any, aval: Any) -> np.ndarray:
+    """Create an input named ``(name, element)`` for each element of an array; return their ids."""
+    _check_size(aval.shape, MAX_SCALARS)
+    type = code.type_of(aval.dtype)
+    ids = [code.input(type, (name, element)) for element in range(math.prod(aval.shape))]
+    return np.array(ids, int).reshape(aval.shape)
 
 
-def _check_size(shape: tuple[int, ...], most: int) -> None:
-    if math.prod(shape) > most:
-        raise UnsupportedError(f"an array of the shape {shape}, above {most} elements")
+def _check_size(shape: tuple[int, ...], max_elements: int) -> None:
+    if math.prod(shape) > max_elements:
+        raise UnsupportedError(
+            f"an array of the shape {shape}, with more than {max_elements} elements"
+        )
 
 
-def _each(function: Callable[..., int], *arrays: Any) -> np.ndarray:
+def _map_ids(function: Callable[..., int], *arrays: Any) -> np.ndarray:
+    """Apply ``function`` elementwise to arrays of value ids, with broadcasting."""
     if not any(array.shape for array in arrays):
         return np.array(function(*map(int, arrays)))
-    return np.vectorize(lambda *numbers: function(*map(int, numbers)), [int])(*arrays)
+    return np.vectorize(lambda *ids: function(*map(int, ids)), [int])(*arrays)
 
 
 class _Unroller:
-    def __init__(self, code: Code, most_elements: int) -> None:
-        self.code, self.most_elements = code, most_elements
+    def __init__(self, code: Code, max_elements: int) -> None:
+        self.code, self.max_elements = code, max_elements
 
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
-        def constant(value: Any, kind: Any) -> _Constant:
-            return _Constant(np.asarray(value, kind.dtype), self.code.type_of(kind.dtype))
+        def constant(value: Any, aval: Any) -> _Constant:
+            return _Constant(np.asarray(value, aval.dtype), self.code.type_of(aval.dtype))
 
         return walk(jaxpr, arguments, constant, self._apply)
 
     def scalars(self, value: Any) -> np.ndarray:
         if not isinstance(value, _Constant):
             return np.asarray(value)
-        _check_size(value.values.shape, self.most_elements)
-        numbers = [self.code.constant(value.type, x) for x in value.values.ravel()]
-        return np.array(numbers, int).reshape(value.values.shape)
+        _check_size(value.values.shape, self.max_elements)
+        ids = [self.code.constant(value.type, x) for x in value.values.ravel()]
+        return np.array(ids, int).reshape(value.values.shape)
 
     def _apply(self, eqn: Any, operands: list[Any]) -> list[Any]:
         name, params = eqn.primitive.name, eqn.params
@@ -103,7 +106,7 @@ class _Unroller:
             return [_Constant(operands[0].values.astype(params["new_dtype"]), type)]
         if name == "dot_general":
             return [self._dot(type, params["dimension_numbers"], operands)]
-        _check_size(shape, self.most_elements)
+        _check_size(shape, self.max_elements)
         arrays = list(map(self.scalars, operands))
         if name == "interval":
             self.code.intervals[int(arrays[0])] = int(arrays[1]), params["keys"]
@@ -119,7 +122,7 @@ class _Unroller:
             rows = np.moveaxis(arrays[0], params["axes"], range(len(params["axes"])))
             return [self._reduce(_REDUCTIONS[name], type, rows.reshape(-1, *shape))]
         if len(eqn.outvars) == 1 and (rule := elementwise(self.code, name, type, params)):
-            return [_each(rule, *arrays)]
+            return [_map_ids(rule, *arrays)]
         raise UnsupportedError(f"the primitive {name}")
 
     def _rule(self, name: str, type: str) -> Callable[..., int]:
@@ -130,49 +133,61 @@ class _Unroller:
     def _reduce(self, name: str, type: str, rows: np.ndarray) -> np.ndarray:
         if not len(rows):
             raise UnsupportedError("a reduction of an empty array")
-        return reduce(lambda x, y: _each(self._rule(name, type), x, y), map(np.asarray, rows))
+        return reduce(lambda x, y: _map_ids(self._rule(name, type), x, y), map(np.asarray, rows))
 
     def _dot(self, type: str, dimensions: Any, operands: list[Any]) -> np.ndarray:
-        (summed, batched), sides = dimensions, []
+        (contracted, batched), sides = dimensions, []
         shapes = [getattr(operand, "values", operand).shape for operand in operands]
-        shared = math.prod(shapes[0][axis] for axis in (*summed[0], *batched[0]))
-        if math.prod(shapes[0]) * math.prod(shapes[1]) > _MAX_PRODUCTS * shared:
+        shared_size = math.prod(shapes[0][axis] for axis in (*contracted[0], *batched[0]))
+        if math.prod(shapes[0]) * math.prod(shapes[1]) > _MAX_PRODUCTS * shared_size:
             raise UnsupportedError(f"a matrix product of the shapes {shapes[0]} and {shapes[1]}")
-        for operand, leading in zip(operands, zip(summed, batched, strict=True), strict=True):
+        for operand, leading in zip(operands, zip(contracted, batched, strict=True), strict=True):
             axes = [*leading[0], *leading[1]]
             sides.append(np.moveaxis(self.scalars(operand), axes, range(len(axes))))
-        (left, right), count = sides, len(summed[0]) + len(batched[0])
+        (left, right), count = sides, len(contracted[0]) + len(batched[0])
         right = np.expand_dims(right, tuple(range(count, left.ndim)))
         left = np.expand_dims(left, tuple(range(left.ndim, right.ndim)))
-        left, right = (_each(lambda x: convert(self.code, x, type), side) for side in (left, right))
-        products = _each(self._rule("mul", type), left, right)
-        return self._reduce("add", type, products.reshape(-1, *products.shape[len(summed[0]) :]))
+        left, right = (
+            _map_ids(lambda x: convert(self.code, x, type), side) for side in (left, right)
+        )
+        products = _map_ids(self._rule("mul", type), left, right)
+        return self._reduce(
+            "add", type, products.reshape(-1, *products.shape[len(contracted[0]) :])
+        )
 
     def _cond(self, branches: Any, operands: list[Any]) -> list[np.ndarray]:
-        def choose(which: int, *cases: int) -> int:
-            return self._rule("select_n", self.code[cases[0]].type)(which, *cases)
+        def choose(selector: int, *cases: int) -> int:
+            return self._rule("select_n", self.code[cases[0]].type)(selector, *cases)
 
         results = zip(*(self.run(branch, operands[1:]) for branch in branches), strict=True)
-        return [_each(choose, *map(self.scalars, (operands[0], *cases))) for cases in results]
+        return [_map_ids(choose, *map(self.scalars, (operands[0], *cases))) for cases in results]
 
     def _scan(self, eqn: Any, operands: list[Any]) -> list[Any]:
         body, length = eqn.params["jaxpr"], eqn.params["length"]
-        if not 0 < length <= _MAX_TURNS:
-            raise UnsupportedError(f"an inner loop of {length} turns")
-        # Operands are the held, the carried and the sliced; results the carried and the stacked.
-        whole = sum(v.aval.ndim == a.ndim for v, a in zip(eqn.invars, body.in_avals, strict=True))
-        carried = sum(
+        if not 0 < length <= _MAX_ITERATIONS:
+            raise UnsupportedError(f"an inner loop of {length} iterations")
+        # A scan's operands are its constants, its carry and the arrays that it slices. Its results
+        # are the carry and the stacked outputs. Sliced and stacked arrays have one extra axis.
+        unsliced = sum(
+            v.aval.ndim == a.ndim for v, a in zip(eqn.invars, body.in_avals, strict=True)
+        )
+        carry_count = sum(
             v.aval.ndim == a.ndim for v, a in zip(eqn.outvars, body.out_avals, strict=True)
         )
-        held, carry = operands[: whole - carried], operands[whole - carried : whole]
-        rows, turns = list(map(self.scalars, operands[whole:])), {}
-        for turn in range(length)[:: -1 if eqn.params["reverse"] else 1]:
-            results = self.run(body, [*held, *carry, *(row[turn] for row in rows)])
-            carry, turns[turn] = results[:carried], list(map(self.scalars, results[carried:]))
-        return [*carry, *map(np.stack, zip(*(turns[turn] for turn in range(length)), strict=True))]
+        carry_start = unsliced - carry_count
+        constants, carry = operands[:carry_start], operands[carry_start:unsliced]
+        rows, outputs = list(map(self.scalars, operands[unsliced:])), {}
+        for i in range(length)[:: -1 if eqn.params["reverse"] else 1]:
+            results = self.run(body, [*constants, *carry, *(row[i] for row in rows)])
+            carry = results[:carry_count]
+            outputs[i] = list(map(self.scalars, results[carry_count:]))
+        return [*carry, *map(np.stack, zip(*(outputs[i] for i in range(length)), strict=True))]
 
     def _look_up(self, eqn: Any, source: Any, starts: "_Starts") -> np.ndarray:
-        """Each element of the result is the source's at a clamped start, plus a fixed offset."""
+        """Unroll a gather or a dynamic slice.
+
+        Each element of the result is read from ``source`` at a clamped start plus a fixed offset.
+        """
         code, shape = self.code, eqn.invars[0].aval.shape
         mode = getattr(eqn.params.get("mode"), "name", "CLIP")
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
@@ -180,47 +195,52 @@ class _Unroller:
 
         def element(position: tuple[int, ...]) -> int:
             index, is_inside = code.constant("i32", 0), code.constant(MASK, True)
-            moving, offsets = starts(position)
-            for axis, start in moving.items():
-                given = inside = convert(code, start, "i32")
-                # A pick holds its index within a whole table by itself.
-                is_whole = shape == (math.prod(shape),) and eqn.params["slice_sizes"] == (1,)
-                if mode == "FILL_OR_DROP" or not is_whole:
+            start_ids, offsets = starts(position)
+            for axis, start in start_ids.items():
+                requested = clamped = convert(code, start, "i32")
+                # The pick operation clamps its own index, which is enough for a flat table.
+                is_flat_table = shape == (math.prod(shape),) and eqn.params["slice_sizes"] == (1,)
+                if mode == "FILL_OR_DROP" or not is_flat_table:
                     last = shape[axis] - eqn.params["slice_sizes"][axis]
-                    inside = clamp(code, given, code.constant("i32", 0), code.constant("i32", last))
-                    is_inside = code.write(
-                        "and", MASK, is_inside, code.write("eq", MASK, given, inside)
+                    clamped = clamp(
+                        code, requested, code.constant("i32", 0), code.constant("i32", last)
                     )
-                step = code.write("mul", "i32", inside, code.constant("i32", strides[axis]))
+                    is_inside = code.write(
+                        "and", MASK, is_inside, code.write("eq", MASK, requested, clamped)
+                    )
+                step = code.write("mul", "i32", clamped, code.constant("i32", strides[axis]))
                 index = code.write("add", "i32", index, step)
-            found = self._pick(type, source, int(np.dot(offsets, strides)), index)
+            picked = self._pick(type, source, int(np.dot(offsets, strides)), index)
             if mode != "FILL_OR_DROP":
-                return found
+                return picked
             return code.write(
-                "select", type, is_inside, found, code.constant(type, eqn.params["fill_value"])
+                "select", type, is_inside, picked, code.constant(type, eqn.params["fill_value"])
             )
 
-        result = eqn.outvars[0].aval.shape
-        _check_size(result, self.most_elements)
-        return np.array([element(position) for position in np.ndindex(result)], int).reshape(result)
+        result_shape = eqn.outvars[0].aval.shape
+        _check_size(result_shape, self.max_elements)
+        ids = [element(position) for position in np.ndindex(result_shape)]
+        return np.array(ids, int).reshape(result_shape)
 
     def _pick(self, type: str, source: Any, offset: int, index: int) -> int:
-        code, known = self.code, self.code.value(index)
+        """Return the id of the element at ``offset + index`` in the flattened ``source``."""
+        code, constant_index = self.code, self.code.value(index)
         if isinstance(source, _Constant):
             table = source.values.ravel()[offset:]
-            if known is not None:
-                return code.constant(type, table[min(max(known, 0), len(table) - 1)])
+            if constant_index is not None:
+                return code.constant(type, table[min(max(constant_index, 0), len(table) - 1)])
             if type in ("real", "i32"):
                 return code.write("pick", type, index, detail=tuple(table.tolist()))
         choices = self.scalars(source).ravel()[offset:].tolist()
-        if known is not None:
-            return choices[min(max(known, 0), len(choices) - 1)]
+        if constant_index is not None:
+            return choices[min(max(constant_index, 0), len(choices) - 1)]
         if len(choices) > _MAX_CHOICES:
             raise UnsupportedError(f"a look-up among {len(choices)} values that aren't constants")
         return self._rule("select_n", type)(index, *choices)
 
 
-# For a position in the result: the start on each axis that has one, and the offset on every axis.
+# Takes a position in a look-up's result. Returns the id of the start index on each axis that has
+# one, and the fixed offset on every axis.
 _Starts = Callable[[tuple[int, ...]], tuple[dict[int, int], Sequence[int]]]
 
 
@@ -229,16 +249,16 @@ def _slice_starts(_: Any, *starts: np.ndarray) -> _Starts:
 
 
 def _gather_starts(eqn: Any, indices: np.ndarray) -> _Starts:
-    numbers, rank = eqn.params["dimension_numbers"], len(eqn.invars[0].aval.shape)
-    if numbers.operand_batching_dims:
+    dims, rank = eqn.params["dimension_numbers"], len(eqn.invars[0].aval.shape)
+    if dims.operand_batching_dims:
         raise UnsupportedError("a batched gather")
-    sliced = [axis for axis in range(rank) if axis not in numbers.collapsed_slice_dims]
+    sliced = [axis for axis in range(rank) if axis not in dims.collapsed_slice_dims]
 
     def starts(position: tuple[int, ...]) -> tuple[dict[int, int], Sequence[int]]:
-        which = tuple(at for axis, at in enumerate(position) if axis not in numbers.offset_dims)
-        offsets = dict(zip(sliced, (position[axis] for axis in numbers.offset_dims), strict=True))
-        moving = dict(zip(numbers.start_index_map, indices[which].tolist(), strict=True))
-        return moving, [offsets.get(axis, 0) for axis in range(rank)]
+        batch_position = tuple(i for axis, i in enumerate(position) if axis not in dims.offset_dims)
+        offsets = dict(zip(sliced, (position[axis] for axis in dims.offset_dims), strict=True))
+        start_ids = dict(zip(dims.start_index_map, indices[batch_position].tolist(), strict=True))
+        return start_ids, [offsets.get(axis, 0) for axis in range(rank)]
 
     return starts
 
@@ -251,12 +271,12 @@ def _broadcast(shape: tuple[int, ...], params: dict[str, Any], x: np.ndarray) ->
 def _pad(shape: tuple[int, ...], params: dict[str, Any], x: np.ndarray, fill: np.ndarray) -> Any:
     padded = np.full(shape, fill)
     for position in np.ndindex(x.shape):
-        at = tuple(
+        target = tuple(
             low + i * (gap + 1)
             for i, (low, _, gap) in zip(position, params["padding_config"], strict=True)
         )
-        if all(0 <= i < size for i, size in zip(at, shape, strict=True)):
-            padded[at] = x[position]
+        if all(0 <= i < size for i, size in zip(target, shape, strict=True)):
+            padded[target] = x[position]
     return padded
 
 

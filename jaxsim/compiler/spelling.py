@@ -1,4 +1,4 @@
-"""How C writes the scalar operations that are operators, and numbers."""
+"""The C syntax for operators and floating-point literals."""
 
 SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"}
 SYMBOLS |= {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"}

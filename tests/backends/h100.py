@@ -1,4 +1,4 @@
-"""Compiles for an H100 that isn't there, with XLA's own CUDA back end and nvcc, and prints JSON.
+"""Cross-compile for an H100 with XLA's CUDA back end and nvcc, and print statistics as JSON.
 
 python -m tests.backends.h100 JOB '[ARGUMENT, ...]'
 """
@@ -23,40 +23,40 @@ from jaxsim.backends.fused import compilers, primitive, toolchain
 from jaxsim.graph import program
 from tests.large import write_aircraft
 
-# These launch nothing themselves.
+# These HLO operations launch no kernel of their own.
 FREE = {"parameter", "get-tuple-element", "tuple", "bitcast", "constant", "while", "call"}
 FREE |= {"opt-barrier"}
 kernels = []
 
 
 def run_nvcc(command):
-    """In place of the usual call; it notes what ptxas says of the kernel."""
-    said = subprocess.run([*command, "-Xptxas", "-v"], capture_output=True, text=True, check=True)
+    """Replace ``run_compiler``, and record the resources that ptxas reports for the kernel."""
+    result = subprocess.run([*command, "-Xptxas", "-v"], capture_output=True, text=True, check=True)
 
-    def most(pattern):
-        return max(map(int, re.findall(pattern, said.stderr)))
+    def largest(pattern):
+        return max(map(int, re.findall(pattern, result.stderr)))
 
     kernels.append(
         {
-            "registers": most(r"(\d+) registers"),
-            "spills": most(r"(\d+) bytes spill stores"),
-            "stack": most(r"(\d+) bytes (?:cumulative )?stack"),
+            "registers": largest(r"(\d+) registers"),
+            "spills": largest(r"(\d+) bytes spill stores"),
+            "stack": largest(r"(\d+) bytes (?:cumulative )?stack"),
         }
     )
 
 
 def compile_for(function, arguments, gpus=1):
-    """Arrays are split between the GPUs, and scalars are shared."""
+    """Compile ``function`` with arrays sharded and scalars replicated; return its statistics."""
     target = Path(__file__).with_name("h100.txtpb").read_text()
     shape = f"1x1x{gpus}"
     topology = topologies.get_topology_desc("h100", "cuda", target_config=target, topology=shape)
     mesh = Mesh(topology.devices, "aircraft")
 
-    def placed(x):
+    def sharded_type(x):
         sharding = NamedSharding(mesh, PartitionSpec(*["aircraft"] * bool(np.ndim(x))))
         return jax.ShapeDtypeStruct(np.shape(x), jax.numpy.result_type(x), sharding=sharding)
 
-    compiled = jax.jit(function).lower(*jax.tree.map(placed, arguments)).compile()
+    compiled = jax.jit(function).lower(*jax.tree.map(sharded_type, arguments)).compile()
     text = compiled.as_text()
     bodies = dict(re.findall(r"^%(\S+) \(.*?\{\n(.*?)^\}", text, re.S | re.M))
 
@@ -92,7 +92,7 @@ def trims():
 
 
 def large(engine):
-    """nvcc takes a minute over a large aircraft, so the kernels are the trainer's, in pieces."""
+    """Compile a large step. ``fused`` uses the trainer, split, as nvcc is slow on a large one."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         aircraft = jaxsim.load(write_aircraft(Path(folder), 600) if engine == "scan" else "trainer")
     program._LARGE = 0
@@ -108,9 +108,9 @@ def large(engine):
 
 
 if __name__ == "__main__":
-    jax.devices()  # it loads the plugin
-    found = compilers.cuda_candidates("90")[0]()
-    # No check can run without a device.
-    choice.working_toolchain = primitive.working_toolchain = lambda *_: found
+    jax.devices()  # this call loads the plugin
+    cuda_toolchain = compilers.cuda_candidates("90")[0]()
+    # The toolchain's check can't run without a device, so skip it.
+    choice.working_toolchain = primitive.working_toolchain = lambda *_: cuda_toolchain
     toolchain.run_compiler = run_nvcc
     print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

@@ -1,4 +1,4 @@
-"""Compilers that are missing, wrong or broken, and a cache that is damaged."""
+"""Tests with a compiler that is missing, wrong or broken, and with a damaged cache."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from jaxsim.compiler.code import UnsupportedError
 from tests.compare import approx
 
 CRUISE = {"ic/h-sl-ft": 900.0, "ic/vc-kts": 90.0}
-SINGLE = np.dtype(np.float32)
+FLOAT32 = np.dtype(np.float32)
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def on_the_cpu():
 
 @pytest.fixture
 def compiler(tmp_path, monkeypatch):
-    """Makes a compiler that runs a shell command on each kernel's source, $source, beforehand."""
+    """Return a factory for compilers that first run a shell command on each kernel's $source."""
 
     def make(command, name="bad-cc"):
         (script := tmp_path / name).write_text(
@@ -36,7 +36,7 @@ def compiler(tmp_path, monkeypatch):
         )
         script.chmod(0o755)
         monkeypatch.setenv("CC", str(script))
-        jax.clear_caches()  # JAX doesn't know that the compiler is part of what it compiled
+        jax.clear_caches()  # JAX's cache keys don't include the C compiler
         return script
 
     yield make
@@ -83,14 +83,14 @@ def test_a_bad_compiler_is_caught(trainer, compiler, caplog, fault, reason):
 def test_flags_that_change_results_are_caught(monkeypatch, flag):
     monkeypatch.setenv("CC", f"gcc {flag}")
     with pytest.raises(UnsupportedError, match="differs from the reference"):
-        check.working_toolchain("cpu", SINGLE)
+        check.working_toolchain("cpu", FLOAT32)
 
 
 def test_a_kernel_that_hangs_is_stopped(compiler, monkeypatch):
     compiler(edit("const char .failure = ", "for (;;) pause(); &"))
-    monkeypatch.setattr(check, "_PATIENCE", 6)
+    monkeypatch.setattr(check, "_TIMEOUT", 6)
     with pytest.raises(UnsupportedError, match="did not end within 6 s"):
-        check.working_toolchain("cpu", SINGLE)
+        check.working_toolchain("cpu", FLOAT32)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_kernel_that_fails_to_build_after_the_check_flies_on_scan(trainer, com
     compiler(
         'if [ "$(grep -c "const real" "$source")" -gt 450 ]; then echo too long >&2; exit 1; fi'
     )
-    check.working_toolchain("cpu", SINGLE)
+    check.working_toolchain("cpu", FLOAT32)
     flights = jax.jit(jax.vmap(lambda stick: fly(trainer, stick)))(np.zeros(2))
     assert (flights.engine, flights.engine_reason) == ("scan", "bad-cc failed: too long")
     assert "this flight runs on scan" in caplog.text
@@ -133,7 +133,7 @@ def test_the_next_compiler_is_tried_when_one_fails(compiler, tmp_path, monkeypat
     compiler("exit 1", name="cc")
     monkeypatch.delenv("CC")
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    assert check.working_toolchain("cpu", SINGLE).command[0].endswith(("gcc", "clang"))
+    assert check.working_toolchain("cpu", FLOAT32).command[0].endswith(("gcc", "clang"))
 
 
 def test_every_nvcc_is_a_candidate_and_cc_is_its_host_compiler(tmp_path, monkeypatch):
@@ -147,7 +147,7 @@ def test_every_nvcc_is_a_candidate_and_cc_is_its_host_compiler(tmp_path, monkeyp
     with pytest.raises(UnsupportedError, match=r"no host compiler for nvcc \(g\+\+"):
         compilers.cuda_candidates("90")
     monkeypatch.setenv("CC", "my-cc -m64")
-    first, second = (" ".join(find().command) for find in compilers.cuda_candidates("90")[:2])
+    first, second = (" ".join(make().command) for make in compilers.cuda_candidates("90")[:2])
     assert first.startswith(f"{tmp_path}/first/nvcc ") and second.startswith(f"{tmp_path}/home/")
     assert f"-ccbin {tmp_path}/first/my-cc -Xcompiler -m64" in first
 
@@ -161,22 +161,22 @@ print(flight.engine, round(float(flight.final["point-mass/altitude-ft"])), fligh
 
 
 def test_processes_share_a_private_cache_and_rebuild_what_is_damaged(tmp_path):
-    def fly_elsewhere(*_):
+    def fly_in_subprocess(*_):
         settings = os.environ | {"JAX_PLATFORMS": "cpu", "JAXSIM_CACHE": str(cache)}
         return subprocess.check_output([sys.executable, "-c", _FLY], env=settings, text=True)
 
     cache = tmp_path / "cache"
-    with ThreadPoolExecutor() as racers:
-        assert all(words.startswith("fused 900") for words in racers.map(fly_elsewhere, "ab"))
-    kept = {path: path.stat().st_mtime_ns for path in cache.iterdir()}
-    assert {path.suffix for path in kept} == {".so", ".check"}
+    with ThreadPoolExecutor() as pool:
+        assert all(output.startswith("fused 900") for output in pool.map(fly_in_subprocess, "ab"))
+    mtimes = {path: path.stat().st_mtime_ns for path in cache.iterdir()}
+    assert {path.suffix for path in mtimes} == {".so", ".check"}
     assert cache.stat().st_mode & 0o077 == 0
-    assert fly_elsewhere().startswith("fused 900")
-    assert kept == {path: path.stat().st_mtime_ns for path in cache.iterdir()}
+    assert fly_in_subprocess().startswith("fused 900")
+    assert mtimes == {path: path.stat().st_mtime_ns for path in cache.iterdir()}
 
-    for path in kept:  # the size stays, and so does a library's header
+    for path in mtimes:  # damage each file, but keep its size and a library's header
         content = path.read_bytes()
         path.write_bytes(content[: len(content) // 20].ljust(len(content), b"\0"))
-    assert fly_elsewhere().startswith("fused 900")
+    assert fly_in_subprocess().startswith("fused 900")
     cache.chmod(0o777)
-    assert "others can write" in fly_elsewhere()
+    assert "others can write" in fly_in_subprocess()

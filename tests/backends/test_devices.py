@@ -1,4 +1,4 @@
-"""A batch over several devices, and over two processes on this machine."""
+"""Tests of a batch sharded over several devices, and over two processes on this machine."""
 
 import json
 import os
@@ -42,9 +42,9 @@ if engine == "fused, explicit":
     engine, mesh = "fused", jax.make_mesh((4,), ("x",), (jax.sharding.AxisType.Explicit,))
     sticks = jax.device_put(sticks, jax.NamedSharding(mesh, jax.P("x")))
 compiled = jax.jit(jax.value_and_grad(mean_cost, has_aux=True)).lower(0.4, sticks).compile()
-(cost, alphas), slope = compiled(0.4, sticks)
+(cost, alphas), gradient = compiled(0.4, sticks)
 print(json.dumps({
-    "totals": [float(cost), float(slope)],
+    "totals": [float(cost), float(gradient)],
     "parts": [part.data.tolist() for part in alphas.addressable_shards],
     "gathers": compiled.as_text().count("all-gather"),
 }))
@@ -71,7 +71,7 @@ def run(engine, devices, hosts=1):
 
 
 @pytest.fixture(scope="module")
-def alone():
+def one_device():
     return run("fused", 1)[0]
 
 
@@ -79,17 +79,17 @@ def alone():
     ("name", "devices", "hosts"),
     [("scan", 4, 1), ("fused", 4, 1), ("fused, explicit", 4, 1), ("fused", 2, 2)],
 )
-def test_each_device_flies_its_own_part(name, devices, hosts, alone):
+def test_each_device_flies_its_own_part(name, devices, hosts, one_device):
     results = run(name, devices, hosts)
     parts = [part for result in results for part in result["parts"]]
     assert np.shape(parts) == (4, 2, 3)
-    np.testing.assert_allclose(np.concatenate(parts), alone["parts"][0], atol=1e-4)
+    np.testing.assert_allclose(np.concatenate(parts), one_device["parts"][0], atol=1e-4)
     for result in results:
-        np.testing.assert_allclose(result["totals"], alone["totals"], rtol=1e-4)
+        np.testing.assert_allclose(result["totals"], one_device["totals"], rtol=1e-4)
         assert result["gathers"] == 0
 
 
-def test_work_is_where_its_arrays_are():
+def test_work_runs_on_the_device_of_its_arrays():
     program = """
 import jax, numpy as np
 from jaxsim.backends.devices import device_of
@@ -104,24 +104,24 @@ with jax.default_device(second):
 
 
 @pytest.fixture
-def pretended_gpu(monkeypatch):
+def fake_gpu(monkeypatch):
     gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": 60 * 2**30})
     monkeypatch.setattr(devices, "device_of", lambda: gpu)
     monkeypatch.setenv("JAXSIM_THREADS", "16")
     return gpu
 
 
-def test_small_work_stays_on_the_cpu_beside_a_gpu(pretended_gpu):
+def test_small_work_stays_on_the_cpu_beside_a_gpu(fake_gpu):
     assert [devices.best_device(n).platform for n in (1, 64, 576, 577)] == ["cpu"] * 3 + ["gpu"]
 
 
-def test_a_part_of_a_batch_fills_a_gpu(pretended_gpu, monkeypatch):
+def test_a_part_of_a_batch_fills_a_gpu(fake_gpu, monkeypatch):
     scenario = pytest.importorskip("jaxsim.scenario.scenario")
     monkeypatch.setattr(devices, "device_of", lambda: jax.devices()[0])
-    monkeypatch.setattr(scenario, "device_of", lambda: pretended_gpu)
+    monkeypatch.setattr(scenario, "device_of", lambda: fake_gpu)
 
-    def stop(numbers):
-        raise InterruptedError(len(numbers))
+    def stop(indices):
+        raise InterruptedError(len(indices))
 
     monkeypatch.setattr(scenario, "shard", stop)
     with pytest.raises(InterruptedError) as first_part:

@@ -1,4 +1,4 @@
-"""The fused engine as a JAX citizen: against ``scan``, under every transform."""
+"""The fused back end, compared with ``scan`` under each of JAX's transformations."""
 
 import logging
 
@@ -34,25 +34,27 @@ def noisy_loop(system):
 
 @pytest.mark.parametrize("size", [0, 1, 3, 17, 1030])
 def test_any_batch_size_gives_what_scan_gives(size, noisy_loop, float64):
-    def both(engine):
+    def run_on(engine):
         def one(kp, target, key):
             inputs = {"t/a": target * jnp.arange(50.0), "t/c": 4.0}
             params = {"t/pid0/kp": kp}
-            found = noisy_loop.replay(inputs, ["t/sensor0"], params=params, key=key, engine=engine)
-            return found["t/sensor0"].std(), found
+            outputs = noisy_loop.replay(
+                inputs, ["t/sensor0"], params=params, key=key, engine=engine
+            )
+            return outputs["t/sensor0"].std(), outputs
 
-        slopes = jax.vmap(jax.grad(one, (0, 1), has_aux=True), (None, 0, 0))
-        return jax.jit(slopes)(
+        gradients = jax.vmap(jax.grad(one, (0, 1), has_aux=True), (None, 0, 0))
+        return jax.jit(gradients)(
             1.5, jnp.linspace(1, 2, size), jax.random.split(jax.random.key(0), size)
         )
 
-    assert_same(both("fused"), both("scan"))
+    assert_same(run_on("fused"), run_on("scan"))
 
 
 def test_nested_vmap_of_a_cost_that_closes_over_a_target_and_a_weight(trainer, float64):
     start = trainer.trim(CRUISE)
 
-    def both(engine):
+    def run_on(engine):
         def fly(weight, kp, target, stick):
             flight = simulate(
                 trainer,
@@ -82,11 +84,11 @@ def test_nested_vmap_of_a_cost_that_closes_over_a_target_and_a_weight(trainer, f
         arguments = (0.3, jnp.array([0.001, 0.01]), jnp.array([3900.0, 4010, 4200]), sticks)
         return jax.jit(jax.value_and_grad(total, (0, 1, 2, 3), has_aux=True))(*arguments)
 
-    assert_same(both("fused"), both("scan"))
+    assert_same(run_on("fused"), run_on("scan"))
 
 
 def test_it_resumes_within_the_callers_own_scan_and_checkpoint(trainer, float64):
-    def both(engine):
+    def run_on(engine):
         def fly(state, stick):
             inputs = {"fcs/elevator-cmd-norm": stick}
             return simulate(trainer, state, seconds=0.25, inputs=inputs, engine=engine).final
@@ -98,7 +100,7 @@ def test_it_resumes_within_the_callers_own_scan_and_checkpoint(trainer, float64)
 
         return jax.jit(jax.value_and_grad(height))(jnp.array([-0.1, 0.2, 0.05]))
 
-    assert_same(both("fused"), both("scan"))
+    assert_same(run_on("fused"), run_on("scan"))
 
 
 def test_the_transpose_of_a_gradient_is_the_tangent(noisy_loop, float64):
@@ -106,11 +108,11 @@ def test_the_transpose_of_a_gradient_is_the_tangent(noisy_loop, float64):
         return noisy_loop.replay({"t/a": a, "t/c": 4.0}, ["t/pid0"], engine="fused")["t/pid0"]
 
     a = jnp.linspace(0, 1, 20)
-    (found,) = jax.linear_transpose(jax.vjp(outputs, a)[1], a)((a,))
-    assert_same(found, jax.jvp(outputs, (a,), (a,))[1])
+    (transposed,) = jax.linear_transpose(jax.vjp(outputs, a)[1], a)((a,))
+    assert_same(transposed, jax.jvp(outputs, (a,), (a,))[1])
 
 
-def test_the_backward_pass_keeps_the_root_of_the_flights_length(trainer):
+def test_gradient_memory_grows_as_the_square_root_of_the_flights_length(trainer):
     start = trainer.trim(CRUISE)
 
     def memory(seconds):
@@ -149,10 +151,12 @@ def test_auto_says_which_engine_ran_and_why(trainer, caplog, on_the_cpu):
         simulate(trainer, start, seconds=1, cost=policy_cost, engine="fused")
 
 
-def test_a_gradient_that_only_scan_can_take_goes_there(trainer, caplog, on_the_cpu, float64):
+def test_a_gradient_that_the_kernel_cannot_take_falls_back_to_scan(
+    trainer, caplog, on_the_cpu, float64
+):
     start = trainer.trim(CRUISE)
 
-    def slope(engine):
+    def gradient(engine):
         def cost(reference):
             def error(p):
                 return p[ALTITUDE] * jnp.interp(
@@ -163,10 +167,10 @@ def test_a_gradient_that_only_scan_can_take_goes_there(trainer, caplog, on_the_c
 
         return jax.grad(cost)(jnp.ones(3))
 
-    np.testing.assert_allclose(slope("auto"), [2000, 4000, 2000], rtol=0.01)
+    np.testing.assert_allclose(gradient("auto"), [2000, 4000, 2000], rtol=0.01)
     assert "this gradient runs on scan" in caplog.text
     with pytest.raises(jaxsim.EngineError, match="backward pass"):
-        slope("fused")
+        gradient("fused")
 
 
 def test_a_new_relu_network_of_the_same_shape_compiles_nothing(trainer, engine, caplog):
@@ -192,9 +196,9 @@ def test_costs_that_differ_only_in_their_derivatives_are_told_apart(trainer, kin
     def gradient(factor):
         custom = kind(lambda x: x)
         if kind is jax.custom_jvp:
-            custom.defjvps(lambda change, _result, _x: factor * change)
+            custom.defjvps(lambda tangent, _result, _x: factor * tangent)
         else:
-            custom.defvjp(lambda x: (x, None), lambda _, change: (factor * change,))
+            custom.defvjp(lambda x: (x, None), lambda _, cotangent: (factor * cotangent,))
 
         def cost(weight):
             return simulate(trainer, start, seconds=1, cost=lambda p: custom(weight)).cost

@@ -1,4 +1,7 @@
-"""What XLA and nvcc make of our programs for an H100. `.ci/run` shows how to install the plugin."""
+"""Tests of the code that XLA and nvcc generate for an H100.
+
+`.ci/run` shows how to install the plugin that they need.
+"""
 
 import json
 import os
@@ -9,7 +12,8 @@ from pathlib import Path
 import pytest
 
 PLUGIN = Path(sys.prefix, "h100")
-AIRCRAFT, BLOCK = 4096, 85  # steps between two checkpoints, in a minute's flight
+BATCH_SIZE = 4096
+BLOCK_SIZE = 85  # steps between two checkpoints, in a minute's flight
 
 pytestmark = pytest.mark.skipif(not PLUGIN.exists(), reason="needs XLA's CUDA plugin, and nvcc")
 
@@ -34,20 +38,20 @@ def compiled(tmp_path):
 )
 def test_a_flight_is_one_launch_on_each_of_four_gpus(compiled, name, registers, spills, carry):
     flight, gradient = compiled("flights", name, "auto", 4)
-    for found, calls in ((flight, 1), (gradient, 2)):
-        assert (found["calls"], found["launches_in_loops"]) == (calls, [])
-        assert (found["syncs"], found["gathers"], found["reductions"]) == (0, 0, calls - 1)
+    for stats, calls in ((flight, 1), (gradient, 2)):
+        assert (stats["calls"], stats["launches_in_loops"]) == (calls, [])
+        assert (stats["syncs"], stats["gathers"], stats["reductions"]) == (0, 0, calls - 1)
     (forward,), (_, backward) = flight["kernels"], gradient["kernels"]
     assert forward["registers"] <= registers
     assert forward["spills"] <= spills[0] and backward["spills"] <= spills[1]
-    # Each GPU holds its own aircraft's state; and for a gradient, their checkpoints and tape.
-    state = 4 * carry * AIRCRAFT / 4
+    # Each GPU holds its own aircraft's state and, for a gradient, their checkpoints and tape.
+    state = 4 * carry * BATCH_SIZE / 4
     assert flight["scratch"] < 2 * state
-    assert BLOCK * state < gradient["scratch"] < 2 * BLOCK * state
+    assert BLOCK_SIZE * state < gradient["scratch"] < 2 * BLOCK_SIZE * state
 
 
 def test_float64_kernels_build(compiled):
-    assert [found["calls"] for found in compiled("flights", "trainer", "fused", 1, True)] == [1, 2]
+    assert [stats["calls"] for stats in compiled("flights", "trainer", "fused", 1, True)] == [1, 2]
 
 
 def test_scan_launches_few_kernels_a_frame_and_never_waits_for_the_host(compiled):
@@ -57,16 +61,16 @@ def test_scan_launches_few_kernels_a_frame_and_never_waits_for_the_host(compiled
 
 
 def test_batched_trims_stay_on_their_gpus(compiled):
-    found = compiled("trims")
-    assert (found["calls"], found["gathers"]) == (2, 0)
+    stats = compiled("trims")
+    assert (stats["calls"], stats["gathers"]) == (2, 0)
 
 
 def test_a_large_kernel_keeps_nothing_on_the_stack(compiled):
-    found = compiled("large", "fused")
-    assert (found["calls"], found["syncs"]) == (2, 0)
-    assert max(kernel["stack"] for kernel in found["kernels"]) <= 64
+    stats = compiled("large", "fused")
+    assert (stats["calls"], stats["syncs"]) == (2, 0)
+    assert max(kernel["stack"] for kernel in stats["kernels"]) <= 64
 
 
 def test_a_large_step_on_scan_never_waits_for_the_host(compiled):
-    found = compiled("large", "scan")
-    assert found["syncs"] == 0 and max(found["launches_in_loops"]) <= 6
+    stats = compiled("large", "scan")
+    assert stats["syncs"] == 0 and max(stats["launches_in_loops"]) <= 6

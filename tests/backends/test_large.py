@@ -1,4 +1,4 @@
-"""Steps too long to compile as they are written: interpreted on scan, and in pieces when fused."""
+"""Steps too long to compile directly, which ``scan`` interprets and ``fused`` splits."""
 
 import jax
 import jax.numpy as jnp
@@ -26,13 +26,13 @@ def test_replays_and_their_gradients_are_the_same(system, engine, float64, monke
     inputs = signals(37) | {"velocities/pi-rad_sec": 2.0}
 
     def loss(gain, a):
-        found = controls.replay(inputs | {"t/a": a}, params={"t/pid0/kp": gain}, engine=engine)
-        return sum(jnp.where(jnp.isfinite(x), x, 0).sum() for x in found.values()), found
+        outputs = controls.replay(inputs | {"t/a": a}, params={"t/pid0/kp": gain}, engine=engine)
+        return sum(jnp.where(jnp.isfinite(x), x, 0).sum() for x in outputs.values()), outputs
 
     def run():
         batch = np.outer([1, -0.5, 2], inputs["t/a"])
-        slopes, found = jax.vmap(jax.grad(loss, (0, 1), has_aux=True), (None, 0))(1.5, batch)
-        return found | dict(enumerate(slopes))
+        gradients, outputs = jax.vmap(jax.grad(loss, (0, 1), has_aux=True), (None, 0))(1.5, batch)
+        return outputs | dict(enumerate(gradients))
 
     oracle.assert_agree(*as_usual_and_as_large(monkeypatch, run))
 
@@ -63,8 +63,8 @@ def test_trims_and_flights_are_the_same(engine, float64, monkeypatch):
 def test_a_large_step_takes_a_long_delay(system, engine, monkeypatch):
     monkeypatch.setattr(program, "_LARGE", 0)
     path = system(each("actuator", f'{A}<delay type="frames">1501</delay>'))
-    found = jaxsim.load_controls(path).replay({"t/a": np.arange(1.0, 1505)}, engine=engine)
-    assert found["t/actuator0"][-5:].tolist() == [0, 1, 2, 3, 4]
+    outputs = jaxsim.load_controls(path).replay({"t/a": np.arange(1.0, 1505)}, engine=engine)
+    assert outputs["t/actuator0"][-5:].tolist() == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.filterwarnings("ignore::jaxsim.ModelWarning")

@@ -1,4 +1,4 @@
-"""Each target's runtime: its maths, its look-ups, and a whole flight with its gradient."""
+"""Tests of each target's runtime: its maths, its look-ups, and a flight with its gradient."""
 
 import dataclasses
 import platform
@@ -26,7 +26,7 @@ if platform.machine() == "x86_64":  # the narrower instruction sets too
 
 
 @pytest.fixture(
-    params=[*COMPILERS, "cuda text on the cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
+    params=[*COMPILERS, "cuda source on the cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
 )
 def target(request, monkeypatch):
     if request.param == "gpu":
@@ -38,9 +38,9 @@ def target(request, monkeypatch):
         monkeypatch.setenv("CC", request.param)
     else:
         cpu = working_toolchain("cpu", np.dtype(np.float32))
-        threads = dataclasses.replace(cpu, target=TARGETS["cuda"])
-        monkeypatch.setattr(primitive, "working_toolchain", lambda *_: threads)
-    jax.clear_caches()  # JAX doesn't know that the compiler is part of what it compiled
+        cuda_on_cpu = dataclasses.replace(cpu, target=TARGETS["cuda"])
+        monkeypatch.setattr(primitive, "working_toolchain", lambda *_: cuda_on_cpu)
+    jax.clear_caches()  # JAX's cache keys don't include the C compiler
     with jax.default_device(jax.devices("cpu")[0]):
         yield request.param
     jax.clear_caches()
@@ -53,10 +53,13 @@ def real(request):
 
 
 def evaluate(functions, x, y, engine="fused"):
-    """Each function of x and y, as one step of a batch."""
+    """Evaluate each function of x and y as a one-step loop over a batch."""
 
-    def step(held, _carry, _row):
-        return {name: jnp.asarray(f(held["x"], held["y"]), float) for name, f in functions.items()}
+    def step(constants, _carry, _row):
+        return {
+            name: jnp.asarray(f(constants["x"], constants["y"]), float)
+            for name, f in functions.items()
+        }
 
     def one(x, y):
         carry = dict.fromkeys(functions, jnp.zeros(()))
@@ -95,13 +98,13 @@ def test_transcendentals_are_within_four_units_in_the_last_place(target, real):
     x = np.concatenate([*spans, wide, np.arange(-640, 640) * np.pi / 2]).astype(real)
     y = rng.permutation(x)
     y[:20_000] = x[:20_000] * rng.uniform(0.51, 3, 20_000).astype(real)
-    found, tiny = evaluate(maths(jnp), x, y), np.finfo(real).tiny
+    actual, tiny = evaluate(maths(jnp), x, y), np.finfo(real).tiny
     for name, function in maths(np).items():
         with np.errstate(all="ignore"):
             exact = function(x.astype(np.longdouble), y.astype(np.longdouble))
             rounded = exact.astype(real)
-            errors = abs(found[name] - exact) / np.spacing(abs(rounded))
-        np.testing.assert_array_equal(np.isfinite(found[name]), np.isfinite(rounded), name)
+            errors = abs(actual[name] - exact) / np.spacing(abs(rounded))
+        np.testing.assert_array_equal(np.isfinite(actual[name]), np.isfinite(rounded), name)
         assert errors[np.isfinite(rounded) & (abs(rounded) >= tiny)].max() <= 4, name
 
 
@@ -113,14 +116,14 @@ def test_infinities_nans_and_signed_zeros_are_as_in_jax(target, real):
         "minimum": jnp.minimum,
         "bounded": lambda x, _: jax.lax.select(x > 1, real(1), x),
         "sign": lambda x, _: jnp.sign(x),
-        "whole": lambda x, _: jnp.clip(x, -9, 9).astype(np.int32),
+        "truncated": lambda x, _: jnp.clip(x, -9, 9).astype(np.int32),
     }
-    found, expected = (evaluate(functions, x, y, engine) for engine in ("fused", "scan"))
+    actual, expected = (evaluate(functions, x, y, engine) for engine in ("fused", "scan"))
     for name in functions:
-        np.testing.assert_allclose(found[name], expected[name], rtol=1e-6, err_msg=name)
+        np.testing.assert_allclose(actual[name], expected[name], rtol=1e-6, err_msg=name)
     for name in ("sin", "tan", "arctan2", "arcsin", "sqrt", "fmod"):
         is_zero = expected[name] == 0
-        assert (np.signbit(found[name]) == np.signbit(expected[name]))[is_zero].all(), name
+        assert (np.signbit(actual[name]) == np.signbit(expected[name]))[is_zero].all(), name
 
 
 def test_look_ups_of_every_size(target, real):
@@ -133,7 +136,7 @@ def test_look_ups_of_every_size(target, real):
             "bytes": rng.integers(0, 256, (1, size), np.int32),
             "words": rng.integers(-999, 999, (1, size), np.int32),
         }.items():
-            shift = len(name)  # its own index, so that kinds share no row
+            shift = len(name)  # each kind has its own index, so that no two share a row
             functions[f"{name} {size}"] = lambda x, _, tables=tables, shift=shift: sum(
                 jax.jit(lambda i, table=table: jnp.asarray(table)[i])(
                     x.astype(np.int32)[None] - shift
@@ -141,9 +144,9 @@ def test_look_ups_of_every_size(target, real):
                 for table in tables
             )
     x = np.arange(-320, 320).astype(real)
-    found, expected = (evaluate(functions, x, x, engine) for engine in ("fused", "scan"))
+    actual, expected = (evaluate(functions, x, x, engine) for engine in ("fused", "scan"))
     for name in functions:
-        np.testing.assert_allclose(found[name], expected[name], atol=1e-6, err_msg=name)
+        np.testing.assert_allclose(actual[name], expected[name], atol=1e-6, err_msg=name)
 
 
 def fly_with_gradient(aircraft, engine):
@@ -179,31 +182,31 @@ def reference(c172x):
 
 
 def test_a_flight_and_its_gradient_in_float32(target, c172x, reference):
-    found = fly_with_gradient(c172x, "fused")
-    for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(reference), strict=True):
+    actual = fly_with_gradient(c172x, "fused")
+    for ours, theirs in zip(jax.tree.leaves(actual), jax.tree.leaves(reference), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=5e-3 * abs(theirs).max())
 
 
 def test_a_quotient_or_a_root_that_can_be_exact_is_exact(target, real):
-    whole, divisor = np.random.default_rng(2).integers(1, 4000, (2, 20_000)).astype(real)
+    integers, divisor = np.random.default_rng(2).integers(1, 4000, (2, 20_000)).astype(real)
     functions = {"quotient": lambda x, y: (x * y) / y, "root": lambda x, _: jnp.sqrt(x * x)}
-    for found in evaluate(functions, whole, divisor).values():
-        np.testing.assert_array_equal(found, whole)
+    for actual in evaluate(functions, integers, divisor).values():
+        np.testing.assert_array_equal(actual, integers)
 
 
 def test_no_result_depends_on_the_other_aircraft_in_its_vector(target, real):
-    """Where all of a vector's angles are small, a branch skips their reduction."""
+    """A branch skips the range reduction when all of a vector's angles are small."""
     small = np.random.default_rng(3).uniform(-0.4, 0.4, 4096).astype(real)
     mixed = np.where(np.arange(4096) % 2, real(-3), small)
     functions = {"sin": lambda x, _: jnp.sin(x), "cos": lambda x, _: jnp.cos(x)}
     functions |= {"atan2": jnp.arctan2, "log": lambda x, y: jnp.log(x + y)}
-    alone, among = (evaluate(functions, x, np.ones_like(x)) for x in (small, mixed))
+    alone, with_large = (evaluate(functions, x, np.ones_like(x)) for x in (small, mixed))
     for name in functions:
-        np.testing.assert_array_equal(alone[name][::2], among[name][::2], name)
+        np.testing.assert_array_equal(alone[name][::2], with_large[name][::2], name)
 
 
-def test_look_ups_follow_keys_that_creep_jump_and_fail(target, real):
-    """Some targets remember the last interval. NumPy, which doesn't, gives the right values."""
+def test_look_ups_follow_keys_that_drift_jump_or_are_not_finite(target, real):
+    """Some targets cache the last interval. NumPy does not, so it is the reference."""
     rng = np.random.default_rng(4)
     rows, columns, others = (np.sort(rng.uniform(-1, 1, n)).astype(real) for n in (40, 4, 9))
     plane = Grid((rows.astype(float), columns.astype(float)), rng.normal(size=(40, 4)))
@@ -215,15 +218,15 @@ def test_look_ups_follow_keys_that_creep_jump_and_fail(target, real):
     keys = np.cumsum(rng.normal(0, 0.02, (2, 21, 300)), axis=-1).astype(real)
     jumps = rng.choice([*rows, *columns, np.nan, np.inf, -np.inf, 5.0], keys.shape)
     keys = np.where(rng.random(keys.shape) < 0.1, jumps, keys).astype(real)
-    loop = Loop(lambda _held, _carry, row: program(row), 300, 1, ("chained", "plane"))
+    loop = Loop(lambda _constants, _carry, row: program(row), 300, 1, ("chained", "plane"))
 
     def fly(x, y):
-        carry = dict.fromkeys(loop.watched, jnp.zeros(()))
+        carry = dict.fromkeys(loop.recorded, jnp.zeros(()))
         return choice.run(loop, {}, carry, {"x": x, "y": y}, "fused")[1]
 
-    found = jax.jit(jax.vmap(fly))(*keys)
+    actual = jax.jit(jax.vmap(fly))(*keys)
     for name, expected in program.eager(dict(zip("xy", keys.astype(float), strict=True))).items():
-        np.testing.assert_allclose(found[name], expected, atol=2000 * np.finfo(real).eps)
+        np.testing.assert_allclose(actual[name], expected, atol=2000 * np.finfo(real).eps)
 
 
 @pytest.mark.gpu

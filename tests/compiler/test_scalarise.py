@@ -1,4 +1,4 @@
-"""Code that a user might write in a cost, on the fused engine and in plain JAX."""
+"""Functions that a user might write in a cost, compared between the fused back end and JAX."""
 
 import jax
 import jax.numpy as jnp
@@ -39,7 +39,7 @@ SUPPORTED = {
     "flags as numbers": lambda v: (
         v[0] * ((v > 0).max() + 2 * (v > 0).min() + 4 * ((v > 0) @ (v < 0.5)))
     ),
-    "whole numbers": lambda v: (
+    "integers": lambda v: (
         v[0] * jnp.dot((v * 9).astype(int), np.arange(3), preferred_element_type=float)
     ),
     "indices past the ends": lambda v: (
@@ -60,22 +60,24 @@ UNSUPPORTED = {
 
 
 def fused(function):
-    loop = Loop(lambda held, carry, _: {"sum": carry["sum"] + function(held["v"])}, 2, 1, ())
+    loop = Loop(
+        lambda constants, carry, _: {"sum": carry["sum"] + function(constants["v"])}, 2, 1, ()
+    )
     return lambda v: choice.run(loop, {"v": v}, {"sum": jnp.zeros(())}, {}, "fused")[0]["sum"] / 2
 
 
 @pytest.mark.parametrize("name", SUPPORTED)
 def test_values_and_gradients_agree_with_jax(name, float64):
     points = np.random.default_rng(0).uniform(-1, 1, (40, 3))
-    found, expected = (
+    actual, expected = (
         jax.jit(jax.vmap(jax.value_and_grad(function)))(points)
         for function in (fused(SUPPORTED[name]), SUPPORTED[name])
     )
-    for ours, theirs in zip(found, expected, strict=True):
+    for ours, theirs in zip(actual, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-12)
 
 
 @pytest.mark.parametrize("reason", UNSUPPORTED)
-def test_the_rest_is_refused_with_the_reason(reason):
+def test_unsupported_code_is_refused_with_the_reason(reason):
     with pytest.raises(EngineError, match=reason):
         fused(UNSUPPORTED[reason])(jnp.ones(3))

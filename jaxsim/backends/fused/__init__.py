@@ -1,1 +1,1 @@
-"""The fused engine: a whole flight, or its gradient, as one compiled kernel."""
+"""The ``fused`` back end, which runs a whole flight, or its gradient, as one compiled kernel."""

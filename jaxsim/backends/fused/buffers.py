@@ -1,4 +1,4 @@
-"""The memory in which a kernel's routines leave values for one another."""
+"""The memory through which a kernel's routines pass values to one another."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -7,26 +7,26 @@ from jaxsim.compiler.code import REAL
 
 
 @dataclass
-class Area:
+class SlotArray:
     """An array of slots, each of which holds one value of any type.
 
-    The target's header decides where it is: in registers, or in a scratch buffer.
+    The target's header decides whether the array is in registers or in scratch memory.
     """
 
     name: str
-    places: dict[Hashable, int] = field(default_factory=dict)
+    indices: dict[Hashable, int] = field(default_factory=dict)
     macro: str = "AT"
 
     def at(self, key: Hashable, type: str = REAL) -> str:
-        """The C expression for the slot of ``key``, which gets one when it is first named."""
-        place = self.places.setdefault(key, len(self.places))
-        return f"{self.macro}({type}, {self.name}, {place})"
+        """Return the C expression for the slot of ``key``, and allocate the slot on first use."""
+        index = self.indices.setdefault(key, len(self.indices))
+        return f"{self.macro}({type}, {self.name}, {index})"
 
-    def twin(self, name: str) -> "Area":
-        """Another area with the same layout."""
-        return Area(name, self.places)
+    def with_same_layout(self, name: str) -> "SlotArray":
+        """Return another array that shares this one's slot indices, including those added later."""
+        return SlotArray(name, self.indices)
 
 
-def swap(old: Area, new: Area) -> str:
-    """The statement that gives ``old`` the values of ``new``, which is then free."""
-    return f"TAKE({old.name}, {new.name}, {len(old.places)});"
+def move_slots(target: SlotArray, source: SlotArray) -> str:
+    """Return the C statement that moves ``source`` into ``target``, leaving ``source`` free."""
+    return f"MOVE_SLOTS({target.name}, {source.name}, {len(target.indices)});"

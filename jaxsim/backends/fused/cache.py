@@ -1,4 +1,4 @@
-"""The user's cache of compiled kernels, and of the checks that their compilers have passed."""
+"""The on-disk cache of compiled kernels and of the results of compiler checks."""
 
 import hashlib
 import os
@@ -10,9 +10,10 @@ from jaxsim.compiler.code import UnsupportedError
 
 
 def cached(key: str, suffix: str, make: Callable[[Path], object]) -> Path:
-    """Returns the file for ``key``. If there is no sound one, ``make`` writes it at a given path.
+    """Return the file for ``key``. If it is missing or damaged, call ``make(path)`` to write it.
 
-    A damaged library can crash the process that loads it, so each file is named by its digest too.
+    A damaged library can crash the process that loads it, so each file's name includes the digest
+    of its contents.
     """
     folder, stem = cache_folder(), _digest(key.encode())
     for file in folder.glob(f"{stem}_*{suffix}"):
@@ -20,7 +21,7 @@ def cached(key: str, suffix: str, make: Callable[[Path], object]) -> Path:
             return file
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         make(made := Path(scratch, f"new{suffix}"))
-        # Atomic, so no other process sees half a file.
+        # The rename is atomic, so no other process sees a partly written file.
         return made.replace(folder / f"{stem}_{_digest(made.read_bytes())}{suffix}")
 
 
@@ -30,7 +31,9 @@ def cache_folder() -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Whoever can write here can run code as this user.
     if (status := folder.stat()).st_uid != os.getuid() or status.st_mode & 0o002:
-        raise UnsupportedError(f"others can write to the cache {folder}; set JAXSIM_CACHE")
+        raise UnsupportedError(
+            f"others can write to the cache {folder}; set JAXSIM_CACHE to a private folder"
+        )
     return folder
 
 

@@ -1,4 +1,4 @@
-"""A loop with its operands in a row, and its step and that step's transpose as scalar code."""
+"""A loop with flattened operands, and the scalar code for its step and the step's VJP."""
 
 import math
 from collections.abc import Sequence
@@ -19,13 +19,16 @@ from jaxsim.compiler.scalarise import inputs, scalarise
 
 @dataclass(frozen=True)
 class KernelStep:
-    """All that a kernel's text depends on. Operands are the held, the carried, then the rows."""
+    """Everything that a kernel's source depends on.
+
+    The operands are flattened in this order: the constants, the carry, and the rows of inputs.
+    """
 
     function: Any
     structure: Any
     types: tuple[jax.ShapeDtypeStruct, ...]  # for one aircraft and one step
-    carried: range
-    watched: tuple[int, ...]  # among the carried
+    carried: range  # the indices of the carry among the operands
+    recorded: tuple[int, ...]  # indices into the carry
     is_large: bool
 
     @property
@@ -38,7 +41,7 @@ class KernelStep:
 
     @property
     def carry_size(self) -> int:
-        return sum(math.prod(self.types[place].shape) for place in self.carried)
+        return sum(math.prod(self.types[index].shape) for index in self.carried)
 
     def __call__(self, *operands: jax.Array) -> list[jax.Array]:
         return jax.tree.leaves(self.function(*self.structure.unflatten(operands)))
@@ -46,26 +49,30 @@ class KernelStep:
 
 @dataclass(frozen=True)
 class KernelJob:
+    """A loop to run as a kernel, with its flattened step."""
+
     loop: Loop
     step: KernelStep
-    is_required: bool  # the caller asked for this engine by name, so no other may stand in
+    is_required: bool  # whether the caller asked for `fused`, which forbids a fallback to `scan`
 
     @staticmethod
-    def of(loop: Loop, held: Values, carry: Values, rows: Values, is_required: bool) -> "KernelJob":
-        leaves, structure = jax.tree.flatten((held, carry, rows))
+    def of(
+        loop: Loop, constants: Values, carry: Values, rows: Values, is_required: bool
+    ) -> "KernelJob":
+        leaves, structure = jax.tree.flatten((constants, carry, rows))
         carried = range(len(leaves) - len(rows) - len(carry), len(leaves) - len(rows))
         types = tuple(
-            jax.ShapeDtypeStruct(jnp.shape(leaf)[place >= carried.stop :], jnp.result_type(leaf))
-            for place, leaf in enumerate(leaves)
+            jax.ShapeDtypeStruct(jnp.shape(leaf)[index >= carried.stop :], jnp.result_type(leaf))
+            for index, leaf in enumerate(leaves)
         )
-        places = {name: place for place, name in enumerate(sorted(carry))}
-        watched = tuple(places[name] for name in loop.watched)
-        step = KernelStep(loop.step, structure, types, carried, watched, loop.is_large)
+        indices = {name: index for index, name in enumerate(sorted(carry))}
+        recorded = tuple(indices[name] for name in loop.recorded)
+        step = KernelStep(loop.step, structure, types, carried, recorded, loop.is_large)
         return KernelJob(loop, step, is_required)
 
     @property
-    def block(self) -> int:
-        """Steps between two checkpoints."""
+    def block_size(self) -> int:
+        """The number of steps between two checkpoints."""
         return math.isqrt(self.loop.steps - 1) + 1
 
     def shape_of(self, operand: int) -> tuple[int, ...]:
@@ -73,50 +80,54 @@ class KernelJob:
 
     @cached_property
     def result_shapes(self) -> list[tuple[int, ...]]:
-        """The last carry, the samples of what is watched, and then the checkpoints."""
-        carry = [self.shape_of(place) for place in self.step.carried]
+        """The shapes of the final carry, the recorded samples and the checkpoints, in order."""
+        carry = [self.shape_of(index) for index in self.step.carried]
         samples = [
-            (self.loop.steps // self.loop.every, *carry[place]) for place in self.step.watched
+            (self.loop.steps // self.loop.every, *carry[index]) for index in self.step.recorded
         ]
-        return [*carry, *samples, (-(-self.loop.steps // self.block), self.step.carry_size)]
+        return [*carry, *samples, (-(-self.loop.steps // self.block_size), self.step.carry_size)]
 
 
 @dataclass(frozen=True)
 class StepCode:
-    """Scalars' numbers: flat lists, one for each operand or carried array."""
+    """A step's scalar code, with a flat list of value ids for each operand and result."""
 
     code: Code
     operands: list[list[int]]
     next_carry: list[list[int]]
-    cotangents: list[list[int]]  # of the next carry
-    gradients: dict[int, list[int]]  # by operand
+    cotangents: list[list[int]]  # the inputs for the next carry's cotangents
+    gradients: dict[int, list[int]]  # keyed by the operand's index
 
 
 @lru_cache(maxsize=64)
 def step_code(step: KernelStep, differentiated: tuple[int, ...] | None = None) -> StepCode:
-    """With ``differentiated``, also the gradients of those operands and of the whole carry."""
-    count, carry_types = len(step.types), [step.types[place] for place in step.carried]
-    moving = sorted({*step.carried, *differentiated}) if differentiated is not None else []
+    """Return the step as scalar code.
 
-    def both_ways(*values: jax.Array) -> list[jax.Array]:
-        of_moving = with_some(step, values[:count], moving)
-        carry, pull_back = jax.vjp(of_moving, *(values[place] for place in moving))
-        return [*carry, *pull_back(list(values[count:]))]
+    If ``differentiated`` is given, the code also computes the gradients with respect to those
+    operands and to the whole carry.
+    """
+    count, carry_types = len(step.types), [step.types[index] for index in step.carried]
+    active = sorted({*step.carried, *differentiated}) if differentiated is not None else []
+
+    def step_and_vjp(*values: jax.Array) -> list[jax.Array]:
+        of_active = with_some(step, values[:count], active)
+        carry, vjp = jax.vjp(of_active, *(values[index] for index in active))
+        return [*carry, *vjp(list(values[count:]))]
 
     code = Code(step.real)
-    kinds = [*step.types, *(carry_types if moving else ())]
-    arguments = [inputs(code, place, kind) for place, kind in enumerate(kinds)]
-    jaxpr = jax.make_jaxpr(both_ways if moving else step)(*kinds)
+    types = [*step.types, *(carry_types if active else ())]
+    arguments = [inputs(code, index, aval) for index, aval in enumerate(types)]
+    jaxpr = jax.make_jaxpr(step_and_vjp if active else step)(*types)
     results = _flat(scalarise(code, jaxpr, arguments, step.is_large))
     cotangents, gradients = _flat(arguments[count:]), results[len(carry_types) :]
-    simpler = simplify_transpose(code, (v for numbers in cotangents for v in numbers))
-    gradients = [[simpler.get(v, v) for v in numbers] for numbers in gradients]
+    simplified = simplify_transpose(code, (v for ids in cotangents for v in ids))
+    gradients = [[simplified.get(v, v) for v in ids] for ids in gradients]
     return StepCode(
         code=code,
         operands=_flat(arguments[:count]),
         next_carry=results[: len(carry_types)],
         cotangents=cotangents,
-        gradients=dict(zip(moving, gradients, strict=True)),
+        gradients=dict(zip(active, gradients, strict=True)),
     )
 
 

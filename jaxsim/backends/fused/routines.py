@@ -1,7 +1,8 @@
-"""Straight-line C functions, from which a kernel's loops are built.
+"""Straight-line C functions, called routines, from which a kernel's loops are built.
 
-A routine reads values from areas and buffers, and writes its results to others. A long one is cut
-into pieces, because a C compiler's time grows as the square of a function's length.
+A routine reads values from slot arrays and buffers, and writes its results to others. A long
+routine is split into several functions, because a C compiler's time grows as the square of a
+function's length.
 """
 
 from collections import defaultdict
@@ -10,133 +11,156 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
-from jaxsim.backends.fused.buffers import Area
+from jaxsim.backends.fused.buffers import SlotArray
 from jaxsim.backends.fused.schedule import schedule
-from jaxsim.backends.fused.statements import Writer
-from jaxsim.backends.fused.table_search import Searches
+from jaxsim.backends.fused.statements import StatementWriter
+from jaxsim.backends.fused.table_search import IntervalCache
 from jaxsim.compiler.code import Code
 
-_PIECE = 150  # statements
+_CHUNK_SIZE = 150  # statements in each function of a split routine
 
-Sources = Mapping[int, str]  # by scalar: the C expression that reads it
-Sinks = Sequence[tuple[int, str]]  # a scalar, and a C statement with {} where its value goes
+Sources = Mapping[int, str]  # maps a value id to the C expression that reads it
+Sinks = Sequence[tuple[int, str]]  # value ids, each with a C statement that uses it as {}
 
 
 @dataclass(frozen=True)
-class Style:
-    """What suits a target. None of it changes a result."""
+class CodegenOptions:
+    """The code-generation choices that suit a target. None of them changes a result."""
 
-    is_scheduled: bool = False  # its compiler keeps to the order that operations are written in
-    remembers_intervals: bool = False  # its look-ups cost more than a branch
-    cuts_lone_calls: bool = False  # what runs only once goes in pieces, which compile sooner
-    interleaves_tables: bool = False  # it loads a row of tables faster than it gathers each value
-    # The tape holds every value that unwinding reads; else the carry, and steps are run once more.
-    tapes_everything: bool = False
+    # Reorder operations, for a compiler that keeps them in source order.
+    schedules_operations: bool = False
+    # Cache each table's interval between steps, where a look-up costs more than a branch.
+    caches_intervals: bool = False
+    # Split a step that runs only once into short functions, which compile faster.
+    splits_single_calls: bool = False
+    # Store tables row by row, where loading a row is faster than gathering each value.
+    interleaves_tables: bool = False
+    # Tape every value that the backward pass reads. Otherwise the tape holds only the carry, and
+    # the backward pass recomputes each step from it.
+    tapes_intermediates: bool = False
 
 
 class Routines:
-    """The functions of one kernel. What is not ``varying`` is computed once, by ``prepare``."""
+    """The routines of one kernel.
+
+    A scalar that is not in ``varying`` is loop-invariant, and ``prologue`` computes it once.
+    """
 
     def __init__(
-        self, code: Code, inputs: Sources, varying: set[int], style: Style, is_in_pieces: bool
+        self,
+        code: Code,
+        inputs: Sources,
+        varying: set[int],
+        options: CodegenOptions,
+        is_split: bool,
     ) -> None:
         self.code, self.inputs, self.varying = code, inputs, varying
-        self.is_in_pieces = is_in_pieces
-        self._style = style
-        self._writer = Writer(code, style.interleaves_tables)
-        self._fixed, self.passed = Area("fixed"), Area("passed")
-        self._searches = Searches(self._writer, varying, self._fixed, style.remembers_intervals)
-        self.areas = [self._fixed, self._searches.kept, self.passed]
+        self.is_split = is_split
+        self._options = options
+        self._writer = StatementWriter(code, options.interleaves_tables)
+        self._invariants, self.temporaries = SlotArray("invariants"), SlotArray("temporaries")
+        self._intervals = IntervalCache(
+            self._writer, varying, self._invariants, options.caches_intervals
+        )
+        self.slot_arrays = [self._invariants, self._intervals.cached, self.temporaries]
         self._functions: list[str] = []
         self._serial = count()
 
     def needed(self, results: Iterable[int], sources: Sources) -> list[int]:
-        """The varying scalars that a routine computes, in order."""
-        found, pending = set(), list(results)
+        """Return the sorted ids of the varying scalars that a routine must compute."""
+        required, pending = set(), list(results)
         while pending:
-            number = pending.pop()
-            if number in self.varying and number not in found and number not in sources:
-                found.add(number)
-                pending += self._needs(number)
-        return sorted(found)
+            value_id = pending.pop()
+            if value_id in self.varying and value_id not in required and value_id not in sources:
+                required.add(value_id)
+                pending += self._dependencies(value_id)
+        return sorted(required)
 
-    def compute(self, sinks: Sinks, sources: Sources, kind: str = "OFTEN") -> list[str]:
-        """Writes a routine, and returns the statements that call it."""
-        numbers = self.needed((number for number, _ in sinks), sources)
-        if self._style.is_scheduled and not self.is_in_pieces:
-            own = set(numbers)
-            numbers = schedule(self.code, {n: own.intersection(self._needs(n)) for n in numbers})
-        return self._write(numbers, sinks, sources, kind)
+    def compute(self, sinks: Sinks, sources: Sources, qualifier: str = "HOT") -> list[str]:
+        """Write a routine that computes ``sinks`` from ``sources``; return the calls to it."""
+        ids = self.needed((value_id for value_id, _ in sinks), sources)
+        if self._options.schedules_operations and not self.is_split:
+            members = set(ids)
+            ids = schedule(self.code, {n: members.intersection(self._dependencies(n)) for n in ids})
+        return self._write(ids, sinks, sources, qualifier)
 
-    def run(self, statements: Sequence[str]) -> list[str]:
-        """Like ``compute``, for statements that only copy values."""
-        return [self._function(piece, "SELDOM") for piece in self._pieces(statements) if piece]
+    def wrap(self, statements: Sequence[str]) -> list[str]:
+        """Put statements that only copy values into a routine, and return the calls to it."""
+        return [self._function(chunk, "COLD") for chunk in self._chunks(statements) if chunk]
 
-    def prepare(self) -> list[str]:
-        """Call it last: it computes whatever the other routines have asked for."""
-        searches, resets = self._searches.functions()
+    def prologue(self) -> list[str]:
+        """Return the calls that compute the loop invariants and reset the interval cache.
+
+        Call this after all other routines are written, because they decide which invariants are
+        needed.
+        """
+        searches, resets = self._intervals.functions()
         self._functions[:0] = searches
-        wanted = [number for number in self._fixed.places if isinstance(number, int)]
-        sinks = [(n, f"{self._fixed.at(n, self.code[n].type)} = {{}};") for n in wanted]
-        numbers = [n for n in self.code.needed(wanted) if self.code[n].op != "constant"]
-        return [*self._write(numbers, sinks, {}, "SELDOM"), *self.run(resets)]
+        wanted = [value_id for value_id in self._invariants.indices if isinstance(value_id, int)]
+        sinks = [(n, f"{self._invariants.at(n, self.code[n].type)} = {{}};") for n in wanted]
+        ids = [n for n in self.code.needed(wanted) if self.code[n].op != "constant"]
+        return [*self._write(ids, sinks, {}, "COLD"), *self.wrap(resets)]
 
     def definitions(self) -> list[str]:
         return [*self._writer.tables(), *self._functions]
 
-    def _needs(self, number: int) -> Iterable[int]:
-        return self._searches.keys_of.get(number, self.code[number].operands)
+    def _dependencies(self, value_id: int) -> Iterable[int]:
+        return self._intervals.keys_of.get(value_id, self.code[value_id].operands)
 
-    def _write(self, numbers: list[int], sinks: Sinks, sources: Sources, kind: str) -> list[str]:
-        code, searches = self.code, self._searches
-        pieces = self._pieces(numbers)
-        home = {number: place for place, piece in enumerate(pieces) for number in piece}
-        passed: set[int] = set()
+    def _write(self, ids: list[int], sinks: Sinks, sources: Sources, qualifier: str) -> list[str]:
+        """Write the scalars ``ids`` as one function for each chunk, and return the calls.
 
-        def name(place: int, number: int) -> str:
-            if code[number].op == "constant":
-                return self._writer.constant(number)
-            if number in sources:
-                return sources[number]
-            if number not in home:
-                return self._fixed.at(number, code[number].type)
-            if number in searches.keys_of:
-                return searches.read(number)
-            if home[number] == place:
-                return f"v{number}"
-            slot = self.passed.at(number, code[number].type)
-            if number not in passed:
-                passed.add(number)
-                bodies[home[number]].append(f"{slot} = v{number};")
+        A value that a later chunk reads is passed to it in ``temporaries``.
+        """
+        code, intervals = self.code, self._intervals
+        chunks = self._chunks(ids)
+        chunk_of = {value_id: index for index, chunk in enumerate(chunks) for value_id in chunk}
+        exported: set[int] = set()
+
+        def name(index: int, value_id: int) -> str:
+            if code[value_id].op == "constant":
+                return self._writer.constant(value_id)
+            if value_id in sources:
+                return sources[value_id]
+            if value_id not in chunk_of:
+                return self._invariants.at(value_id, code[value_id].type)
+            if value_id in intervals.keys_of:
+                return intervals.read(value_id)
+            if chunk_of[value_id] == index:
+                return f"v{value_id}"
+            slot = self.temporaries.at(value_id, code[value_id].type)
+            if value_id not in exported:
+                exported.add(value_id)
+                bodies[chunk_of[value_id]].append(f"{slot} = v{value_id};")
             return slot
 
         writes = defaultdict(list)
-        for number, statement in sinks:
-            writes[number].append(statement)
-        bodies: list[list[str]] = [[] for _ in pieces]
-        bodies[0] += [line.format(name(0, n)) for n, line in sinks if n not in home]
+        for value_id, statement in sinks:
+            writes[value_id].append(statement)
+        bodies: list[list[str]] = [[] for _ in chunks]
+        bodies[0] += [line.format(name(0, n)) for n, line in sinks if n not in chunk_of]
         checked: set[int] = set()
-        for place, (piece, body) in enumerate(zip(pieces, bodies, strict=True)):
-            here = partial(name, place)
-            computed = [number for number in piece if number not in searches.keys_of]
-            declarations = self._writer.statements(computed, here, self.inputs)
-            for number in piece:
-                if number in searches.keys_of:
-                    keys = sorted(searches.keys_of[number] - checked)
-                    body += [searches.check(key, here(key)) for key in keys]
+        for index, (chunk, body) in enumerate(zip(chunks, bodies, strict=True)):
+            name_in_chunk = partial(name, index)
+            computed = [value_id for value_id in chunk if value_id not in intervals.keys_of]
+            declarations = self._writer.statements(computed, name_in_chunk, self.inputs)
+            for value_id in chunk:
+                if value_id in intervals.keys_of:
+                    keys = sorted(intervals.keys_of[value_id] - checked)
+                    body += [intervals.check(key, name_in_chunk(key)) for key in keys]
                     checked.update(keys)
                 else:
                     body += next(declarations)
-                body += [line.format(here(number)) for line in writes[number]]
-        return [self._function(body, kind) for body in bodies if body]
+                body += [line.format(name_in_chunk(value_id)) for line in writes[value_id]]
+        return [self._function(body, qualifier) for body in bodies if body]
 
-    def _pieces(self, items: Sequence) -> list[Sequence]:
-        size = _PIECE if self.is_in_pieces else len(items) + 1
+    def _chunks(self, items: Sequence) -> list[Sequence]:
+        size = _CHUNK_SIZE if self.is_split else len(items) + 1
         return [items[first : first + size] for first in range(0, len(items) or 1, size)]
 
-    def _function(self, body: Sequence[str], kind: str) -> str:
+    def _function(self, body: Sequence[str], qualifier: str) -> str:
         name = f"routine{next(self._serial)}"
-        self._functions += block(f"{kind} void {name}(PARAMETERS)", body)
+        self._functions += block(f"{qualifier} void {name}(PARAMETERS)", body)
         return f"{name}(ARGUMENTS);"
 
 

@@ -1,7 +1,8 @@
-"""Orders a routine's operations so that a processor seldom waits for a result.
+"""Instruction scheduling, which orders a routine so that the processor seldom stalls.
 
-Equations are written as long chains, in which each operation needs the last. A processor looks only
-a few dozen instructions ahead for other work, and a C compiler moves none across a branch.
+Equations are written as long chains, in which each operation needs the one before. A processor
+looks only a few dozen instructions ahead for independent work, and a C compiler moves no
+instruction across a branch.
 """
 
 from collections import defaultdict
@@ -10,9 +11,9 @@ from heapq import heappop, heappush
 
 from jaxsim.compiler.code import Code
 
-# In cycles of a typical core: how long an operation takes to issue, and to give its result.
-_USUAL_TIMES = (0.5, 4.0)
-_TIMES = {
+# Each operation's issue time and latency, in cycles of a typical core.
+_DEFAULT_CYCLES = (0.5, 4.0)
+_CYCLES = {
     "div": (1.0, 15.0),
     "sqrt": (1.0, 15.0),
     "sin": (3.0, 25.0),
@@ -23,41 +24,42 @@ _TIMES = {
 }
 
 
-def schedule(code: Code, needs: Mapping[int, set[int]]) -> list[int]:
-    """List scheduling of the scalars in ``needs``, which gives those that each must follow.
+def schedule(code: Code, dependencies: Mapping[int, set[int]]) -> list[int]:
+    """Order the value ids by list scheduling. ``dependencies`` maps each to those it must follow.
 
-    Of the operations whose operands are ready, the next is the one that is due first. A result is
-    due at its place in the given order, and every other operation just in time for its readers, so
-    few values wait in registers.
+    Of the operations whose operands are ready, the one with the earliest deadline goes next. A
+    final result's deadline is its position in the given order. Every other operation is due just in
+    time for its users, so few values wait in registers.
     """
-    readers = defaultdict(list)
-    for number, operands in needs.items():
+    users = defaultdict(list)
+    for value_id, operands in dependencies.items():
         for operand in operands:
-            readers[operand].append(number)
-    times = {number: _TIMES.get(code[number].op, _USUAL_TIMES) for number in needs}
-    clock, due = 0.0, {}
-    for number in needs:
-        due[number] = clock = clock + times[number][0]
-    for number in reversed(due):
-        if readers[number]:
-            due[number] = min(due[reader] for reader in readers[number]) - times[number][1]
+            users[operand].append(value_id)
+    cycles = {v: _CYCLES.get(code[v].op, _DEFAULT_CYCLES) for v in dependencies}
+    clock, deadline = 0.0, {}
+    for value_id in dependencies:
+        deadline[value_id] = clock = clock + cycles[value_id][0]
+    for value_id in reversed(deadline):
+        if users[value_id]:
+            first_use = min(deadline[user] for user in users[value_id])
+            deadline[value_id] = first_use - cycles[value_id][1]
 
-    waiting = {number: len(operands) for number, operands in needs.items()}
-    ready_at = dict.fromkeys(needs, 0.0)
-    soon = [(0.0, number) for number in needs if not waiting[number]]
+    unmet = {value_id: len(operands) for value_id, operands in dependencies.items()}
+    ready_at = dict.fromkeys(dependencies, 0.0)
+    pending = [(0.0, value_id) for value_id in dependencies if not unmet[value_id]]
     ready: list[tuple[float, int]] = []
     order, clock = [], 0.0
-    while soon or ready:
-        while soon and (soon[0][0] <= clock or not ready):
-            time, number = heappop(soon)
+    while pending or ready:
+        while pending and (pending[0][0] <= clock or not ready):
+            time, value_id = heappop(pending)
             clock = max(clock, time)
-            heappush(ready, (due[number], number))
-        order.append(number := heappop(ready)[1])
-        issue, latency = times[number]
-        for reader in readers[number]:
-            ready_at[reader] = max(ready_at[reader], clock + latency)
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                heappush(soon, (ready_at[reader], reader))
+            heappush(ready, (deadline[value_id], value_id))
+        order.append(value_id := heappop(ready)[1])
+        issue, latency = cycles[value_id]
+        for user in users[value_id]:
+            ready_at[user] = max(ready_at[user], clock + latency)
+            unmet[user] -= 1
+            if not unmet[user]:
+                heappush(pending, (ready_at[user], user))
         clock += issue
     return order

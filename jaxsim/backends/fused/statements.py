@@ -1,4 +1,4 @@
-"""Scalar code as C statements, in the words that every target's runtime header defines."""
+"""Translation of scalar code into C statements, which use the runtime headers' functions."""
 
 import math
 from collections import defaultdict
@@ -8,51 +8,52 @@ from jaxsim.compiler.code import MASK, REAL, Code
 from jaxsim.compiler.spelling import RELATIONS, SYMBOLS, c_number
 
 _TABLE_BYTES = 64  # tables are padded to this, so that a vector load never runs past one
-_ROW = 4  # tables that one load can serve
-_SHORT_TABLE = 8
+_ROW_WIDTH = 4  # tables that one load can read from
+_SHORT_TABLE = 8  # entries; a table of this size or less is never interleaved
 
-Namer = Callable[[int], str]
+Namer = Callable[[int], str]  # returns the C expression for a value id
 
 
-class Writer:
-    """Only numbers and our own names reach the text: nothing that a model's files hold.
+class StatementWriter:
+    """A writer of C statements and of the tables that they use.
 
-    With ``interleaves``, tables that share an index are stored row by row, for a target that loads
-    a row faster than it gathers a value.
+    Only numbers and generated names reach the source, never text from a model's files. With
+    ``interleaves``, tables that share an index are stored row by row, for a target that loads a row
+    faster than it gathers separate values.
     """
 
     def __init__(self, code: Code, interleaves: bool) -> None:
         self.code, self.interleaves = code, interleaves
         self._tables: dict[tuple[str, tuple[float, ...]], str] = {}
 
-    def constant(self, number: int) -> str:
-        _, type, _, value = self.code[number]
-        word = "K" if type == REAL and value else f"splat_{type}"
-        return f"{word}({self._literal(type, value)})"
+    def constant(self, value_id: int) -> str:
+        _, type, _, value = self.code[value_id]
+        macro = "K" if type == REAL and value else f"splat_{type}"
+        return f"{macro}({self._literal(type, value)})"
 
     def statements(
-        self, numbers: Sequence[int], name: Namer, inputs: Mapping[int, str]
+        self, ids: Sequence[int], name: Namer, inputs: Mapping[int, str]
     ) -> Iterator[list[str]]:
-        """For each scalar, the lines that declare it. ``name`` spells an operand."""
-        angles, rows = set(), self._rows(numbers)
-        for number in numbers:
-            lines, (op, type, operands, _) = [], self.code[number]
+        """Yield the lines that declare each scalar. ``name`` gives an operand's C expression."""
+        angles, rows = set(), self._rows(ids)
+        for value_id in ids:
+            lines, (op, type, operands, _) = [], self.code[value_id]
             if op in ("sin", "cos") and operands not in angles:
                 angles.add(operands)
                 lines.append(f"const angle a{operands[0]} = angle_of({name(operands[0])});")
-            if row := rows.get(number):
-                if number == row[0]:
-                    lines.append(f"const row r{number} = {self._pick_row(row, name)};")
-                value = f"r{row[0]}.at[{row.index(number)}]"
+            if row := rows.get(value_id):
+                if value_id == row[0]:
+                    lines.append(f"const row r{value_id} = {self._pick_row(row, name)};")
+                value = f"r{row[0]}.at[{row.index(value_id)}]"
             else:
-                value = inputs[number] if op == "input" else self._expression(number, name)
-            yield [*lines, f"const {type} v{number} = {value};"]
+                value = inputs[value_id] if op == "input" else self._expression(value_id, name)
+            yield [*lines, f"const {type} v{value_id} = {value};"]
 
     def table(self, element: str, values: tuple[float, ...]) -> str:
         return self._tables.setdefault((element, values), f"table{len(self._tables)}")
 
     def tables(self) -> list[str]:
-        """Those that the statements so far have used."""
+        """Return the C definitions of the tables that have been used so far."""
         lines = []
         for (element, values), name in self._tables.items():
             size = {"byte": 1, "int32_t": 4, "scalar": self.code.real.itemsize}[element]
@@ -62,37 +63,43 @@ class Writer:
             lines.append(f"TABLE {element} {name}[{padded}] = {{{items}}};")
         return lines
 
-    def _rows(self, numbers: Sequence[int]) -> dict[int, list[int]]:
-        """For each look-up that is part of a row, the look-ups of that row."""
+    def _rows(self, ids: Sequence[int]) -> dict[int, list[int]]:
+        """Map each interleaved look-up to all the look-ups that share its row."""
         by_index = defaultdict(list)
-        for number in numbers if self.interleaves else ():
-            op, type, operands, table = self.code[number]
+        for value_id in ids if self.interleaves else ():
+            op, type, operands, table = self.code[value_id]
             if op == "pick" and type == REAL and len(table) > _SHORT_TABLE:
-                by_index[operands].append(number)
+                by_index[operands].append(value_id)
         rows = (
-            picks[i : i + _ROW] for picks in by_index.values() for i in range(0, len(picks), _ROW)
+            picks[i : i + _ROW_WIDTH]
+            for picks in by_index.values()
+            for i in range(0, len(picks), _ROW_WIDTH)
         )
         return {
-            number: row for row in rows if len(row) > 1 or self._is_long(row[0]) for number in row
+            value_id: row
+            for row in rows
+            if len(row) > 1 or self._is_long(row[0])
+            for value_id in row
         }
 
     def _is_long(self, pick: int) -> bool:
         return len(self.code[pick].detail) > 2 * _SHORT_TABLE
 
     def _pick_row(self, picks: list[int], name: Namer) -> str:
-        columns = [self.code[pick].detail for pick in picks] + [(0.0,)] * (_ROW - len(picks))
-        rows = range(max(map(len, columns)))  # a shorter table is held at its end
+        columns = [self.code[pick].detail for pick in picks] + [(0.0,)] * (_ROW_WIDTH - len(picks))
+        rows = range(max(map(len, columns)))  # a shorter table repeats its last entry
         values = tuple(column[min(row, len(column) - 1)] for row in rows for column in columns)
         index = self._index(self.code[picks[0]].operands[0], len(rows), name)
         return f"pick_row({self.table('scalar', values)}, {index})"
 
-    def _index(self, number: int, size: int, name: Namer) -> str:
-        """Held within its table, unless it is sure to be there."""
-        low, high = self.code.bounds(number)
-        return name(number) if 0 <= low <= high < size else f"within({name(number)}, {size})"
+    def _index(self, value_id: int, size: int, name: Namer) -> str:
+        """Return the C expression for an index, clamped unless it is provably within its table."""
+        low, high = self.code.bounds(value_id)
+        index = name(value_id)
+        return index if 0 <= low <= high < size else f"clamp_index({index}, {size})"
 
-    def _expression(self, number: int, name: Namer) -> str:
-        op, type, operands, detail = self.code[number]
+    def _expression(self, value_id: int, name: Namer) -> str:
+        op, type, operands, detail = self.code[value_id]
         names = [name(operand) for operand in operands]
         if op in SYMBOLS and (op, type) != ("div", REAL):
             return f"{names[0]} {SYMBOLS[op]} {names[1]}"
@@ -102,9 +109,9 @@ class Writer:
             case "neg":
                 return f"-{names[0]}"
             case "not":
-                return f"negated({names[0]})" if type == MASK else f"~{names[0]}"
+                return f"mask_not({names[0]})" if type == MASK else f"~{names[0]}"
             case "select" if type == "i32" and list(map(self.code.value, operands[1:])) == [1, 0]:
-                return f"counted({names[0]})"
+                return f"mask_to_i32({names[0]})"
             case "select":
                 return f"select_{type}({', '.join(names)})"
             case "convert" if self.code[operands[0]].type == REAL:

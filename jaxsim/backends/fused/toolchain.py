@@ -1,4 +1,4 @@
-"""Compiles kernels into shared libraries, and hands them to XLA."""
+"""Compilation of kernels into shared libraries, and their registration with XLA."""
 
 import ctypes
 import subprocess
@@ -10,7 +10,7 @@ import jax
 
 from jaxsim.backends.fused.cache import cached
 from jaxsim.backends.fused.kernels import Kernel
-from jaxsim.backends.fused.routines import Style
+from jaxsim.backends.fused.routines import CodegenOptions
 from jaxsim.compiler.code import UnsupportedError
 
 RUNTIME = Path(__file__).parent / "runtime"
@@ -20,37 +20,39 @@ RUNTIME = Path(__file__).parent / "runtime"
 class Target:
     """A kind of processor that kernels are written for."""
 
-    headers: tuple[str, ...]  # they define the words that a kernel is written in
-    style: Style
-    has_scratch_buffer: bool = False  # XLA provides the scratch; else each thread allocates its own
+    headers: tuple[str, ...]  # the files that define the types and functions a kernel uses
+    options: CodegenOptions
+    has_scratch_buffer: bool = False  # whether XLA, not each thread, allocates scratch memory
 
 
-_CPU = Style(is_scheduled=True, cuts_lone_calls=True, tapes_everything=True)
+_CPU = CodegenOptions(schedules_operations=True, splits_single_calls=True, tapes_intermediates=True)
 TARGETS = {
-    # NEON and SSE2 have no gather, so remembering a look-up saves more there.
-    "128-bit vectors": Target(("cpu.h", "maths.h"), replace(_CPU, remembers_intervals=True)),
+    # NEON and SSE2 have no gather, so caching a look-up's interval saves more there.
+    "128-bit vectors": Target(("cpu.h", "maths.h"), replace(_CPU, caches_intervals=True)),
     "wide vectors": Target(("cpu.h", "maths.h"), _CPU),
-    # A GPU has arithmetic to spare, and bandwidth to save.
-    "cuda": Target(("cuda.h",), Style(interleaves_tables=True), has_scratch_buffer=True),
+    # A GPU is limited by memory bandwidth, so it recomputes values instead of taping them.
+    "cuda": Target(("cuda.h",), CodegenOptions(interleaves_tables=True), has_scratch_buffer=True),
 }
 
 
 @dataclass(frozen=True)
 class Toolchain:
+    """A compiler command and the target that it builds kernels for."""
+
     platform: str  # XLA's name for where the kernels run
     target: Target
     command: tuple[str, ...]
-    identity: str  # of the compiler, and whatever else changes what it builds
+    identity: str  # the compiler's version, and anything else that changes its output
 
     def source(self, kernel: Kernel) -> str:
-        sizes = {
+        macros = {
             "IS_DOUBLE": int(kernel.is_double),
-            "IN_PIECES": int(kernel.is_in_pieces),
+            "IS_SPLIT": int(kernel.is_split),
             "BUFFERS": kernel.buffers + self.target.has_scratch_buffer,
             "SLOTS": kernel.slots,
             "TAPE_WIDTH": kernel.tape_width,
         }
-        parts = [f"#define {name} {size}" for name, size in sizes.items()]
+        parts = [f"#define {name} {value}" for name, value in macros.items()]
         parts += [(RUNTIME / header).read_text() for header in ("job.h", *self.target.headers)]
         return "\n".join([*parts, kernel.text, (RUNTIME / "handler.h").read_text()])
 
@@ -66,7 +68,7 @@ class Toolchain:
 
 @cache
 def register(toolchain: Toolchain, kernel: Kernel) -> str:
-    """Returns the name under which XLA calls the kernel, or raises ``UnsupportedError``."""
+    """Build and load a kernel, and return its FFI target name, or raise ``UnsupportedError``."""
     try:
         library = toolchain.build(toolchain.source(kernel))
         handler = jax.ffi.pycapsule(ctypes.CDLL(str(library)).handler)
@@ -78,7 +80,7 @@ def register(toolchain: Toolchain, kernel: Kernel) -> str:
 
 
 def run_compiler(command: list[str]) -> str:
-    """Returns what it printed, or raises ``UnsupportedError``."""
+    """Run a compiler and return its standard output, or raise ``UnsupportedError``."""
     name = Path(command[0]).name
     try:
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")

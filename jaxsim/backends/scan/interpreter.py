@@ -1,7 +1,8 @@
-"""Runs scalar code from a table, in one small loop, so XLA compiles the same at any length.
+"""A table-driven interpreter for scalar code. XLA compiles it as fast for any length of code.
 
-XLA takes minutes and gigabytes over a step of thousands of components that is written out in full.
-Each turn of the loop does one kind of operation, on as many values as are ready for it.
+XLA takes minutes and gigabytes to compile a step of thousands of components directly. The
+interpreter is one small loop instead. Each iteration executes one instruction, which applies one
+kind of operation to as many values as are ready for it.
 """
 
 import math
@@ -22,7 +23,7 @@ from jaxsim.compiler.code import Code
 from jaxsim.compiler.elementwise import LIBRARY
 from jaxsim.compiler.scalarise import inputs, scalarise
 
-_WIDTH = 16  # operations in a turn
+_WIDTH = 16  # operations in one instruction
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(lax, primitive) for primitive, name in LIBRARY.items()},
     **OPERATORS,
@@ -41,29 +42,33 @@ _Kind = tuple[str, str, tuple[str, ...]]  # an operation, its type, and its oper
 
 @dataclass(frozen=True)
 class Interpreter:
-    """Registers hold words: the arguments, the constants, and then each result in turn."""
+    """Scalar code as a table of instructions over an array of registers.
+
+    Each register is an integer word that can hold a value of any type. The arguments come first,
+    then the constants, and then the results of each instruction in order.
+    """
 
     code: Code
     constants: np.ndarray
-    tables: np.ndarray  # all of them, end to end
+    tables: np.ndarray  # all look-up tables, concatenated
     kinds: list[_Kind]
-    turns: dict[str, np.ndarray]
-    size: int
-    results: list[tuple[np.ndarray, Any]]  # their registers, and their types
+    instructions: dict[str, np.ndarray]
+    size: int  # the number of registers
+    results: list[tuple[np.ndarray, Any]]  # each result's registers and dtype
 
     @staticmethod
     def of(function: Callable[..., Sequence[jax.Array]], types: Sequence[Any]) -> "Interpreter":
-        """Raises ``UnsupportedError`` if the function has no form as scalar code."""
+        """Trace and schedule ``function``. Raise ``UnsupportedError`` if it has no scalar form."""
         code = Code(jnp.result_type(float))
         jaxpr = jax.make_jaxpr(function)(*types)
-        arguments = [inputs(code, place, kind) for place, kind in enumerate(types)]
+        arguments = [inputs(code, index, aval) for index, aval in enumerate(types)]
         results = scalarise(code, jaxpr, arguments, is_large=True)
-        needed = code.needed(number for result in results for number in result.ravel().tolist())
-        constants = [number for number in needed if code[number].op == "constant"]
-        order = [*(number for argument in arguments for number in argument.ravel()), *constants]
+        needed = code.needed(value_id for result in results for value_id in result.ravel().tolist())
+        constants = [value_id for value_id in needed if code[value_id].op == "constant"]
+        order = [*(value_id for argument in arguments for value_id in argument.ravel()), *constants]
         schedule = _schedule(code, needed)
-        firsts = np.cumsum([len(order), *(len(numbers) for _, numbers in schedule)])
-        order += [number for _, numbers in schedule for number in numbers]
+        destinations = np.cumsum([len(order), *(len(ids) for _, ids in schedule)])
+        order += [value_id for _, ids in schedule for value_id in ids]
         registers = np.zeros(len(code.scalars), np.int32)
         registers[order] = np.arange(len(order))
 
@@ -72,24 +77,24 @@ class Interpreter:
         bounds = np.zeros((len(schedule), 2, _WIDTH), np.int32)
         tables = [np.zeros(1, _word(code))]
         end = 1
-        for turn, (_, numbers) in enumerate(schedule):
-            for slot, number in enumerate(numbers):
-                op, type, sources, table = code[number]
-                operands[turn, : len(sources), slot] = registers[list(sources)]
+        for row, (_, ids) in enumerate(schedule):
+            for slot, value_id in enumerate(ids):
+                op, type, sources, table = code[value_id]
+                operands[row, : len(sources), slot] = registers[list(sources)]
                 if op == "pick":
                     tables.append(_to_words(code, np.array(table, code.dtypes[type])))
-                    bounds[turn, :, slot], end = (end, len(table) - 1), end + len(table)
+                    bounds[row, :, slot], end = (end, len(table) - 1), end + len(table)
         values = (np.array([code[n].detail], code.dtypes[code[n].type]) for n in constants)
         return Interpreter(
             code=code,
             constants=np.concatenate([tables[0][:0], *(_to_words(code, x) for x in values)]),
             tables=np.concatenate(tables),
             kinds=kinds,
-            turns={
+            instructions={
                 "kind": np.array([kinds.index(kind) for kind, _ in schedule], np.int32),
                 "operands": operands,
                 "bounds": bounds,
-                "first": firsts[:-1].astype(np.int32),
+                "destination": destinations[:-1].astype(np.int32),
             },
             size=len(order) + _WIDTH,
             results=[
@@ -98,33 +103,36 @@ class Interpreter:
         )
 
     def __call__(self, *arguments: jax.Array, may_branch: bool) -> list[jax.Array]:
-        """Arguments and results have one more axis, in front, for the batch.
+        """Run the code on a batch, which is the first axis of every argument and result.
 
-        A GPU would ask the host which branch to take, so there each turn computes every kind.
+        Without ``may_branch``, each instruction computes every kind of operation and selects one.
+        That suits a GPU, which would otherwise wait for the host to choose each branch.
         """
-        lanes = len(arguments[0])
-        known = [
-            _to_words(self.code, x.reshape(lanes, math.prod(x.shape[1:])).T) for x in arguments
+        batch_size = len(arguments[0])
+        initial = [
+            _to_words(self.code, x.reshape(batch_size, math.prod(x.shape[1:])).T) for x in arguments
         ]
-        known.append(jnp.broadcast_to(self.constants[:, None], (len(self.constants), lanes)))
-        registers = jnp.concatenate(known)
+        initial.append(jnp.broadcast_to(self.constants[:, None], (len(self.constants), batch_size)))
+        registers = jnp.concatenate(initial)
         registers = jnp.pad(registers, ((0, self.size - len(registers)), (0, 0)))
         branches = [partial(self._compute, kind) for kind in self.kinds]
 
-        def turn(registers: jax.Array, now: Any) -> tuple[jax.Array, None]:
-            operands = registers.at[now["operands"]].get(mode="promise_in_bounds")
+        def execute(registers: jax.Array, instruction: Any) -> tuple[jax.Array, None]:
+            operands = registers.at[instruction["operands"]].get(mode="promise_in_bounds")
+            kind, bounds = instruction["kind"], instruction["bounds"]
             if may_branch:
-                words = lax.switch(now["kind"], branches, operands, now["bounds"])
+                words = lax.switch(kind, branches, operands, bounds)
             else:
-                words = lax.select_n(now["kind"], *(f(operands, now["bounds"]) for f in branches))
-            # A short turn spills over into registers that later turns are yet to write.
-            return lax.dynamic_update_slice_in_dim(registers, words, now["first"], 0), None
+                words = lax.select_n(kind, *(f(operands, bounds) for f in branches))
+            # A partly filled instruction overwrites only registers that later ones will write.
+            destination = instruction["destination"]
+            return lax.dynamic_update_slice_in_dim(registers, words, destination, 0), None
 
         if branches:
-            registers, _ = lax.scan(turn, registers, self.turns)
+            registers, _ = lax.scan(execute, registers, self.instructions)
         return [
-            jnp.moveaxis(_from_words(registers[places], dtype), -1, 0)
-            for places, dtype in self.results
+            jnp.moveaxis(_from_words(registers[indices], dtype), -1, 0)
+            for indices, dtype in self.results
         ]
 
     def _compute(self, kind: _Kind, words: jax.Array, bounds: jax.Array) -> jax.Array:
@@ -137,38 +145,42 @@ class Interpreter:
 
 
 def _schedule(code: Code, needed: list[int]) -> list[tuple[_Kind, list[int]]]:
-    """Each turn takes the kind that has the longest chain of work waiting behind it."""
-    readers, waiting = defaultdict(list), {}
-    for number in needed:
-        sources = {source for source in code[number].operands if code[source].operands}
-        waiting[number] = len(sources)
+    """Group the operations into instructions by list scheduling.
+
+    A kind that can fill an instruction goes first, and then the kind with the longest chain of
+    dependent operations.
+    """
+    users, unmet = defaultdict(list), {}
+    for value_id in needed:
+        sources = {source for source in code[value_id].operands if code[source].operands}
+        unmet[value_id] = len(sources)
         for source in sources:
-            readers[source].append(number)
+            users[source].append(value_id)
     height: dict[int, int] = {}
-    for number in reversed(needed):
-        height[number] = 1 + max((height[reader] for reader in readers[number]), default=0)
+    for value_id in reversed(needed):
+        height[value_id] = 1 + max((height[user] for user in users[value_id]), default=0)
 
     ready: dict[_Kind, list[tuple[int, int]]] = defaultdict(list)
 
-    def release(number: int) -> None:
-        op, type, operands, _ = code[number]
+    def mark_ready(value_id: int) -> None:
+        op, type, operands, _ = code[value_id]
         kind = (op, type, tuple(code[operand].type for operand in operands))
-        heappush(ready[kind], (-height[number], number))
+        heappush(ready[kind], (-height[value_id], value_id))
 
-    for number in needed:
-        if code[number].operands and not waiting[number]:
-            release(number)
+    for value_id in needed:
+        if code[value_id].operands and not unmet[value_id]:
+            mark_ready(value_id)
     schedule = []
     while ready:
         kind = min(ready, key=lambda kind: (len(ready[kind]) < _WIDTH, ready[kind][0]))
-        numbers = [heappop(ready[kind])[1] for _ in range(min(len(ready[kind]), _WIDTH))]
-        schedule.append((kind, numbers))
+        ids = [heappop(ready[kind])[1] for _ in range(min(len(ready[kind]), _WIDTH))]
+        schedule.append((kind, ids))
         if not ready[kind]:
             del ready[kind]
-        for reader in (reader for number in numbers for reader in readers[number]):
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                release(reader)
+        for user in (user for value_id in ids for user in users[value_id]):
+            unmet[user] -= 1
+            if not unmet[user]:
+                mark_ready(user)
     return schedule
 
 

@@ -1,7 +1,8 @@
-"""A function that stays whole under JAX's transforms, and is traced only when it is compiled.
+"""A primitive for a function that JAX treats as opaque, and traces only at compile time.
 
-Its derivatives and batches are regions too. So the compiler sees each in its final form, a
-gradient stores nothing from within it, and ``scan`` doesn't trace it again and again.
+The derivative or the batched form of a region is also a region. The compiler therefore sees each
+one in its final form, a gradient stores none of its intermediate values, and ``scan`` does not
+trace it repeatedly.
 """
 
 import logging
@@ -32,40 +33,42 @@ Flat = Callable[..., list[jax.Array]]
 def region(
     function: Flat, results: Sequence[Any], *arguments: Any, batch: tuple[int, ...] | None = None
 ) -> list[jax.Array]:
-    """``function(*arguments)``, whose results are floats of the shapes that ``results`` have.
+    """Return ``function(*arguments)``, whose results are floats with the shapes of ``results``.
 
-    With a ``batch``, which starts empty, it is interpreted: ``function`` then stays that of one
-    aircraft, and every argument and result has these axes in front.
+    If ``batch`` is not None, the function runs on the interpreter. Callers pass ``()``, and each
+    ``vmap`` adds an axis to it. ``function`` then remains that of one aircraft, while every
+    argument and result has the ``batch`` axes in front.
     """
     types = tuple(array_type(result.shape, result.dtype) for result in results)
     return _region_p.bind(*arguments, function=function, results=types, batch=batch)
 
 
 def with_some(
-    function: Callable[..., Any], arguments: Sequence[Any], places: Sequence[int]
+    function: Callable[..., Any], arguments: Sequence[Any], indices: Sequence[int]
 ) -> Callable[..., Any]:
-    """``function`` of the arguments at ``places`` alone, with the others fixed."""
+    """Return ``function`` as a function of the arguments at ``indices``, with the rest fixed."""
 
-    def of_some(*values: Any) -> Any:
+    def restricted(*values: Any) -> Any:
         return function(
-            *(dict(enumerate(arguments)) | dict(zip(places, values, strict=True))).values()
+            *(dict(enumerate(arguments)) | dict(zip(indices, values, strict=True))).values()
         )
 
-    return of_some
+    return restricted
 
 
-def _push_forward(
+def _jvp(
     primals: Any, tangents: Any, *, function: Flat, results: Any, batch: Any
 ) -> tuple[Any, Any]:
-    moving = [i for i, tangent in enumerate(tangents) if not is_zero(tangent)]
+    active = [i for i, tangent in enumerate(tangents) if not is_zero(tangent)]
     count = len(primals)
 
-    def changes(*both: jax.Array) -> list[jax.Array]:
-        at = [both[i] for i in moving]
-        return jax.jvp(with_some(function, both[:count], moving), at, list(both[count:]))[1]
+    def jvp(*operands: jax.Array) -> list[jax.Array]:
+        active_primals = [operands[i] for i in active]
+        of_active = with_some(function, operands[:count], active)
+        return jax.jvp(of_active, active_primals, list(operands[count:]))[1]
 
-    moved = region(changes, results, *primals, *(tangents[i] for i in moving), batch=batch)
-    return region(function, results, *primals, batch=batch), moved
+    tangents_out = region(jvp, results, *primals, *(tangents[i] for i in active), batch=batch)
+    return region(function, results, *primals, batch=batch), tangents_out
 
 
 def _transpose(
@@ -75,15 +78,16 @@ def _transpose(
     fixed = [i for i in range(len(arguments)) if i not in linear]
     types = [arguments[i].aval for i in linear]
 
-    def pull_back(*both: jax.Array) -> list[jax.Array]:
-        known = dict(zip(fixed, both, strict=False))
-        at = [known.get(i) for i in range(len(known) + len(linear))]
-        zeros = [jnp.zeros(kind.shape[len(batch or ()) :], kind.dtype) for kind in types]
-        return list(jax.vjp(with_some(function, at, linear), *zeros)[1](list(both[len(known) :])))
+    def vjp(*operands: jax.Array) -> list[jax.Array]:
+        known = dict(zip(fixed, operands, strict=False))
+        primals = [known.get(i) for i in range(len(known) + len(linear))]
+        zeros = [jnp.zeros(aval.shape[len(batch or ()) :], aval.dtype) for aval in types]
+        _, transposed = jax.vjp(with_some(function, primals, linear), *zeros)
+        return list(transposed(list(operands[len(known) :])))
 
-    given = [*(arguments[i] for i in fixed), *map(as_array, cotangents)]
-    found = dict(zip(linear, region(pull_back, types, *given, batch=batch), strict=True))
-    return [found.get(i) for i in range(len(arguments))]
+    vjp_arguments = [*(arguments[i] for i in fixed), *map(as_array, cotangents)]
+    cotangents_in = dict(zip(linear, region(vjp, types, *vjp_arguments, batch=batch), strict=True))
+    return [cotangents_in.get(i) for i in range(len(arguments))]
 
 
 def _batch(
@@ -94,8 +98,10 @@ def _batch(
     if batch is None:
         return region(jax.vmap(function, tuple(axes)), types, *arguments), [0] * len(results)
     pairs = zip(arguments, axes, strict=True)
-    whole = (lax.broadcast(x, (size,)) if at is None else jnp.moveaxis(x, at, 0) for x, at in pairs)
-    return region(function, types, *whole, batch=(size, *batch)), [0] * len(results)
+    batch_first = (
+        lax.broadcast(x, (size,)) if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs
+    )
+    return region(function, types, *batch_first, batch=(size, *batch)), [0] * len(results)
 
 
 def _run(is_cpu: bool, *arguments: Any, function: Flat, **params: Any) -> Any:
@@ -108,22 +114,22 @@ def _run(is_cpu: bool, *arguments: Any, function: Flat, **params: Any) -> Any:
     except UnsupportedError as reason:
         _log.warning("this large step will be slow to compile, as it has %s", reason)
         batched = prepare(jax.vmap(function))
-    lanes = (x.reshape(math.prod(batch), *x.shape[len(batch) :]) for x in arguments)
-    return [result.reshape((*batch, *result.shape[1:])) for result in batched(*lanes)]
+    flattened = (x.reshape(math.prod(batch), *x.shape[len(batch) :]) for x in arguments)
+    return [result.reshape((*batch, *result.shape[1:])) for result in batched(*flattened)]
 
 
 _log = logging.getLogger("jaxsim")
 _interpreter = lru_cache(maxsize=8)(Interpreter.of)
-_as_written = partial(_run, False)
+_run_without_cuts = partial(_run, False)
 
 _region_p = define_primitive(
     "region",
-    evaluate=_as_written,
+    evaluate=_run_without_cuts,
     result_types=lambda *_, function, results, batch: results,
-    jvp=_push_forward,
+    jvp=_jvp,
     transpose=_transpose,
     batch=_batch,
-    lower=lowering_of(_as_written),
+    lower=lowering_of(_run_without_cuts),
     lower_on={"cpu": lowering_of(partial(_run, True))},
     has_many_results=True,
 )

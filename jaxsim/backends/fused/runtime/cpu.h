@@ -1,4 +1,5 @@
-/* The CPU: a value is a vector of aircraft, and threads share out the vectors. */
+/* The CPU runtime. Each value is a SIMD vector with one aircraft in each lane, and the vectors are
+   divided between threads. `flight` is the index in the batch of a vector's first aircraft. */
 #include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
@@ -24,11 +25,11 @@ typedef __m256i wide;
 #if IS_DOUBLE
 typedef int64_t word;
 #define LANES (BYTES / 8)
-#define BY_WIDTH(single, twice) twice
+#define BY_PRECISION(f32, f64) f64
 #else
 typedef int32_t word;
 #define LANES (BYTES / 4)
-#define BY_WIDTH(single, twice) single
+#define BY_PRECISION(f32, f64) f32
 #endif
 
 #define VECTOR(type) type __attribute__((vector_size(LANES * sizeof(type))))
@@ -41,25 +42,25 @@ typedef VECTOR(int64_t) i64;
 #define KERNEL static
 #define TABLE static const __attribute__((aligned(64)))
 #define INLINE static inline __attribute__((always_inline))
-#define CALLED static __attribute__((noinline))
-#define OFTEN CALLED
-#define SELDOM CALLED
-#define RARE static __attribute__((noinline, cold))
-/* Thousands of copies of a long function would take the compiler a minute. */
-#if IN_PIECES
-#define LONG CALLED
+#define NOINLINE static __attribute__((noinline))
+#define HOT NOINLINE
+#define COLD NOINLINE
+#define SLOW_PATH static __attribute__((noinline, cold))
+/* In a split kernel, inlining a long function thousands of times would take the compiler a minute. */
+#if IS_SPLIT
+#define INLINE_UNLESS_SPLIT NOINLINE
 #else
-#define LONG INLINE
+#define INLINE_UNLESS_SPLIT INLINE
 #endif
 #define EACH_LANE for (int i = 0; i < LANES; i++)
 
 #define convert __builtin_convertvector
 #define to_mask(comparison) convert(comparison, mask)
-#define negated(m) (~(m))
-#define counted(m) (-convert(m, i32))
+#define mask_not(m) (~(m))
+#define mask_to_i32(m) (-convert(m, i32))
 #define splat_mask(x) ((mask){0} - (word)(x))
 
-/* Subtracting zero keeps the sign of a zero, where adding would lose it. */
+/* A splat subtracts zero, because adding zero would turn -0.0 into 0.0. */
 #define DEFINE_TYPE(type, element, bits)                                                     \
   INLINE type splat_##type(element x) { return x - (type){0}; }                              \
   INLINE type select_##type(mask m, type a, type b) {                                        \
@@ -67,11 +68,11 @@ typedef VECTOR(int64_t) i64;
     return (type)((bits)b ^ (chosen & ((bits)a ^ (bits)b)));                                 \
   }                                                                                          \
   /* Lanes past the last aircraft fly a copy of it. */                                       \
-  CALLED type load_##type(const job_t *job, int buffer, int64_t row, int64_t lane) {         \
+  NOINLINE type load_##type(const job_t *job, int buffer, int64_t row, int64_t flight) {     \
     const element *values = (const element *)job->buffers[buffer];                           \
     if (job->is_shared[buffer]) return splat_##type(values[row]);                            \
-    const int64_t last = job->lanes - 1 - lane;                                              \
-    values += row * job->lanes + lane;                                                       \
+    const int64_t last = job->batch_size - 1 - flight;                                       \
+    values += row * job->batch_size + flight;                                                \
     type x;                                                                                  \
     if (last >= LANES - 1) memcpy(&x, values, sizeof x);                                     \
     else EACH_LANE x[i] = values[i < last ? i : last];                                       \
@@ -84,39 +85,40 @@ DEFINE_TYPE(i64, int64_t, i64)
 
 INLINE mask select_mask(mask m, mask a, mask b) { return (m & a) | (~m & b); }
 
-static mask load_mask(const job_t *job, int buffer, int64_t row, int64_t lane) {
+static mask load_mask(const job_t *job, int buffer, int64_t row, int64_t flight) {
   const byte *values = (const byte *)job->buffers[buffer];
-  const int64_t lanes = job->is_shared[buffer] ? 1 : job->lanes;
+  const int64_t batch_size = job->is_shared[buffer] ? 1 : job->batch_size;
   mask m;
-  EACH_LANE m[i] = -(word)values[row * lanes + (lane + i < lanes ? lane + i : lanes - 1)];
+  EACH_LANE m[i] = -(word)values[row * batch_size + (flight + i < batch_size ? flight + i : batch_size - 1)];
   return m;
 }
 
-CALLED void store(const job_t *job, int buffer, int64_t row, int64_t lane, real x) {
-  scalar *values = (scalar *)job->buffers[buffer] + row * job->lanes + lane;
-  if (lane + LANES <= job->lanes) memcpy(values, &x, sizeof x);
-  else for (int i = 0; lane + i < job->lanes; i++) values[i] = x[i];
+NOINLINE void store(const job_t *job, int buffer, int64_t row, int64_t flight, real x) {
+  scalar *values = (scalar *)job->buffers[buffer] + row * job->batch_size + flight;
+  if (flight + LANES <= job->batch_size) memcpy(values, &x, sizeof x);
+  else for (int i = 0; flight + i < job->batch_size; i++) values[i] = x[i];
 }
 
-/* Each thread's scratch memory holds the areas, and then the tape. */
+/* Each thread's scratch memory holds the slot arrays, and then the tape. */
 typedef union {
   real as_real;
   mask as_mask;
   i32 as_i32;
   u32 as_u32;
-  BY_WIDTH(i32, i64) as_i64;
+  BY_PRECISION(i32, i64) as_i64;
 } slot;
-#define AREA slot *__restrict__
-#define DECLARE(area, offset, size) slot *area = scratch + offset
-#define AT(type, area, place) area[place].as_##type
+#define SLOT_ARRAY slot *__restrict__
+#define DECLARE(slots, offset, size) slot *slots = scratch + offset
+#define AT(type, slots, index) slots[index].as_##type
 #define TAPED AT
 #define TAPE_ROW(step) (scratch + SLOTS + (step) * TAPE_WIDTH)
-#define TAKE(to, from, size) { slot *const freed = to; to = from, from = freed; }
+#define MOVE_SLOTS(to, from, size) { slot *const freed = to; to = from, from = freed; }
 
-/* A constant. On Arm, building one in a register or saving it on the stack takes a vector unit's
-   turn, and a load doesn't. So each use loads a variable of its own, which the compiler can't fold. */
+/* K(x) is a vector constant. On Arm, building a constant in a register or spilling it occupies a
+   vector unit, and a load doesn't. Each use therefore loads its own variable, which the compiler
+   can't fold. */
 #ifdef NEON
-#define K(x) ({ static real k __attribute__((used)) = {BY_WIDTH(FOUR, TWO)(x)}; k; })
+#define K(x) ({ static real k __attribute__((used)) = {BY_PRECISION(FOUR, TWO)(x)}; k; })
 #define TWO(x) (scalar)(x), (scalar)(x)
 #define FOUR(x) TWO(x), TWO(x)
 #else
@@ -148,13 +150,13 @@ INLINE int every(mask m) {
 #define likely(m) __builtin_expect(every(m), 1)
 #define in_every_lane(m) __builtin_expect_with_probability(every(m), 1, 0.999)
 
-/* NaN passes through. The bound is a number. */
+/* A NaN in x is returned unchanged. The bound must not be NaN. */
 #if defined(NEON)
-INLINE real real_at_least(real x, real bound) { return BY_WIDTH(vmaxq_f32, vmaxq_f64)(x, bound); }
-INLINE real real_at_most(real x, real bound) { return BY_WIDTH(vminq_f32, vminq_f64)(x, bound); }
+INLINE real real_at_least(real x, real bound) { return BY_PRECISION(vmaxq_f32, vmaxq_f64)(x, bound); }
+INLINE real real_at_most(real x, real bound) { return BY_PRECISION(vminq_f32, vminq_f64)(x, bound); }
 #elif defined(X86)
-INLINE real real_at_least(real x, real bound) { return BY_WIDTH(X86(max_ps), X86(max_pd))(bound, x); }
-INLINE real real_at_most(real x, real bound) { return BY_WIDTH(X86(min_ps), X86(min_pd))(bound, x); }
+INLINE real real_at_least(real x, real bound) { return BY_PRECISION(X86(max_ps), X86(max_pd))(bound, x); }
+INLINE real real_at_most(real x, real bound) { return BY_PRECISION(X86(min_ps), X86(min_pd))(bound, x); }
 #else
 INLINE real real_at_least(real x, real bound) { return select_real(x < bound, bound, x); }
 INLINE real real_at_most(real x, real bound) { return select_real(x > bound, bound, x); }
@@ -162,10 +164,10 @@ INLINE real real_at_most(real x, real bound) { return select_real(x > bound, bou
 
 #if defined(NEON)
 #define DEFINE_INSTRUCTION(name, neon, x86) \
-  INLINE real real_##name(real x) { return BY_WIDTH(neon##_f32, neon##_f64)(x); }
+  INLINE real real_##name(real x) { return BY_PRECISION(neon##_f32, neon##_f64)(x); }
 #elif defined(X86)
 #define DEFINE_INSTRUCTION(name, neon, x86) \
-  INLINE real real_##name(real x) { return BY_WIDTH(X86(x86##_ps), X86(x86##_pd))(x); }
+  INLINE real real_##name(real x) { return BY_PRECISION(X86(x86##_ps), X86(x86##_pd))(x); }
 #else
 #define DEFINE_INSTRUCTION(name, neon, x86) \
   INLINE real real_##name(real x) { EACH_LANE x[i] = LIBM(name)(x[i]); return x; }
@@ -174,7 +176,7 @@ DEFINE_INSTRUCTION(sqrt, vsqrtq, sqrt)
 DEFINE_INSTRUCTION(floor, vrndmq, floor)
 DEFINE_INSTRUCTION(ceil, vrndpq, ceil)
 
-/* As XLA converts: NaN gives 0, and a value out of range the nearer end. */
+/* These convert to an integer as XLA does: NaN gives 0, and a value out of range saturates. */
 #define DEFINE_TRUNCATED(type, low, high)                                                   \
   INLINE type truncated_##type(real x) {                                                    \
     const mask is_low = x <= (scalar)(low), is_high = x >= (scalar)(high);                  \
@@ -189,8 +191,9 @@ DEFINE_TRUNCATED(i32, INT32_MIN, INT32_MAX)
 DEFINE_TRUNCATED(u32, 0, UINT32_MAX)
 DEFINE_TRUNCATED(i64, INT64_MIN, INT64_MAX)
 
-/* Look-ups. `size` is a constant, so one branch of each is left. An index is within its table. */
-INLINE i32 within(i32 index, int size) {
+/* Table look-ups. `size` is a compile-time constant, so the tests on it are optimised away. The
+   pick functions need an index that is within the table. */
+INLINE i32 clamp_index(i32 index, int size) {
 #if defined(NEON) && !IS_DOUBLE
   return vminq_s32(vmaxq_s32(index, splat_i32(0)), splat_i32(size - 1));
 #elif defined(X86) && !IS_DOUBLE
@@ -201,7 +204,7 @@ INLINE i32 within(i32 index, int size) {
 #endif
 }
 
-LONG real pick_scalar(const scalar *table, int size, i32 index) {
+INLINE_UNLESS_SPLIT real pick_scalar(const scalar *table, int size, i32 index) {
 #if BYTES == 64 && !IS_DOUBLE
   if (size <= 16) return _mm512_permutexvar_ps((wide)index, _mm512_load_ps(table));
   if (size <= 32)
@@ -216,7 +219,7 @@ LONG real pick_scalar(const scalar *table, int size, i32 index) {
   return x;
 }
 
-LONG i32 pick_int32_t(const int32_t *table, int size, i32 index) {
+INLINE_UNLESS_SPLIT i32 pick_int32_t(const int32_t *table, int size, i32 index) {
 #if IS_DOUBLE
   EACH_LANE index[i] = table[index[i]];
   return index;
@@ -225,7 +228,7 @@ LONG i32 pick_int32_t(const int32_t *table, int size, i32 index) {
 #endif
 }
 
-LONG i32 pick_byte(const byte *table, int size, i32 index) {
+INLINE_UNLESS_SPLIT i32 pick_byte(const byte *table, int size, i32 index) {
 #if defined(X86) && !IS_DOUBLE
   const i32 words = pick_int32_t((const int32_t *)table, (size + 3) / 4, index >> 2);
   return (words >> ((index & 3) << 3)) & 0xff;
@@ -234,37 +237,37 @@ LONG i32 pick_byte(const byte *table, int size, i32 index) {
   return index;
 }
 
-/* Look-ups that remember their interval. A search is for one lane, i. */
+/* Helpers for look-ups that cache their interval. A search handles one lane, i. */
 INLINE mask between(real x, real low, real high) { return (low <= x) & (x < high); }
-INLINE int held_within(int index, int size) { return index < 0 ? 0 : index < size ? index : size - 1; }
+INLINE int clamp_lane_index(int index, int size) { return index < 0 ? 0 : index < size ? index : size - 1; }
 
-/* How many keys are at or below x. `edges` are the keys between two infinities. It narrows the
-   ends to that interval. */
-RARE int interval_of(scalar x, const scalar *edges, int keys, real *low, real *high, int i) {
-  int found = 0;
-  for (int bit = 1 << (31 - __builtin_clz(keys)); bit; bit >>= 1)
-    if (found + bit <= keys && edges[found + bit] <= x) found += bit;
-  if (edges[found] > (*low)[i]) (*low)[i] = edges[found];
-  if (edges[found + 1] < (*high)[i]) (*high)[i] = edges[found + 1];
-  return found;
+/* Return how many breakpoints are at or below x, and narrow [low, high) to the interval that holds
+   x. `edges` is the list of breakpoints, with -inf before it and inf after it. */
+SLOW_PATH int interval_of(scalar x, const scalar *edges, int breakpoints, real *low, real *high, int i) {
+  int count = 0;
+  for (int bit = 1 << (31 - __builtin_clz(breakpoints)); bit; bit >>= 1)
+    if (count + bit <= breakpoints && edges[count + bit] <= x) count += bit;
+  if (edges[count] > (*low)[i]) (*low)[i] = edges[count];
+  if (edges[count + 1] < (*high)[i]) (*high)[i] = edges[count + 1];
+  return count;
 }
 
-KERNEL void fly(const job_t *job, const int64_t lane, slot *const scratch);
+KERNEL void fly(const job_t *job, const int64_t flight, slot *const scratch);
 
 typedef struct {
   const job_t *job;
-  int64_t next, share; /* in lanes */
+  int64_t next, chunk; /* the next flight to take, and how many flights a thread takes at once */
 } queue_t;
 
-static void *work(void *argument) {
+static void *worker(void *argument) {
   queue_t *queue = (queue_t *)argument;
   const job_t *job = queue->job;
-  slot *scratch = (slot *)aligned_alloc(sizeof(slot), sizeof(slot) * (SLOTS + job->block * TAPE_WIDTH));
+  slot *scratch = (slot *)aligned_alloc(sizeof(slot), sizeof(slot) * (SLOTS + job->block_size * TAPE_WIDTH));
   if (!scratch) return NULL;
   int64_t first;
-  while ((first = __atomic_fetch_add(&queue->next, queue->share, __ATOMIC_RELAXED)) < job->lanes)
-    for (int64_t lane = first; lane < first + queue->share && lane < job->lanes; lane += LANES)
-      fly(job, lane, scratch);
+  while ((first = __atomic_fetch_add(&queue->next, queue->chunk, __ATOMIC_RELAXED)) < job->batch_size)
+    for (int64_t flight = first; flight < first + queue->chunk && flight < job->batch_size; flight += LANES)
+      fly(job, flight, scratch);
   free(scratch);
   return NULL;
 }
@@ -279,26 +282,26 @@ static int64_t usable_cores(void) {
   return sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-/* Returns an error's text, or NULL. */
+/* Run the batch. Return an error message, or NULL on success. */
 static const char *launch(const job_t *job, XLA_FFI_CallFrame *frame) {
-  enum { MOST_THREADS = 256, WORTH_A_THREAD = 1000 /* steps of a vector */, STACK = 16 << 20 };
-  const int64_t vectors = (job->lanes - 1) / LANES + 1;
+  enum { MAX_THREADS = 256, MIN_STEPS_PER_THREAD = 1000 /* vector steps */, STACK_BYTES = 16 << 20 };
+  const int64_t vectors = (job->batch_size - 1) / LANES + 1;
   int64_t count = usable_cores();
   if (count > vectors) count = vectors;
-  if (count > vectors * job->steps / WORTH_A_THREAD) count = vectors * job->steps / WORTH_A_THREAD;
-  if (count > MOST_THREADS) count = MOST_THREADS;
-  /* Shares of several cache lines keep threads from writing to the same ones. */
-  const int64_t share = vectors / (16 * count + 1) + 1;
-  queue_t queue = {job, 0, LANES * (share < 16 ? share : 16)};
+  if (count > vectors * job->steps / MIN_STEPS_PER_THREAD) count = vectors * job->steps / MIN_STEPS_PER_THREAD;
+  if (count > MAX_THREADS) count = MAX_THREADS;
+  /* A chunk spans several cache lines, so that threads seldom write to the same line. */
+  const int64_t chunk = vectors / (16 * count + 1) + 1;
+  queue_t queue = {job, 0, LANES * (chunk < 16 ? chunk : 16)};
 
-  pthread_t helpers[MOST_THREADS];
-  pthread_attr_t roomy;
-  pthread_attr_init(&roomy);
-  pthread_attr_setstacksize(&roomy, STACK);
+  pthread_t threads[MAX_THREADS];
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, STACK_BYTES);
   int started = 0;
-  while (started + 1 < count && pthread_create(&helpers[started], &roomy, work, &queue) == 0) started++;
-  work(&queue);
-  while (started > 0) pthread_join(helpers[--started], NULL);
-  pthread_attr_destroy(&roomy);
-  return queue.next < job->lanes ? "the kernel has no memory for its scratch" : NULL;
+  while (started + 1 < count && pthread_create(&threads[started], &attributes, worker, &queue) == 0) started++;
+  worker(&queue);
+  while (started > 0) pthread_join(threads[--started], NULL);
+  pthread_attr_destroy(&attributes);
+  return queue.next < job->batch_size ? "the kernel could not allocate its scratch memory" : NULL;
 }

@@ -1,13 +1,13 @@
-/* What XLA calls, through the C form of its foreign function interface. */
+/* The entry point that XLA calls, through the C API of its foreign function interface. */
 #ifdef __cplusplus
 extern "C"
 #endif
 XLA_FFI_Error *handler(XLA_FFI_CallFrame *frame) {
   if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
-    XLA_FFI_Metadata *about = ((XLA_FFI_Metadata_Extension *)frame->extension_start)->metadata;
+    XLA_FFI_Metadata *metadata = ((XLA_FFI_Metadata_Extension *)frame->extension_start)->metadata;
     const XLA_FFI_Api_Version version = {XLA_FFI_Api_Version_STRUCT_SIZE, NULL, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
-    about->api_version = version;
-    about->traits = 0;
+    metadata->api_version = version;
+    metadata->traits = 0;
     return NULL;
   }
   const int64_t *sizes = (const int64_t *)((XLA_FFI_Array *)frame->attrs.attrs[0])->data;
