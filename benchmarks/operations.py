@@ -21,7 +21,7 @@ from jaxsim.graph.program import Program, ancestors
 
 PACKAGE = Path(jaxsim.__file__).parent
 KINDS = ("operations", "divisions and roots", "transcendentals", "searches")
-_HELPERS = ("graph/", "frame.py", "controls/functions.py", "controls/operators.py", "earth.py")
+_HELPERS = ("graph/", "core/", "controls/functions.py", "controls/operators.py")
 _SINGLE_PARTS = ("controls/", "dynamics/", "propulsion/")  # folders that count as one part
 _TRANSCENDENTALS = {"sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "power"}
 _MARKS = (ops.without_gradient, ops.checked_later, ops.summed)  # these compile to nothing

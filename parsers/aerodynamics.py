@@ -3,13 +3,8 @@
 from dataclasses import dataclass
 
 from jaxsim.parsers.document import Element
-from jaxsim.parsers.functions import (
-    Expression,
-    Function,
-    read_function,
-    read_latched,
-    read_leading_functions,
-)
+from jaxsim.parsers.expressions import Expression, Function
+from jaxsim.parsers.functions import read_function, read_latched, read_leading_functions
 from jaxsim.parsers.reader import Reader
 
 # Each axis name maps to its index (three forces, then three moments) and the frame that it implies.

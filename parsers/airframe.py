@@ -8,8 +8,9 @@ from pathlib import Path
 from jaxsim.parsers.aerodynamics import Aerodynamics, read_aerodynamics
 from jaxsim.parsers.document import Element
 from jaxsim.parsers.equipment import Equipment
+from jaxsim.parsers.expressions import Function
 from jaxsim.parsers.external import ExternalLoad, read_external_load
-from jaxsim.parsers.functions import Function, read_leading_functions
+from jaxsim.parsers.functions import read_leading_functions
 from jaxsim.parsers.mass import (
     MassBalance,
     Triplet,

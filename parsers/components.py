@@ -5,7 +5,7 @@ from dataclasses import dataclass, is_dataclass
 from jaxsim.parsers.conditions import Condition
 from jaxsim.parsers.document import Number, Param, Ref, Site
 from jaxsim.parsers.errors import Source
-from jaxsim.parsers.functions import Copied, Expression, Unsupported
+from jaxsim.parsers.expressions import Copied, Expression, Unsupported
 
 
 @dataclass(frozen=True)

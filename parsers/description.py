@@ -13,9 +13,9 @@ from jaxsim.parsers.components import Component, Distributor
 from jaxsim.parsers.document import Document, Element, Number
 from jaxsim.parsers.equipment import Equipment, read_equipment
 from jaxsim.parsers.errors import Diagnostic
-from jaxsim.parsers.functions import Expression
-from jaxsim.parsers.lookup_tables import Table
-from jaxsim.parsers.names import with_twin
+from jaxsim.parsers.expressions import Expression
+from jaxsim.parsers.grids import Table
+from jaxsim.parsers.names import with_unit_alias
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.sections import SECTION_TAGS, Section, read_sections
 
@@ -31,7 +31,7 @@ class Description:
     numbers: tuple[Number, ...]  # tunable limits, thresholds and values, each with its key
     tables: tuple[Table, ...]  # the tables whose cells can be tuned
     documents: dict[Path, Document]  # the files that saving may change
-    places: dict[Path, Path]  # each file's relative path in a saved aircraft's folder
+    relative_paths: dict[Path, Path]  # each file's relative path in a saved aircraft's folder
     problems: tuple[Diagnostic, ...]
     host: Path | None  # `path`, `host` and `systems` are the arguments of `read_model`
     systems: tuple[Path, ...]
@@ -87,7 +87,7 @@ def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = (
         numbers=tuple(reader.numbers),
         tables=tuple(reader.tables),
         documents={p: d for p, d in reader.documents.items() if not own_files or p in own_files},
-        places=reader.places,
+        relative_paths=reader.relative_paths,
         problems=tuple(reader.problems),
         host=host,
         systems=tuple(systems),
@@ -112,7 +112,10 @@ def _install(standalone: Section, sections: list[Section]) -> list[Section]:
     ``<autopilot>`` or a ``<flight_control>`` also replaces the aircraft's section of that tag.
     """
     overridden = {
-        name for c in standalone.components for target in c.writes for name in with_twin(target)
+        name
+        for c in standalone.components
+        for target in c.writes
+        for name in with_unit_alias(target)
     }
     declared = {declaration.name for declaration in standalone.declarations}
 

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from jaxsim.parsers.document import Element, Number
-from jaxsim.parsers.functions import Expression, read_function
-from jaxsim.parsers.lookup_tables import Grid, named_grid, read_grid, read_table
+from jaxsim.parsers.expressions import Expression
+from jaxsim.parsers.functions import read_function
+from jaxsim.parsers.grids import Grid
+from jaxsim.parsers.lookup_tables import named_grid, read_grid, read_table
 from jaxsim.parsers.reader import Reader
 
 
@@ -53,7 +55,7 @@ class Piston:
 @dataclass(frozen=True)
 class Spool:
     idle: float  # idle speed, percent
-    most: float  # maximum speed, percent
+    maximum: float  # speed, percent
     up: Expression | None  # spool-up rate, percent per second
     down: Expression | None  # spool-down rate, percent per second
 
@@ -62,9 +64,11 @@ class Spool:
 class Turbine:
     military_thrust: float  # lbf
     max_thrust: float
-    idle_share: Expression  # IdleThrust, as a fraction of military thrust
-    military_share: Expression  # MilThrust, as a fraction of the range from idle to military thrust
-    max_share: Expression | None  # AugThrust, as a fraction of maximum thrust
+    idle_fraction: Expression  # IdleThrust, as a fraction of military thrust
+    military_fraction: (
+        Expression  # MilThrust, as a fraction of the range from idle to military thrust
+    )
+    max_fraction: Expression | None  # AugThrust, as a fraction of maximum thrust
     bypass_ratio: float
     bleed: float
     tsfc: Expression  # lb/(lbf·h)
@@ -83,7 +87,7 @@ class Turboprop:
     lag: float  # s
     max_torque: float  # lbf·ft
     power: Grid  # indexed by rpm and N1
-    power_share: Expression  # EnginePowerVC, a factor on the power
+    power_factor: Expression  # EnginePowerVC, a factor on the power
     efficiency: Grid | None  # indexed by N1
 
 
@@ -184,9 +188,9 @@ def _turbine(e: Element, named: NamedFunctions, reader: Reader) -> Turbine:
     return Turbine(
         military_thrust=e.positive("milthrust", 10_000, "LBS"),
         max_thrust=e.quantity("maxthrust", 10_000, "LBS"),
-        idle_share=_required(e, named, "IdleThrust"),
-        military_share=_required(e, named, "MilThrust"),
-        max_share=_required(e, named, "AugThrust") if method else None,
+        idle_fraction=_required(e, named, "IdleThrust"),
+        military_fraction=_required(e, named, "MilThrust"),
+        max_fraction=_required(e, named, "AugThrust") if method else None,
         bypass_ratio=max(e.quantity("bypassratio", 0.0), 0.0),
         bleed=e.quantity("bleed", 0.0),
         tsfc=tsfc,
@@ -212,7 +216,7 @@ def _turboprop(e: Element, named: NamedFunctions, reader: Reader) -> Turboprop:
         lag=e.positive("n1idle_max_delay", 1.0),
         max_torque=torque.number() if torque else 0.0,
         power=power,
-        power_share=_required(e, named, "EnginePowerVC"),
+        power_factor=_required(e, named, "EnginePowerVC"),
         efficiency=named_grid(e, "CombustionEfficiency_N1", 1, reader),
     )
 

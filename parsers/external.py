@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from jaxsim.parsers.document import Element
-from jaxsim.parsers.functions import Expression, read_function
+from jaxsim.parsers.expressions import Expression
+from jaxsim.parsers.functions import read_function
 from jaxsim.parsers.mass import Triplet
 from jaxsim.parsers.reader import Reader
 

@@ -4,9 +4,20 @@ import math
 import re
 from dataclasses import dataclass
 
-from jaxsim.parsers.document import DOCUMENTATION_TAGS, Element, Number, Ref, Site
-from jaxsim.parsers.errors import ModelError, Source, closest, suggest
-from jaxsim.parsers.lookup_tables import Table, read_table
+from jaxsim.parsers.document import DOCUMENTATION_TAGS, Element, Number, Ref
+from jaxsim.parsers.errors import ModelError, closest, suggest
+from jaxsim.parsers.expressions import (
+    Applied,
+    Argument,
+    Copied,
+    Expression,
+    Function,
+    Operation,
+    Random,
+    Template,
+    Unsupported,
+)
+from jaxsim.parsers.lookup_tables import read_table
 from jaxsim.parsers.reader import Reader
 
 _UNARY = (
@@ -35,71 +46,6 @@ _COMMON_MISTAKES = {
     "subtract": "difference",
     "divide": "quotient",
 }
-
-
-@dataclass(frozen=True)
-class Operation:
-    operator: str
-    operands: tuple["Expression", ...]
-
-
-@dataclass(frozen=True)
-class Random:
-    """A random value ``offset + scale·r``, where r is standard normal or uniform from −1 to 1."""
-
-    stream: str
-    gaussian: bool
-    offset: float
-    scale: float
-
-
-@dataclass(frozen=True)
-class Unsupported:
-    """A construct that jaxsim can't compute. It is an error only if a result depends on it."""
-
-    what: str
-    source: Source
-
-
-@dataclass(frozen=True)
-class Argument:
-    """The ``#`` placeholder for a template's argument."""
-
-
-@dataclass(frozen=True)
-class Template:
-    body: "Expression"
-    size: int  # number of operands in the body
-
-
-@dataclass(frozen=True)
-class Applied:
-    """A template applied to a property with ``apply=``."""
-
-    template: Template
-    argument: Ref
-
-
-@dataclass(frozen=True, eq=False)
-class Copied:
-    """An expression with ``copyto=``. Each evaluation also writes its value to ``target``."""
-
-    expression: "Expression"
-    target: str
-    source: Source
-
-
-Expression = Number | Ref | Table | Operation | Random | Argument | Applied | Copied | Unsupported
-
-
-@dataclass(frozen=True)
-class Function:
-    """A function that is evaluated once per frame. Its property holds the value in between."""
-
-    name: str | None
-    expression: Expression
-    source: Source
-    site: Site  # location of the function's single operand
 
 
 def read_leading_functions(parent: Element, reader: Reader) -> tuple[Function, ...]:

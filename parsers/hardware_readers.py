@@ -2,8 +2,8 @@
 
 from jaxsim.parsers import components as c
 from jaxsim.parsers.document import Element, Number, Param
+from jaxsim.parsers.expressions import Unsupported
 from jaxsim.parsers.fields import ONE, ZERO, Fields
-from jaxsim.parsers.functions import Unsupported
 from jaxsim.parsers.names import mangled, to_number
 
 _MAX_BITS = 30  # JSBSim counts levels in a 32-bit integer

@@ -55,7 +55,7 @@ def branches(name: str) -> list[str]:
     return [name[:index] for index, letter in enumerate(name) if letter == "/" and index]
 
 
-def with_twin(name: str) -> set[str]:
+def with_unit_alias(name: str) -> set[str]:
     """Return ``name`` and, for a control surface's position, its alias in radians or degrees."""
     surface = _SURFACE_ANGLE.fullmatch(name)
     return {f"{surface[1]}rad", f"{surface[1]}deg"} if surface else {name}

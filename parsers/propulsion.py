@@ -6,8 +6,10 @@ from pathlib import Path
 
 from jaxsim.parsers.document import Element, Ref
 from jaxsim.parsers.engines import CORES, Core
-from jaxsim.parsers.functions import Function, read_latched
-from jaxsim.parsers.lookup_tables import Grid, named_grid
+from jaxsim.parsers.expressions import Function
+from jaxsim.parsers.functions import read_latched
+from jaxsim.parsers.grids import Grid
+from jaxsim.parsers.lookup_tables import named_grid
 from jaxsim.parsers.mass import Triplet
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.reader import Reader

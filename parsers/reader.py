@@ -8,14 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jaxsim.parsers.document import Document, Element, Number, Param, Site
 from jaxsim.parsers.errors import Diagnostic
-
-if TYPE_CHECKING:
-    from jaxsim.parsers.functions import Expression, Template
-    from jaxsim.parsers.lookup_tables import Table
+from jaxsim.parsers.expressions import Expression, Template
+from jaxsim.parsers.grids import Table
 
 MAX_COMPONENTS = 50_000
 MAX_OPERANDS = 1_000_000  # total over all functions; a template counts each time it is applied
@@ -43,7 +40,9 @@ class Reader:
     def __init__(self, systems: Sequence[Path] = ()) -> None:
         self.systems = systems  # extra folders to search for a <system>
         self.documents: dict[Path, Document] = {}
-        self.places: dict[Path, Path] = {}  # each file's relative path in an aircraft's folder
+        self.relative_paths: dict[
+            Path, Path
+        ] = {}  # each file's relative path in an aircraft's folder
         self.definitions: dict[str, Expression] = {}  # evaluated again at every read
         self.function_names: set[str] = set()
         self.templates: dict[str, Template] = {}
@@ -66,7 +65,7 @@ class Reader:
 
     def open(self, path: Path, relative_path: Path) -> Element:
         if path not in self.documents:
-            self.documents[path], self.places[path] = Document(path), relative_path
+            self.documents[path], self.relative_paths[path] = Document(path), relative_path
         return self.documents[path].root
 
     def count(self, what: str, amount: int, element: Element) -> None:

@@ -54,7 +54,7 @@ def plan_saving(model: Description, edits: list[Edit], folder: Path, overwrite: 
         raise _own_file_error(destination / model.path.name)
     stock = stock_root()
     for path, content in edited_documents(model, edits).items():
-        target = Path(os.path.normpath(destination / model.places[path]))
+        target = Path(os.path.normpath(destination / model.relative_paths[path]))
         is_changed = content != model.documents[path].content
         is_outside = not target.absolute().is_relative_to(os.path.abspath(folder))
         if is_outside and is_changed:
@@ -90,7 +90,9 @@ def plan_saving(model: Description, edits: list[Edit], folder: Path, overwrite: 
         {path: _mode(source) for path, source in (copies | sources).items()},
     )
     for path in (*plan.documents, *plan.copies):
-        is_own = path.exists() and any(s.exists() and path.samefile(s) for s in model.places)
+        is_own = path.exists() and any(
+            s.exists() and path.samefile(s) for s in model.relative_paths
+        )
         if is_own and not overwrite:
             raise _own_file_error(path)
         check_target(path, overwrite)

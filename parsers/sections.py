@@ -10,7 +10,8 @@ from jaxsim.parsers.component_readers import read_component
 from jaxsim.parsers.components import Component
 from jaxsim.parsers.document import DOCUMENTATION_TAGS, Element, Ref, Site
 from jaxsim.parsers.errors import Source
-from jaxsim.parsers.functions import Function, read_latched, read_leading_functions
+from jaxsim.parsers.expressions import Function
+from jaxsim.parsers.functions import read_latched, read_leading_functions
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.unread import report_unread
 

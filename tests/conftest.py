@@ -10,9 +10,6 @@ import jaxsim
 from jaxsim.loading import locate
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share one GPU
-# JAX 0.10's older emitters compile in two thirds of the time, and compiling is most of the suite.
-if jax.__version__.startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 gc.set_threshold(50_000)  # as the command does
 
 settings.register_profile(
@@ -27,11 +24,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # ahead of the selection by -m
 def pytest_collection_modifyitems(items):
     """Where JAX has a GPU, every test of an engine runs on it. Some need a C compiler."""
     has_gpu = jax.default_backend() == "gpu"
     has_compiler = shutil.which(os.environ.get("CC", "cc").split()[0])
     for item in items:
+        if (mark := item.get_closest_marker("slow_except")) and not any(
+            text in item.callspec.id for text in mark.args
+        ):
+            item.add_marker("slow")
         compiles = "fused" in item.name or item.path.parent.name in (
             "compiler",
             "backends",

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks import gpu
 
 
@@ -21,6 +23,7 @@ def test_a_step_that_fails_or_hangs_loses_no_other(capfd):
     assert sum(seconds for seconds, _ in gpu.STEPS.values()) < 8 * 60
 
 
+@pytest.mark.slow
 def test_the_gpus_steps_run_fused_with_no_optional_package(tmp_path):
     absent = "import sys; sys.modules.update(jsbsim=None, pydantic=None, gymnasium=None)"
     (tmp_path / "sitecustomize.py").write_text(absent)

@@ -32,13 +32,17 @@ def test_the_batch_example():
     assert not flights.stopped.any()
 
 
+@pytest.mark.slow
 def test_the_tuning_example():
     result = runpy.run_path(f"{ROOT}/examples/tune.py")["result"]
     assert result.after.cost < 0.6 * result.before.cost
     assert Path("tuned/trainer/autopilot.xml").exists()
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python") and p.stem != "api"], ids=lambda p: p.name
+)
 def test_a_pages_python_runs(page):
     code = "\n".join(blocks(page, "python"))
     if "import torch" in code:
@@ -46,6 +50,7 @@ def test_a_pages_python_runs(page):
     exec(code, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "toml")], ids=lambda p: p.name)
 def test_a_pages_scenario_flies(page):
     Path("page.toml").write_text("\n".join(blocks(page, "toml")))

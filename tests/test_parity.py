@@ -45,6 +45,7 @@ def test_it_names_all_60_once():
     assert {name for name, _, note in ROWS if "The 26" in note} == stock.TRIMS.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", named("Yes"), ids=lambda row: row[0])
 def test_those_that_fly_follow_jsbsim(row, tmp_path):
     name, _, note = row
@@ -61,6 +62,7 @@ def test_those_that_fly_follow_jsbsim(row, tmp_path):
         assert scenario.aircraft.trim(conditions(name)).status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", named("Yes, unchecked", "No"), ids=lambda row: row[0])
 def test_the_others_fly_on_or_diverge(row):
     name, flies, _ = row

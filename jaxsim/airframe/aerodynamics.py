@@ -17,7 +17,7 @@ from jaxsim.graph.ops import at_least, checked_later, where
 from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.aerodynamics import Aerodynamics
 from jaxsim.parsers.airframe import Metrics
-from jaxsim.parsers.functions import Function
+from jaxsim.parsers.expressions import Function
 
 
 @dataclass(frozen=True)

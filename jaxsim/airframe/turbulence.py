@@ -16,7 +16,7 @@ from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import at_least, clamp, exp, log, nonzero, sqrt, times, where
 from jaxsim.graph.vectors import Vector
 from jaxsim.parsers.errors import ModelError
-from jaxsim.parsers.lookup_tables import Grid
+from jaxsim.parsers.grids import Grid
 
 KIND = "atmosphere/turb-type"
 SEVERITY = "atmosphere/turbulence/milspec/severity"

@@ -18,8 +18,7 @@ from jaxsim.backends.packing import Packing
 from jaxsim.compiler.arrays import run_on_arrays
 from jaxsim.compiler.code import Code
 from jaxsim.compiler.jax_internals import is_traced
-from jaxsim.compiler.scalarise import inputs as scalar_inputs
-from jaxsim.compiler.scalarise import scalarise
+from jaxsim.compiler.scalarise import scalar_inputs, scalarise
 from jaxsim.controls.channels import ControlsStage
 from jaxsim.core.frame import Frame
 from jaxsim.core.slots import STATUS, owner_of, slot_name

@@ -3,6 +3,8 @@
 import logging
 from dataclasses import dataclass, field
 
+import jax
+
 from jaxsim.backends.devices import device_of, platform_of
 from jaxsim.backends.fused import primitive
 from jaxsim.backends.fused.check import working_toolchain
@@ -18,6 +20,7 @@ _MAX_STATE_SIZE = 10_000  # values; very long delay lines can exceed it
 _log = logging.getLogger("jaxsim")
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Choice:
     """The back end that runs a loop, and the reason for it.

@@ -65,7 +65,7 @@ def replay(
     read = {*filter(controls.model.reads, controls.properties), *controls.model.tunables}
     known = read | {name for name in record or () if name not in controls.model.written}
     if output:
-        check_target(output, force, [inputs, *controls.model.description.places])
+        check_target(output, force, [inputs, *controls.model.description.relative_paths])
     # The whole table is checked before any result is written, so its numbers wait on the disk.
     with tempfile.TemporaryFile() as waiting, jax.enable_x64():
         most, sizes = _NUMBERS_A_PART // (len(record or controls.model.outputs) + 1) + 1, []

@@ -49,7 +49,7 @@ def scalarise(
     return [unroller.scalars(result) for result in unroller.run(jaxpr, arguments)]
 
 
-def inputs(code: Code, name: Any, aval: Any) -> np.ndarray:
+def scalar_inputs(code: Code, name: Any, aval: Any) -> np.ndarray:
     """Create an input named ``(name, element)`` for each element of an array; return their ids."""
     _check_size(aval.shape, MAX_SCALARS)
     type = code.type_of(aval.dtype)

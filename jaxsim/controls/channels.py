@@ -28,7 +28,7 @@ from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import nonzero, where
 from jaxsim.parsers import components as c
 from jaxsim.parsers.description import Description
-from jaxsim.parsers.functions import Unsupported
+from jaxsim.parsers.expressions import Unsupported
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.sections import Channel
 

@@ -17,7 +17,7 @@ from jaxsim.parsers import components as c
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.document import Ref
 from jaxsim.parsers.errors import Diagnostic, Source
-from jaxsim.parsers.functions import Copied, Expression, Function
+from jaxsim.parsers.expressions import Copied, Expression, Function
 from jaxsim.parsers.names import branches
 from jaxsim.parsers.sections import Declaration
 

@@ -12,9 +12,9 @@ from jaxsim.core.slots import cell_slot
 from jaxsim.graph.lookup import interpolate_with
 from jaxsim.graph.nodes import Refusal, Value, is_exactly
 from jaxsim.graph.ops import times, where
-from jaxsim.parsers import functions as f
+from jaxsim.parsers import expressions as f
 from jaxsim.parsers.errors import ModelError, Source
-from jaxsim.parsers.lookup_tables import Table
+from jaxsim.parsers.grids import Table
 
 
 def evaluate(

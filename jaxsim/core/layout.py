@@ -7,7 +7,7 @@ from typing import Any
 from jaxsim.core.slots import is_override, is_slot, split_slot
 from jaxsim.graph.nodes import Value
 from jaxsim.parsers.errors import Diagnostic
-from jaxsim.parsers.functions import Copied
+from jaxsim.parsers.expressions import Copied
 from jaxsim.parsers.sections import Declaration
 
 

@@ -9,7 +9,7 @@ import jax
 from jaxsim.compiler.code import UnsupportedError
 from jaxsim.core.state import State
 from jaxsim.export.c_interface import design_interface
-from jaxsim.export.sources import Sources
+from jaxsim.export.c_sources import Sources
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.writing import writing_all

@@ -14,7 +14,7 @@ from jax import lax
 from jaxsim.compiler.intervals import as_interval
 from jaxsim.graph.nodes import Op, Value, is_constant
 from jaxsim.graph.ops import at_least, clamp, equal, where
-from jaxsim.parsers.lookup_tables import Grid
+from jaxsim.parsers.grids import Grid
 
 _LONGEST_LINEAR_SEARCH = 6
 _LONGEST_CHAIN = 5

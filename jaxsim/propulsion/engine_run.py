@@ -7,7 +7,7 @@ from jaxsim.controls.functions import evaluate
 from jaxsim.core.frame import Frame
 from jaxsim.core.memory import Memory
 from jaxsim.graph.nodes import Value
-from jaxsim.parsers.functions import Expression
+from jaxsim.parsers.expressions import Expression
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.propulsion import Engine
 

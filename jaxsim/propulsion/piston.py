@@ -12,7 +12,7 @@ from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, at_most, indicator, where
 from jaxsim.parsers.engines import Piston
-from jaxsim.parsers.lookup_tables import Grid
+from jaxsim.parsers.grids import Grid
 from jaxsim.propulsion.engine_run import Output, Running
 from jaxsim.propulsion.supercharger import STANDARD_PRESSURE, boosted, driving_hp
 

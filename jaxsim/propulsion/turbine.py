@@ -25,13 +25,13 @@ def turbine(engine: Turbine, run: Running) -> Output:
     ):
         up = run.evaluate(spool.up) if spool.up else rate
         down = run.evaluate(spool.down) if spool.down else rate * falling
-        target = spool.idle + throttle * (spool.most - spool.idle)
+        target = spool.idle + throttle * (spool.maximum - spool.idle)
         turning = _slew(run[name], target, up, down, run)
         windmilling = _slew(run[name], qbar / drag, run[name] * 0.5, run[name] * 0.5, run)
         run[name] = where(is_running, turning, where(is_seized & (name == "n2"), 0.0, windmilling))
 
-    progress, idle = _progress(core, run["n2"]), run.evaluate(engine.idle_share)
-    gross = idle + (1.0 - idle) * run.evaluate(engine.military_share) * progress * progress
+    progress, idle = _progress(core, run["n2"]), run.evaluate(engine.idle_fraction)
+    gross = idle + (1.0 - idle) * run.evaluate(engine.military_fraction) * progress * progress
     gross *= engine.military_thrust
     tsfc = run.evaluate(engine.tsfc)
     if engine.corrects_tsfc:
@@ -39,12 +39,12 @@ def turbine(engine: Turbine, run: Running) -> Output:
     flow = _slew(memory["fuel-flow"], gross * tsfc, 1000.0, 10_000.0, run)  # lb/h
     flow = at_least(flow, 107 * engine.military_thrust**0.2)
     thrust = gross * (1.0 - run["bleed-factor"])
-    if engine.max_share:
+    if engine.max_fraction:
         is_lit = lever > 1.0 if engine.augmentation == 2 else (lever > 0.99) & (run["n2"] > 97.0)
         was_lit = nonzero(memory.exchange("lit", indicator(is_lit)))
         thrust, flow = where(was_lit, gross, thrust), where(was_lit, memory["fuel-flow"], flow)
         share = at_most(lever - 1.0, 1.0) if engine.augmentation == 2 else 1.0
-        most = run.evaluate(engine.max_share) * engine.max_thrust
+        most = run.evaluate(engine.max_fraction) * engine.max_thrust
         thrust = where(is_lit, thrust + (most - thrust) * share, thrust)
         wanted = thrust * run.evaluate(engine.augmented_tsfc)
         flow = where(is_lit, _slew(flow, wanted, 5000.0, 10_000.0, run), flow)
@@ -60,7 +60,7 @@ def keeps_running(run: Running, has_failed: Value = False) -> Value:
 
 
 def _progress(spool: Spool, percent: Value) -> Value:
-    return (percent - spool.idle) / (spool.most - spool.idle)
+    return (percent - spool.idle) / (spool.maximum - spool.idle)
 
 
 def _slew(value: Value, target: Value, up: Value, down: Value, run: Running) -> Value:

@@ -9,7 +9,7 @@ from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_most, indicator, nonzero, where
 from jaxsim.parsers.engines import Turboprop
-from jaxsim.parsers.lookup_tables import Grid
+from jaxsim.parsers.grids import Grid
 from jaxsim.propulsion.engine_run import Output, Running
 from jaxsim.propulsion.turbine import keeps_running
 
@@ -28,7 +28,7 @@ def turboprop(engine: Turboprop, run: Running) -> Output:
     # At rest it has the slope of the slower side, so that a linear model errs towards lag.
     moved = n1 + (target - n1) * where(target > n1, rising, falling)
     n1 = run["n1"] = target if run.frame.in_trim else moved
-    hp = interpolate(engine.power, run.rpm, n1) * run.evaluate(engine.power_share)
+    hp = interpolate(engine.power, run.rpm, n1) * run.evaluate(engine.power_factor)
     hp = run["power-hp"] = where(is_running, at_most(hp, engine.max_hp), 0.0)
     efficiency = interpolate(engine.efficiency or _EFFICIENCY_BY_N1, n1)
     return Output(hp * FOOT_POUNDS_PER_HP, hp / efficiency * (engine.psfc / 3600))

@@ -8,7 +8,7 @@ from lxml import etree
 
 from jaxsim.parsers.components import references
 from jaxsim.parsers.description import Description
-from jaxsim.parsers.functions import Function
+from jaxsim.parsers.expressions import Function
 from jaxsim.report.diagram_layout import GAP, LINE_HEIGHT, Block, DiagramNode, lay_out
 
 _BANNER = b"<!-- Drawn by jaxsim inspect -->\n"

@@ -87,7 +87,7 @@ def _diff_line(line: str) -> str:
 def xml_diff(model: Description, folder: Path) -> Iterator[str]:
     """From the files as they were read to those saved in ``folder``."""
     for path, document in model.documents.items():
-        place = model.places[path]
+        place = model.relative_paths[path]
         if (folder / place).is_file():
             codec = document.root.node.getroottree().docinfo.encoding or "utf-8"
             contents = document.content, (folder / place).read_bytes()

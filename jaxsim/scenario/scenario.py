@@ -68,7 +68,7 @@ class Scenario:
     @property
     def files(self) -> list[Path]:
         """Those that it was read from."""
-        return [self.text.path, *self.aircraft.model.description.places]
+        return [self.text.path, *self.aircraft.model.description.relative_paths]
 
     def conditions(self, key: jax.Array) -> dict[str, ArrayLike]:
         return Draws(key, self.start).conditions()

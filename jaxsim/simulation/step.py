@@ -10,7 +10,7 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxsim.backends.loop import Values
-from jaxsim.backends.scan.region import with_some
+from jaxsim.backends.scan.region import partial_at
 from jaxsim.core.slots import STATUS
 from jaxsim.core.status import Status
 from jaxsim.graph.program import Program
@@ -79,7 +79,9 @@ def _without_slopes_when_dropped(
     def push_forward(primals: tuple[Values], tangents: tuple[Values]) -> tuple[Any, Any]:
         (leaves, structure), changes = jax.tree.flatten(primals), jax.tree.leaves(tangents)
         moving = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
-        of_moving = with_some(lambda *x: attempt(*jax.tree.unflatten(structure, x)), leaves, moving)
+        of_moving = partial_at(
+            lambda *x: attempt(*jax.tree.unflatten(structure, x)), leaves, moving
+        )
         new, linear, counts = jax.linearize(of_moving, *(leaves[i] for i in moving), has_aux=True)
         cut = (_select(counts, changes[i], jnp.zeros_like(leaves[i])) for i in moving)
         return (new, counts), (linear(*cut), SymbolicZero(jax.typeof(counts).to_tangent_aval()))

@@ -36,11 +36,11 @@ def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -
     saved = {_savable(aircraft, key): x for key, x in numbers.items() if key not in DISPERSIONS}
     model, dispersions = aircraft.model.description, {**DISPERSIONS, **numbers}
     # So deep that an include which climbs out of the aircraft's folder still lies within this one.
-    depth = max(place.parts.count("..") for place in model.places.values())
+    depth = max(place.parts.count("..") for place in model.relative_paths.values())
     home = Path(folder, *["up"] * depth, model.path.stem)
     copies = {
         path: Path(os.path.normpath(home / place)) if not place.is_absolute() else home / f"{i}.xml"
-        for i, (path, place) in enumerate(model.places.items())
+        for i, (path, place) in enumerate(model.relative_paths.items())
     }
     for path, content in edited_documents(model, aircraft.model.edits(saved)).items():
         root = Document(path, content).root

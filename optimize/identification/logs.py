@@ -13,7 +13,7 @@ from jaxsim.core.clock import FRAME_NUMBER, TIME
 from jaxsim.core.parameter_keys import ParameterKey, is_inner
 from jaxsim.dynamics.initial_conditions import SPEEDS, is_rival
 from jaxsim.optimize.identification.dropouts import dropouts, timed_rows
-from jaxsim.parsers.names import SURFACES, with_twin
+from jaxsim.parsers.names import SURFACES, with_unit_alias
 
 MOST_FRAMES = 500_000
 
@@ -92,7 +92,7 @@ class Log:
             if name not in known or not (is_read := ~np.isnan(known[name])).any():
                 raise ModelError(f"the log has no number for the input {name}")
             known[name] = np.interp(time, time[is_read], known[name][is_read])
-        twins = {twin for name in given for twin in with_twin(name)} | {TIME, FRAME_NUMBER}
+        twins = {twin for name in given for twin in with_unit_alias(name)} | {TIME, FRAME_NUMBER}
         outputs = {
             name: x for name, x in known.items() if name in results - twins and np.isfinite(x).any()
         }
@@ -108,7 +108,7 @@ class Log:
             twin
             for name in self.inputs
             if name in aircraft.model.written
-            for twin in with_twin(name)
+            for twin in with_unit_alias(name)
         }
         model = aircraft.model
         other = model.variant(read_only=model.layout.read_only | taken) if taken else model

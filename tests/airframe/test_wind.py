@@ -77,6 +77,7 @@ def in_turbulence(dynamics, settings, conditions, engine, flights=128):
     return np.array([found[name][:, -4096:] for name in ROUGH]), found["velocities/vt-fps"].mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dynamics", "engine"), [("point-mass", "scan"), ("rigid-body", "fused")])
 def test_turbulence_has_drydens_spectrum_and_variance(dynamics, engine):
     sigma, length = 3.0, 600.0

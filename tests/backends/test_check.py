@@ -53,6 +53,7 @@ def edit(old, new):
     return f"sed -i.old 's|{old}|{new}|' \"$source\""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
@@ -77,6 +78,7 @@ def test_a_bad_compiler_is_caught(trainer, compiler, caplog, fault, reason):
         fly(trainer, engine="fused")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flag", ["-ffast-math", "-ffinite-math-only", "-funsafe-math-optimizations"]
 )
@@ -86,6 +88,7 @@ def test_flags_that_change_results_are_caught(monkeypatch, flag):
         check.working_toolchain("cpu", FLOAT32)
 
 
+@pytest.mark.slow
 def test_a_kernel_that_hangs_is_stopped(compiler, monkeypatch):
     compiler(edit("const char .failure = ", "for (;;) pause(); &"))
     monkeypatch.setattr(check, "_TIMEOUT", 6)
@@ -93,6 +96,7 @@ def test_a_kernel_that_hangs_is_stopped(compiler, monkeypatch):
         check.working_toolchain("cpu", FLOAT32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "reason"), [("no-such-cc", "no C compiler"), ("false", "false failed")]
 )
@@ -116,6 +120,7 @@ def test_a_kernel_that_fails_to_build_after_the_check_flies_on_scan(trainer, com
     np.testing.assert_allclose(flights["position/h-sl-ft"], 900, atol=0.01)
 
 
+@pytest.mark.slow
 def test_a_backward_kernel_can_follow_a_flight_on_scan(trainer, compiler, monkeypatch):
     def gradient():
         return jax.grad(lambda stick: fly(trainer, stick)["position/h-sl-ft"].mean())(-0.1)
@@ -160,6 +165,7 @@ print(flight.engine, round(float(flight.final["point-mass/altitude-ft"])), fligh
 """
 
 
+@pytest.mark.slow
 def test_processes_share_a_private_cache_and_rebuild_what_is_damaged(tmp_path):
     def fly_in_subprocess(*_):
         settings = os.environ | {"JAX_PLATFORMS": "cpu", "JAXSIM_CACHE": str(cache)}

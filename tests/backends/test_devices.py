@@ -75,6 +75,7 @@ def one_device():
     return run("fused", 1)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "devices", "hosts"),
     [("scan", 4, 1), ("fused", 4, 1), ("fused, explicit", 4, 1), ("fused", 2, 2)],

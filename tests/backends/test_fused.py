@@ -32,6 +32,7 @@ def noisy_loop(system):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [0, 1, 3, 17, 1030])
 def test_any_batch_size_gives_what_scan_gives(size, noisy_loop, float64):
     def run_on(engine):
@@ -51,6 +52,7 @@ def test_any_batch_size_gives_what_scan_gives(size, noisy_loop, float64):
     assert_same(run_on("fused"), run_on("scan"))
 
 
+@pytest.mark.slow
 def test_nested_vmap_of_a_cost_that_closes_over_a_target_and_a_weight(trainer, float64):
     start = trainer.trim(CRUISE)
 
@@ -87,6 +89,7 @@ def test_nested_vmap_of_a_cost_that_closes_over_a_target_and_a_weight(trainer, f
     assert_same(run_on("fused"), run_on("scan"))
 
 
+@pytest.mark.slow
 def test_it_resumes_within_the_callers_own_scan_and_checkpoint(trainer, float64):
     def run_on(engine):
         def fly(state, stick):

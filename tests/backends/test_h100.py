@@ -32,6 +32,7 @@ def compiled(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "registers", "spills", "carry"),
     [("c172x", 176, (0, 200), 66), ("f16", 255, (32, 900), 90)],
@@ -50,27 +51,32 @@ def test_a_flight_is_one_launch_on_each_of_four_gpus(compiled, name, registers, 
     assert BLOCK_SIZE * state < gradient["scratch"] < 2 * BLOCK_SIZE * state
 
 
+@pytest.mark.slow
 def test_float64_kernels_build(compiled):
     assert [stats["calls"] for stats in compiled("flights", "trainer", "fused", 1, True)] == [1, 2]
 
 
+@pytest.mark.slow
 def test_scan_launches_few_kernels_a_frame_and_never_waits_for_the_host(compiled):
     flight, gradient = compiled("flights", "c172x", "scan")
     assert max(flight["launches_in_loops"]) <= 30 and max(gradient["launches_in_loops"]) <= 140
     assert flight["syncs"] == gradient["syncs"] == 0
 
 
+@pytest.mark.slow
 def test_batched_trims_stay_on_their_gpus(compiled):
     stats = compiled("trims")
     assert (stats["calls"], stats["gathers"]) == (2, 0)
 
 
+@pytest.mark.slow
 def test_a_large_kernel_keeps_nothing_on_the_stack(compiled):
     stats = compiled("large", "fused")
     assert (stats["calls"], stats["syncs"]) == (2, 0)
     assert max(kernel["stack"] for kernel in stats["kernels"]) <= 64
 
 
+@pytest.mark.slow
 def test_a_large_step_on_scan_never_waits_for_the_host(compiled):
     stats = compiled("large", "scan")
     assert stats["syncs"] == 0 and max(stats["launches_in_loops"]) <= 6

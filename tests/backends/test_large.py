@@ -18,6 +18,7 @@ def as_usual_and_as_large(monkeypatch, run):
     return usual, run()
 
 
+@pytest.mark.slow
 def test_replays_and_their_gradients_are_the_same(system, engine, float64, monkeypatch):
     noisy = each("gyro", "<noise>0.1</noise>")
     kinds = ("actuator", "tables", "operators", "pid")
@@ -37,6 +38,7 @@ def test_replays_and_their_gradients_are_the_same(system, engine, float64, monke
     oracle.assert_agree(*as_usual_and_as_large(monkeypatch, run))
 
 
+@pytest.mark.slow
 def test_trims_and_flights_are_the_same(engine, float64, monkeypatch):
     def run():
         aircraft = jaxsim.load()
@@ -60,6 +62,7 @@ def test_trims_and_flights_are_the_same(engine, float64, monkeypatch):
     oracle.assert_agree(*as_usual_and_as_large(monkeypatch, run))
 
 
+@pytest.mark.slow
 def test_a_large_step_takes_a_long_delay(system, engine, monkeypatch):
     monkeypatch.setattr(program, "_LARGE", 0)
     path = system(each("actuator", f'{A}<delay type="frames">1501</delay>'))
@@ -67,6 +70,7 @@ def test_a_large_step_takes_a_long_delay(system, engine, monkeypatch):
     assert outputs["t/actuator0"][-5:].tolist() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::jaxsim.ModelWarning")
 def test_a_large_aircrafts_controls_agree_with_jsbsim(tmp_path, engine, float64):
     path = write_aircraft(tmp_path, 600).with_name("large.xml")

@@ -18,7 +18,7 @@ from jaxsim.backends.loop import Loop
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Input
 from jaxsim.graph.program import Program
-from jaxsim.parsers.lookup_tables import Grid
+from jaxsim.parsers.grids import Grid
 
 COMPILERS = ["gcc", "clang"]
 if platform.machine() == "x86_64":  # the narrower instruction sets too
@@ -91,6 +91,7 @@ def maths(xp):
     return unary | {name: getattr(xp, name) for name in BINARY}
 
 
+@pytest.mark.slow
 def test_transcendentals_are_within_four_units_in_the_last_place(target, real):
     rng = np.random.default_rng(0)
     spans = [rng.uniform(-top, top, 20_000) for top in (1e-3, 1, 7, 100, 1100)]
@@ -126,6 +127,7 @@ def test_infinities_nans_and_signed_zeros_are_as_in_jax(target, real):
         assert (np.signbit(actual[name]) == np.signbit(expected[name]))[is_zero].all(), name
 
 
+@pytest.mark.slow
 def test_look_ups_of_every_size(target, real):
     rng, functions = np.random.default_rng(1), {}
     for size in (2, 7, 8, 9, 16, 17, 32, 33, 64, 65, 300):
@@ -181,12 +183,14 @@ def reference(c172x):
         return jax.tree.map(np.asarray, fly_with_gradient(c172x, "scan"))
 
 
+@pytest.mark.slow
 def test_a_flight_and_its_gradient_in_float32(target, c172x, reference):
     actual = fly_with_gradient(c172x, "fused")
     for ours, theirs in zip(jax.tree.leaves(actual), jax.tree.leaves(reference), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=5e-3 * abs(theirs).max())
 
 
+@pytest.mark.slow
 def test_a_quotient_or_a_root_that_can_be_exact_is_exact(target, real):
     integers, divisor = np.random.default_rng(2).integers(1, 4000, (2, 20_000)).astype(real)
     functions = {"quotient": lambda x, y: (x * y) / y, "root": lambda x, _: jnp.sqrt(x * x)}

@@ -20,6 +20,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 SHORT = 'seconds = 2\nsample_seconds = 0.5\n[start]\n"ic/h-sl-ft" = 40\n"ic/vc-kts" = {}\n'
 
 
+@pytest.mark.slow
 def test_the_tuned_c172x_flies_better_in_jsbsim(jaxsim_command):
     printed = jaxsim_command("tune", EXAMPLES / "c172x.toml", "-o", "better", "--no-cross-check")
     assert "fcs/altitude-hold-pid/kp" in printed.out
@@ -42,6 +43,7 @@ def test_the_tuned_c172x_flies_better_in_jsbsim(jaxsim_command):
     assert score("better/c172x", **elsewhere) < 0.7 * score("c172x", **elsewhere)
 
 
+@pytest.mark.slow
 def test_a_bare_tune_improves_the_built_in_aircraft_in_jsbsim(jaxsim_command):
     assert "Device: " in jaxsim_command("tune").out
     page = html.parse("tuned/trainer-tuning.html")

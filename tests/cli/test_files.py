@@ -55,6 +55,7 @@ def test_somebody_elses_file_stops_a_command_before_its_work(run, line, name):
     assert printed.err.startswith(f"error: {name}: ") and "--force" in printed.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("line", "name"), WRITERS.items())
 def test_our_own_file_is_replaced_until_somebody_edits_it(run, line, name):
     run(line), run(line)
@@ -125,6 +126,7 @@ def test_ctrl_c_never_leaves_some_files_replaced_and_others_not(tmp_path, monkey
     assert [path.read_text() for path in sorted(tmp_path.iterdir())] == ["new", "new"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_the_source_as_it_was_and_resumes(run, edited_trainer, monkeypatch):
     autopilot, step, calls = edited_trainer().with_name("autopilot.xml"), descent.Descent.step, []
     original, line = autopilot.read_bytes(), "tune s.toml --no-cross-check --force -o"

@@ -116,6 +116,7 @@ def command(*words, **options):
     return subprocess.Popen([sys.executable, "-c", capped, *words], env=settings, **pipes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words", [["tune"], ["fly", "-n", "10000000", "-o", "out.npz"], ["verify", "-n", "1000"]]
 )
@@ -140,6 +141,7 @@ def test_records_too_large_for_memory_are_refused(trainer, engine):
         jax.vmap(fly)(np.zeros(200_000))
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_command_within_a_long_kernel(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     head = "seconds = 80000\nsample_seconds = 80000\ncases = 8000\n"

@@ -49,6 +49,7 @@ def test_section_functions_are_latched_around_the_channels(system, engine, float
     oracle.assert_agree(*replay_both(system(components, functions), engine))
 
 
+@pytest.mark.slow_except("pid")
 @pytest.mark.parametrize("kind", sorted(COMPONENTS.keys() - {"sensor"}))
 def test_gradient_agrees_with_finite_differences(kind, system, engine, float64):
     controls = jaxsim.load_controls(system(COMPONENTS[kind]))
@@ -73,6 +74,7 @@ def test_gradient_agrees_with_finite_differences(kind, system, engine, float64):
     assert slope == approx((along(1e-8) - along(-1e-8)) / 2e-8, rel=2e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", COMPONENTS)
 def test_gradient_is_finite_at_every_kink(kind, system):
     controls = jaxsim.load_controls(system(COMPONENTS[kind]))

@@ -5,6 +5,7 @@ import warnings
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -41,6 +42,7 @@ def drawn(folder, seed, count):
     return controls, {n: x for n, x in inputs.items() if controls.model.reads(n)}, theirs, is_sound
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples // 2)
 @given(st.integers(0, 2**32))
 def test_no_file_differs_from_jsbsim(tmp_path, engine, float64, seed):
@@ -55,6 +57,7 @@ def test_no_file_differs_from_jsbsim(tmp_path, engine, float64, seed):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples // 4)
 @given(st.integers(0, 2**32))
 def test_gradients_are_finite_and_the_same_on_both_engines(tmp_path, float64, seed):

@@ -47,6 +47,7 @@ def test_there_are_59():
     assert len(AIRCRAFT) == 59
 
 
+@pytest.mark.slow_except("c172x")
 @pytest.mark.parametrize(
     ("name", "engine"),
     [(name, "scan") for name in AIRCRAFT if name != "mk82"]  # it has no controls

@@ -174,6 +174,7 @@ def test_a_step_must_be_a_time(load, dt):
         load("trainer", dt=dt)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dynamics", ["point-mass", "rigid-body"])
 @pytest.mark.parametrize(("dt", "ixx"), [(0.25, 800), (1 / 120, 10)])
 def test_a_coarse_step_is_refused_and_the_advice_flies(edited_trainer, dynamics, dt, ixx):

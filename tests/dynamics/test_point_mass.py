@@ -59,6 +59,7 @@ def test_steady_turn(block):
     np.testing.assert_allclose(out.position, expected, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_glide_in_wind(block):
     g, unit, up = conventions(block)
     path, weight, wind = -np.arctan(1 / 12), MASS * g, np.array([-8.0, 5.0, up * 1.5])
@@ -78,6 +79,7 @@ def test_glide_in_wind(block):
         assert out.heading == approx(np.arctan2(ground[1], ground[0]))
 
 
+@pytest.mark.slow
 def test_ballistic_arc_converges_at_fourth_order(block):
     g, unit, up = conventions(block)
     start = block.init(airspeed=70.0, flight_path=0.8)

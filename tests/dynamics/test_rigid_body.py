@@ -48,6 +48,7 @@ def assert_doublets_agree(name, conditions, engine):
         assert abs(found - expected).max() < 0.02 * np.ptp(expected), signal
 
 
+@pytest.mark.slow_except("f16", "c172x")
 @pytest.mark.parametrize("name", stock.TRIMS)
 def test_trim_and_doublets_agree_with_jsbsim(name):
     # The XB-70 is unstable here. It grows float32's rounding a millionfold, and tumbles.
@@ -63,6 +64,7 @@ def test_doublets_agree_with_jsbsim_across_the_envelope(name, feet, knots, engin
     assert_doublets_agree(name, conditions, engine)
 
 
+@pytest.mark.slow_except("737")
 @pytest.mark.parametrize("name", stock.TRIMS)
 def test_each_also_trims_and_flies_as_a_point_mass(name):
     aircraft, conditions = stock.load(name, "point-mass"), stock.cruise(name)
@@ -116,6 +118,7 @@ def test_float32_holds_for_an_hour_under_the_autopilot(dynamics):
     np.testing.assert_allclose(single[record[1]], double[record[1]], rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["f16", "trainer"])
 def test_gradients_agree_with_finite_differences(name, engine, float64):
     aircraft = stock.load(name)
@@ -139,6 +142,7 @@ def test_gradients_agree_with_finite_differences(name, engine, float64):
         assert slope == approx((above - below) / 2e-6, rel=1e-4), key
 
 
+@pytest.mark.slow
 def test_a_flight_may_go_straight_up_but_not_over_a_pole(engine):
     f16 = stock.load("f16")
     loop = jaxsim.simulate(
@@ -157,6 +161,7 @@ def test_a_flight_may_go_straight_up_but_not_over_a_pole(engine):
     )
 
 
+@pytest.mark.slow
 def test_a_resumed_flight_is_the_same_flight(engine):
     aircraft = stock.load("trainer")
     inputs = {STICKS[2]: 0.2, "atmosphere/turbulence/sigma-fps": 3.0}

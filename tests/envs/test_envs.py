@@ -114,6 +114,7 @@ def brief():
     return make(replace(TASKS["HeadingHold"], seconds=0.3), starts=8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_the_vector_environment_does_as_gymnasiums_own_does(brief, mode):
     ours = VectorEnv(3, brief, autoreset_mode=mode)

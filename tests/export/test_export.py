@@ -61,6 +61,7 @@ def test_the_c172xs_controls_with_noise_and_a_changed_gain(tmp_path, float64):
     assert "a column is missing" in build(tmp_path)("ap/heading_hold\n1\n").stderr
 
 
+@pytest.mark.slow_except("trainer")
 @pytest.mark.parametrize(
     ("name", "dynamics"),
     [("trainer", "point-mass"), ("c172x", "point-mass"), ("trainer", "rigid-body")],

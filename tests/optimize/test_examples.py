@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests import oracle
 
@@ -16,6 +17,7 @@ def tuned(jaxsim_command, example, steps):
     assert "Every hard goal is met" in jaxsim_command("tune", "run.toml", "--no-cross-check").out
 
 
+@pytest.mark.slow
 def test_the_f16s_schedule_evens_out_its_pull(jaxsim_command):
     tuned(jaxsim_command, "f16-schedule.toml", 60)
 
@@ -31,6 +33,7 @@ def test_the_f16s_schedule_evens_out_its_pull(jaxsim_command):
     assert (np.array(spread("tuned/f16")) < 0.85 * np.array(spread("f16"))).all()
 
 
+@pytest.mark.slow
 def test_the_737s_yaw_damper_stills_the_dutch_roll(jaxsim_command):
     tuned(jaxsim_command, "737-yaw-damper.toml", 10)
 

@@ -41,6 +41,7 @@ def two_gains(system):
     return fly, aircraft.params("t/pure_gain*")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "optimizer", [None, optax.sgd(0.4), optax.lbfgs()], ids=["default", "sgd", "lbfgs"]
 )

@@ -45,6 +45,7 @@ def test_the_brachistochrone_is_its_cycloid():
         jax.jit(lambda: solve(problem).cost)()
 
 
+@pytest.mark.slow
 def test_a_batch_of_minimax_problems_under_the_callers_vmap_tells_the_infeasible(float64):
     """With a jerk of at most j, the least peak of acceleration is the root of a quadratic."""
 
@@ -60,6 +61,7 @@ def test_a_batch_of_minimax_problems_under_the_callers_vmap_tells_the_infeasible
     assert found.flown_violations["final x"][2] + found.violations["rate of u"][2] > 0.01
 
 
+@pytest.mark.slow
 def test_a_waypoint_a_free_start_and_a_running_cost():
     """Through x = 1/4 in a second; the spline of least curvature is that of a free start."""
     states = {"x": Variable(initial=0, final=0), "v": Variable(final=-1)}
@@ -77,6 +79,7 @@ def test_a_waypoint_a_free_start_and_a_running_cost():
     assert solve(problem, intervals=10)["x"][20] == approx(0.5)
 
 
+@pytest.mark.slow
 def test_256_waypoint_problems_in_one_call():
     targets, winds = trajectories.cases()
     found = solve(trajectories.problem, targets, winds, intervals=12)
@@ -91,6 +94,7 @@ def test_256_waypoint_problems_in_one_call():
         assert end[:2] == approx(targets[case], abs=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "header", "goal", "best", "share"),
     [
@@ -125,6 +129,7 @@ def test_an_example_reaches_its_published_optimum(
     assert (abs(end - states[:, -1]) < 1e-4 * np.ptp(states, axis=1)).all()
 
 
+@pytest.mark.slow
 def test_a_planned_route_stays_clear_of_the_zone_in_jsbsim(jaxsim_command):
     jaxsim_command("plan", EXAMPLES / "c172x-route.toml", "-o", "route.csv")
     table = np.genfromtxt("route.csv", delimiter=",", names=True, deletechars="")
@@ -142,6 +147,7 @@ def test_a_planned_route_stays_clear_of_the_zone_in_jsbsim(jaxsim_command):
         assert np.hypot(north[-1] - 18_000, east[-1] + wind * time[-1]) < 700
 
 
+@pytest.mark.slow
 def test_a_plan_for_an_aircraft_with_no_autopilot(jaxsim_command):
     text = (EXAMPLES / "f16-route.toml").read_text().replace('"fuel"', '"time"')
     text = text.replace("east = 7000, radius = 4000", "east = 4000, radius = 400")
@@ -155,6 +161,7 @@ def test_a_plan_for_an_aircraft_with_no_autopilot(jaxsim_command):
     assert Path("f16-plan.png").exists()
 
 
+@pytest.mark.slow
 def test_setpoints_and_a_gain_together(trainer):
     start = trainer.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
     problem = Problem(

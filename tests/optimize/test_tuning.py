@@ -17,6 +17,7 @@ from tests.compare import approx
 from tests.optimize.plant import CRUISE, loop, open_loop
 
 
+@pytest.mark.slow
 def test_from_an_unstable_start_to_hard_goals_that_python_control_confirms(system):
     aircraft = jaxsim.load(system(loop(kp=60, ki=0)))
     start = aircraft.trim(CRUISE)
@@ -47,6 +48,7 @@ def test_from_an_unstable_start_to_hard_goals_that_python_control_confirms(syste
     assert max(each.value for each in result.after.goals[2:]) > 0.75  # and it is no more timid
 
 
+@pytest.mark.slow
 def test_cells_thresholds_limits_bounds_and_late_trouble(system):
     rows = "\n".join(f"{key} 1" for key in range(6))
     components = f"""
@@ -112,6 +114,7 @@ hard = true
 """
 
 
+@pytest.mark.slow
 def test_a_run_resumes_to_the_same_result_and_reports_a_goal_that_it_cannot_meet(
     system, jaxsim_command, monkeypatch
 ):
@@ -162,6 +165,7 @@ def test_a_mistake_in_a_goal_is_named_with_its_line(system, jaxsim_command, old,
     assert f"run.toml{cause}" in jaxsim_command("tune", "run.toml", code=2).err
 
 
+@pytest.mark.slow
 def test_a_hard_goal_that_only_jsbsim_misses_is_reported(jaxsim_command):
     Path("run.toml").write_text("""
         seconds = 4

@@ -45,6 +45,7 @@ def assert_step_agrees(aircraft, start, low, high, folder, engine):
     assert found.largest(FUEL)[1] < 0.005
 
 
+@pytest.mark.slow_except("c172")
 @pytest.mark.parametrize(
     ("name", "knots", "low", "high"),
     [
@@ -95,6 +96,7 @@ GRAIN = """<radius>3</radius><grain_config type="CYLINDRICAL"><length>20</length
     <bore_diameter>1</bore_diameter></grain_config>"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("core", "thruster", "tanks"),
     [

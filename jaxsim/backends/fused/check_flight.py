@@ -22,7 +22,7 @@ from jaxsim.graph import ops
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Input, Op
 from jaxsim.graph.program import Program
-from jaxsim.parsers.lookup_tables import Grid
+from jaxsim.parsers.grids import Grid
 
 _STEPS, _EVERY, _DT = 50, 7, 0.05
 _BATCH_SIZE = 37  # at least one full vector or warp, and part of another

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim.backends.loop import Loop, Values
-from jaxsim.backends.scan.region import with_some
+from jaxsim.backends.scan.region import partial_at
 from jaxsim.compiler.code import Code
 from jaxsim.compiler.cotangents import simplify_transpose
-from jaxsim.compiler.scalarise import inputs, scalarise
+from jaxsim.compiler.scalarise import scalar_inputs, scalarise
 
 
 @dataclass(frozen=True)
@@ -110,13 +110,13 @@ def step_code(step: KernelStep, differentiated: tuple[int, ...] | None = None) -
     active = sorted({*step.carried, *differentiated}) if differentiated is not None else []
 
     def step_and_vjp(*values: jax.Array) -> list[jax.Array]:
-        of_active = with_some(step, values[:count], active)
+        of_active = partial_at(step, values[:count], active)
         carry, vjp = jax.vjp(of_active, *(values[index] for index in active))
         return [*carry, *vjp(list(values[count:]))]
 
     code = Code(step.real)
     types = [*step.types, *(carry_types if active else ())]
-    arguments = [inputs(code, index, aval) for index, aval in enumerate(types)]
+    arguments = [scalar_inputs(code, index, aval) for index, aval in enumerate(types)]
     jaxpr = jax.make_jaxpr(step_and_vjp if active else step)(*types)
     results = _flat(scalarise(code, jaxpr, arguments, step.is_large))
     cotangents, gradients = _flat(arguments[count:]), results[len(carry_types) :]

@@ -14,7 +14,7 @@ from jaxsim.backends.fused.kernels import forward_kernel
 from jaxsim.backends.fused.toolchain import Toolchain, register
 from jaxsim.backends.loop import Values
 from jaxsim.backends.scan import time_loop
-from jaxsim.backends.scan.region import with_some
+from jaxsim.backends.scan.region import partial_at
 
 _WARP = 32  # threads whose scratch memory is interleaved, as in runtime/cuda.h
 
@@ -93,7 +93,7 @@ class Launch:
 
         if self.kind == "forward":
             return fly(*operands)
-        of_active = with_some(fly, operands[:count], self.active)
+        of_active = partial_at(fly, operands[:count], self.active)
         primals: Any = [operands[index] for index in self.active]
         if self.kind == "tangent":
             return jax.jvp(of_active, primals, list(operands[count + 1 :]))[1]

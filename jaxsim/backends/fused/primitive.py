@@ -20,7 +20,7 @@ from jaxsim.backends.fused.sharding import over_devices, under_any_mesh
 from jaxsim.backends.fused.toolchain import Toolchain
 from jaxsim.backends.loop import EngineError, Values
 from jaxsim.backends.memory_limits import with_memory_check
-from jaxsim.backends.scan.region import with_some
+from jaxsim.backends.scan.region import partial_at
 from jaxsim.compiler.code import UnsupportedError
 from jaxsim.compiler.jax_internals import (
     array_type,
@@ -79,7 +79,7 @@ def _jvp(primals: Any, tangents: Any, *, launch: Launch) -> tuple[Any, Any]:
     active_tangents = [tangents[i] for i in active]
     if launch.kind != "forward":
         active_primals = [primals[i] for i in active]
-        return jax.jvp(with_some(launch.on_scan, primals, active), active_primals, active_tangents)
+        return jax.jvp(partial_at(launch.on_scan, primals, active), active_primals, active_tangents)
     checkpoints_index = len(launch.job.result_shapes) - 1
     wanted = tuple(index for index in launch.results if index != checkpoints_index)
     *results, checkpoints = _bind(replace(launch, results=(*wanted, checkpoints_index)), primals)

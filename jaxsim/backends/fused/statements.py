@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from jaxsim.compiler.c_syntax import RELATIONS, SYMBOLS, c_number
 from jaxsim.compiler.code import MASK, REAL, Code
-from jaxsim.compiler.spelling import RELATIONS, SYMBOLS, c_number
 
 _TABLE_BYTES = 64  # tables are padded to this, so that a vector load never runs past one
 _ROW_WIDTH = 4  # tables that one load can read from

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 from jaxsim.backends.fused.buffers import SlotArray
 from jaxsim.backends.fused.statements import StatementWriter
-from jaxsim.compiler.spelling import SYMBOLS
+from jaxsim.compiler.c_syntax import SYMBOLS
 
 
 class IntervalCache:

@@ -21,7 +21,7 @@ from jax import lax
 from jaxsim.compiler.arrays import OPERATORS
 from jaxsim.compiler.code import Code
 from jaxsim.compiler.elementwise import LIBRARY
-from jaxsim.compiler.scalarise import inputs, scalarise
+from jaxsim.compiler.scalarise import scalar_inputs, scalarise
 
 _WIDTH = 16  # operations in one instruction
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -61,7 +61,7 @@ class Interpreter:
         """Trace and schedule ``function``. Raise ``UnsupportedError`` if it has no scalar form."""
         code = Code(jnp.result_type(float))
         jaxpr = jax.make_jaxpr(function)(*types)
-        arguments = [inputs(code, index, aval) for index, aval in enumerate(types)]
+        arguments = [scalar_inputs(code, index, aval) for index, aval in enumerate(types)]
         results = scalarise(code, jaxpr, arguments, is_large=True)
         needed = code.needed(value_id for result in results for value_id in result.ravel().tolist())
         constants = [value_id for value_id in needed if code[value_id].op == "constant"]

@@ -43,7 +43,7 @@ def region(
     return _region_p.bind(*arguments, function=function, results=types, batch=batch)
 
 
-def with_some(
+def partial_at(
     function: Callable[..., Any], arguments: Sequence[Any], indices: Sequence[int]
 ) -> Callable[..., Any]:
     """Return ``function`` as a function of the arguments at ``indices``, with the rest fixed."""
@@ -64,7 +64,7 @@ def _jvp(
 
     def jvp(*operands: jax.Array) -> list[jax.Array]:
         active_primals = [operands[i] for i in active]
-        of_active = with_some(function, operands[:count], active)
+        of_active = partial_at(function, operands[:count], active)
         return jax.jvp(of_active, active_primals, list(operands[count:]))[1]
 
     tangents_out = region(jvp, results, *primals, *(tangents[i] for i in active), batch=batch)
@@ -82,7 +82,7 @@ def _transpose(
         known = dict(zip(fixed, operands, strict=False))
         primals = [known.get(i) for i in range(len(known) + len(linear))]
         zeros = [jnp.zeros(aval.shape[len(batch or ()) :], aval.dtype) for aval in types]
-        _, transposed = jax.vjp(with_some(function, primals, linear), *zeros)
+        _, transposed = jax.vjp(partial_at(function, primals, linear), *zeros)
         return list(transposed(list(operands[len(known) :])))
 
     vjp_arguments = [*(arguments[i] for i in fixed), *map(as_array, cotangents)]

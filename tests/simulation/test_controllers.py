@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import jaxsim
 from tests import oracle
@@ -51,8 +52,9 @@ def test_a_correction_to_the_forces_has_newtons_gradient(trainer):
     assert slope == approx(expected, rel=0.04)
 
 
+@pytest.mark.slow
 def test_the_examples_network_beats_the_autopilot():
-    ours, theirs = runpy.run_path(str(Path(__file__).parents[1] / "examples/train_policy.py"))[
+    ours, theirs = runpy.run_path(str(Path(__file__).parents[2] / "examples/train_policy.py"))[
         "train"
     ](60)
     assert ours < 0.8 * theirs

@@ -9,13 +9,13 @@ from string import Template
 import jax
 import numpy as np
 
+from jaxsim.compiler.c_syntax import c_number
 from jaxsim.compiler.code import Code
-from jaxsim.compiler.scalarise import inputs, scalarise
-from jaxsim.compiler.spelling import c_number
+from jaxsim.compiler.scalarise import scalar_inputs, scalarise
 from jaxsim.core.slots import STATUS, display_name
 from jaxsim.core.state import State
+from jaxsim.export.c_expressions import HELPERS, c_statements
 from jaxsim.export.c_interface import Interface
-from jaxsim.export.expressions import HELPERS, c_statements
 from jaxsim.graph.noise import KEY_WORDS
 from jaxsim.model.base import Model
 from jaxsim.model.specialise import output_name
@@ -146,7 +146,7 @@ class Sources:
             name: jax.ShapeDtypeStruct(self._shape(name), np.uint32 if name in KEY_WORDS else float)
             for name in program.inputs
         }
-        arguments = {name: inputs(code, name, kind) for name, kind in kinds.items()}
+        arguments = {name: scalar_inputs(code, name, kind) for name, kind in kinds.items()}
         for name, numbers in arguments.items():
             for i, number in enumerate(numbers.ravel().tolist()):
                 places[number] = f"{where[name]}[{i}]" if numbers.shape else where[name]

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from jaxsim.compiler.c_syntax import RELATIONS, SYMBOLS, c_number
 from jaxsim.compiler.code import MASK, REAL, Code
-from jaxsim.compiler.spelling import RELATIONS, SYMBOLS, c_number
 
 C_TYPES = {REAL: "double", MASK: "int", "i32": "int32_t", "u32": "uint32_t", "i64": "int64_t"}
 HELPERS = (  # NaN passes through the first two

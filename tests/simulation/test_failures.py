@@ -24,6 +24,7 @@ def rigid():
     return jaxsim.load(dynamics="rigid-body")
 
 
+@pytest.mark.slow
 def test_a_flight_that_never_flew_costs_infinity_and_spoils_no_gradient(trainer, engine):
     def cost(shared, knots, kp):
         return simulate(
@@ -68,6 +69,7 @@ def test_turbulence_needs_a_key_wherever_it_comes_from(trainer):
     assert not simulate(trainer, calm, seconds=1, params={SIGMA: 0.0}).stopped
 
 
+@pytest.mark.slow
 def test_a_flight_resumed_at_every_frame_equals_the_unbroken_one(rigid, engine, float64):
     def law(p):
         push = 1e-3 * (p[HEIGHT] - 4100) + 5e-3 * p.rate(HEIGHT) + 0.05 * p["accelerations/Nz"]

@@ -35,6 +35,7 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(listen)
 
 
+@pytest.mark.slow_except("fused")
 def test_gradients_agree_with_finite_differences(c172x, engine, float64):
     rng = np.random.default_rng(0)
     point = {
@@ -76,6 +77,7 @@ def test_gradients_agree_with_finite_differences(c172x, engine, float64):
         assert slope == approx((along(1e-8) - along(-1e-8)) / 2e-8, rel=1e-4), part
 
 
+@pytest.mark.slow
 def test_float32_gradients_are_those_of_float64(c172x, engine):
     def slopes():
         start = c172x.trim(CRUISE | HOLDING)
@@ -88,6 +90,7 @@ def test_float32_gradients_are_those_of_float64(c172x, engine):
         np.testing.assert_allclose(single, slopes(), rtol=0.01)
 
 
+@pytest.mark.slow
 def test_forward_mode_and_second_derivatives(trainer, engine, float64):
     start = trainer.trim(CRUISE | HOLDING)
 
@@ -121,6 +124,7 @@ def test_it_compiles_once_for_any_gains_inputs_and_start(trainer, engine, compil
     assert not compilations
 
 
+@pytest.mark.slow
 def test_a_changed_cost_is_not_taken_for_an_earlier_one(trainer, engine):
     start = trainer.trim(CRUISE)
     costs = [
@@ -133,6 +137,7 @@ def test_a_changed_cost_is_not_taken_for_an_earlier_one(trainer, engine):
         np.testing.assert_allclose(flight.cost, 2 * np.array(expected), rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "every"), [(1, 1), (97, 1), (211, 12), (240, 240), (5, 9), (130, 61)]
 )
@@ -156,6 +161,7 @@ def test_rows_line_up_with_frames(steps, every, system, engine):
     assert (flight.final["t/sum"], flight.final["t/a"]) == (ramp.sum(), ramp[-1])
 
 
+@pytest.mark.slow_except("fused")
 def test_a_resumed_flight_is_the_same_flight(c172x, engine, float64):
     start = c172x.trim(CRUISE | HOLDING)
     record = [ALTITUDE, "fcs/attitude/sensor/phi-rad"]  # that one has noise and a delay of 2 s
@@ -169,6 +175,7 @@ def test_a_resumed_flight_is_the_same_flight(c172x, engine, float64):
     np.testing.assert_allclose(second.time, whole.time[360:])
 
 
+@pytest.mark.slow
 def test_switching_on_what_was_left_out_needs_keep_all(c172x, engine, float64):
     start = c172x.trim(CRUISE | HOLDING)
     options = {"record": [ALTITUDE], "engine": engine}
@@ -190,6 +197,7 @@ def test_a_state_from_another_model_is_refused(trainer, c172x):
             simulate(other, trainer.trim(CRUISE), seconds=1)
 
 
+@pytest.mark.slow
 def test_inputs_override_params_which_override_the_state(trainer, engine):
     name = "ap/altitude_setpoint"
     start = trainer.trim(CRUISE | {name: 1.0})
@@ -216,6 +224,7 @@ def test_a_tunable_number_acts_from_trim_from_params_and_as_an_input(trainer, en
     assert gains(plain, inputs={key: [1, 2, 3]}) == approx([1, 2, 3])
 
 
+@pytest.mark.slow
 def test_an_aircraft_that_stops_is_flagged_and_spoils_nobody(trainer, engine):
     start = trainer.trim(CRUISE | {"ic/h-sl-ft": 300.0})
 
@@ -264,6 +273,7 @@ def test_the_clock_counts_past_the_last_integer_of_float32(trainer, engine):
     assert int(final["clock frames"]) - int(final["clock excess"]) == 2**24 + 120
 
 
+@pytest.mark.slow
 def test_gradient_memory_grows_as_the_root_of_the_length(c172x):
     start = c172x.trim(CRUISE | HOLDING)
 
