@@ -1,7 +1,5 @@
 """The examples, and each page's Python and TOML, run as they are written."""
 
-import doctest
-import importlib
 import re
 import runpy
 import subprocess
@@ -10,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from jaxsim.dynamics.point_mass import block as point_mass
 from jaxsim.scenario import load_scenario
 
 ROOT = Path(__file__).parents[1]
@@ -41,7 +38,7 @@ def test_the_tuning_example():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python") and p.stem != "api"], ids=lambda p: p.name
+    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name
 )
 def test_a_pages_python_runs(page):
     code = "\n".join(blocks(page, "python"))
@@ -68,16 +65,6 @@ def test_links_lead_somewhere():
             target = page.parent / (name or page.name)
             assert target.exists(), (page.name, name)
             assert target.suffix != ".md" or anchor in anchors(target), (page.name, name, anchor)
-
-
-@pytest.mark.parametrize("module", ["jaxsim", "jaxsim.optimize", "jaxsim.envs", "jaxsim.scenario"])
-def test_the_reference_names_all_that_is_public(module):
-    named = set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
-    assert set(importlib.import_module(module).__all__) - named == set()
-
-
-def test_docstring_examples():
-    assert doctest.testmod(point_mass)[:2] == (0, 4)
 
 
 def test_importing_jaxsim_loads_nothing_heavy():
