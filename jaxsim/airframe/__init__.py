@@ -1,1 +1,1 @@
-"""Air, mass, engines and aerodynamics, in JSBSim's units: ft, slug, lbf, s, rad, °R and psf."""
+"""The air, mass and aerodynamics, in JSBSim's units: ft, slug, lbf, s, rad, °R and psf."""

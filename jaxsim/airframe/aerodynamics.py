@@ -1,4 +1,4 @@
-"""The aerodynamic force and moment: the XML's functions, summed and brought to the CG."""
+"""The aerodynamic force and moment: the XML's functions, summed and transferred to the CG."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ from jaxsim.parsers.expressions import Function
 
 @dataclass(frozen=True)
 class AerodynamicsStage(LoadStage):
+    """The stage that adds the aerodynamic force and moment."""
+
     model: Aerodynamics
     metrics: Metrics
 
@@ -54,11 +56,11 @@ class AerodynamicsStage(LoadStage):
 
 
 def scaled_functions(model: Aerodynamics) -> dict[str, Function]:
-    """Each named function, by the name of the factor that disperses it."""
+    """Return each named function, keyed by the scale-factor property that disperses it."""
     return {f"{f.name}/scale": f for f in chain(model.functions, *model.axes) if f.name}
 
 
-def _scaled(functions: Sequence[Function], frame: Frame) -> list[Value]:
+def _evaluate_scaled(functions: Sequence[Function], frame: Frame) -> list[Value]:
     factors = [frame[f"{f.name}/scale"] if f.name else 1.0 for f in functions]
     return latch(functions, frame, finite=True, factors=factors)
 
@@ -66,11 +68,11 @@ def _scaled(functions: Sequence[Function], frame: Frame) -> list[Value]:
 def _aerodynamic_load(
     model: Aerodynamics, metrics: Metrics, motion: Motion, mass: Mass, frame: Frame
 ) -> Load:
-    _scaled(model.functions, frame)  # they see the last frame's qbar-area and ci2vel
+    _evaluate_scaled(model.functions, frame)  # these read the previous frame's qbar-area and ci2vel
     _publish_inputs(model, metrics, motion, frame)
     sums, at_cg, qbar = [], [], frame["aero/qbar-psf"]
     for functions, flags in zip(model.axes, model.at_cg, strict=True):
-        terms = _scaled(functions, frame)
+        terms = _evaluate_scaled(functions, frame)
         sums.append(checked_later(factored_sum(terms, qbar)))
         at_cg.append(checked_later(sum(compress(terms, flags), 0.0)))
     frames = {"WIND": motion.wind_axes, "STABILITY": motion.stability_axes}
@@ -102,7 +104,7 @@ def _publish_inputs(model: Aerodynamics, metrics: Metrics, motion: Motion, frame
     frame["aero/bi2vel"] = per_speed * (metrics.span / 2)
     frame["aero/ci2vel"] = per_speed * (metrics.chord / 2)
     frame["aero/alpha-wing-rad"] = alpha + metrics.incidence
-    # The last frame's lift, on this frame's qbar.
+    # The lift coefficient is the previous frame's lift over this frame's dynamic pressure.
     lift = frame["forces/fwz-aero-lbs"] / at_least(qbar_area, metrics.wing_area)
     frame["aero/cl-squared"] = where(qbar > 1.0, lift * lift, frame["aero/cl-squared"])
 

@@ -1,4 +1,4 @@
-"""Air data, rates and load factors: the properties that the controls read a frame late."""
+"""Air data, rates and load factors: the properties that the controls read one frame late."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ from jaxsim.parsers.airframe import Metrics
 
 @dataclass(frozen=True)
 class AirDataStage(Stage):
+    """The stage that publishes the airspeeds, flow angles, flight path and load factors."""
+
     metrics: Metrics
 
     def step(self, frame: Frame) -> None:
@@ -51,7 +53,8 @@ def _update_air_data(metrics: Metrics, motion: Motion, air: Air, mass: Mass, fra
             "aero/betadot-deg_sec": motion.beta_rate * DEGREES_PER_RADIAN,
             "aero/h_b-cg-ft": height / metrics.span,
             "aero/h_b-mac-ft": reference_height / metrics.span,
-            "forces/load-factor": frame["forces/fwz-aero-lbs"] / mass.weight,  # the last frame's
+            # This lift is the previous frame's.
+            "forces/load-factor": frame["forces/fwz-aero-lbs"] / mass.weight,
             "velocities/mach": mach,
             "velocities/machU": u / air.sound_speed,
             "propulsion/pt-lbs_sqft": air.pressure + air.pressure * impact_ratio(mach),
@@ -78,7 +81,7 @@ def _publish_path(motion: Motion, frame: Frame) -> None:
             "velocities/phidot-rad_sec": p + heading_rate * sin(pitch),
             "velocities/thetadot-rad_sec": q * cos(roll) - r * sin(roll),
             "velocities/psidot-rad_sec": heading_rate,
-            **(motion.place.distances * METRES_PER_FOOT).named(
+            **(motion.position.distances * METRES_PER_FOOT).named(
                 "position/distance-from-start-{}-mt", ("lat", "lon", "mag")
             ),
         }
@@ -86,8 +89,8 @@ def _publish_path(motion: Motion, frame: Frame) -> None:
 
 
 def _publish_load_factors(eye: Vector, motion: Motion, frame: Frame) -> None:
-    felt, rates = motion.felt, motion.inertial_rates
-    pilot = felt + motion.angular_acceleration.cross(eye) + rates.cross(rates.cross(eye))
-    frame.update((Vector(felt.x, felt.y, -felt.z) * (1 / GRAVITY)).named("accelerations/N{}"))
+    at_cg, rates = motion.specific_force, motion.inertial_rates
+    pilot = at_cg + motion.angular_acceleration.cross(eye) + rates.cross(rates.cross(eye))
+    frame.update((Vector(at_cg.x, at_cg.y, -at_cg.z) * (1 / GRAVITY)).named("accelerations/N{}"))
     frame.update(pilot.named("accelerations/a-pilot-{}-ft_sec2"))
     frame.update((pilot * (1 / GRAVITY)).named("accelerations/n-pilot-{}-norm"))

@@ -15,6 +15,8 @@ _ZERO_IN_FLIGHT = ("WOW", "compression-ft", "compression-velocity-fps", "wheel-s
 
 @dataclass(frozen=True)
 class ContactsStage(Stage):
+    """The stage that declares the gear's properties, all of which are constant in flight."""
+
     contacts: Sequence[Contact]
 
     def declare(self, layout: Layout) -> None:

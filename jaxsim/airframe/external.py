@@ -15,12 +15,14 @@ from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.external import ExternalLoad
 
-# In body axes, at the centre of gravity: for a correction that the XML doesn't have.
+# Users set these to add a correction that the XML lacks. They act at the CG, in body axes.
 _EXTRA_FORCE, _EXTRA_MOMENT = ("forces/fb{}-extra-lbs", "xyz"), ("moments/{}-extra-lbsft", "lmn")
 
 
 @dataclass(frozen=True)
 class ExternalLoadsStage(LoadStage):
+    """The stage that adds the XML's external reactions and the user's extra force and moment."""
+
     airframe: Airframe
 
     kind = "external"

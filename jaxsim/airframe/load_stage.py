@@ -10,7 +10,7 @@ from jaxsim.graph.vectors import Load
 
 
 class LoadStage(Stage, ABC):
-    """Publishes its load as properties, and adds it to the frame's running total."""
+    """A stage that publishes its load as properties, and adds it to the frame's running total."""
 
     kind: ClassVar[str]  # as in forces/fbx-KIND-lbs
 
@@ -25,5 +25,6 @@ class LoadStage(Stage, ABC):
 
 
 def load_properties(load: Load, kind: str) -> dict[str, Value]:
+    """Return the load's six components, keyed by their JSBSim property names."""
     forces = load.force.named(f"forces/fb{{}}-{kind}-lbs")
     return forces | load.moment.named(f"moments/{{}}-{kind}-lbsft", "lmn")

@@ -27,6 +27,8 @@ _ELEMENTS = ("xx", "yy", "zz", "xy", "xz", "yz")
 
 @dataclass(frozen=True)
 class Mass:
+    """The aircraft's mass properties in one frame."""
+
     weight: Value
     cg: Vector  # structural inches
     inertia: Axes
@@ -37,22 +39,25 @@ class Mass:
 
     @property
     def per_slug(self) -> Value:
+        """The reciprocal of the mass, in 1/slug."""
         return 1.0 / self.weight * POUNDS_PER_SLUG
 
     def arm(self, location: Triplet | Vector) -> Vector:
+        """Return the vector from the CG to a structural location, in ft and in body axes."""
         return structural_arm(Vector(*location), self.cg)
 
 
 @dataclass(frozen=True)
 class _Part:
     weight: Value
-    place: Vector
-    gyration: tuple[Value, Value] = (0.0, 0.0)  # its own inertia per slug: about x, and across it
+    location: Vector
+    # The squared radii of gyration, about the x axis and about a transverse axis.
+    gyration: tuple[Value, Value] = (0.0, 0.0)
 
 
 @dataclass(frozen=True)
 class MassStage(Stage):
-    """Provides the ``Mass``."""
+    """The stage that provides the ``Mass``."""
 
     airframe: Airframe
 
@@ -70,11 +75,14 @@ def tank_contents(index: int, frame: Frame) -> Value:
 
 
 def _update_mass(airframe: Airframe, frame: Frame) -> Mass:
-    """Moments are taken about the empty CG, so that a part that stays adds only constants."""
+    """Compute and publish the mass properties.
+
+    Moments are taken about the empty CG, so that a fixed part adds only constants.
+    """
     latch(airframe.functions["mass_balance"], frame, finite=True)
     balance, payloads = airframe.mass, airframe.equipment.payloads
     origin, empty = Vector(*balance.empty_cg), balance.empty_weight + frame[EXTRA_WEIGHT]
-    parts = [_tank(tank, i, frame) for i, tank in enumerate(airframe.equipment.tanks)]
+    parts = [_tank_part(tank, i, frame) for i, tank in enumerate(airframe.equipment.tanks)]
     for i, payload in enumerate(payloads):
         names = (indexed(f"inertia/pointmass-location-{axis}-inches", i) for axis in "XYZ")
         weight = frame[indexed("inertia/pointmass-weight-lbs", i)]
@@ -85,12 +93,12 @@ def _update_mass(airframe: Airframe, frame: Frame) -> Mass:
     j = {k: j[k] + sum(getattr(payload.inertia, k) for payload in payloads) for k in j}
     weight, moment = empty, Vector()
     for part in sorted(parts, key=lambda part: not is_constant(part.weight)):
-        arm = structural_arm(part.place, origin)
+        arm = structural_arm(part.location, origin)
         weight, moment = weight + part.weight, moment + arm * part.weight
-        for k, per_slug in _per_slug(arm, arm, part.gyration).items():
+        for k, per_slug in _unit_inertia(arm, arm, part.gyration).items():
             j[k] += times(part.weight, per_slug, 1 / POUNDS_PER_SLUG)
     shift = moment * (1.0 / weight)
-    for k, about_origin in _per_slug(shift, moment * (1 / POUNDS_PER_SLUG)).items():
+    for k, about_origin in _unit_inertia(shift, moment * (1 / POUNDS_PER_SLUG)).items():
         j[k] -= about_origin
     offset = Vector(*(frame[CG_OFFSET.format(axis)] for axis in "xyz"))
     cg = origin + offset + Vector(shift.x * -12.0, shift.y * 12.0, shift.z * -12.0)
@@ -104,22 +112,26 @@ def _update_mass(airframe: Airframe, frame: Frame) -> Mass:
     return mass
 
 
-def _per_slug(a: Vector, b: Vector, own: tuple[Value, Value] = (0.0, 0.0)) -> dict[str, Value]:
-    """A point's inertia, with its arm given twice so that one may carry a factor."""
+def _unit_inertia(a: Vector, b: Vector, own: tuple[Value, Value] = (0.0, 0.0)) -> dict[str, Value]:
+    """Return the inertia tensor's elements for a unit mass, whose own inertia is ``own``.
+
+    ``a`` and ``b`` are both the arm. It is given twice so that one copy may include a factor.
+    """
     x, y, z = (times(*pair) for pair in zip(a, b, strict=True))
     products = (-times(a.x, b.y), -times(a.x, b.z), -times(a.y, b.z))
     moments = (y + z + own[0], x + z + own[1], x + y + own[1])
     return dict(zip(_ELEMENTS, (*moments, *products), strict=True))
 
 
-def _tank(tank: Tank, index: int, frame: Frame) -> _Part:
+def _tank_part(tank: Tank, index: int, frame: Frame) -> _Part:
     fuel, drain = tank_contents(index, frame), Vector(*tank.drain)
-    place = drain + (Vector(*tank.location) - drain) * (fuel / tank.capacity)
+    location = drain + (Vector(*tank.location) - drain) * (fuel / tank.capacity)
     if not (grain := tank.grain):
-        return _Part(fuel, place, (tank.gyration, tank.gyration))
-    left, outer, length = fuel / (tank.contents or tank.capacity), grain.radius**2, grain.length
+        return _Part(fuel, location, (tank.gyration, tank.gyration))
+    remaining = fuel / (tank.contents or tank.capacity)
+    outer, length = grain.radius**2, grain.length
     if grain.bore_radius is None:
-        squares, length = outer, length * left
+        squares, length = outer, length * remaining
     else:
-        squares = 2 * outer - (outer - grain.bore_radius**2) * left
-    return _Part(fuel, place, (0.5 * squares, (3.0 * squares + length * length) / 12.0))
+        squares = 2 * outer - (outer - grain.bore_radius**2) * remaining
+    return _Part(fuel, location, (0.5 * squares, (3.0 * squares + length * length) / 12.0))

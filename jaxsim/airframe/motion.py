@@ -1,4 +1,4 @@
-"""How an aircraft moves at one instant: what the dynamics tell the airframe and the controls."""
+"""An aircraft's motion at one instant, which the dynamics give to the airframe and controls."""
 
 from dataclasses import dataclass
 
@@ -16,20 +16,24 @@ ORIGIN_ALTITUDE = "origin altitude"
 
 
 @dataclass(frozen=True)
-class Place:
-    altitude: Value  # JSBSim's h-sl, which is along the radius
+class GeodeticPosition:
+    """The aircraft's position, in ft and rad."""
+
+    altitude: Value  # JSBSim's h-sl, which is measured along the geocentric radius
     geodetic_height: Value
     latitude: Value  # geodetic
     longitude: Value
-    from_start: Vector  # north, east and up, from the sea below the start
-    distances: Vector  # from the start over the ground: along a meridian, a parallel, and directly
+    from_start: Vector  # north, east and up, from sea level below the starting point
+    distances: Vector  # ground distances from the start: along a meridian, a parallel, and direct
 
 
 @dataclass(frozen=True)
 class Motion:
-    place: Place
+    """The aircraft's kinematic state in one frame, in ft, s and rad."""
+
+    position: GeodeticPosition
     velocity: Vector  # over the ground: north, east, down
-    body: Axes  # in north, east, down
+    body: Axes  # the body axes, expressed in north, east, down
     euler: Vector  # roll, pitch, heading
     rates: Vector  # p, q, r, relative to the Earth
     inertial_rates: Vector
@@ -37,17 +41,17 @@ class Motion:
     airspeed: Value
     alpha: Value
     beta: Value
-    wind_axes: Axes  # in body axes
+    wind_axes: Axes  # expressed in body axes
     stability_axes: Axes
-    # These are from the last frame's forces, as in JSBSim.
+    # The fields below come from the previous frame's forces, as in JSBSim.
     alpha_rate: Value
     beta_rate: Value
-    felt: Vector  # the acceleration, less gravity's
+    specific_force: Vector  # the non-gravitational force per unit mass, in body axes
     angular_acceleration: Vector
 
     @property
     def air_velocity(self) -> Vector:
-        """In body axes."""
+        """The velocity relative to the air, in body axes."""
         return self.wind_axes.x * self.airspeed
 
 
@@ -57,16 +61,16 @@ def declare_motion(layout: Layout) -> None:
 
 
 def publish_motion(motion: Motion, frame: Frame) -> None:
-    """The properties that are fresh when the controls read them."""
-    place, height = motion.place, motion.place.geodetic_height - frame[TERRAIN]
+    """Publish the properties that the controls read without a frame's delay."""
+    position, height = motion.position, motion.position.geodetic_height - frame[TERRAIN]
     frame.update(
         {
-            "position/h-sl-ft": place.altitude,
-            "position/h-sl-meters": place.altitude * METRES_PER_FOOT,
-            "position/geod-alt-ft": place.geodetic_height,
+            "position/h-sl-ft": position.altitude,
+            "position/h-sl-meters": position.altitude * METRES_PER_FOOT,
+            "position/geod-alt-ft": position.geodetic_height,
             "position/h-agl-ft": height,
             "position/h-agl-km": height * (METRES_PER_FOOT / 1000),
-            **place.from_start.named("position/from-start-neu-{}-ft", "neu"),
+            **position.from_start.named("position/from-start-neu-{}-ft", "neu"),
             "velocities/h-dot-fps": -motion.velocity.z,
             **motion.velocity.named("velocities/v-{}-fps", NED),
             **motion.body.resolve(motion.velocity).named("velocities/{}-fps", "uvw"),
@@ -77,10 +81,10 @@ def publish_motion(motion: Motion, frame: Frame) -> None:
     )
     for name, angle in zip(("phi", "theta", "psi"), motion.euler, strict=True):
         publish_angle(f"attitude/{name}", angle, frame)
-    out, up = meridian_place(place.latitude, place.geodetic_height)
-    publish_angle("position/lat-geod", place.latitude, frame)
+    out, up = meridian_place(position.latitude, position.geodetic_height)
+    publish_angle("position/lat-geod", position.latitude, frame)
     publish_angle("position/lat-gc", atan2(up, out), frame)
-    publish_angle("position/long-gc", place.longitude, frame)
+    publish_angle("position/long-gc", position.longitude, frame)
 
 
 def publish_angle(stem: str, angle: Value, frame: Frame) -> None:

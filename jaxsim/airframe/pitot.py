@@ -1,4 +1,4 @@
-"""What a pitot tube reads, and the speeds that follow from it."""
+"""Pitot pressure, and conversions between Mach number, calibrated airspeed and true airspeed."""
 
 import numpy as np
 
@@ -11,13 +11,16 @@ _SONIC = 1.2**-3.5  # P/Pt at Mach 1
 
 
 def _behind_shock(squared: Value) -> Value:
-    """Pt/P by M²."""
+    """Return Pt/P behind a normal shock, given M², by Rayleigh's pitot formula."""
     shock = squared / (7.0 * squared - 1.0)
     return _RAYLEIGH * squared * shock * shock * sqrt(shock)
 
 
 def _fit_shock() -> list[float]:
-    """M²·P/Pt by P/Pt, to 1e-7, where JSBSim's ten passes would cost twenty roots."""
+    """Fit M²·P/Pt as a polynomial in P/Pt, to within 1e-7.
+
+    The polynomial replaces JSBSim's ten iterations, which would cost twenty square roots.
+    """
     squared = 2 / (1 + np.cos(np.linspace(0, 3.14, 200)))
     x = 1 / np.array([_behind_shock(each) for each in squared.tolist()])
     return np.polyfit(x, squared * x, 11).tolist()
@@ -27,8 +30,8 @@ _SHOCK_SERIES = _fit_shock()
 
 
 def impact_ratio(mach: Value) -> Value:
-    """(Pt − P)/P, behind a normal shock from Mach 1."""
-    # (1 + x)^3.5 − 1, written so that nothing cancels at low speed in float32.
+    """Return (Pt − P)/P. From Mach 1, Pt is the total pressure behind a normal shock."""
+    # This is (1 + x)^3.5 − 1, rearranged to avoid cancellation at low speed in float32.
     x = 0.2 * mach * mach
     root = sqrt(1.0 + x)
     subsonic = x * ((3.0 + x * (3.0 + x)) * root + 1.0 / (1.0 + root))
@@ -46,12 +49,12 @@ def true_speed(calibrated: Value, air: Air) -> Value:
 
 
 def _mach(ratio: Value) -> Value:
-    """The inverse of ``impact_ratio``."""
-    # With s = (1 + ratio)^(1/7), s − 1 = ratio/(1 + s + … + s⁶): again nothing cancels.
+    """Return the Mach number for an impact pressure ratio. This inverts ``impact_ratio``."""
+    # With s = (1 + ratio)^(1/7), s − 1 = ratio/(1 + s + … + s⁶), which avoids cancellation.
     s = exp(log(1.0 + ratio) / 7.0)
     s2 = s * s
     subsonic = 5.0 * ratio * (s + 1.0) / (1.0 + (s + s2) * (1.0 + s2 * (1.0 + s2)))  # M²
-    # Behind a shock, M² is nearly in proportion to Pt/P; what is left is smooth in P/Pt.
+    # Behind a shock, M² is nearly proportional to Pt/P. The remaining factor is smooth in P/Pt.
     x = at_most(1.0 / (1.0 + ratio), _SONIC)
     factor: Value = _SHOCK_SERIES[0]
     for coefficient in _SHOCK_SERIES[1:]:

@@ -1,4 +1,4 @@
-"""Dryden turbulence, as MIL-F-8785C gives it. It builds up from calm over a scale length."""
+"""Dryden turbulence, as in MIL-F-8785C. It builds up from calm over a scale length."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -26,8 +26,8 @@ ROTATION = "atmosphere/turbulence/rotation-scale"
 SETTINGS = {KIND: 3.0, SEVERITY: 0.0, LOW_WIND: 0.0, SIGMA: 0.0, SCALE: 1750.0, ROTATION: 1.0}
 _OWNER = "turbulence"
 
-# The standard's figure 7: ft/s, by height and by severity. Severities 1 to 7 are exceeded with the
-# probabilities 0.2, 0.1, 1e-2, 1e-3, 1e-4, 1e-5 and 1e-6.
+# The RMS intensity in ft/s, by height and severity, from figure 7 of MIL-F-8785C. Severities 1 to 7
+# are exceeded with the probabilities 0.2, 0.1, 1e-2, 1e-3, 1e-4, 1e-5 and 1e-6.
 _INTENSITY = Grid(
     (
         np.array([0.5, 1.75, 3.75, 7.5, 15, 25, 35, 45, 55, 65, 75, 80]) * 1000,
@@ -53,43 +53,48 @@ def declare_turbulence(layout: Layout) -> None:
 
 
 def turbulence(height: Value, airspeed: Value, span: float, frame: Frame) -> tuple[Vector, Vector]:
-    """The air's velocity and its rates of turn: along the flight, to its right, and down."""
+    """Return the turbulent velocity and angular rates, in forward, right and down axes."""
     is_on = nonzero(frame[KIND]) & (nonzero(frame[SEVERITY]) | nonzero(frame[SIGMA]))
     if frame.in_trim or is_exactly(is_on, False):
         return Vector(), Vector()
     (sigma, scale), (sigma_down, scale_down) = _statistics(height, frame)
     sigma, sigma_down = where(is_on, sigma, 0.0), where(is_on, sigma_down, 0.0)
-    memory, flown = Memory(frame, _OWNER), at_least(airspeed, 1.0) * frame.dt
+    memory, distance = Memory(frame, _OWNER), at_least(airspeed, 1.0) * frame.dt
 
     def lagged(slot: str, value: Value, length: Value) -> Value:
-        memory[slot] += _share(flown / length) * (value - memory[slot])
+        memory[slot] += _lag_fraction(distance / length) * (value - memory[slot])
         return memory[slot]
 
     def markov(slot: str, length: Value) -> Value:
-        """Of variance one, with the correlation exp(−distance/length)."""
-        share = _share(flown / length)
-        kick = sqrt(share * (2.0 - share)) * frame.random(f"turbulence {slot}", gaussian=True)
-        memory[slot] += kick - share * memory[slot]
+        """Step a Gauss-Markov process of unit variance and correlation exp(−distance/length)."""
+        fraction = _lag_fraction(distance / length)
+        innovation = sqrt(fraction * (2.0 - fraction)) * frame.random(
+            f"turbulence {slot}", gaussian=True
+        )
+        memory[slot] += innovation - fraction * memory[slot]
         return memory[slot]
 
-    def across(slot: str, length: Value) -> Value:
-        """(1 + √3·s)/(1 + s)², of variance one."""
+    def transverse(slot: str, length: Value) -> Value:
+        """Step the transverse Dryden filter (1 + √3·s)/(1 + s)², scaled to unit variance."""
         first = markov(slot, length)
         return math.sqrt(1.5) * first + (1 - math.sqrt(3)) / math.sqrt(2) * lagged(
             f"{slot}2", first, length
         )
 
-    u, v = sigma * markov("u", scale), sigma * across("v", scale)
-    w = sigma_down * across("w", scale_down)
+    u, v = sigma * markov("u", scale), sigma * transverse("v", scale)
+    w = sigma_down * transverse("w", scale_down)
     long, short = 4 * span / math.pi, 3 * span / math.pi
     sigma_p = sigma_down * exp(log(scale_down) / -3.0) * math.sqrt(0.4 * math.pi / long ** (4 / 3))
-    # The slopes of w and of v along the flight, over about a span.
+    # q and r are the gradients of w and v along the flight path, taken over about a wingspan.
     q, r = (lagged("q", w, long) - w) / long, (v - lagged("r", v, short)) / short
     return Vector(u, v, w), Vector(sigma_p * markov("p", long), q, r) * frame[ROTATION]
 
 
 def refuse_turbulence(carried: Collection[str], settings: Mapping[str, Any]) -> None:
-    """For a flight with no key, whose step carries this state and has these settings."""
+    """Raise ``ModelError`` if turbulence may be on. Call this for a flight that has no key.
+
+    ``carried`` names the state that the flight's step carries from frame to frame.
+    """
 
     def is_zero(name: str) -> bool:
         value = settings.get(name, SETTINGS[name])
@@ -103,13 +108,13 @@ def refuse_turbulence(carried: Collection[str], settings: Mapping[str, Any]) -> 
         )
 
 
-def _share(lengths: Value) -> Value:
-    """1 − exp(−x), by Padé's form: in float32 the difference would lose half its digits."""
-    return clamp(lengths / (1.0 + lengths * (0.5 + lengths / 12.0)), 0.0, 1.0)
+def _lag_fraction(x: Value) -> Value:
+    """Approximate 1 − exp(−x) by Padé's form. Subtracting would lose half of float32's digits."""
+    return clamp(x / (1.0 + x * (0.5 + x / 12.0)), 0.0, 1.0)
 
 
 def _statistics(height: Value, frame: Frame) -> list[tuple[Value, Value]]:
-    """The deviation and the scale length: across the ground, and then downwards."""
+    """Return the standard deviation and the scale length: first horizontal, then vertical."""
     low = clamp(height, 10.0, 1000.0)
     roughness, aloft = log(0.177 + 0.000823 * low), clamp(height / 1000.0 - 1.0, 0.0, 1.0)
     sigma_high = interpolate(_INTENSITY, height, frame[SEVERITY])

@@ -1,10 +1,10 @@
-"""JSBSim's own properties that jaxsim has no model for. They must never pass as ordinary ones."""
+"""JSBSim's properties that jaxsim doesn't model, and must not treat as ordinary properties."""
 
 import re
 
 from jaxsim.parsers.names import unindexed
 
-# JSBSim computes these, so declaring one gives it no value there, and must give it none here.
+# JSBSim computes these and ignores a declared value, so jaxsim must ignore that value too.
 _COMPUTED = re.compile(
     r"""accelerations/[uvw]idot-.* | orbital/.*
     | atmosphere/(wind-mag-fps|psiw-rad|dew-point-R|(saturated-)?vapor-pressure-psf)

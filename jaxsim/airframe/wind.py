@@ -1,4 +1,4 @@
-"""The air's own motion: a steady wind with its shear, gusts, and turbulence."""
+"""The motion of the air: a steady wind with shear, gusts, and turbulence."""
 
 import math
 from dataclasses import dataclass
@@ -34,6 +34,8 @@ SETTINGS = {
 
 @dataclass(frozen=True)
 class Wind:
+    """The air's velocity and angular rates at the aircraft."""
+
     velocity: Vector  # north, east, down
     rates: Vector  # in body axes
 
@@ -45,6 +47,7 @@ def declare_wind(layout: Layout) -> None:
 
 
 def mean_wind(altitude: Value, frame: Frame) -> Vector:
+    """Return the wind without turbulence or the cosine gust, in north, east and down."""
     height = at_least(altitude - frame[TERRAIN], 1.0)
     profile = exp(times(frame[EXPONENT], log(height / frame[REFERENCE])))
     shear = frame.vector(SHEAR, NED) * (altitude - frame[ORIGIN_ALTITUDE])
@@ -52,19 +55,25 @@ def mean_wind(altitude: Value, frame: Frame) -> Vector:
 
 
 def update_wind(altitude: Value, body: Axes, heading: Value, span: float, frame: Frame) -> Wind:
-    """Turbulence lies along the ``heading``, and passes at the last frame's airspeed."""
+    """Compute and publish the total wind.
+
+    Turbulence is aligned with ``heading``, and is traversed at the previous frame's airspeed.
+    """
     height, airspeed = altitude - frame[TERRAIN], frame["velocities/vt-fps"]
-    rough, rates = turbulence.turbulence(height, airspeed, span, frame)
-    rough = Axes.turned(0.0, 0.0, heading).compose(rough)
-    total = mean_wind(altitude, frame) + _cosine_gust(body, frame) + rough
-    frame.update(rough.named(ROUGH, NED))
+    turbulent, rates = turbulence.turbulence(height, airspeed, span, frame)
+    turbulent = Axes.turned(0.0, 0.0, heading).compose(turbulent)
+    total = mean_wind(altitude, frame) + _cosine_gust(body, frame) + turbulent
+    frame.update(turbulent.named(ROUGH, NED))
     frame.update(rates.named("atmosphere/{}-turb-rad_sec", "pqr"))
     frame.update(total.named(TOTAL, NED))
     return Wind(total, rates)
 
 
 def _cosine_gust(body: Axes, frame: Frame) -> Vector:
-    """It blows once each time that ``start`` turns on, in the direction that it has then."""
+    """Return the 1 − cosine gust's velocity.
+
+    One gust begins each time that the ``start`` property turns on, and its direction is fixed then.
+    """
     start, memory = frame[f"{_COSINE}start"], Memory(frame, "cosine-gust")
     if frame.in_trim or (
         is_exactly(start, 0.0)
@@ -73,8 +82,8 @@ def _cosine_gust(body: Axes, frame: Frame) -> Vector:
     ):
         return Vector()
     begins = nonzero(start) & equal(memory.exchange("start", start), 0.0)
-    rise, stay, fall = (frame[f"{_COSINE}{p}-duration-sec"] for p in ("startup", "steady", "end"))
-    left = where(begins, rise + stay + fall, memory["left"])
+    rise, hold, fall = (frame[f"{_COSINE}{p}-duration-sec"] for p in ("startup", "steady", "end"))
+    left = where(begins, rise + hold + fall, memory["left"])
     memory["left"] = at_least(left - frame.dt, 0.0)
 
     given, axes = frame.vector(f"{_COSINE}{{}}-velocity-ft_sec", "XYZ"), frame[f"{_COSINE}frame"]
@@ -85,11 +94,11 @@ def _cosine_gust(body: Axes, frame: Frame) -> Vector:
     for axis, (by_body, by_wind, local) in zip(NED, choices, strict=True):
         chosen = where(equal(axes, 1.0), by_body, where(equal(axes, 2.0), by_wind, local))
         memory[axis] = where(begins, chosen, memory[axis])
-    risen = clamp((rise + stay + fall - left) / at_least(rise, 1e-6), 0.0, 1.0)
+    risen = clamp((rise + hold + fall - left) / at_least(rise, 1e-6), 0.0, 1.0)
     phase = risen * clamp(left / at_least(fall, 1e-6), 0.0, 1.0)
     return Vector(*(memory[axis] for axis in NED)) * (0.5 - 0.5 * cos(math.pi * phase))
 
 
 def wind_axes(alpha: Value, beta: Value) -> Axes:
-    """In body axes."""
+    """Return the wind axes, expressed in body axes."""
     return Axes.turned(0.0, -alpha, 0.0).carry(Axes.turned(0.0, 0.0, beta))

@@ -1,1 +1,1 @@
-"""Equations of motion, and trim."""
+"""The equations of motion, and their initial conditions."""

@@ -1,4 +1,4 @@
-"""One dynamics' states from another's."""
+"""Conversion of states between the point mass and the rigid body."""
 
 from jaxsim.airframe.motion import Motion
 from jaxsim.dynamics.initial_conditions import Initial
@@ -8,11 +8,12 @@ from jaxsim.graph.vectors import Vector
 
 
 def linear_states(motion: Motion) -> dict[str, Value]:
+    """Return the values of ``LINEAR_STATES`` for a motion, by name."""
     values = (motion.airspeed, motion.alpha, motion.beta, *motion.rates, *motion.euler)
-    return dict(zip(LINEAR_STATES, (*values, motion.place.altitude), strict=True))
+    return dict(zip(LINEAR_STATES, (*values, motion.position.altitude), strict=True))
 
 
 def as_initial(states: dict[str, Value]) -> Initial:
-    """The inverse of ``linear_states``, for ``Dynamics.initial``."""
+    """Convert the result of ``linear_states`` into the argument of ``Dynamics.initial``."""
     speed, alpha, beta, p, q, r, roll, pitch, heading, altitude = states.values()
     return Initial(altitude, speed, None, heading, alpha, beta, roll, None, Vector(p, q, r), pitch)

@@ -34,7 +34,7 @@ RATES = tuple(f"ic/{axis}-rad_sec" for axis in "pqr")
 TURNS = (*_angle("phi"), *_TURN)
 CLIMBS = (*_angle("gamma"), "ic/roc-fpm", "ic/roc-fps")
 SIDESLIPS = (*_angle("beta"), "ic/v-fps")
-_UP_TO_VERTICAL = [
+_WITHIN_90_DEGREES = [
     name for stem in ("lat-geod", "lat-gc", "gamma", "beta") for name in _angle(stem)
 ]
 CONDITIONS = (
@@ -46,7 +46,7 @@ CONDITIONS = (
 
 @dataclass(frozen=True)
 class Initial:
-    """Speeds and angles are relative to the air. What is None wasn't given."""
+    """The start of a flight. Speeds and angles are relative to the air; None means not given."""
 
     altitude: Value
     airspeed: Value
@@ -61,7 +61,7 @@ class Initial:
 
     @property
     def euler(self) -> Vector:
-        """Unless it is given, the pitch is that which gives the flight path."""
+        """The Euler angles. Unless the pitch was given, it follows from the flight-path angle."""
         roll, pitch = 0.0 if self.roll is None else self.roll, self.given_pitch
         if pitch is None:
             pitch = pitch_for(self.flight_path, roll, self.alpha, self.beta)
@@ -74,43 +74,45 @@ class Initial:
 
 
 def pitch_for(flight_path: Value, roll: Value, alpha: Value, beta: Value) -> Value:
+    """Return the pitch angle that gives this flight-path angle."""
     x, y, z = wind_axes(alpha, beta).x
     below = times(y, sin(roll)) + z * cos(roll)
     return atan2(below, x) + asin(sin(flight_path) / length(x, below))
 
 
 def air_angles(velocity: Vector) -> tuple[Value, Value, Value]:
-    """The speed, α and β of a velocity in body axes."""
+    """Return the speed, α and β of a velocity in body axes."""
     u, v, w = velocity
     return length(u, v, w), atan2(w, u), atan2(v, length(u, w))
 
 
 def is_condition(name: str) -> bool:
-    """Raises for an ``ic/`` property that isn't taken."""
+    """Return whether a name is an initial condition. Raise for an unsupported ``ic/`` name."""
     if name.startswith("ic/") and name not in CONDITIONS:
         raise ModelError(f"trim doesn't take {name}{suggest(name, CONDITIONS)}")
     return name in CONDITIONS
 
 
 def is_possible(name: str, value: Value) -> Value:
-    """Whether a condition, or a setting that is given with the conditions, can have this value."""
+    """Return whether a condition, or a setting given with the conditions, can have this value."""
     if name not in CONDITIONS:
         return equal(value, value)
-    if name not in _UP_TO_VERTICAL:
+    if name not in _WITHIN_90_DEGREES:
         return abs(value) < math.inf
     return abs(value) <= (90.0 if name.endswith("deg") else math.pi / 2 + 1e-7)
 
 
 def refuse_impossible(name: str, value: float) -> None:
+    """Raise ``TrimError`` if the condition can't have this value."""
     if not is_possible(name, value):
         expected = "a number"
-        if name in _UP_TO_VERTICAL:
+        if name in _WITHIN_90_DEGREES:
             expected = "from -90 to 90" if name.endswith("deg") else "from -pi/2 to pi/2"
         raise TrimError(f"{name} is {value:g}; it must be {expected}", Status.TRIM_CONDITIONS)
 
 
 def is_rival(name: str, other: str) -> bool:
-    """Whether two conditions give the same thing."""
+    """Return whether two conditions specify the same quantity."""
     groups = [
         ("ic/h-sl-ft", "ic/h-agl-ft"),
         SPEEDS,
@@ -122,7 +124,7 @@ def is_rival(name: str, other: str) -> bool:
 
 
 def read_conditions(given: Mapping[str, Value], frame: Frame) -> Initial:
-    """It also sets the terrain and the origin."""
+    """Convert ``ic/`` properties to an ``Initial``, and set the frame's terrain and origin."""
 
     def choose(what: str, rules: Rules, default: Value = None) -> Value:
         names = [name for name in rules if name in given]
@@ -164,7 +166,7 @@ def read_conditions(given: Mapping[str, Value], frame: Frame) -> Initial:
         "ic/roc-fps": lambda rate: asin(rate / speed),
     }
     if (flight_path := choose("climb", climbs)) is not None:
-        pitch = None  # as in JSBSim, the climb has the last word
+        pitch = None  # as in JSBSim, a given climb overrides a given pitch
     elif pitch is None:
         flight_path = 0.0
     else:
@@ -187,7 +189,7 @@ def read_conditions(given: Mapping[str, Value], frame: Frame) -> Initial:
 
 def _geodetic(geocentric: Value, height: Value) -> Value:
     latitude = geocentric
-    for _ in range(4):  # each pass gains two digits
+    for _ in range(4):  # each iteration gains two digits
         out, up = meridian_place(latitude, height)
         latitude += geocentric - atan2(up, out)
     return latitude

@@ -1,4 +1,7 @@
-"""What an ``<initialize>`` file means. JSBSim applies its values in turn, each moving the last."""
+"""The conversion of an ``<initialize>`` file to initial conditions.
+
+JSBSim applies the file's values one at a time, and each can change those before it.
+"""
 
 import math
 from collections.abc import Mapping
@@ -25,9 +28,9 @@ _LOCAL_VELOCITY = tuple(f"ic/v{axis}-fps" for axis in "ned")
 
 
 def file_conditions(written: Mapping[str, float], frame: Frame, crabs: bool) -> dict[str, float]:
-    """The same start, as conditions that hold together in any order.
+    """Return the file's start as a consistent set of conditions, whose order doesn't matter.
 
-    If it ``crabs``, the nose turns into the wind, which would otherwise make a sideslip.
+    If ``crabs`` is true, the nose turns into the wind. Otherwise a crosswind causes sideslip.
     """
     roll, pitch, heading = (written.get(name, 0.0) for name in _EULER)
     body = Axes.turned(roll, pitch, heading)
@@ -41,19 +44,19 @@ def file_conditions(written: Mapping[str, float], frame: Frame, crabs: bool) -> 
     climb = {name: written[name] for name in CLIMBS if name in written}
     start = read_conditions(found | climb, frame)
 
-    # The path is set first. A climb, α or β then turns the body about it.
+    # The flight path is set first. A given climb, α or β then rotates the body relative to it.
     if start.airspeed and (climb or written.keys() & {_ALPHA, _BETA}):
         path = _path(roll, pitch, alpha, beta)
         gamma, drift = start.flight_path if climb else asin(-path.z), atan2(path.y, path.x)
         alpha = written[_ALPHA] / DEGREES_PER_RADIAN if _ALPHA in written else alpha
         aside = sin(drift) * cos(gamma) / (cos(roll) * length(1.0, sin(alpha) * tan(roll)))
-        beta = atan(sin(alpha) * tan(roll)) + asin(aside)  # that which keeps the heading
+        beta = atan(sin(alpha) * tan(roll)) + asin(aside)  # this β preserves the heading
         beta = written[_BETA] / DEGREES_PER_RADIAN if _BETA in written else beta
         pitch, heading = _attitude_along(gamma, heading + drift, roll, alpha, beta)
         if math.isnan(heading):
             raise ModelError("no flight has this speed, climb and attitude together")
 
-    # The wind comes last, and leaves the velocity over the ground as it was.
+    # The wind is applied last, and leaves the velocity over the ground unchanged.
     if any(wind := Vector(*(written.get(WIND.format(axis), 0.0) for axis in NED))):
         body = Axes.turned(roll, pitch, heading)
         air = body.compose(wind_axes(alpha, beta).x) * start.airspeed - wind
@@ -66,7 +69,7 @@ def file_conditions(written: Mapping[str, float], frame: Frame, crabs: bool) -> 
         found = {n: x for n, x in found.items() if n not in SPEEDS} | {"ic/vt-fps": speed}
     found |= dict(zip(_EULER, (roll, pitch, heading), strict=True))
     found |= {_ALPHA: alpha * DEGREES_PER_RADIAN, _BETA: beta * DEGREES_PER_RADIAN}
-    # Files spell out their zeros, but a bank that is given makes a turn.
+    # Files often list zeros, which are dropped because any given bank would ask trim for a turn.
     optional = (_EULER[0], _BETA, *RATES)
     return {name: float(x) for name, x in found.items() if abs(x) > 1e-12 or name not in optional}
 
@@ -74,7 +77,7 @@ def file_conditions(written: Mapping[str, float], frame: Frame, crabs: bool) -> 
 def _attitude_along(
     gamma: float, course: float, roll: float, alpha: float, beta: float
 ) -> tuple[float, float]:
-    """The pitch and the heading."""
+    """Return the pitch and heading that give this flight-path angle and course."""
     path = _path(roll, pitch := pitch_for(gamma, roll, alpha, beta), alpha, beta)
     return pitch, course - atan2(path.y, path.x)
 

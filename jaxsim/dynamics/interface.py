@@ -1,4 +1,4 @@
-"""What an aircraft asks of its equations of motion."""
+"""The interface between an aircraft and its equations of motion."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -16,8 +16,8 @@ from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import where
 from jaxsim.graph.vectors import Load, Vector
 
-BALANCED = "trim balanced"  # 1 while trim supposes that it has found its answer
-FELT = "felt {}"  # the last frame's acceleration, less gravity's
+BALANCED = "trim balanced"  # 1 while trim assumes that the aircraft is in equilibrium
+SPECIFIC_FORCE = "specific-force {}"  # the previous frame's non-gravitational force per unit mass
 AXES = ("lift", "thrust", "side", "pitch", "roll", "yaw")  # the equations that trim may balance
 LINEAR_STATES = (
     *("velocities/vt-fps", "aero/alpha-rad", "aero/beta-rad"),
@@ -25,67 +25,78 @@ LINEAR_STATES = (
     *(f"attitude/{angle}-rad" for angle in ("phi", "theta", "psi")),
     "position/h-sl-ft",
 )
-_GREATEST_RATE = 1e6
+_MAX_RATE = 1e6
 
 
 @dataclass(frozen=True)
 class Instant:
-    """The motion in one frame. Each dynamics adds what it needs to turn a load into rates."""
+    """The motion in one frame. Each dynamics model adds what it needs to compute its rates."""
 
     motion: Motion
 
 
 @dataclass(frozen=True)
 class LoadFunction:
-    """Gives the total load that this frame would have with another motion."""
+    """A function that returns the total load that this frame would have with another motion."""
 
     at: Callable[[Motion], Load]
 
 
 def is_balanced(frame: Frame) -> bool:
-    """The forces then count as those of steady flight, which cuts every loop through them."""
+    """Return whether trim is assuming equilibrium.
+
+    The forces are then taken to be those of steady flight, which breaks every loop through them.
+    """
     return is_exactly(frame[BALANCED], 1.0) if frame.in_trim else False
 
 
 def imbalance_name(equation: str) -> str:
-    """Where a settling frame leaves what is out of balance, in g or in rad/s²."""
+    """Return the slot in which a trim frame stores an equation's residual, in g or rad/s²."""
     return slot_name("imbalance", equation)
 
 
 def note_imbalance(lift: Value, thrust: Value, side: Value, spin: Vector, frame: Frame) -> None:
+    """Store the residuals of the force equations, in g, and the moment equations, in rad/s²."""
     found = {"lift": lift, "thrust": thrust, "side": side}
     found |= spin.named("{}", ("roll", "pitch", "yaw"))
     frame.update({imbalance_name(name): value for name, value in found.items()})
 
 
 def stop_status(limits: Mapping[Status, Value], rates: Iterable[Value]) -> Value:
-    """The code of what stops the aircraft in this frame, or zero. A later limit comes first."""
+    """Return the ``Status`` code that stops the aircraft in this frame, or zero.
+
+    If several limits are exceeded, the last in ``limits`` is reported.
+    """
     status: Value = 0.0
     for code, is_beyond in limits.items():
         status = where(is_beyond, float(code), status)
     total = sum(map(abs, rates))
     beyond = where(total < math.inf, float(Status.RUNAWAY), float(Status.DIVERGED))
-    return where(total < _GREATEST_RATE, status, beyond)
+    return where(total < _MAX_RATE, status, beyond)
 
 
 class Dynamics(Protocol):
-    """As in JSBSim, a frame starts by moving the state along the rates that the last one left."""
+    """A set of equations of motion.
+
+    As in JSBSim, a frame begins by integrating the rates that the previous frame computed.
+    """
 
     name: str
     can_slip: bool
     states: tuple[str, ...]
-    track: tuple[str, ...]  # those of them that say where it is on the map
+    track: tuple[str, ...]  # the states that give the horizontal position
     balances: tuple[str, ...]  # the equations that trim must meet
     reported: tuple[str, ...]  # properties that a trimmed state holds for its user
-    linear_states: tuple[str, ...]  # those of `LINEAR_STATES` that it has
+    linear_states: tuple[str, ...]  # the members of `LINEAR_STATES` that this model has
 
     def declare(self, layout: Layout) -> None:
         """Declare the states, the settings and the integrators' memory."""
 
     def initial(self, start: Initial, frame: Frame) -> dict[str, Value]:
-        """The states, less the ``track``."""
+        """Return the initial values of the states, except those in ``track``."""
 
-    def integrate(self, frame: Frame) -> None: ...
+    def integrate(self, frame: Frame) -> None:
+        """Advance the states by one time step."""
 
     def observe(self, frame: Frame) -> Instant:
         """Return the motion that the states describe."""

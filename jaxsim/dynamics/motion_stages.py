@@ -16,7 +16,7 @@ from jaxsim.core.stage import Stage, Stages
 from jaxsim.dynamics.interface import (
     AXES,
     BALANCED,
-    FELT,
+    SPECIFIC_FORCE,
     Dynamics,
     Instant,
     LoadFunction,
@@ -30,7 +30,7 @@ from jaxsim.graph.vectors import Load
 
 @dataclass(frozen=True)
 class PropagationStage(Stage):
-    """Integrates the states over one step, along the rates that the previous frame left."""
+    """The stage that integrates the states over one step, with the previous frame's rates."""
 
     dynamics: Dynamics
 
@@ -46,7 +46,7 @@ class PropagationStage(Stage):
 
 @dataclass(frozen=True)
 class KinematicsStage(Stage):
-    """Provides the ``Motion``: position, attitude, and velocity over the ground and in the wind."""
+    """The stage that provides the ``Motion``: position, attitude, and ground and air velocity."""
 
     dynamics: Dynamics
 
@@ -63,7 +63,7 @@ class KinematicsStage(Stage):
 
 
 class TotalLoadStage(Stages):
-    """Runs the stages that depend on the motion through the air, and sums their loads.
+    """The stages that depend on the motion through the air, and the sum of their loads.
 
     It provides the total ``Load``, which leaves out gravity, and a ``LoadFunction``.
     """
@@ -96,12 +96,13 @@ class TotalLoadStage(Stages):
 
 @dataclass(frozen=True)
 class AccelerationsStage(Stage):
-    """Turns the total load into the states' rates, and decides whether the aircraft stops."""
+    """The stage that computes the states' rates, and decides whether the aircraft stops."""
 
     dynamics: Dynamics
 
     def declare(self, layout: Layout) -> None:
-        layout.declare_slots(STATUS, BALANCED, *map(FELT.format, "xyz"), *map(imbalance_name, AXES))
+        specific_force = map(SPECIFIC_FORCE.format, "xyz")
+        layout.declare_slots(STATUS, BALANCED, *specific_force, *map(imbalance_name, AXES))
 
     def step(self, frame: Frame) -> None:
         instant, load, mass = frame.require(Instant), frame.require(Load), frame.require(Mass)

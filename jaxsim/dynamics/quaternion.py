@@ -1,4 +1,4 @@
-"""Attitude as a unit quaternion: a scalar, and then a vector."""
+"""Attitude as a unit quaternion, with the scalar part first."""
 
 from collections.abc import Sequence
 
@@ -28,10 +28,10 @@ def to_axes(quaternion: Sequence[Value]) -> Axes:
     )
 
 
-def increment(quaternion: Sequence[Value], turn: Vector) -> list[Value]:
-    """What Euler's method adds for a small turn, with what brings the sum back to length one."""
-    change = product(quaternion, (0.0, *(turn * 0.5)))
-    moved = [part + more for part, more in zip(quaternion, change, strict=True)]
+def increment(quaternion: Sequence[Value], rotation: Vector) -> list[Value]:
+    """Return the Euler-method increment for a small rotation, corrected to keep the norm at one."""
+    change = product(quaternion, (0.0, *(rotation * 0.5)))
+    moved = [part + delta for part, delta in zip(quaternion, change, strict=True)]
     excess = sum(part * part for part in moved) - 1.0
     shrink = excess * (0.375 * excess - 0.5)
-    return [more + part * shrink for part, more in zip(moved, change, strict=True)]
+    return [delta + part * shrink for part, delta in zip(moved, change, strict=True)]

@@ -1,7 +1,7 @@
-"""Six degrees of freedom over the turning WGS84 Earth, with JSBSim's integrators.
+"""Six degrees of freedom over the rotating WGS84 Earth, with JSBSim's integrators.
 
-JSBSim integrates in the inertial frame, where float32 would have steps of two feet. These are the
-same equations in north, east and down, with the place kept as a change from the start.
+JSBSim integrates in the inertial frame, where float32 would resolve only two feet. These are the
+same equations in north, east and down, with latitude and longitude kept as changes from the start.
 """
 
 import math
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from jaxsim.airframe.atmosphere import CEILING
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
-from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE, Motion, Place
+from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE, GeodeticPosition, Motion
 from jaxsim.airframe.wind import mean_wind, update_wind, wind_axes
 from jaxsim.core import earth
 from jaxsim.core.frame import Frame
@@ -22,8 +22,8 @@ from jaxsim.dynamics import quaternion
 from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.dynamics.interface import (
     AXES,
-    FELT,
     LINEAR_STATES,
+    SPECIFIC_FORCE,
     Instant,
     is_balanced,
     note_imbalance,
@@ -44,33 +44,37 @@ from jaxsim.graph.ops import (
 from jaxsim.graph.vectors import NED, Axes, Load, Vector, structural_arm
 from jaxsim.parsers.airframe import Airframe
 
-PLACE = (
+POSITION = (
     "rigid-body/latitude-change-rad",
     "rigid-body/longitude-change-rad",
     "rigid-body/altitude-ft",
 )
 VELOCITY = tuple(f"rigid-body/v-{axis}-fps" for axis in NED)
-ATTITUDE = tuple(f"rigid-body/q{place}" for place in range(4))
+ATTITUDE = tuple(f"rigid-body/q{index}" for index in range(4))
 RATES = tuple(f"rigid-body/{axis}i-rad_sec" for axis in "pqr")
 
 _TURN = "rigid-body turn-{}"  # the body's rates relative to north, east and down
 _UVW_DOT, _PQR_DOT = "accelerations/{}dot-ft_sec2", "accelerations/{}idot-rad_sec2"
-# The weights of the latest rates: third order for the position, and second for the velocity.
-_ADAMS_BASHFORTH = ((PLACE, (23 / 12, -16 / 12, 5 / 12)), (VELOCITY, (1.5, -0.5)))
-_HIGHEST_LATITUDE = math.radians(89.9)
+# Adams-Bashforth weights, newest first: third order for the position, and second for the velocity.
+_ADAMS_BASHFORTH = ((POSITION, (23 / 12, -16 / 12, 5 / 12)), (VELOCITY, (1.5, -0.5)))
+_MAX_LATITUDE = math.radians(89.9)
 
 
 @dataclass(frozen=True)
 class RigidBodyInstant(Instant):
-    spin: Vector  # the Earth's, in body axes
+    """The motion, and what else the rigid body needs to compute its rates from a load."""
+
+    earth_rate: Vector  # the Earth's angular velocity, in body axes
     field: Vector  # gravity, and the centrifugal and Coriolis terms: north, east, down
 
 
 class RigidBody:
+    """The ``Dynamics`` of a rigid body with six degrees of freedom."""
+
     name = "rigid-body"
     can_slip = True
-    states: tuple[str, ...] = (*PLACE, *VELOCITY, *ATTITUDE, *RATES)
-    track: tuple[str, ...] = PLACE[:2]
+    states: tuple[str, ...] = (*POSITION, *VELOCITY, *ATTITUDE, *RATES)
+    track: tuple[str, ...] = POSITION[:2]
     balances: tuple[str, ...] = AXES
     linear_states: tuple[str, ...] = LINEAR_STATES
     reported: tuple[str, ...] = linear_states
@@ -84,43 +88,43 @@ class RigidBody:
         for names, weights in _ADAMS_BASHFORTH:
             for name in names:
                 layout.declare_memory(name, [f"rate{age}" for age in range(len(weights))])
-        for name in (*PLACE, *VELOCITY, *ATTITUDE):
+        for name in (*POSITION, *VELOCITY, *ATTITUDE):
             layout.declare_memory(name, [MOVE_ERROR])
 
     def initial(self, start: Initial, frame: Frame) -> dict[str, Value]:
-        latitude, body = frame[ORIGIN_LATITUDE] + frame[PLACE[0]], Axes.turned(*start.euler)
+        latitude, body = frame[ORIGIN_LATITUDE] + frame[POSITION[0]], Axes.turned(*start.euler)
         velocity = body.compose(wind_axes(start.alpha, start.beta).x * start.airspeed)
         values = (
             start.altitude / _radial_stretch(latitude),
             *(velocity + mean_wind(start.altitude, frame)),
             *quaternion.from_euler(start.euler),
-            *(start.body_rates + body.resolve(_spin(latitude))),
+            *(start.body_rates + body.resolve(_earth_rate(latitude))),
         )
         return dict(zip(self.states[2:], values, strict=True))
 
     def integrate(self, frame: Frame) -> None:
-        """Adams-Bashforth for the place and the velocity, and Euler for the rest."""
+        """Integrate position and velocity by Adams-Bashforth, and the rest by Euler's method."""
         changes = quaternion.increment([frame[n] for n in ATTITUDE], frame.vector(_TURN) * frame.dt)
-        moves = dict(zip(ATTITUDE, changes, strict=True))
+        increments = dict(zip(ATTITUDE, changes, strict=True))
         for names, weights in _ADAMS_BASHFORTH:
             for name in names:
                 rates = (Memory(frame, name)[f"rate{age}"] for age in range(len(weights)))
-                moves[name] = sum(
+                increments[name] = sum(
                     rate * (w * frame.dt) for rate, w in zip(rates, weights, strict=True)
                 )
-        for name, move in moves.items():
+        for name, move in increments.items():
             Memory(frame, name).move(name, move)
         for name, rate in zip(RATES, frame.vector(_PQR_DOT, "pqr"), strict=True):
             frame[name] += rate * frame.dt
 
     def observe(self, frame: Frame) -> RigidBodyInstant:
-        place, body = _place(frame), quaternion.to_axes([frame[name] for name in ATTITUDE])
+        position, body = _position(frame), quaternion.to_axes([frame[name] for name in ATTITUDE])
         velocity, inertial_rates = (
             Vector(*(frame[n] for n in names)) for names in (VELOCITY, RATES)
         )
         roll, pitch, yaw = body.euler
         euler = Vector(roll, pitch, wrap_angle(yaw))
-        wind = update_wind(place.altitude, body, euler.z, self._span, frame)
+        wind = update_wind(position.altitude, body, euler.z, self._span, frame)
         u, v, w = body.resolve(velocity - wind.velocity)
         u = where(u * u + w * w < 1e-6, 1e-3, u)  # at rest, α and β are zero
         in_plane, airspeed = length(u, w), length(u, w, v)
@@ -128,10 +132,10 @@ class RigidBody:
         ahead, below = Vector(u, 0.0, w) * per_plane, Vector(-w, 0.0, u) * per_plane
         along = Vector(u, v, w) * per_speed
         right = Vector(y=in_plane * per_speed) - ahead * along.y
-        change, spin = frame.vector(_UVW_DOT, "uvw"), _spin(place.latitude)
-        rates = inertial_rates - body.resolve(spin)
+        change, earth_rate = frame.vector(_UVW_DOT, "uvw"), _earth_rate(position.latitude)
+        rates = inertial_rates - body.resolve(earth_rate)
         motion = Motion(
-            place=place,
+            position=position,
             velocity=velocity,
             body=body,
             euler=euler,
@@ -145,38 +149,42 @@ class RigidBody:
             stability_axes=Axes(ahead, Vector(y=1.0), below),
             alpha_rate=below.dot(change) * per_plane,
             beta_rate=right.dot(change) * per_speed,
-            felt=frame.vector(FELT),
+            specific_force=frame.vector(SPECIFIC_FORCE),
             angular_acceleration=frame.vector(_PQR_DOT, "pqr"),
         )
-        gravity = earth.gravitation(place.latitude, place.geodetic_height)
+        gravity = earth.gravitation(position.latitude, position.geodetic_height)
         frame["accelerations/gravity-ft_sec2"] = length(gravity.x, gravity.z)
-        out, _ = earth.meridian_place(place.latitude, place.geodetic_height)
-        centrifugal = Vector(spin.z, 0.0, -spin.x) * (out * earth.ROTATION_RATE)
-        field = gravity + centrifugal - (spin * 2.0).cross(velocity)
-        return RigidBodyInstant(motion, body.resolve(spin), field)
+        out, _ = earth.meridian_place(position.latitude, position.geodetic_height)
+        centrifugal = Vector(earth_rate.z, 0.0, -earth_rate.x) * (out * earth.ROTATION_RATE)
+        field = gravity + centrifugal - (earth_rate * 2.0).cross(velocity)
+        return RigidBodyInstant(motion, body.resolve(earth_rate), field)
 
     def respond(self, instant: RigidBodyInstant, load: Load, mass: Mass, frame: Frame) -> None:
         motion, body = instant.motion, instant.motion.body
-        omega, felt = motion.inertial_rates, load.force * mass.per_slug
-        turning = mass.inertia.solve(load.moment - omega.cross(mass.inertia.compose(omega)))
+        omega, specific_force = motion.inertial_rates, load.force * mass.per_slug
+        omega_dot = mass.inertia.solve(load.moment - omega.cross(mass.inertia.compose(omega)))
         if is_balanced(frame):
-            # Like JSBSim's trim, this is a straight line, and leaves out the Earth's curvature.
+            # Like JSBSim's trim, this assumes a straight path and neglects the Earth's curvature.
             needed = motion.rates.cross(motion.air_velocity) - body.resolve(instant.field)
-            along, side, below = motion.wind_axes.resolve(felt - needed) * (1 / GRAVITY)
-            note_imbalance(-below, along, side, turning, frame)
-            felt, turning = needed, Vector()
-        acceleration = body.compose(felt) + instant.field
+            along, side, below = motion.wind_axes.resolve(specific_force - needed) * (1 / GRAVITY)
+            note_imbalance(-below, along, side, omega_dot, frame)
+            specific_force, omega_dot = needed, Vector()
+        acceleration = body.compose(specific_force) + instant.field
         change = body.resolve(acceleration) - motion.rates.cross(body.resolve(motion.velocity))
         frame.update(
-            felt.named(FELT) | change.named(_UVW_DOT, "uvw") | turning.named(_PQR_DOT, "pqr")
+            specific_force.named(SPECIFIC_FORCE)
+            | change.named(_UVW_DOT, "uvw")
+            | omega_dot.named(_PQR_DOT, "pqr")
         )
         frame.update(
-            (turning + omega.cross(instant.spin)).named("accelerations/{}dot-rad_sec2", "pqr")
+            (omega_dot + omega.cross(instant.earth_rate)).named(
+                "accelerations/{}dot-rad_sec2", "pqr"
+            )
         )
 
         latitude, height, (north, east, down) = (
-            motion.place.latitude,
-            frame[PLACE[2]],
+            motion.position.latitude,
+            frame[POSITION[2]],
             motion.velocity,
         )
         north_radius, east_radius = earth.radii(latitude)
@@ -187,10 +195,10 @@ class RigidBody:
         transport = Vector(eastward * cos(latitude), -northward, -(eastward * sin(latitude)))
         frame.update((motion.rates - body.resolve(transport)).named(_TURN))
         rates = (northward, eastward, -down, *(acceleration - transport.cross(motion.velocity)))
-        for name, rate in zip((*PLACE, *VELOCITY), rates, strict=True):
-            for age in range(3 if name in PLACE else 2):
+        for name, rate in zip((*POSITION, *VELOCITY), rates, strict=True):
+            for age in range(3 if name in POSITION else 2):
                 rate = Memory(frame, name).exchange(f"rate{age}", rate)
-        frame[STATUS] = self._status(motion, mass, (*acceleration, *turning), frame)
+        frame[STATUS] = self._status(motion, mass, (*acceleration, *omega_dot), frame)
 
     def _status(self, motion: Motion, mass: Mass, rates: tuple[Value, ...], frame: Frame) -> Value:
         down = Vector(*(axis.z for axis in motion.body))
@@ -200,26 +208,26 @@ class RigidBody:
             depth = down.dot(structural_arm(Vector(*contact.location), Vector()))
             lowest = where(is_down if contact.retracts else True, at_least(lowest, depth), lowest)
         limits = {
-            Status.POLE: abs(motion.place.latitude) > _HIGHEST_LATITUDE,
-            Status.TOO_HIGH: motion.place.altitude > CEILING,
+            Status.POLE: abs(motion.position.latitude) > _MAX_LATITUDE,
+            Status.TOO_HIGH: motion.position.altitude > CEILING,
             Status.GROUND: frame["position/h-agl-ft"] <= lowest + to_origin,
         }
         return stop_status(limits, rates)
 
 
-def _spin(latitude: Value) -> Vector:
+def _earth_rate(latitude: Value) -> Vector:
     return Vector(cos(latitude), 0.0, -sin(latitude)) * earth.ROTATION_RATE
 
 
 def _radial_stretch(latitude: Value) -> Value:
-    """JSBSim's height above the sea is along the radius, which leans from the vertical."""
+    """Return the ratio of JSBSim's altitude, which is along the radius, to geodetic height."""
     flattened = sin(latitude) * earth.ECCENTRICITY_SQUARED
-    lean = flattened * cos(latitude)
-    return 1.0 + lean * lean * (0.5 + flattened * sin(latitude))
+    tilt = flattened * cos(latitude)
+    return 1.0 + tilt * tilt * (0.5 + flattened * sin(latitude))
 
 
-def _place(frame: Frame) -> Place:
-    north, east, height = (frame[name] for name in PLACE)
+def _position(frame: Frame) -> GeodeticPosition:
+    north, east, height = (frame[name] for name in POSITION)
     start, longitude = frame[ORIGIN_LATITUDE], frame[ORIGIN_LONGITUDE] + east
 
     def over_ground(north: Value, east: Value) -> Value:
@@ -229,7 +237,7 @@ def _place(frame: Frame) -> Place:
         )
         return diameter * asin(chord / diameter)
 
-    return Place(
+    return GeodeticPosition(
         altitude=height * _radial_stretch(start + north),
         geodetic_height=height,
         latitude=start + north,

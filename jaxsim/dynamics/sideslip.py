@@ -1,7 +1,7 @@
-"""What needs sideslip, and so can't be left to a point mass.
+"""Detection of inputs and properties that need sideslip, which the point mass doesn't model.
 
-A rudder rolls an aircraft mostly through the sideslip that it makes. Without that, only its own
-small rolling moment is left, which has the opposite sign.
+A rudder rolls an aircraft mostly through the sideslip that it causes. Without sideslip, only the
+rudder's own small rolling moment is left, which has the opposite sign.
 """
 
 import re
@@ -22,7 +22,7 @@ _YAWING = {
     *("moments/n-extra-lbsft", "forces/fby-extra-lbs"),
 }
 _OTHER_CONTROLS = re.compile(r"(elevator|aileron|flap|speedbrake|spoiler|throttle)\S*-pos")
-# Not memory, a failure flag, or a property of the airframe that a rudder's gain may go by.
+# A command is not a memory slot, a failure flag, or an airframe property that may schedule a gain.
 _COMMAND = re.compile(r"(?!(atmosphere|gear|inertia|position|propulsion|simulation)/|.*/malf)\S+")
 _SLIPPING = re.compile(
     r"(aero|ic)/(mag-)?beta|ic/v-fps|velocities/v-aero-fps|accelerations/(Ny|[an]-pilot-y)"
@@ -35,30 +35,31 @@ _LATERAL = re.compile(
 
 
 def is_about_sideslip(name: str) -> bool:
-    """Whether a property is one that a point mass holds at zero, or can't tell."""
+    """Return whether the point mass holds this property at zero, or can't compute it."""
     return bool(_SLIPPING.match(name))
 
 
 def uneven_engine_setting(names: Iterable[str], engines: int) -> str | None:
-    """One that is given for only some of the engines, and so yaws the aircraft."""
+    """Return a setting that only some engines are given, which would yaw the aircraft, or None."""
     own = [n for n in names if re.match(r"propulsion/engine|fcs/(throttle|mixture|feather)", n)]
     kinds = [unindexed(name) for name in own]
     return next((n for n in own if kinds.count(unindexed(n)) < engines), None)
 
 
 class Wiring:
-    """What the controls' outputs depend on, over any number of frames.
+    """The dependency graph of the controls' outputs, over any number of frames.
 
     ``written`` is one frame of the controls alone, with an ``Input`` for each value that they read.
     """
 
     def __init__(self, written: Mapping[str, Value]) -> None:
         self._written = written
-        # A rudder under a name of the aircraft's own counts too.
+        # An aircraft may give its rudder a non-standard property name.
         own = (name for name in written if re.search(r"rudder[\w-]*-(rad|deg)$", name))
         self.to_rudder = self.sources({*RUDDER, *own})
 
     def sources(self, names: Iterable[str]) -> set[str]:
+        """Return these names and every name that they depend on."""
         found, seen = set(names), dict[int, Node]()
         pending = list(found)
         while pending:
@@ -68,12 +69,12 @@ class Wiring:
         return found
 
     def lateral_source(self, names: Iterable[str]) -> str | None:
-        """A signal of the rolling or yawing motion that any of these depends on."""
+        """Return a lateral-directional signal that any of these names depends on, or None."""
         return min(filter(_LATERAL.match, self.sources(names)), default=None)
 
     @cached_property
     def yaw_inputs(self) -> set[str]:
-        """Properties whose setting only yaws the aircraft."""
+        """The properties whose only effect is to yaw the aircraft."""
         others = self.sources(filter(_OTHER_CONTROLS.search, self._written))
         own = self.to_rudder - others - self._written.keys()
         return _YAWING | {name for name in own if _COMMAND.fullmatch(name)}
@@ -86,7 +87,7 @@ def declare_trimmed_rudder(layout: Layout) -> None:
 
 @contextmanager
 def rudder_as_trimmed(frame: Frame) -> Iterator[None]:
-    """Within the block the rudder is where trim left it, wherever the controls have put it."""
+    """Hold the rudder at its trimmed position within the block, whatever the controls command."""
     moved = {name: frame.values[name] for name in RUDDER if name in frame.values}
     if frame.in_trim:
         frame.update({slot_name(name, "trimmed"): frame[name] for name in RUDDER})

@@ -1,4 +1,4 @@
-"""Electric motors. They draw on nothing."""
+"""Electric motors. No battery is modelled, so they never run out of energy."""
 
 from jaxsim.airframe.constants import FOOT_POUNDS_PER_HP, WATTS_PER_HP
 from jaxsim.graph.ops import at_least

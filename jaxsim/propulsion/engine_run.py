@@ -1,4 +1,4 @@
-"""What an engine's rule sees of one frame, and what it gives."""
+"""The inputs and outputs of an engine's update rule, for one frame."""
 
 from dataclasses import dataclass
 
@@ -16,13 +16,13 @@ SPEED = "propeller-speed"  # rev/s
 
 @dataclass(frozen=True)
 class Running:
-    """``run[leaf]`` is one of the engine's own properties."""
+    """One engine's view of a frame. ``run[leaf]`` reads or writes one of its own properties."""
 
     engine: Engine
     index: int
     frame: Frame
     air: Air
-    is_fed: Value
+    is_fed: Value  # whether the tanks can supply it
 
     def __getitem__(self, leaf: str) -> Value:
         return self.frame[f"{self.engine.name}/{leaf}"]
@@ -36,11 +36,12 @@ class Running:
 
     @property
     def rpm(self) -> Value:
-        """Of the engine's shaft, as the last frame left it."""
+        """The speed of the engine's shaft, as the previous frame left it."""
         propeller = self.engine.propeller
         return self.memory[SPEED] * (60 * propeller.gear_ratio) if propeller else 0.0
 
     def lever(self, name: str) -> Value:
+        """Return the position of one of this engine's levers, such as ``"throttle"``."""
         return self.frame[indexed(f"fcs/{name}-pos-norm", self.index)]
 
     def evaluate(self, expression: Expression) -> Value:
@@ -49,6 +50,8 @@ class Running:
 
 @dataclass(frozen=True)
 class Output:
+    """What an engine delivers to its thruster, and the propellant that it uses."""
+
     effort: Value  # power in ft·lbf/s, or thrust in lbf: as in JSBSim, a thruster takes either
     fuel_flow: Value = 0.0  # lb/s
     oxidiser_flow: Value = 0.0

@@ -17,7 +17,7 @@ from jaxsim.propulsion.engine_run import Output, Running
 from jaxsim.propulsion.supercharger import STANDARD_PRESSURE, boosted, driving_hp
 
 MAGNETOS = "propulsion/magneto_cmd"  # 0 off, 1 left, 2 right, 3 both
-INTAKE = "manifold-pressure"  # ahead of any supercharger
+INTAKE = "manifold-pressure"  # upstream of any supercharger
 PISTON_SLOTS = (INTAKE, "fuel-flow")
 
 _CUBIC_METRES_PER_CUBIC_INCH = 1.638706e-5
@@ -45,14 +45,14 @@ _MIXTURE_EFFICIENCY = Grid(
 
 
 def piston(engine: Piston, run: Running) -> Output:
-    """Below idle, or without spark or fuel, only the losses are left."""
+    """Update a piston engine. Below idle, or without spark or fuel, it produces only losses."""
     rpm, ambient, charger = run.rpm, run.air.pressure * PASCALS_PER_PSF, engine.supercharger
     intake = _intake_pressure(engine, ambient, run)
     manifold = boosted(charger, intake, ambient, run) if charger else intake
 
-    ratio, breathing = engine.compression_ratio, run["volumetric-efficiency"]
+    ratio, volumetric = engine.compression_ratio, run["volumetric-efficiency"]
     filling = 0.3 / 1.3 + (ratio - at_most(ambient / manifold, ratio)) / (1.3 * (ratio - 1))
-    volume_flow = rpm * filling * (breathing * (_volume(engine) / 120))  # m³/s
+    volume_flow = rpm * filling * (volumetric * (_volume(engine) / 120))  # m³/s
     air_flow = volume_flow * manifold / run.air.temperature * (1.8 / 287.3)
     fuel_air = run.lever("mixture") / ambient * (1.3 * 101325 / 14.7)
     fuel_flow = where(run.is_fed, 2.2046 * air_flow * fuel_air, 0.0)  # lb/s
@@ -62,7 +62,7 @@ def piston(engine: Piston, run: Running) -> Output:
     efficiency = interpolate(engine.mixture_efficiency or _MIXTURE_EFFICIENCY, fuel_air)
     spark = where(magnetos < 3.0, 1.0 - engine.spark_fail_drop, 1.0)
     indicated = where(fires, fuel_flow * efficiency * (spark * 3600.0 / run["bsfc-lbs_hphr"]), 0.0)
-    pumping = (intake - ambient) * breathing
+    pumping = (intake - ambient) * volumetric
     losses = _hp(engine, pumping - where(fires, _friction_pressure(engine, rpm), 0.0), rpm)
     power = indicated - engine.static_friction + losses
     if charger:
@@ -82,17 +82,20 @@ def piston_settings(engine: Piston) -> dict[str, float]:
 
 
 def _intake_pressure(engine: Piston, ambient: Value, run: Running) -> Value:
-    """The intake, the throttle and the engine divide the ram pressure as three impedances."""
+    """Return the lagged pressure behind the throttle, in Pa.
+
+    The intake, the throttle and the engine divide the ram pressure like three impedances in series.
+    """
     frame, rpm = run.frame, run.rpm
 
-    def needed_for(inches: float, at_rpm: float) -> float:
+    def impedance_for(inches: float, at_rpm: float) -> float:
         drop = STANDARD_PRESSURE / (inches * PASCALS_PER_INHG) - 1
         return drop * engine.peak_piston_speed / _piston_speed(engine, at_rpm)
 
     intake = engine.intake_impedance
-    intake = needed_for(min(engine.max_map, 29.9), engine.max_rpm) if intake is None else intake
+    intake = impedance_for(min(engine.max_map, 29.9), engine.max_rpm) if intake is None else intake
     closed = 1.0 - run.lever("throttle")
-    upstream = intake + closed * closed * (needed_for(engine.min_map, engine.idle_rpm) - intake)
+    upstream = intake + closed * closed * (impedance_for(engine.min_map, engine.idle_rpm) - intake)
     total = frame["propulsion/pt-lbs_sqft"] * PASCALS_PER_PSF
     ram = (
         total if engine.ram_air_factor == 1 else ambient + engine.ram_air_factor * (total - ambient)
@@ -101,8 +104,8 @@ def _intake_pressure(engine: Piston, ambient: Value, run: Running) -> Value:
 
     memory = run.memory
     previous = memory.exchange(INTAKE, steady)
-    share = frame.dt / max(engine.map_lag, frame.dt)
-    memory[INTAKE] = at_least(previous + share * (steady - previous), 1.0)
+    fraction = frame.dt / max(engine.map_lag, frame.dt)
+    memory[INTAKE] = at_least(previous + fraction * (steady - previous), 1.0)
     return memory[INTAKE]
 
 
@@ -124,11 +127,11 @@ def _hp(engine: Piston, mean_pressure: Value, rpm: Value) -> Value:
 
 
 def _bsfc(engine: Piston) -> float:
-    """If it isn't given, it is what makes the engine reach its ``maxhp``."""
+    """Return the brake specific fuel consumption. Its default lets the engine reach ``maxhp``."""
     if engine.bsfc:
         return engine.bsfc
-    breathing = engine.volumetric_efficiency
-    pumping = (29.92 - engine.max_map) * PASCALS_PER_INHG * breathing
+    volumetric = engine.volumetric_efficiency
+    pumping = (29.92 - engine.max_map) * PASCALS_PER_INHG * volumetric
     losses = _hp(engine, pumping + _friction_pressure(engine, engine.max_rpm), engine.max_rpm)
-    intake = 1.1 * engine.displacement * engine.max_rpm * breathing * engine.max_map / 29.92
+    intake = 1.1 * engine.displacement * engine.max_rpm * volumetric * engine.max_map / 29.92
     return intake / (9411 * (engine.max_hp + losses - engine.static_friction))

@@ -1,4 +1,4 @@
-"""One frame of every engine, in JSBSim's order."""
+"""The propulsion stage, which runs one frame of every engine in JSBSim's order."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ from jaxsim.propulsion.tanks import Fuel, declare_tanks
 from jaxsim.propulsion.turbine import CUTOFF, TURBINE_SLOTS, turbine
 from jaxsim.propulsion.turboprop import LIMITED, TURBOPROP_SLOTS, turboprop
 
-_SLOWEST = 0.025  # the least value of a propeller's trim unknown at which it counts as turning
+_MIN_BALANCE = 0.025  # a propeller counts as turning from this value of its trim unknown
 
 
 class _EngineRule(NamedTuple):
@@ -54,6 +54,8 @@ _RULES: dict[type, _EngineRule] = {
 
 @dataclass(frozen=True)
 class PropulsionStage(LoadStage):
+    """The stage that runs the engines, adds their thrusters' loads, and burns fuel."""
+
     airframe: Airframe
 
     kind = "prop"
@@ -82,7 +84,7 @@ class PropulsionStage(LoadStage):
             TrimUnknown(
                 equation=engine.name,
                 slot=slot_name(engine.name, BALANCE),
-                low=_SLOWEST if is_trimmed else 0.0,
+                low=_MIN_BALANCE if is_trimmed else 0.0,
                 high=1.0,
                 guess=first_balance(engine.propeller),
                 failure=Status.TRIM_ENGINE,
@@ -96,7 +98,7 @@ class PropulsionStage(LoadStage):
         engines = self.airframe.engines
         residuals: dict[str, Value] = {"torque": 0.0, "stopped engines": 0.0}
         for index, engine in enumerate(engines):
-            # An engine that was failed on purpose is no reason to give up, if there is another.
+            # A deliberately failed engine doesn't fail the trim, if the aircraft has another.
             is_cut = equal(frame[indexed("fcs/mixture-cmd-norm", index)], 0.0)
             is_seized = nonzero(frame.values.get(f"{engine.name}/seized", 0.0))
             has_failed = (is_cut | is_seized) & (len(engines) > 1)
@@ -105,9 +107,11 @@ class PropulsionStage(LoadStage):
             residuals["torque"] += frame.values.get(f"{engine.name}/{LIMITED}", 0.0)
             if engine.propeller:  # a failed engine's propeller may windmill, or come to rest
                 memory = Memory(frame, engine.name)
-                speeding, at_rest = memory[ACCELERATION] / 10.0, _SLOWEST - memory[BALANCE]
-                residuals[engine.name] = where(has_failed, at_least(speeding, at_rest), speeding)
-        # Trim watches the throttles' effect in the first propeller's equation, so it sums them all.
+                acceleration, at_rest = memory[ACCELERATION] / 10.0, _MIN_BALANCE - memory[BALANCE]
+                residuals[engine.name] = where(
+                    has_failed, at_least(acceleration, at_rest), acceleration
+                )
+        # Trim reads the throttles' effect from the first propeller's residual, so that is the sum.
         if names := [engine.name for engine in engines if engine.propeller]:
             residuals[names[0]] = sum(residuals[name] for name in names)
         return residuals
@@ -130,7 +134,7 @@ def _settings(engine: Engine) -> dict[str, float]:
 
 
 def lagging_states(engine: Engine) -> dict[str, str]:
-    """What follows the throttle through a lag: its name for users, and where it is kept."""
+    """Return the states that lag the throttle, as a map from display name to storage name."""
     states = {}
     if isinstance(engine.core, e.Piston):
         states["map-pa"] = slot_name(engine.name, INTAKE)
@@ -140,7 +144,7 @@ def lagging_states(engine: Engine) -> dict[str, str]:
         states["propeller-rps"] = slot_name(engine.name, SPEED)
         if engine.propeller.blades and engine.propeller.blades.governed_rpm:
             states["blade-angle"] = f"{engine.name}/blade-angle"
-    return {f"{engine.name}/{leaf}": kept for leaf, kept in states.items()}
+    return {f"{engine.name}/{leaf}": stored for leaf, stored in states.items()}
 
 
 def _propulsive_load(

@@ -12,7 +12,8 @@ from jaxsim.parsers.propulsion import Blades, Propeller
 from jaxsim.propulsion.engine_run import SPEED, Running
 
 ACCELERATION = "propeller-acceleration"
-BALANCE = "propeller-balance"  # trim's unknown: 0 to 1, from the least absorbed power to the most
+# The propeller's trim unknown. It runs from 0 to 1, from the least absorbed power to the most.
+BALANCE = "propeller-balance"
 PROPELLER_SLOTS = (SPEED, ACCELERATION, BALANCE)
 _SPEED_OF_SOUND = 1116.0
 
@@ -20,7 +21,10 @@ _SPEED_OF_SOUND = 1116.0
 def propeller_load(
     propeller: Propeller, power: Value, shaft: Axes, hub: Vector, motion: Motion, run: Running
 ) -> Load:
-    """Everything uses the speed of the last frame; that is stepped at the end."""
+    """Return the propeller's force and moment, and integrate its speed.
+
+    Every term uses the previous frame's speed, which is updated last.
+    """
     n, air, diameter, sense = run.memory[SPEED], run.air, propeller.diameter, propeller.sense
     axial, right, down = shaft.resolve(motion.air_velocity + motion.air_rates.cross(hub))
     omega = 2 * math.pi * n
@@ -47,7 +51,7 @@ def propeller_load(
         per_speed = atan2(across, axial + induced) / across * (sense * propeller.p_factor / 12)
         hub += Vector(0.0, per_speed * down, -(per_speed * right))
 
-    power = where(omega > 0.01, power, at_least(power, 0.0))  # friction turns nothing at rest
+    power = where(omega > 0.01, power, at_least(power, 0.0))  # friction can't turn it from rest
     reaction = power * per_omega * -sense
     momentum = shaft.x * (omega * (propeller.inertia * sense * propeller.gyroscopic_sign))
     torque = (power - absorbed) * where(omega > 0.01, per_omega, 1.0)
@@ -69,18 +73,19 @@ def propeller_load(
 
 
 def settle(propeller: Propeller, fastest_rpm: float | None, run: Running) -> None:
-    """Turns trim's unknown into a speed and a blade angle.
+    """Set the propeller's speed and blade angle from its trim unknown.
 
-    A governor holds its speed over the middle third, and is on a stop over each of the others.
+    A governor holds its set speed over the middle third of the unknown's range. In the other two
+    thirds the blades are on a pitch stop.
     """
     balance, blades = run.memory[BALANCE], propeller.blades
     if blades and blades.governed_rpm:
         (fine, coarse), thirds = blades.pitch, 3.0 * balance
         held = clamp(thirds, 1.0, 2.0)
         run["blade-angle"] = fine + (held - 1.0) * (coarse - fine)
-        wanted = _wanted_rpm(blades.governed_rpm, run)
-        beyond = where(thirds > 2.0, 1.5 * max(blades.governed_rpm) - wanted, wanted)
-        run.memory[SPEED] = (wanted + beyond * (thirds - held)) / 60.0
+        target = _target_rpm(blades.governed_rpm, run)
+        beyond = where(thirds > 2.0, 1.5 * max(blades.governed_rpm) - target, target)
+        run.memory[SPEED] = (target + beyond * (thirds - held)) / 60.0
     elif fastest_rpm:
         run.memory[SPEED] = balance * (2 * fastest_rpm / (60 * propeller.gear_ratio))
     else:
@@ -88,25 +93,25 @@ def settle(propeller: Propeller, fastest_rpm: float | None, run: Running) -> Non
 
 
 def first_balance(propeller: Propeller) -> float:
-    """A guess at which the engine turns fast enough to run, whatever its governor is set to."""
+    """Return a first guess of the trim unknown, fast enough to run at any governor setting."""
     return 0.8 if propeller.blades and propeller.blades.governed_rpm else 0.4
 
 
 def _lever(name: str, run: Running) -> Value:
-    """As in JSBSim, an engine that makes thrust doesn't pass on a propeller's levers."""
+    """Return a propeller lever's position. As in JSBSim, it is zero on a turbine or a rocket."""
     is_jet = isinstance(run.engine.core, Turbine | LiquidRocket | SolidRocket)
     return 0.0 if is_jet else run.lever(name)
 
 
-def _wanted_rpm(governed: tuple[float, float], run: Running) -> Value:
+def _target_rpm(governed: tuple[float, float], run: Running) -> Value:
     return governed[0] + (governed[1] - governed[0]) * _lever("advance", run)
 
 
 def _blade_angle(blades: Blades, run: Running) -> Value:
-    """A governor moves it by a degree a second for each rpm of error."""
+    """Update and return the blade angle. A governor moves it at 1°/s for each rpm of error."""
     angle, rpm = run["blade-angle"], run.memory[SPEED] * 60.0
     if blades.governed_rpm and not run.frame.in_trim:
-        error = where(rpm > 200.0, rpm - _wanted_rpm(blades.governed_rpm, run), 0.0)
+        error = where(rpm > 200.0, rpm - _target_rpm(blades.governed_rpm, run), 0.0)
         governed = clamp(angle + error * run.frame.dt, *blades.pitch)
         feathering = angle + (blades.pitch[1] - angle) / 300.0
         angle = run["blade-angle"] = where(nonzero(_lever("feather", run)), feathering, governed)

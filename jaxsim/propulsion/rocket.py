@@ -1,4 +1,4 @@
-"""Rockets. Their effort is the thrust in a vacuum."""
+"""Rocket engines. Their ``Output.effort`` is the vacuum thrust."""
 
 import math
 
@@ -24,7 +24,7 @@ def liquid(rocket: LiquidRocket, run: Running) -> Output:
 
 
 def solid(rocket: SolidRocket, run: Running) -> Output:
-    """Full throttle lights it for good."""
+    """Update a solid rocket. Full throttle ignites it, and it can't then be shut down."""
     memory, dt = run.memory, run.frame.elapsed
     seconds = memory["burn-time"]
     burns = ((run.lever("throttle") >= 1.0) | (seconds > 0.0)) & run.is_fed

@@ -16,7 +16,7 @@ _HEAT_RATIO = 1.414
 
 
 def boosted(charger: Supercharger, intake: Value, ambient: Value, run: Running) -> Value:
-    """The manifold's pressure."""
+    """Return the manifold pressure behind the supercharger, in Pa."""
     stage, stages = _stage(charger, ambient, run), charger.stages
     rated = [STANDARD_PRESSURE + each.boost * _PASCALS_PER_PSI for each in stages]
     gains = [(p / _pressure_at(s.altitude) - 1) / s.rpm for p, s in zip(rated, stages, strict=True)]
@@ -28,6 +28,7 @@ def boosted(charger: Supercharger, intake: Value, ambient: Value, run: Running) 
 
 
 def driving_hp(charger: Supercharger, intake: Value, manifold: Value, volume_flow: Value) -> Value:
+    """Return the power that driving the supercharger takes from the engine, in hp."""
     exponent = (_HEAT_RATIO - 1) / _HEAT_RATIO
     if charger.loss_factor <= 0:
         return 0.0
@@ -40,14 +41,14 @@ def _stage(charger: Supercharger, ambient: Value, run: Running) -> Value:
     if charger.is_manual:
         return clamp(truncate(run["boost-speed"]), 0.0, last)
     stage: Value = 0.0
-    for place, lower in enumerate(charger.stages[:-1]):
-        lag = where(run["boost-speed"] > float(place), _HYSTERESIS, -_HYSTERESIS)
-        stage += indicator(ambient < _pressure_at(lower.altitude + 1000) + lag)
+    for index, lower in enumerate(charger.stages[:-1]):
+        hysteresis = where(run["boost-speed"] > float(index), _HYSTERESIS, -_HYSTERESIS)
+        stage += indicator(ambient < _pressure_at(lower.altitude + 1000) + hysteresis)
     run["boost-speed"] = stage
     return stage
 
 
 def _pressure_at(altitude: float) -> float:
-    """By the polynomial that JSBSim rates a supercharger with, in place of its atmosphere."""
+    """Return the pressure in Pa, by the polynomial that JSBSim uses to rate a supercharger."""
     psf = (1.7470331356e-17, -7.1135726027e-12, 1.0925498604e-6, -7.648932746e-2, 2116.217)
     return float(np.polyval(psf, altitude)) * PASCALS_PER_PSF

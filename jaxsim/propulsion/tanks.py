@@ -1,4 +1,4 @@
-"""Which tanks an engine draws from, and their contents as it burns."""
+"""Fuel tanks: which ones an engine draws from, and how their contents change."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -18,37 +18,41 @@ FREEZE = "propulsion/fuel_freeze"
 
 
 class Fuel:
-    """One frame's dealings with the tanks."""
+    """The flows out of the tanks during one frame."""
 
     def __init__(self, tanks: Sequence[Tank], frame: Frame) -> None:
         self.tanks, self.frame = tanks, frame
-        self._flows: list[Value] = [0.0] * len(tanks)  # lb/s, out of each
+        self._flows: list[Value] = [0.0] * len(tanks)  # lb/s, out of each tank
 
     def supply(self, feeds: Sequence[int], oxidiser: bool) -> dict[int, Value]:
-        """For each feed of that kind, whether it is in use: those of the lowest priority are."""
-        ranks = {
+        """Return whether each fuel feed is in use, or each oxidiser feed if ``oxidiser``.
+
+        Of the tanks that aren't empty, those with the lowest nonzero priority number are in use.
+        """
+        priorities = {
             feed: self.frame[f"{tank_name(feed)}/priority"]
             for feed in feeds
             if self.tanks[feed].holds_oxidiser == oxidiser
         }
-        is_wet = {
-            feed: (tank_contents(feed, self.frame) > self.tanks[feed].unusable) & nonzero(rank)
-            for feed, rank in ranks.items()
+        is_usable = {
+            feed: (tank_contents(feed, self.frame) > self.tanks[feed].unusable) & nonzero(priority)
+            for feed, priority in priorities.items()
         }
-        in_use = dict(is_wet)
-        for feed, other in permutations(ranks, 2):
-            in_use[feed] &= negate((ranks[other] < ranks[feed]) & is_wet[other])
+        in_use = dict(is_usable)
+        for feed, other in permutations(priorities, 2):
+            in_use[feed] &= negate((priorities[other] < priorities[feed]) & is_usable[other])
         return in_use
 
     def draw(self, feeds: Sequence[int], supply: dict[int, Value], flow: Value) -> None:
-        """In equal shares; a tank that is named twice gives two."""
+        """Split a flow equally among the feeds in use. A tank that is listed twice gives double."""
         feeds = [feed for feed in feeds if feed in supply]
-        shares = [1 / max(count, 1) for count in range(len(feeds) + 1)]
-        flow = times(flow, choose(shares, sum((indicator(supply[feed]) for feed in feeds), 0.0)))
+        fractions = [1 / max(count, 1) for count in range(len(feeds) + 1)]
+        flow = times(flow, choose(fractions, sum((indicator(supply[feed]) for feed in feeds), 0.0)))
         for feed in feeds:
             self._flows[feed] += where(supply[feed], flow, 0.0)
 
     def burn(self) -> None:
+        """Apply this frame's flows to the tanks' contents, and publish the totals."""
         frame = self.frame
         seconds = frame.elapsed
         for index, (tank, flow) in enumerate(zip(self.tanks, self._flows, strict=True)):
@@ -56,7 +60,7 @@ class Fuel:
             burnt = where(nonzero(frame[FREEZE]), 0.0, times(flow, seconds))
             change = times(frame[f"{name}/external-flow-rate-pps"], seconds) - burnt
             if not is_exactly(change, 0.0):
-                # A frame's fuel is at the last digits of a float32 tank.
+                # Use a compensated sum: one frame's fuel is near the float32 resolution of a tank.
                 Memory(frame, name).move(f"{name}/contents-lbs", change)
             frame[f"{name}/pct-full"] = tank_contents(index, self.frame) * (100 / tank.capacity)
         frame["propulsion/total-fuel-lbs"] = sum(
@@ -80,5 +84,5 @@ def declare_tanks(tanks: Sequence[Tank], layout: Layout) -> None:
 
 
 def _fill(tank: Tank, name: str, frame: Frame, pounds: Value) -> None:
-    """What setting a tank's contents does."""
+    """Set a tank's contents, limited to between empty and its capacity."""
     frame.values[name] = clamp(pounds, 0.0, tank.capacity)

@@ -1,4 +1,4 @@
-"""A turbine, with its afterburner. Once it is out, it stays out."""
+"""A turbine engine and its afterburner. It can't be restarted after a flame-out."""
 
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, at_most, clamp, indicator, negate, nonzero, sqrt, where
@@ -13,7 +13,7 @@ def turbine(engine: Turbine, run: Running) -> Output:
     memory, lever, is_seized = run.memory, run.lever("throttle"), nonzero(run["seized"])
     throttle, is_running = at_most(lever, 1.0), keeps_running(run, is_seized)
     core = engine.spools[1]
-    lag = 1.0 - at_most(_progress(core, run["n2"]) + 0.1, 1.0)
+    lag = 1.0 - at_most(_normalised_speed(core, run["n2"]) + 0.1, 1.0)
     rate = (
         90
         / (engine.bypass_ratio + 3)
@@ -30,7 +30,7 @@ def turbine(engine: Turbine, run: Running) -> Output:
         windmilling = _slew(run[name], qbar / drag, run[name] * 0.5, run[name] * 0.5, run)
         run[name] = where(is_running, turning, where(is_seized & (name == "n2"), 0.0, windmilling))
 
-    progress, idle = _progress(core, run["n2"]), run.evaluate(engine.idle_fraction)
+    progress, idle = _normalised_speed(core, run["n2"]), run.evaluate(engine.idle_fraction)
     gross = idle + (1.0 - idle) * run.evaluate(engine.military_fraction) * progress * progress
     gross *= engine.military_thrust
     tsfc = run.evaluate(engine.tsfc)
@@ -43,23 +43,24 @@ def turbine(engine: Turbine, run: Running) -> Output:
         is_lit = lever > 1.0 if engine.augmentation == 2 else (lever > 0.99) & (run["n2"] > 97.0)
         was_lit = nonzero(memory.exchange("lit", indicator(is_lit)))
         thrust, flow = where(was_lit, gross, thrust), where(was_lit, memory["fuel-flow"], flow)
-        share = at_most(lever - 1.0, 1.0) if engine.augmentation == 2 else 1.0
-        most = run.evaluate(engine.max_fraction) * engine.max_thrust
-        thrust = where(is_lit, thrust + (most - thrust) * share, thrust)
-        wanted = thrust * run.evaluate(engine.augmented_tsfc)
-        flow = where(is_lit, _slew(flow, wanted, 5000.0, 10_000.0, run), flow)
+        fraction = at_most(lever - 1.0, 1.0) if engine.augmentation == 2 else 1.0
+        max_thrust = run.evaluate(engine.max_fraction) * engine.max_thrust
+        thrust = where(is_lit, thrust + (max_thrust - thrust) * fraction, thrust)
+        target_flow = thrust * run.evaluate(engine.augmented_tsfc)
+        flow = where(is_lit, _slew(flow, target_flow, 5000.0, 10_000.0, run), flow)
     memory["fuel-flow"] = where(is_running, flow, 0.0)
     return Output(where(is_running, thrust, 0.0), memory["fuel-flow"] / 3600.0)
 
 
 def keeps_running(run: Running, has_failed: Value = False) -> Value:
+    """Latch any flame-out, and return whether the engine is still running."""
     stops = negate(run.is_fed) | has_failed | nonzero(run.frame[CUTOFF])
     run.memory["out"] = where(stops, 1.0, 0.0 if run.frame.in_trim else run.memory["out"])
     run["set-running"] = 1.0 - run.memory["out"]
     return run.memory["out"] <= 0.0
 
 
-def _progress(spool: Spool, percent: Value) -> Value:
+def _normalised_speed(spool: Spool, percent: Value) -> Value:
     return (percent - spool.idle) / (spool.maximum - spool.idle)
 
 

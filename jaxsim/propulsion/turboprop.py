@@ -25,7 +25,7 @@ def turboprop(engine: Turboprop, run: Running) -> Output:
     target = engine.idle_n1 + _limited_throttle(engine, run) * (engine.max_n1 - engine.idle_n1)
     target = where(is_running, target, run.frame["aero/qbar-psf"] / 15.0)
     rising, falling = (1 - math.exp(-run.frame.dt / (engine.lag * k)) for k in (1, 2.4))
-    # At rest it has the slope of the slower side, so that a linear model errs towards lag.
+    # At equilibrium the derivative uses the slower rate, so that a linear model errs towards lag.
     moved = n1 + (target - n1) * where(target > n1, rising, falling)
     n1 = run["n1"] = target if run.frame.in_trim else moved
     hp = interpolate(engine.power, run.rpm, n1) * run.evaluate(engine.power_factor)
@@ -35,7 +35,7 @@ def turboprop(engine: Turboprop, run: Running) -> Output:
 
 
 def _limited_throttle(engine: Turboprop, run: Running) -> Value:
-    """Too much torque winds the throttle back. It then creeps forward again."""
+    """Return the limited throttle. Excess torque ramps it down, and it then ramps back up."""
     throttle, dt = run.lever("throttle"), run.frame.dt
     if engine.max_torque <= 0 or not run.engine.propeller:
         return throttle

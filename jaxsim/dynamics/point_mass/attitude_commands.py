@@ -25,8 +25,8 @@ Command = Literal["surfaces", "alpha", "load-factor"]
 ALPHA_COMMAND, LOAD_FACTOR_COMMAND = "point-mass/alpha-cmd-rad", "point-mass/load-factor-cmd"
 BANK_COMMAND = "point-mass/bank-cmd-rad"
 
-_PROBE = 0.01  # rad of α, over which the lift's slope is measured
-_LEAST_LIFT_SLOPE = 1.0  # per rad; past the stall the true one would drive α the wrong way
+_ALPHA_PERTURBATION = 0.01  # rad, for the finite difference that gives the lift-curve slope
+_MIN_LIFT_SLOPE = 1.0  # per rad; past the stall the true slope would drive α the wrong way
 
 
 def attitude_settings(command: Command, alpha_limits: tuple[float, float]) -> dict[str, float]:
@@ -51,18 +51,22 @@ def commanded_rates(
     mass: Mass,
     frame: Frame,
 ) -> dict[str, Value]:
-    """Replaces the ``free`` rates of α and bank, and sets the body rates that go with them."""
+    """Return ``free`` with the commanded rates of α and bank, and set p and q to match."""
     motion = instant.motion
     load_factor = specific_force(motion, load, mass)[1] / GRAVITY
-    if frame.in_trim:  # the commands that hold this trim
+    if frame.in_trim:  # set the commands that hold this trim
         frame[ALPHA_COMMAND], frame[LOAD_FACTOR_COMMAND] = motion.alpha, load_factor
         return free
     if command == "alpha":
         alpha = frame[ALPHA_COMMAND]
     else:
-        probed = frame.require(LoadFunction).at(replace(motion, alpha=motion.alpha + _PROBE))
-        slope = (specific_force(motion, probed, mass)[1] / GRAVITY - load_factor) / _PROBE
-        slope = at_least(slope, _LEAST_LIFT_SLOPE * frame["aero/qbar-area"] / mass.weight)
+        perturbed = frame.require(LoadFunction).at(
+            replace(motion, alpha=motion.alpha + _ALPHA_PERTURBATION)
+        )
+        slope = (
+            specific_force(motion, perturbed, mass)[1] / GRAVITY - load_factor
+        ) / _ALPHA_PERTURBATION
+        slope = at_least(slope, _MIN_LIFT_SLOPE * frame["aero/qbar-area"] / mass.weight)
         alpha = motion.alpha + (frame[LOAD_FACTOR_COMMAND] - load_factor) / slope
     alpha = clamp(alpha, frame["point-mass/alpha-min-rad"], frame["point-mass/alpha-max-rad"])
     bank_limit = frame["point-mass/bank-limit-rad"]

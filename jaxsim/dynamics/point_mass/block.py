@@ -1,4 +1,4 @@
-"""The fixed-wing point mass on its own: the caller supplies the forces."""
+"""``PointMass``, a stand-alone fixed-wing point mass whose caller supplies the forces."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from jaxsim.graph.vectors import Vector
 
 _OPTIONS = {"units": ("metric", "english", "english-kts"), "frame": ("NED", "ENU"), "order": (6, 4)}
 _CALM = (0.0, 0.0, 0.0)
-# Nearer than this to a singularity, a divisor stops shrinking, so that nothing becomes NaN.
-_LEAST_SPEED, _LEAST_COSINE = 1e-2, 1e-6
+# These lower bounds on the divisors keep the results finite near the equations' singularities.
+_MIN_SPEED, _MIN_COSINE = 1e-2, 1e-6
 
 Triple = ArrayLike | tuple[ArrayLike, ArrayLike, ArrayLike]
 
@@ -26,7 +26,16 @@ Triple = ArrayLike | tuple[ArrayLike, ArrayLike, ArrayLike]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class PointMassState:
-    """Angles are relative to the air. ``rounding`` is what float32 would lose from the rest."""
+    """The state of a ``PointMass``, or its time derivative.
+
+    Attributes:
+        airspeed: the true airspeed, in the point mass's unit of speed.
+        flight_path: the flight-path angle γ relative to the air, in rad, positive in a climb.
+        heading: the heading χ of the velocity relative to the air, in rad.
+        position: the position along the frame's three axes, in m or ft.
+        rounding: the accumulated rounding errors of those six values, which ``step`` compensates
+            for so that float32 doesn't lose small increments.
+    """
 
     airspeed: jax.Array
     flight_path: jax.Array
@@ -38,7 +47,21 @@ class PointMassState:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class PointMassOutputs:
-    """``air_heading`` and ``heading`` are None in the fourth order."""
+    """The velocities and angles that follow from a ``PointMassState`` and the wind.
+
+    Speeds are in the point mass's unit of speed, and vectors are in its frame.
+
+    Attributes:
+        airspeed: the true airspeed.
+        ground_speed: the horizontal speed over the ground.
+        air_velocity: the velocity relative to the air.
+        velocity: the velocity relative to the ground.
+        position: the position, in m or ft.
+        air_flight_path: the flight-path angle relative to the air, in rad.
+        flight_path: the flight-path angle relative to the ground, in rad.
+        air_heading: the heading of ``air_velocity`` in rad, or None if ``order`` is 4.
+        heading: the ground track in rad, or None if ``order`` is 4.
+    """
 
     airspeed: jax.Array
     ground_speed: jax.Array
@@ -54,23 +77,35 @@ class PointMassOutputs:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class PointMass:
-    """Coordinated flight over a flat Earth, for one aircraft; ``jax.vmap`` makes a batch.
+    """A point mass in coordinated flight over a flat Earth, driven by forces that you supply.
 
-    With N = L + T sin α::
+    It describes one aircraft, and ``jax.vmap`` makes a batch. With lift L, drag D, thrust T,
+    weight W, bank μ and N = L + T sin α, the airspeed V, flight-path angle γ and heading χ follow::
 
         dV/dt = (T cos α − D − W sin γ) / m
         dγ/dt = (N cos μ − W cos γ) / (m V)
         dχ/dt = N sin μ / (m V cos γ)
 
-    ``units`` is "metric" (N, m/s, m, kg), "english" (lbf, ft/s, ft, slug), or "english-kts",
-    where every speed is in knots. Heading runs from the ``frame``'s first axis to its second.
-    With ``order=4`` it stays zero. Angles are in radians.
+    Angles are in radians. The equations are singular at zero airspeed and in vertical flight. Near
+    those, values and gradients stay finite but are meaningless.
 
-    >>> block = PointMass(mass=10.0)
-    >>> state = block.init(airspeed=50.0, altitude=500.0)
-    >>> state = block.step(state, dt=0.01, lift=98.1, drag=5.0, weight=98.1, thrust=5.0)
-    >>> block.outputs(state).position.tolist()
-    [0.5, 0.0, -500.0]
+    Attributes:
+        mass: the mass, in kg or slug.
+        units: ``"metric"`` (N, m/s, m, kg), ``"english"`` (lbf, ft/s, ft, slug), or
+            ``"english-kts"``, which is the same but with every speed in knots.
+        frame: ``"NED"`` or ``"ENU"``. Heading runs from the frame's first axis to its second.
+        order: 6, or 4 for flight in a vertical plane, in which the heading stays zero.
+
+    Raises:
+        ValueError: if ``units``, ``frame`` or ``order`` is not one of those values.
+
+    Example:
+        >>> import jaxsim
+        >>> block = jaxsim.PointMass(mass=10.0)
+        >>> state = block.init(airspeed=50.0, altitude=500.0)
+        >>> state = block.step(state, dt=0.01, lift=98.1, drag=5.0, weight=98.1, thrust=5.0)
+        >>> block.outputs(state).position.tolist()
+        [0.5, 0.0, -500.0]
     """
 
     mass: ArrayLike = 10.0
@@ -95,7 +130,29 @@ class PointMass:
         flight_path: ArrayLike = 0.0,
         heading: ArrayLike = 0.0,
     ) -> PointMassState:
-        """Downrange is the frame's first axis and crossrange its second. Altitude is up in both."""
+        """Return an initial state.
+
+        Args:
+            airspeed: the true airspeed, in m/s, ft/s or knots.
+            altitude: the altitude, in m or ft. It is positive upwards in both frames.
+            downrange: the position along the frame's first axis, in m or ft.
+            crossrange: the position along the frame's second axis, in m or ft.
+            flight_path: the flight-path angle relative to the air, in rad.
+            heading: the heading relative to the air, in rad. It is ignored if ``order`` is 4, with
+                a warning if it is a nonzero Python number.
+
+        Returns:
+            The state, for ``step``, ``rates`` and ``outputs``.
+
+        Raises:
+            ValueError: if ``mass`` is a Python number that isn't positive.
+
+        Example:
+            >>> import jaxsim
+            >>> block = jaxsim.PointMass(frame="ENU")
+            >>> block.init(altitude=500.0, downrange=20.0).position.tolist()
+            [20.0, 0.0, 500.0]
+        """
         if isinstance(self.mass, int | float) and not self.mass > 0:
             raise ValueError(f"mass is {self.mass}; it must be above zero")
         if self.order == 4:
@@ -120,10 +177,32 @@ class PointMass:
         wind_rate: Triple = _CALM,
         flight_path: ArrayLike | None = None,
     ) -> PointMassState:
-        """The state's derivative, in the state's own units a second.
+        """Compute the state's time derivative, for use with your own integrator.
 
-        ``wind`` is the air's velocity in the frame, and ``wind_rate`` its rate of change along the
-        path. ``flight_path`` resolves the weight in place of the state's own angle.
+        Args:
+            state: the current state.
+            lift: the lift, in N or lbf.
+            drag: the drag, in N or lbf.
+            weight: the weight, in N or lbf.
+            thrust: the thrust, in N or lbf. It acts at the angle ``alpha`` to the air velocity.
+            bank: the bank angle about the air velocity, in rad. Positive bank increases heading.
+            alpha: the angle of attack, in rad.
+            wind: the air's velocity along the frame's three axes, in m/s, ft/s or knots.
+            wind_rate: the rate of change of ``wind`` along the flight path, in its units a second.
+            flight_path: the angle in rad by which to resolve the weight, in place of the state's.
+
+        Returns:
+            A state whose fields hold their own rates of change, in their own units a second.
+
+        Raises:
+            ValueError: if ``wind`` or ``wind_rate`` doesn't have three components.
+
+        Example:
+            >>> import jaxsim
+            >>> block = jaxsim.PointMass(mass=10.0)
+            >>> rates = block.rates(block.init(), lift=98.1, drag=5.0, weight=98.1, thrust=25.0)
+            >>> round(float(rates.airspeed), 3)
+            2.0
         """
         path = path_axes(state.flight_path, state.heading)
         field = field_acceleration(
@@ -137,8 +216,8 @@ class PointMass:
             (thrust * jnp.sin(alpha) + lift) / self.mass,
             jnp.asarray(bank, float),
             field,
-            _reciprocal(state.airspeed * self._speed_unit, _LEAST_SPEED),
-            _reciprocal(path.z.z, _LEAST_COSINE),
+            _reciprocal(state.airspeed * self._speed_unit, _MIN_SPEED),
+            _reciprocal(path.z.z, _MIN_COSINE),
         )
         velocity = path.x * state.airspeed + self._from_frame(wind)
         return PointMassState(
@@ -150,23 +229,64 @@ class PointMass:
         )
 
     def step(self, state: PointMassState, dt: ArrayLike, **inputs: Triple) -> PointMassState:
-        """One step of the classical Runge-Kutta method. It takes, and holds, ``rates``' inputs."""
+        """Advance the state by one step of the classical fourth-order Runge-Kutta method.
 
-        def moved(slope: PointMassState, time: ArrayLike) -> PointMassState:
-            return jax.tree.map(lambda x, rate: x + time * rate, state, slope)
+        Args:
+            state: the current state.
+            dt: the time step, in seconds.
+            **inputs: the keyword arguments of ``rates``, which are held constant over the step.
 
-        slopes = [self.rates(state, **inputs)]  # type: ignore[arg-type]
-        for share in (0.5, 0.5, 1.0):
-            slopes.append(self.rates(moved(slopes[-1], share * dt), **inputs))  # type: ignore[arg-type]
-        mean = jax.tree.map(lambda a, b, c, d: (a + 2 * (b + c) + d) / 6, *slopes)
+        Returns:
+            The state after the step.
+
+        Raises:
+            ValueError: if ``wind`` or ``wind_rate`` doesn't have three components.
+
+        Example:
+            >>> import jaxsim
+            >>> block = jaxsim.PointMass(mass=10.0)
+            >>> state = block.init(airspeed=50.0)
+            >>> state = block.step(state, 1.0, lift=98.1, drag=5.0, weight=98.1, thrust=25.0)
+            >>> round(float(state.airspeed), 3), round(float(state.position[0]), 3)
+            (52.0, 51.0)
+        """
+
+        def advanced(derivative: PointMassState, time: ArrayLike) -> PointMassState:
+            return jax.tree.map(lambda x, rate: x + time * rate, state, derivative)
+
+        stages = [self.rates(state, **inputs)]  # type: ignore[arg-type]
+        for fraction in (0.5, 0.5, 1.0):
+            stages.append(self.rates(advanced(stages[-1], fraction * dt), **inputs))  # type: ignore[arg-type]
+        mean = jax.tree.map(lambda a, b, c, d: (a + 2 * (b + c) + d) / 6, *stages)
         new, rounding = accumulate(_packed(state), state.rounding, dt * _packed(mean))
         return PointMassState(new[0], new[1], new[2], new[3:], rounding)
 
     def outputs(self, state: PointMassState, *, wind: Triple = _CALM) -> PointMassOutputs:
+        """Compute the velocities and angles relative to the air and to the ground.
+
+        Args:
+            state: the current state.
+            wind: the air's velocity along the frame's three axes, in m/s, ft/s or knots.
+
+        Returns:
+            The ``airspeed``, ``ground_speed``, ``air_velocity``, ``velocity``, ``position``,
+            ``air_flight_path``, ``flight_path``, ``air_heading`` and ``heading``. The last two are
+            None if ``order`` is 4.
+
+        Raises:
+            ValueError: if ``wind`` doesn't have three components.
+
+        Example:
+            >>> import jaxsim
+            >>> block = jaxsim.PointMass()
+            >>> outputs = block.outputs(block.init(airspeed=50.0), wind=(-10.0, 0.0, 0.0))
+            >>> round(float(outputs.ground_speed), 3)
+            40.0
+        """
         air_velocity = path_axes(state.flight_path, state.heading).x * state.airspeed
         velocity = air_velocity + self._from_frame(wind)
         ground_speed = length(velocity.x, velocity.y)
-        # With no ground speed there is no track, and atan2 would have no slope.
+        # With no ground speed there is no track, and atan2 would have no derivative.
         track = jnp.arctan2(velocity.y, jnp.where(ground_speed < 1e-12, 1.0, velocity.x))
         return PointMassOutputs(
             airspeed=state.airspeed,
@@ -200,5 +320,5 @@ def _packed(state: PointMassState) -> jax.Array:
     return jnp.hstack([state.airspeed, state.flight_path, state.heading, state.position])
 
 
-def _reciprocal(x: jax.Array, least: float) -> jax.Array:
-    return 1 / jnp.where(abs(x) < least, jnp.where(x < 0, -least, least), x)
+def _reciprocal(x: jax.Array, minimum: float) -> jax.Array:
+    return 1 / jnp.where(abs(x) < minimum, jnp.where(x < 0, -minimum, minimum), x)

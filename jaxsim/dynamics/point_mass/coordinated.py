@@ -1,11 +1,17 @@
-"""An airframe on the point mass: no sideslip, and the yaw rate that keeps it so."""
+"""An airframe flown as a point mass, with the yaw rate that keeps the sideslip at zero."""
 
 import math
 
 from jaxsim.airframe.atmosphere import CEILING
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
-from jaxsim.airframe.motion import ORIGIN_ALTITUDE, ORIGIN_LATITUDE, ORIGIN_LONGITUDE, Motion, Place
+from jaxsim.airframe.motion import (
+    ORIGIN_ALTITUDE,
+    ORIGIN_LATITUDE,
+    ORIGIN_LONGITUDE,
+    GeodeticPosition,
+    Motion,
+)
 from jaxsim.airframe.wind import update_wind, wind_axes
 from jaxsim.core import earth
 from jaxsim.core.frame import Frame
@@ -14,7 +20,13 @@ from jaxsim.core.memory import MOVE_ERROR, Memory
 from jaxsim.core.slots import STATUS
 from jaxsim.core.status import Status
 from jaxsim.dynamics.initial_conditions import Initial
-from jaxsim.dynamics.interface import FELT, LINEAR_STATES, is_balanced, note_imbalance, stop_status
+from jaxsim.dynamics.interface import (
+    LINEAR_STATES,
+    SPECIFIC_FORCE,
+    is_balanced,
+    note_imbalance,
+    stop_status,
+)
 from jaxsim.dynamics.point_mass import attitude_commands
 from jaxsim.dynamics.point_mass.flight_path import field_acceleration, path_axes
 from jaxsim.dynamics.point_mass.rates import (
@@ -48,12 +60,15 @@ from jaxsim.graph.ops import (
 )
 from jaxsim.graph.vectors import NED, Axes, Load, Vector
 
-_COMPENSATED = (*POSITION, AIRSPEED, HEADING)  # large beside what a frame adds to them
-_LEAST_AIRSPEED = 3.0
-_STEEPEST_PATH, _GREATEST_ALPHA = math.radians(88), math.radians(80)
+# These states are large compared with one frame's increment, so they use compensated sums.
+_COMPENSATED = (*POSITION, AIRSPEED, HEADING)
+_MIN_AIRSPEED = 3.0
+_MAX_FLIGHT_PATH, _MAX_ALPHA = math.radians(88), math.radians(80)
 
 
 class Coordinated:
+    """The ``Dynamics`` of a point mass in coordinated flight."""
+
     name = "point-mass"
     can_slip = False
     states: tuple[str, ...] = STATES
@@ -68,7 +83,7 @@ class Coordinated:
     ) -> None:
         self._span, self._command = span, command
         self._settings = dict.fromkeys(STATES, 0.0)
-        self.balances: tuple[str, ...] = ("lift", "thrust", "pitch", "roll")  # it feels no yawing
+        self.balances: tuple[str, ...] = ("lift", "thrust", "pitch", "roll")  # no yaw equation
         if command != "surfaces":
             self._settings |= attitude_commands.attitude_settings(command, alpha_limits)
             self.balances = self.balances[:2]
@@ -109,7 +124,7 @@ class Coordinated:
         path = path_axes(gamma, chi)
         in_path = Axes.turned(bank, 0.0, 0.0).carry(Axes.turned(0.0, alpha, 0.0))
         body = path.carry(in_path)
-        # The air velocity is relative to the last frame's wind; the change acts in this one.
+        # The air velocity is relative to the previous frame's wind. The change acts in this frame.
         wind, memory = (
             update_wind(frame[ALTITUDE], body, chi, self._span, frame),
             Memory(frame, "wind"),
@@ -120,17 +135,17 @@ class Coordinated:
         wind_yaw_rate = (field.z * sin_bank + times(field.y, cos_bank)) * per_speed
         rates = Vector(p, q, (wind_yaw_rate + p * sin_alpha) / cos_alpha)
 
-        # Seen from a frame that has turned with the heading, so roll and pitch don't depend on it.
+        # The angles are computed at zero heading, so that roll and pitch don't depend on it.
         roll, pitch, yaw = path_axes(gamma, 0.0).carry(in_path).euler
         euler = Vector(roll, pitch, wrap_angle(chi + yaw))
-        # JSBSim's alphadot is blind to gusts, so their part of the last rate is taken out of it.
+        # JSBSim's alphadot ignores gusts, so their contribution to the previous rate is removed.
         gust = times(Vector(0.0, sin_bank, -cos_bank).dot(path.resolve(wind_rate)), per_speed)
         alpha_rate, p_rate, q_rate = (
             Memory(frame, n)["rate"] for n in (ALPHA, ROLL_RATE, PITCH_RATE)
         )
         frame["accelerations/gravity-ft_sec2"] = GRAVITY
         motion = Motion(
-            place=_place(frame),
+            position=_position(frame),
             velocity=path.x * speed + old_wind,
             body=body,
             euler=euler,
@@ -144,27 +159,27 @@ class Coordinated:
             stability_axes=wind_axes(alpha, 0.0),
             alpha_rate=alpha_rate - Memory(frame, ALPHA).exchange("gust", gust),
             beta_rate=0.0,
-            felt=frame.vector(FELT),
+            specific_force=frame.vector(SPECIFIC_FORCE),
             angular_acceleration=Vector(p_rate, q_rate),
         )
         return PointMassInstant(motion, gamma, bank, field)
 
     def respond(self, instant: PointMassInstant, load: Load, mass: Mass, frame: Frame) -> None:
         motion, rates = instant.motion, free_rates(instant, load, mass)
-        felt = load.force * mass.per_slug
+        specific_force = load.force * mass.per_slug
         if self._command != "surfaces":
             rates = attitude_commands.commanded_rates(
                 self._command, rates, instant, load, mass, frame
             )
         frame[STATUS] = _status(rates, frame)
         if is_balanced(frame):
-            lift, spin = (
+            lift, omega_dot = (
                 rates[FLIGHT_PATH] * motion.airspeed,
                 angular_acceleration(motion, load, mass),
             )
-            note_imbalance(lift / GRAVITY, rates[AIRSPEED] / GRAVITY, 0.0, spin, frame)
+            note_imbalance(lift / GRAVITY, rates[AIRSPEED] / GRAVITY, 0.0, omega_dot, frame)
             gamma, bank = instant.flight_path, instant.bank
-            felt = (
+            specific_force = (
                 motion.wind_axes.compose(Vector(sin(gamma), 0.0, -cos(gamma) / cos(bank))) * GRAVITY
             )
             rates |= dict.fromkeys(STATES[3:], 0.0) | {
@@ -174,13 +189,13 @@ class Coordinated:
         frame.update(motion.wind_axes.compose(change).named("accelerations/{}dot-ft_sec2", "uvw"))
         for pattern in ("accelerations/{}dot-rad_sec2", "accelerations/{}idot-rad_sec2"):
             frame.update(Vector(rates[ROLL_RATE], rates[PITCH_RATE]).named(pattern, "pqr"))
-        frame.update(felt.named(FELT))
+        frame.update(specific_force.named(SPECIFIC_FORCE))
         for name, rate in rates.items():
             Memory(frame, name)["rate"] = rate
 
 
 def _steady_bank(start: Initial) -> Value:
-    """About the air velocity, where ``roll`` is about the nose."""
+    """Return the bank about the air velocity. ``start.roll`` is about the body x axis."""
     if start.turn_rate is not None:
         return atan(start.turn_rate * start.airspeed / GRAVITY)
     if start.roll is None:
@@ -190,15 +205,15 @@ def _steady_bank(start: Initial) -> Value:
     return atan2(across, up) - asin(lean / length(across, up))
 
 
-def _place(frame: Frame) -> Place:
-    """The flat Earth is laid on the WGS84 ellipsoid at the starting point."""
+def _position(frame: Frame) -> GeodeticPosition:
+    """Return the position, with the flat Earth tangent to the WGS84 ellipsoid at the start."""
     north, east, altitude = (frame[name] for name in POSITION)
     start, first_altitude = frame[ORIGIN_LATITUDE], frame[ORIGIN_ALTITUDE]
     north_radius, east_radius = (radius + first_altitude for radius in earth.radii(start))
     latitude = wrapped(start + north / north_radius, 2 * math.pi)
     longitude = frame[ORIGIN_LONGITUDE] + east / (east_radius * cos(start))
     is_past_pole = abs(latitude) > math.pi / 2
-    return Place(
+    return GeodeticPosition(
         altitude=altitude,
         geodetic_height=altitude,
         latitude=where(is_past_pole, sign(latitude) * math.pi - latitude, latitude),
@@ -211,9 +226,9 @@ def _place(frame: Frame) -> Place:
 def _status(rates: dict[str, Value], frame: Frame) -> Value:
     limits = {
         Status.TOO_HIGH: frame[ALTITUDE] > CEILING,
-        Status.TUMBLING: abs(frame[ALPHA]) > _GREATEST_ALPHA,
-        Status.VERTICAL: abs(frame[FLIGHT_PATH]) > _STEEPEST_PATH,
-        Status.TOO_SLOW: frame[AIRSPEED] < _LEAST_AIRSPEED,
+        Status.TUMBLING: abs(frame[ALPHA]) > _MAX_ALPHA,
+        Status.VERTICAL: abs(frame[FLIGHT_PATH]) > _MAX_FLIGHT_PATH,
+        Status.TOO_SLOW: frame[AIRSPEED] < _MIN_AIRSPEED,
         Status.GROUND: frame["position/h-agl-ft"] <= 0.0,
     }
     # No force depends on the heading, so a NaN there would show in no other rate.

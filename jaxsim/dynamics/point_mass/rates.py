@@ -21,15 +21,15 @@ STATES = (*POSITION, AIRSPEED, FLIGHT_PATH, HEADING, ALPHA, BANK, ROLL_RATE, PIT
 
 @dataclass(frozen=True)
 class PointMassInstant(Instant):
-    """The motion, and what the point mass needs beside it to turn a load into rates."""
+    """The motion, and what else the point mass needs to compute its rates from a load."""
 
     flight_path: Value
     bank: Value
-    field: Vector  # gravity and the wind's change, in the path's axes
+    field: Vector  # the acceleration due to gravity and the changing wind, in flight-path axes
 
 
 def free_rates(instant: PointMassInstant, load: Load, mass: Mass) -> dict[str, Value]:
-    """The rate of each state, when the airframe's own moments turn it."""
+    """Return each state's rate, when the airframe's own moments set the attitude."""
     motion, field, bank = instant.motion, instant.field, instant.bank
     along, normal = specific_force(motion, load, mass)
     per_speed = 1.0 / motion.airspeed
@@ -37,7 +37,7 @@ def free_rates(instant: PointMassInstant, load: Load, mass: Mass) -> dict[str, V
         along, normal, bank, field, per_speed, 1.0 / cos(instant.flight_path)
     )
     wind_pitch_rate = (normal - field.z * cos(bank) + times(field.y, sin(bank))) * per_speed
-    spin = angular_acceleration(motion, load, mass)
+    omega_dot = angular_acceleration(motion, load, mass)
     return {
         NORTH: motion.velocity.x,
         EAST: motion.velocity.y,
@@ -47,19 +47,19 @@ def free_rates(instant: PointMassInstant, load: Load, mass: Mass) -> dict[str, V
         HEADING: heading_rate,
         ALPHA: motion.rates.y - wind_pitch_rate,
         BANK: motion.wind_axes.x.dot(motion.rates) + heading_rate * sin(instant.flight_path),
-        ROLL_RATE: spin.x,
-        PITCH_RATE: spin.y,
+        ROLL_RATE: omega_dot.x,
+        PITCH_RATE: omega_dot.y,
     }
 
 
 def specific_force(motion: Motion, load: Load, mass: Mass) -> tuple[Value, Value]:
-    """Along the air velocity, and along the lift. A side force does nothing to a point mass."""
+    """Return the specific force along the air velocity and the lift. Side force is ignored."""
     along, _, below = motion.wind_axes.resolve(load.force) * mass.per_slug
     return along, -below
 
 
 def angular_acceleration(motion: Motion, load: Load, mass: Mass) -> Vector:
-    """Each axis on its own: the coupling through the other axes' accelerations is neglected."""
+    """Return the angular acceleration, neglecting coupling from the other axes' accelerations."""
     inertia = mass.inertia
     x, y, z = load.moment - motion.rates.cross(inertia.compose(motion.rates))
     return Vector(x * (1.0 / inertia.x.x), y * (1.0 / inertia.y.y), z * (1.0 / inertia.z.z))
