@@ -13,7 +13,7 @@ from jaxsim.core.slots import slot_name
 from jaxsim.core.stage import Stage
 from jaxsim.dynamics import quaternion
 from jaxsim.dynamics.motion_stages import PropagationStage
-from jaxsim.dynamics.rigid_body import ATTITUDE, PLACE, RATES, VELOCITY
+from jaxsim.dynamics.rigid_body import ATTITUDE, POSITION, RATES, VELOCITY
 from jaxsim.graph.nodes import Node
 from jaxsim.graph.program import Program
 from jaxsim.graph.vectors import Vector
@@ -96,7 +96,7 @@ class Shadow:
             *quaternion.from_euler(euler),
             *(fdm[f"velocities/{axis}i-rad_sec"] for axis in "pqr"),
         ]
-        given = dict(zip((*PLACE, *VELOCITY, *ATTITUDE, *RATES), state, strict=True))
+        given = dict(zip((*POSITION, *VELOCITY, *ATTITUDE, *RATES), state, strict=True))
         given |= {ORIGIN_LATITUDE: fdm["position/lat-geod-rad"], TIME: fdm[TIME]}
         given |= {ORIGIN_LONGITUDE: fdm["position/long-gc-rad"]}
         controls = self._theirs(self.controls)
