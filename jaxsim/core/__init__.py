@@ -1,1 +1,1 @@
-"""What every part of a model shares: frames, state, status codes and the Earth."""
+"""The types that every part of a model shares: frames, states, status codes and the Earth."""

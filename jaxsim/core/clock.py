@@ -1,4 +1,4 @@
-"""The first stage of every frame: it counts frames and seconds."""
+"""The simulation clock."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ TIME, FRAME_NUMBER = "simulation/sim-time-sec", "simulation/frame"
 
 @dataclass(frozen=True)
 class ClockStage(Stage):
+    """The first stage of every frame, which counts frames and seconds."""
+
     yields_to_inputs: bool = False  # a replayed log may give the time itself
 
     def declare(self, layout: Layout) -> None:
@@ -21,7 +23,7 @@ class ClockStage(Stage):
         layout.declare_memory("clock", compensated("seconds"))
 
     def step(self, frame: Frame) -> None:
-        # The compensated count stays an exact integer past float32's 2²⁴.
+        # Kahan summation keeps the count exact beyond 2²⁴, where float32 skips integers.
         frame[FRAMES], frame[FRAMES_EXCESS] = accumulate(
             frame[FRAMES], frame[FRAMES_EXCESS], 0.0 if frame.in_trim else 1.0
         )

@@ -22,18 +22,20 @@ T = TypeVar("T")
 class Frame:
     """The values of one aircraft's properties and memory slots while a frame is computed.
 
-    A write takes effect at once. A read of something not yet written gets its value from the
+    A write takes effect at once. A name that is read before it is written gets its value from the
     previous frame, which makes it part of the state.
     """
 
     layout: Layout
-    before: Callable[[str], Value | None] = lambda _: None  # None means the default value
+    # This returns a name's value from the previous frame, or None if it has its default.
+    before: Callable[[str], Value | None] = lambda _: None
     in_trim: bool = False  # every lag jumps to its steady state, and no time goes by
     pinned: Mapping[str, Value] = field(default_factory=dict)  # no write changes these
     values: dict[str, Value] = field(default_factory=dict)  # what this frame has written
     given: frozenset[str] = frozenset()  # the names of this frame's inputs
-    _results: dict[type, Any] = field(default_factory=dict)  # what stages hand to later ones
-    _deriving: dict[str, Value] = field(default_factory=dict)  # None while it is being computed
+    _results: dict[type, Any] = field(default_factory=dict)  # results passed between stages
+    # This caches derived properties during one read. An entry is None while it is being computed.
+    _deriving: dict[str, Value] = field(default_factory=dict)
 
     @property
     def dt(self) -> float:
@@ -63,10 +65,11 @@ class Frame:
             self.values[name] = self.pinned.get(name, value)
 
     def vector(self, pattern: str, parts: str | tuple[str, ...] = "xyz") -> Vector:
+        """Read the three properties whose names are ``pattern`` formatted with ``parts``."""
         return Vector(*(self[pattern.format(part)] for part in parts))
 
     def output(self, name: str, value: Value) -> None:
-        """A write by the XML."""
+        """Write a property as the XML does: convert its type, and ignore it if it is read-only."""
         if name not in self.layout.read_only:
             convert = self.layout.conversions.get(name)
             self[name] = convert(value) if convert else value
@@ -76,6 +79,7 @@ class Frame:
             self[name] = value
 
     def read(self, name: str, source: Source | None) -> Value:
+        """Return a name's value, or a ``Refusal`` that cites ``source`` if it is undefined."""
         if name in self.values:
             return self.values[name]
         if name in self.layout.derived:
@@ -88,6 +92,7 @@ class Frame:
         return Refusal(lambda: self._undefined(name, source), missing=name)
 
     def param(self, param: Param) -> Value:
+        """Return the value of a property reference, or of a literal or its override."""
         if isinstance(param, Number):
             given = self.visible(parameter_slot(param.key)) if param.key else None
             return param.value if given is None else given
@@ -97,28 +102,30 @@ class Frame:
         return -value if param.negated else value
 
     def random(self, stream: str, gaussian: bool) -> Value:
+        """Return this frame's sample of a noise stream, or zero in trim."""
         if self.in_trim:
             return 0.0
         return noise.draw(stream, gaussian, self[FRAMES], self[FRAMES_EXCESS])
 
     def branch(self) -> Frame:
-        """A frame whose writes stay its own."""
+        """Return a frame that reads from this one, but keeps its writes apart until ``merge``."""
         return replace(self, values={}, before=self.visible)
 
     def fork(self) -> Frame:
-        """A copy as things stand, for working out what would happen."""
+        """Return a copy of this frame, for trial computations that must not change it."""
         return replace(self, values=dict(self.values), _results=dict(self._results))
 
     def merge(self, condition: Value, branch: Frame, source: Source | None = None) -> None:
+        """Apply the writes of a ``branch`` where ``condition`` is true."""
         for name, value in branch.values.items():
             self.values[name] = where(condition, value, self.read(name, source))
 
     def visible(self, name: str) -> Value | None:
-        """Its value, unless the default holds."""
+        """Return a name's current value, or None if it has its default."""
         return self.values[name] if name in self.values else self.before(name)
 
     def _derive(self, name: str, source: Source | None) -> Value:
-        """Within one read, each function is evaluated once, however many others share it."""
+        """Compute a derived property. Within one read, each function is evaluated only once."""
         known = self._deriving
         if name in known:
             cause = f"the function {name} reads itself"
@@ -137,6 +144,6 @@ class Frame:
         known = (n for n in (*self.layout.defaults, *self.layout.derived) if not is_slot(n))
         cause = (
             f"{name} is read, but nothing defines it: declare it, give it as an input, or hold all "
-            "such at zero (--zero-missing, zero_missing=True)"
+            "undefined properties at zero (--zero-missing, zero_missing=True)"
         )
         return ModelError(cause + suggest(name, known), source)

@@ -17,30 +17,31 @@ class UndeclaredSlotError(LookupError):
 
 @dataclass
 class Layout:
-    """What is known of a model's properties and memory before it flies. Its stages fill it in."""
+    """A model's declared properties and memory slots. Its stages fill it in before it flies."""
 
     dt: float
     zero_missing: bool = False  # a property that nothing defines reads 0
     defaults: dict[str, float] = field(default_factory=dict)  # properties' values after loading
     settings: set[str] = field(default_factory=set)  # the airframe's properties that users may set
-    constants: set[str] = field(default_factory=set)  # and those that never change
+    constants: set[str] = field(default_factory=set)  # its properties that never change
     memory: dict[str, frozenset[str]] = field(default_factory=dict)  # each owner's slots
-    lengths: dict[str, int] = field(default_factory=dict)  # of the slots that hold a vector
+    lengths: dict[str, int] = field(default_factory=dict)  # the length of each vector slot
     branches: set[str] = field(default_factory=set)  # folders of the property tree; they read 0
-    # These take the frame. A derived property is computed at each read; a setter replaces a write.
+    # These functions take the frame. A derived property is computed at each read, and a setter
+    # runs in place of a write.
     derived: dict[str, Callable[[Any], Value]] = field(default_factory=dict)
     setters: dict[str, Callable[[Any, Value], None]] = field(default_factory=dict)
-    # How JSBSim treats the XML's own reads and writes.
+    # These three say how JSBSim treats the XML's own reads and writes.
     read_only: set[str] = field(default_factory=set)
     write_only: set[str] = field(default_factory=set)
     conversions: dict[str, Callable[[Value], Value]] = field(default_factory=dict)
     idle_copies: set[Copied] = field(default_factory=set)  # each copyto that JSBSim ignores
-    owners: dict[str, str] = field(default_factory=dict)  # the component behind each failure flag
-    replaceable: set[str] = field(default_factory=set)  # outputs that an input may stand in for
+    owners: dict[str, str] = field(default_factory=dict)  # each failure flag's component
+    replaceable: set[str] = field(default_factory=set)  # outputs that an input may replace
     declarations: dict[str, Declaration] = field(default_factory=dict)  # those that took effect
     diagnostics: list[Diagnostic] = field(default_factory=list)
     is_unmodelled: Callable[[str], bool] = lambda _: False  # JSBSim computes it, and jaxsim doesn't
-    # Variants for the analysis of feedback loops change these two.
+    # The model variants that analyse feedback loops change these two fields.
     probes: dict[str, float] = field(default_factory=dict)  # the longest delay, by component
     is_ideal: bool = False  # derivatives pass straight through backlash, deadbands and rate limits
 
@@ -60,12 +61,12 @@ class Layout:
         self.memory[owner] = known.union(slots) if known else frozenset(slots)
 
     def declare_slots(self, *names: str) -> None:
-        """Declare memory slots by their whole names."""
+        """Declare memory slots by their full names, which include the owner."""
         for owner, slot in map(split_slot, names):
             self.declare_memory(owner, [slot])
 
     def check_declared(self, name: str) -> None:
-        """Raise if the name is that of a slot that nothing declared."""
+        """Raise ``UndeclaredSlotError`` if the name is an undeclared memory slot."""
         owner, slot = split_slot(name)
         if slot and slot not in self.memory.get(owner, ()) and not is_override(name):
             known = ", ".join(sorted(self.memory.get(owner, ()))) or "none"

@@ -1,4 +1,4 @@
-"""One owner's view of its memory slots."""
+"""Access to the memory slots of one component or stage."""
 
 import math
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Memory:
         """Add an increment to a ``compensated`` slot, and return the new sum.
 
         Kahan summation keeps increments that float32 would round away. In float64, or if the sum
-        is not finite, the result is JSBSim's own form of it, ``plain``, to the last bit.
+        is not finite, the result is ``plain``, which is the sum as JSBSim computes it, bit for bit.
         """
         plain = self[slot] + increment if plain is None else plain
         if not is_exactly(increment, 0):

@@ -6,7 +6,7 @@
 | ``fcs/pid:max``         | fcs/pid   | max     |            |
 | ``fcs/gain:table(1,5)`` | fcs/gain  | table   | (1.0, 5.0) |
 
-A suffix such as ``#2`` tells apart several of one kind, and is not part of the kind.
+A suffix such as ``#2`` distinguishes parameters of the same kind, and is not part of the kind.
 """
 
 import re
@@ -21,6 +21,8 @@ _CELL = re.compile(r"(.*:table[^(]*)\((.*)\)")
 
 @dataclass(frozen=True)
 class ParameterKey:
+    """The parts of a tunable parameter's key."""
+
     owner: str  # the component or the function that holds the parameter
     kind: str
     is_inner: bool  # the key has a colon: it names a limit, a threshold, a value or a cell
@@ -41,7 +43,7 @@ def is_inner(key_or_pattern: str) -> bool:
 
 
 def canonical_key(text: str) -> str:
-    """Return the one spelling of a property's name or a parameter's key."""
+    """Return the canonical spelling of a property's name or a parameter's key."""
     return canonical(text) or (text.replace(" ", "") if is_inner(text) else text).replace("[0]", "")
 
 

@@ -18,8 +18,8 @@ class TrimUnknown:
     low: float
     high: float
     guess: float
-    failure: Status  # what trim reports if no value between the bounds will do
-    follows_throttle: bool = False  # the residual grows with the throttle, as thrust may not
+    failure: Status  # what trim reports if there is no solution between the bounds
+    follows_throttle: bool = False  # the residual grows with the throttle, even if thrust doesn't
 
 
 class Stage:
@@ -40,14 +40,14 @@ class Stage:
         self.step(frame)
 
     def begin_trim(self, frame: Frame) -> None:
-        """Set what a start assumes. The user's own settings are applied afterwards."""
+        """Set the values that a start assumes. The user's own settings are applied afterwards."""
 
     def trim_unknowns(self, is_trimmed: bool) -> Sequence[TrimUnknown]:
-        """Return what trim must solve for, or, unless ``is_trimmed``, what a plain start must."""
+        """Return the unknowns to solve for, in a trimmed start or in an untrimmed one."""
         return ()
 
     def trim_residuals(self, frame: Frame) -> dict[str, Value]:
-        """Return, by equation, what must be zero in trim. Far from trim, each is about 1."""
+        """Return each trim equation's residual, scaled to be about 1 far from trim."""
         return {}
 
     def run(self, frame: Frame) -> None:

@@ -1,4 +1,4 @@
-"""What must survive from one frame to the next."""
+"""``State``, the values that a model carries from one frame to the next."""
 
 import operator
 from collections.abc import Mapping
@@ -17,28 +17,50 @@ from jaxsim.parsers.errors import ModelError, suggest
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, repr=False)
 class State:
-    """A pytree of floats to keep, branch from, differentiate and resume.
+    """The state of a model between two frames: a pytree of floats.
 
-    ``state[name]`` reads the point mass's own states (``point-mass/alpha-rad``), the levers that
-    trim moved, and the settings that were named. For other properties, record them in a flight.
+    ``aircraft.trim`` and ``aircraft.start`` return a state, and so does a flight's ``final``. It is
+    immutable, so any number of flights can start from it, and it can be batched and differentiated.
+
+    ``state[name]`` reads the states of the equations of motion (``point-mass/alpha-rad``), the
+    controls that trim moved, and the settings that were given. It raises ``ModelError`` for a
+    property that the state doesn't hold: record that in a flight.
+
+    Attributes:
+        values: the properties and memory slots that can vary, by name. These are the leaves.
+        constants: (name, value) pairs that don't depend on ``values``. They are static, so they
+            are folded into the compiled step.
+        frozen: the names of the memory that a flight left out, which is therefore out of date.
+        signature: the time step (s) and a checksum of the memory's names, which identify the model
+            that the state came from.
+
+    Example:
+        >>> import jaxsim
+        >>> aircraft = jaxsim.load("trainer")
+        >>> start = aircraft.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
+        >>> round(float(start["point-mass/altitude-ft"]))
+        4000
+        >>> pull = {"fcs/elevator-cmd-norm": -0.1}
+        >>> final = jaxsim.simulate(aircraft, start, seconds=2.0, inputs=pull).final
+        >>> bool(final["point-mass/altitude-ft"] > start["point-mass/altitude-ft"])
+        True
+        >>> jaxsim.Status(int(final.status)).name
+        'FLYING'
     """
 
     values: dict[str, jax.Array]
-    # Known whatever the values are, and so folded into the step.
     constants: tuple[tuple[str, float], ...] = field(default=(), metadata={"static": True})
-    # Memory that was left out of a flight, and is out of date.
     frozen: frozenset[str] = field(default=frozenset(), metadata={"static": True})
-    # The time step and the memory of the model that it came from.
     signature: tuple[float, int] | None = field(default=None, metadata={"static": True})
 
     @property
     def status(self) -> jax.Array:
-        """A ``jaxsim.Status``, as an integer."""
+        """The ``Status`` code as an int32 array, with one element for each aircraft of a batch."""
         return self.values[STATUS].astype(jnp.int32)
 
     @property
     def held(self) -> dict[str, ArrayLike]:
-        """Its constants and its values together."""
+        """The state's ``constants`` and ``values`` in one dictionary."""
         return {**dict(self.constants), **self.values}
 
     def __getitem__(self, name: str) -> jax.Array:
@@ -56,12 +78,27 @@ class State:
         return f"State({', '.join(shown)})"
 
     def has_structure_of(self, other: "State") -> bool:
-        """Return whether the two differ only in their values, as ``lax.scan`` needs of a carry."""
+        """Compare two states' pytree structures and shapes, which ``lax.scan`` needs to be equal.
+
+        Args:
+            other: the state to compare with.
+
+        Returns:
+            Whether the two states differ only in the numbers that their arrays hold.
+        """
         shapes = (replace(x, values=jax.tree.map(jnp.shape, x.values)) for x in (self, other))
         return operator.eq(*shapes)
 
     def assign(self, settings: Mapping[str, jax.Array], layout: Layout) -> "State":
-        """The state after writing to properties, with the side effects that those have."""
+        """Write to properties, with the side effects that those writes have.
+
+        Args:
+            settings: the new values, by canonical property name. Each name ends in its unit.
+            layout: the declarations of the model that the state came from.
+
+        Returns:
+            A new state, in which the written names are neither constant nor frozen.
+        """
         frame = Frame(layout)
         frame.update(settings)
         return replace(

@@ -1,13 +1,55 @@
-"""Why an aircraft isn't flying."""
+"""Status codes, which say why an aircraft stopped or had no trim, and ``TrimError``."""
 
 from enum import IntEnum
 from typing import Any
 
-MOST_UNFLOWN = 0.05  # the share of starts with no trim: leaving out more would change the question
+# At most this fraction of a batch may be left out for having no trim. More would bias the result.
+MOST_UNFLOWN = 0.05
 
 
 class Status(IntEnum):
-    """Zero while an aircraft flies; otherwise what stopped it, or why it had no trim."""
+    """The outcome of a trim or a flight: zero if the aircraft flies, or else why it doesn't.
+
+    Nothing can raise inside a JAX transform, so states and flights hold these codes as integers.
+
+    Attributes:
+        FLYING: the aircraft is flying.
+        GROUND: it reached the ground. Ground contact is not simulated.
+        TOO_SLOW: a point mass's airspeed fell below 3 ft/s.
+        VERTICAL: a point mass's flight-path angle passed ±88°.
+        TUMBLING: a point mass's angle of attack passed ±80°.
+        TOO_HIGH: the aircraft climbed out of the standard atmosphere.
+        DIVERGED: a force or a moment was infinite or NaN.
+        POLE: a rigid body came within 0.1° of a pole.
+        RUNAWAY: the accelerations passed a million ft/s² or rad/s².
+        TRIM_CONDITIONS: the initial conditions are on the ground, too high, without airspeed,
+            vertical, at a pole or not finite.
+        TRIM_LIFT: no angle of attack within its limits gives enough lift.
+        TRIM_NEGATIVE_LIFT: the lowest angle of attack gives too much lift.
+        TRIM_THRUST: full throttle gives too little thrust.
+        TRIM_IDLE: the aircraft gains speed even with the throttle closed.
+        TRIM_PITCH: the elevator can't balance the pitching moment.
+        TRIM_ROLL: the ailerons can't balance the rolling moment.
+        TRIM_YAW: the rudder can't balance the yawing moment.
+        TRIM_ENGINE: an engine doesn't run.
+        TRIM_UNSETTLED: a feedback loop within the controls reaches no steady state.
+        TRIM_SIDE: no bank angle or turn rate balances the side force.
+        TRIM_JUMP: the forces are discontinuous where they would balance, as at a switch or a stall.
+        TRIM_STEP: the time step is too long for the airframe's fastest mode.
+
+    Example:
+        >>> import jaxsim
+        >>> try:
+        ...     jaxsim.load("trainer").trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 140.0})
+        ... except jaxsim.TrimError as error:
+        ...     status = error.status
+        >>> status.name, status.is_trim_failure
+        ('TRIM_THRUST', True)
+        >>> status.cause
+        'no trim: full throttle gives too little thrust'
+        >>> jaxsim.Status(1).name
+        'GROUND'
+    """
 
     FLYING = 0
     GROUND = 1
@@ -35,6 +77,7 @@ class Status(IntEnum):
 
     @property
     def cause(self) -> str:
+        """The reason for this status, in words."""
         return _CAUSES[self]
 
     @property
@@ -49,7 +92,17 @@ def is_trim_failure(codes: Any) -> Any:
 
 
 class TrimError(ValueError):
-    """There is no steady flight at the conditions that were asked for."""
+    """There is no steady flight at the conditions that were asked for.
+
+    Inside a JAX transform trim can't raise this error, and sets ``State.status`` instead.
+
+    Args:
+        message: the error's text.
+        status: the reason that trim failed.
+
+    Attributes:
+        status: the reason that trim failed, which is one of the ``TRIM_`` members of ``Status``.
+    """
 
     def __init__(self, message: str, status: Status) -> None:
         super().__init__(message)
