@@ -1,5 +1,5 @@
 """Deferred scalar JAX.
 
-Equations run once on ``Node``s, which only note the JAX operation that is due. Constants fold on
-the spot, and a ``Program`` then plays into JAX just the operations that its outputs need.
+Equations run once on ``Node``s, which record each JAX operation without running it. Constants are
+folded at once, and a ``Program`` then runs only the operations that its outputs need.
 """

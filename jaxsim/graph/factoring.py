@@ -1,4 +1,7 @@
-"""Sums of products in fewer operations. The rounding changes, so it suits the airframe alone."""
+"""Factoring of sums of products, to save operations.
+
+Factoring changes the rounding, so it is only for the airframe's equations.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -6,16 +9,16 @@ from collections.abc import Hashable, Sequence
 from jaxsim.graph.nodes import MULTIPLY, Node, Value, is_constant
 from jaxsim.graph.ops import times
 
-_Term = list[Value]  # its factors, of which only the first is a constant
+_Term = list[Value]  # a product's factors, of which only the first is a constant
 
 
 def factored_sum(terms: Sequence[Value], common: Value) -> Value:
-    """The sum of finite terms, with ``common`` and any other shared factors taken out."""
+    """Return the sum of finite terms, with ``common`` and other shared factors taken out."""
     return _sum([_factors(term, common) for term in terms])
 
 
 def _factors(x: Value, common: Value) -> _Term:
-    """Only constants and ``common`` are split off: other products may be needed whole anyway."""
+    """Split constants and ``common`` off a product. Other products may be needed whole anyway."""
     if is_constant(x):
         return [x]
     if isinstance(x, Node) and x.op is MULTIPLY and x is not common:
@@ -30,7 +33,7 @@ def _name(factor: Value) -> Hashable:
 
 
 def _sum(terms: list[_Term]) -> Value:
-    """Horner's rule, on whichever factor the most terms have."""
+    """Sum the terms by Horner's rule, taking out the most frequent factor first."""
     total: Value = 0.0
     while terms:
         counts = Counter(name for term in terms for name in dict.fromkeys(map(_name, term)))
@@ -41,8 +44,8 @@ def _sum(terms: list[_Term]) -> Value:
         inner, others = [], []
         for term in terms:
             if name in (names := list(map(_name, term))):
-                shared = term[place := names.index(name)]
-                inner.append([*term[:place], *[1.0] * (place == 0), *term[place + 1 :]])
+                shared = term[index := names.index(name)]
+                inner.append([*term[:index], *[1.0] * (index == 0), *term[index + 1 :]])
             else:
                 others.append(term)
         total, terms = total + times(_sum(inner), shared), others

@@ -1,4 +1,4 @@
-"""Table look-ups: find the interval that holds a key, and pick values by it."""
+"""Table look-ups: the search for the interval that holds a query, and interpolation within it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from jaxsim.graph.nodes import Op, Value, is_constant
 from jaxsim.graph.ops import at_least, clamp, equal, where
 from jaxsim.parsers.grids import Grid
 
-_LONGEST_LINEAR_SEARCH = 6
-_LONGEST_CHAIN = 5
-_MOST_BUCKETS = 128  # what a CPU can hold in its registers
+_MAX_LINEAR_SEARCH_KEYS = 6
+_MAX_SELECT_KEYS = 5
+_MAX_REGISTER_BUCKETS = 128  # the longest bucket table that fits in a CPU's registers
 
 
 @dataclass(frozen=True)
 class _Search:
-    """How many of ``keys`` are at or below x."""
+    """An operation that counts the ``keys`` at or below x."""
 
     keys: tuple[float, ...]
 
@@ -31,25 +31,31 @@ class _Search:
         return as_interval(self._count(x), x, self.keys)
 
     def _count(self, x: jax.Array) -> jax.Array:
-        """Even buckets give a count that is a few keys short at most; comparisons do the rest."""
-        if len(self.keys) <= _LONGEST_LINEAR_SEARCH:
+        """Look up a lower bound in evenly spaced buckets, and finish with a short binary search."""
+        if len(self.keys) <= _MAX_LINEAR_SEARCH_KEYS:
             passed = (lax.convert_element_type(lax.ge(x, key), np.int32) for key in self.keys)
             return reduce(lax.add, passed)
         first, span = self.keys[0], self.keys[-1] - self.keys[0]
         options = (
-            self._buckets(count) for count in (16, 32, 64, _MOST_BUCKETS, 16 * len(self.keys))
+            self._buckets(count)
+            for count in (16, 32, 64, _MAX_REGISTER_BUCKETS, 16 * len(self.keys))
         )
-        counts, unsure = min(options, key=lambda o: o[1].bit_length() + (len(o[0]) > _MOST_BUCKETS))
-        place = (x - first) * ((len(counts) - 1) / span)
-        place = clamp(place, 0.0, len(counts) - 1.0)  # NaN stays, and converts to 0
-        found = _gather(counts, lax.convert_element_type(place, np.int32))
-        for bit in reversed(range(unsure.bit_length())):
-            ahead = _Pick((*self.keys, *[np.nan] * 2 * unsure)[2**bit - 1 :]).traced(found)
+        counts, max_per_bucket = min(
+            options, key=lambda o: o[1].bit_length() + (len(o[0]) > _MAX_REGISTER_BUCKETS)
+        )
+        bucket = (x - first) * ((len(counts) - 1) / span)
+        bucket = clamp(bucket, 0.0, len(counts) - 1.0)  # NaN stays, and converts to 0
+        found = _gather(counts, lax.convert_element_type(bucket, np.int32))
+        for bit in reversed(range(max_per_bucket.bit_length())):
+            ahead = _Pick((*self.keys, *[np.nan] * 2 * max_per_bucket)[2**bit - 1 :]).traced(found)
             found += lax.convert_element_type(x >= ahead, np.int32) * np.int32(2**bit)
         return found
 
     def _buckets(self, count: int) -> tuple[np.ndarray, int]:
-        """The keys surely below each bucket, and the most that one may hold, despite rounding."""
+        """Return the number of keys below each bucket, and the most keys that any bucket holds.
+
+        The buckets are widened by a margin, so both results hold despite rounding.
+        """
         starts, width = np.linspace(self.keys[0], self.keys[-1], count, retstep=True)
         margin = 4 * np.finfo(jnp.result_type(float)).eps * (abs(starts).max() + count * width)
         below, within = (
@@ -63,6 +69,8 @@ class _Search:
 
 @dataclass(frozen=True)
 class _Pick:
+    """An operation that indexes a constant table."""
+
     values: tuple[float, ...]
 
     def traced(self, index: jax.Array) -> jax.Array:
@@ -95,32 +103,39 @@ class _Method:
 
 
 def op_of(owner: Any) -> Op:
-    """The operation of a frozen object's ``traced`` and ``eager``, whose slope is zero or one."""
+    """Make an ``Op`` from a frozen object's ``traced`` and ``eager`` methods.
+
+    The operation is marked linear, so its derivatives must be zero or one.
+    """
     return Op(_Method(owner, "traced"), _Method(owner, "eager"), linear=True)
 
 
 def interval(keys: np.ndarray, x: Value) -> Value:
-    """The index of the last key at or below x; 0 below the first."""
+    """Return the index of the last key at or below x, or 0 if x is below the first."""
     return op_of(_Search(tuple(keys[1:].tolist())))(x)
 
 
 def pick(values: np.ndarray, index: Value) -> Value:
+    """Return the element of a constant array at a flat integer index."""
     flat = tuple(values.ravel().tolist())
     return flat[0] if len(set(flat)) == 1 else op_of(_Pick(flat))(index)
 
 
 def choose(values: Sequence[Value], index: Value) -> Value:
-    """Like ``pick``, among a few values that needn't be constants, by an index of any type."""
+    """Select among a few values, which needn't be constants, by an index of any numeric type."""
     chosen = values[0]
-    for place, value in enumerate(values[1:], start=1):
-        chosen = where(index >= place, value, chosen)
+    for i, value in enumerate(values[1:], start=1):
+        chosen = where(index >= i, value, chosen)
     return chosen
 
 
 @np.errstate(all="ignore")
 def interpolate(grid: Grid, *point: Value) -> Value:
-    """Multilinear, and held at the edges. Constant keys are resolved now, once."""
-    if grid.values.shape == (1,):  # even a lone row gives NaN for a NaN key
+    """Interpolate a table multilinearly, holding its edge values beyond the keys.
+
+    Constant coordinates are resolved once, while the graph is built.
+    """
+    if grid.values.shape == (1,):  # even a table of one row gives NaN for a NaN query
         return where(equal(point[0], point[0]), grid.values.item(), np.nan)
     for axis, x in enumerate(point):
         if is_constant(x):
@@ -128,13 +143,15 @@ def interpolate(grid: Grid, *point: Value) -> Value:
     free = [(keys, x) for keys, x in zip(grid.keys, point, strict=True) if len(keys) > 1]
     if not free:
         return grid.values.item()
-    if len(free) == 1 and grid.values.size <= _LONGEST_CHAIN:
-        return _chain(free[0][0].tolist(), grid.values.ravel().tolist(), free[0][1])
-    # The longest axis goes by slopes; the others blend the lines that surround the point.
+    if len(free) == 1 and grid.values.size <= _MAX_SELECT_KEYS:
+        return _interpolate_by_selects(
+            free[0][0].tolist(), grid.values.ravel().tolist(), free[0][1]
+        )
+    # The longest axis uses precomputed slopes. The other axes blend the neighbouring results.
     longest = max(range(len(free)), key=lambda axis: len(free[axis][0]))
     values = np.moveaxis(grid.values.reshape([len(keys) for keys, _ in free]), longest, -1)
     keys, x = free.pop(longest)
-    # Beyond the last key there is one more cell, so that the edge is held to the last bit.
+    # An extra cell beyond the last key holds the edge value exactly, with no rounding.
     values = np.pad(values, [(0, 1)] * len(free) + [(0, 0)], "edge")
     slopes = np.diff(values, axis=-1, append=values[..., -1:]) / np.diff(keys, append=np.inf)
     index, beyond = _locate(keys, x)
@@ -158,21 +175,24 @@ def interpolate(grid: Grid, *point: Value) -> Value:
 
 
 def interpolate_with(cells: Mapping[tuple[int, ...], Value], grid: Grid, *point: Value) -> Value:
-    """With other values in some cells. A look-up is linear in them, so each adds its share."""
+    """Interpolate a table in which ``cells`` replace some of the values.
+
+    Interpolation is linear in the values, so each replaced cell adds its own weighted term.
+    """
     others = grid.values.copy() if cells else grid.values
     for index in cells:
         others[index] = 0.0
     total = interpolate(Grid(grid.keys, others), *point)
-    for index, share in cells.items():
-        for keys, place, x in zip(grid.keys, index, point, strict=True):
-            near = keys[max(place - 1, 0) : place + 2]
-            share = share * interpolate(Grid((near,), 1.0 * (near == keys[place])), x)
-        total = total + share
+    for index, term in cells.items():
+        for keys, i, x in zip(grid.keys, index, point, strict=True):
+            near = keys[max(i - 1, 0) : i + 2]
+            term = term * interpolate(Grid((near,), 1.0 * (near == keys[i])), x)
+        total = total + term
     return total
 
 
-def _chain(keys: list[float], values: list[float], x: Value) -> Value:
-    """For a few keys, selects cost less than a search and three look-ups."""
+def _interpolate_by_selects(keys: list[float], values: list[float], x: Value) -> Value:
+    """Interpolate with selects, which for a few keys cost less than a search and three gathers."""
     y, x = None, at_least(x, keys[0])
     for (key, value), (next_key, next_value) in pairwise(zip(keys, values, strict=True)):
         line = value + (x - key) * ((next_value - value) / (next_key - key))
@@ -181,11 +201,11 @@ def _chain(keys: list[float], values: list[float], x: Value) -> Value:
 
 
 def _widths(keys: np.ndarray) -> np.ndarray:
-    """The last cell has no point within it, so any width serves."""
+    """Return the intervals' widths. No point lies inside the last, so its width is arbitrary."""
     return np.append(np.diff(keys), keys[-1] - keys[-2])
 
 
 def _locate(keys: np.ndarray, x: Value) -> tuple[Value, Value]:
-    """The interval that holds x, and how far into it x lies."""
+    """Return the index of the interval that holds x, and x's distance from its start."""
     index = interval(keys, x)
     return index, clamp(x, keys[0].item(), keys[-1].item()) - pick(keys, index)

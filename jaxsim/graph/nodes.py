@@ -20,13 +20,13 @@ _serial = count()
 
 @dataclass(frozen=True)
 class Op:
-    """A JAX function, with the NumPy twin that evaluates it on constants."""
+    """A JAX function, with the equivalent NumPy function that evaluates it on constants."""
 
     traced: Callable[..., Any]
     eager: Callable[..., Any]
-    singular: bool = False  # finite operands can give a value or a slope that isn't finite
-    linear: bool = False  # its slopes don't depend on its operands' values
-    settles: bool = False  # its result is finite, or has no slope, whatever its operands
+    singular: bool = False  # finite operands can give a value or a derivative that isn't finite
+    linear: bool = False  # its derivatives don't depend on its operands' values
+    stops_non_finite: bool = False  # its result is always finite, or has no derivative
 
     def __call__(self, *operands: Value) -> Value:
         if any(isinstance(operand, Node) for operand in operands):
@@ -46,8 +46,10 @@ def is_exactly(value: Value, constant: float) -> bool:
 
 
 class Node:
+    """A value that is unknown until a flight runs: an operation and its operands."""
+
     __slots__ = ("op", "operands", "serial")
-    __array_ufunc__ = None  # NumPy's scalars then leave arithmetic to us
+    __array_ufunc__ = None  # NumPy's scalars then defer to the node's own operators
 
     def __init__(self, op: Op | None = None, operands: tuple[Value, ...] = ()) -> None:
         self.op, self.operands, self.serial = op, operands, next(_serial)
@@ -81,7 +83,7 @@ class Node:
     def __abs__(self) -> Value:
         return ABSOLUTE(self)
 
-    # Like an array's, a node's == compares values. Python's default would answer False in silence.
+    # As for an array, == compares values. Python's default would silently return False.
     def __eq__(self, other: Value) -> Value:
         return EQUAL(self, other)
 
@@ -122,13 +124,13 @@ class Input(Node):
 
 
 class Refusal(Node):
-    """A value that can't be had. It raises its error only if a result depends on it."""
+    """A value that can't be computed. It raises its error only if a result depends on it."""
 
     __slots__ = ("error", "missing")
 
     def __init__(self, error: Callable[[], ModelError], missing: str | None = None) -> None:
         super().__init__()
-        self.error, self.missing = error, missing  # the input that would supply it
+        self.error, self.missing = error, missing  # missing names the input that would supply it
 
 
 ADD = Op(operator.add, np.add, linear=True)
@@ -137,9 +139,9 @@ NEGATE = Op(operator.neg, np.negative, linear=True)
 ABSOLUTE = Op(operator.abs, np.abs, linear=True)
 MULTIPLY = Op(operator.mul, np.multiply)
 DIVIDE = Op(operator.truediv, np.divide)
-LESS = Op(operator.lt, np.less, linear=True, settles=True)
-AT_MOST = Op(operator.le, np.less_equal, linear=True, settles=True)
-EQUAL = Op(operator.eq, np.equal, linear=True, settles=True)
-NOT = Op(operator.invert, np.logical_not, linear=True, settles=True)
-BOTH = Op(operator.and_, np.logical_and, linear=True, settles=True)
-EITHER = Op(operator.or_, np.logical_or, linear=True, settles=True)
+LESS = Op(operator.lt, np.less, linear=True, stops_non_finite=True)
+AT_MOST = Op(operator.le, np.less_equal, linear=True, stops_non_finite=True)
+EQUAL = Op(operator.eq, np.equal, linear=True, stops_non_finite=True)
+NOT = Op(operator.invert, np.logical_not, linear=True, stops_non_finite=True)
+BOTH = Op(operator.and_, np.logical_and, linear=True, stops_non_finite=True)
+EITHER = Op(operator.or_, np.logical_or, linear=True, stops_non_finite=True)

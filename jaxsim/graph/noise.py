@@ -18,19 +18,19 @@ _PARITY = np.uint32(0x1BD11BDA)
 
 
 def key_inputs(key: jax.Array | None) -> dict[str, Any]:
-    """The inputs that a program with noise reads."""
+    """Return the two words that a program with noise reads as inputs, derived from a JAX key."""
     words = np.zeros(2, np.uint32) if key is None else jax.random.bits(key, (2,), jnp.uint32)
     return dict(zip(KEY_WORDS, words, strict=True))
 
 
 def draw(stream: str, gaussian: bool, frames: Value, excess: Value) -> Value:
-    """Standard normal, or uniform from −1 to 1, in the frame numbered ``frames − excess``."""
+    """Draw a standard normal sample, or a uniform one in (−1, 1), for frame ``frames − excess``."""
     op = op_of(_Draw(zlib.crc32(stream.encode()), gaussian))
     return op(*map(Input, KEY_WORDS), frames, excess)
 
 
 def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
-    """Threefry-2x32 (Salmon et al., 2011), as in JAX, but in scalars and without a loop."""
+    """Compute Threefry-2x32 (Salmon et al., 2011) as JAX does, but on scalars and unrolled."""
     schedule = (*key, key[0] ^ key[1] ^ _PARITY)
     a, b = counter[0] + key[0], counter[1] + key[1]
     for group in range(1, 6):
@@ -49,7 +49,7 @@ class _Draw:
     def traced(self, key0: jax.Array, key1: jax.Array, frames: Any, excess: Any) -> jax.Array:
         frame = jnp.asarray(frames).astype(np.int32) - jnp.asarray(excess).astype(np.int32)
         words = threefry((key0, key1), (frame.astype(np.uint32), np.uint32(self.stream)))
-        # 23 bits and a half: exact in float32, and strictly between 0 and 1.
+        # A 23-bit integer plus 0.5 is exact in float32, and keeps u and v strictly inside (0, 1).
         u, v = (((word >> np.uint32(9)).astype(float) + 0.5) * 2.0**-23 for word in words)
         if self.gaussian:
             return jnp.sqrt(-2 * jnp.log(u)) * jnp.cos(2 * math.pi * v)

@@ -1,4 +1,4 @@
-"""The maths that equations are written in. Each takes constants, nodes or JAX arrays."""
+"""The functions that equations are written in. Each takes constants, nodes or JAX arrays."""
 
 import math
 import operator
@@ -50,66 +50,67 @@ def _fmod(x: Any, y: Any) -> jax.Array:
 
 _SELECT = Op(_select, np.where, linear=True)
 _DIVIDE_BY_CONSTANT = Op(lambda x, y: x / lax.optimization_barrier(y), np.divide, linear=True)
-_IS_SINGLE = Op(lambda: np.bool(jnp.result_type(float) == np.float32), bool, settles=True)
+_IS_FLOAT32 = Op(lambda: np.bool(jnp.result_type(float) == np.float32), bool, stops_non_finite=True)
 
 negate = NOT
 _SINE, _COSINE = Op(lax.sin, np.sin), Op(lax.cos, np.cos)
 tan, atan = Op(lax.tan, np.tan), Op(lax.atan, np.arctan)
 floor, ceil = Op(lax.floor, np.floor, linear=True), Op(lax.ceil, np.ceil, linear=True)
-# The airframe keeps these within their domains; `singular` versions serve users' functions.
+# The airframe keeps these operations within their domains. Users' functions need `singular` ones.
 sqrt, exp, log = Op(lax.sqrt, np.sqrt), Op(lax.exp, np.exp), Op(lax.log, np.log)
 atan2 = Op(lax.atan2, np.arctan2)
 asin, acos = Op(lax.asin, np.arcsin, singular=True), Op(lax.acos, np.arccos, singular=True)
 power = Op(jnp.power, np.power, singular=True)
 fmod = Op(_fmod, np.fmod, singular=True)
-without_gradient = Op(lax.stop_gradient, _identity, linear=True, settles=True)
-# Rounds down, but passes gradients as a straight line would: the exact slope is uselessly zero.
+without_gradient = Op(lax.stop_gradient, _identity, linear=True, stops_non_finite=True)
+# This is floor with a straight-through gradient, as the exact derivative, zero, is of no use.
 staircase = Op(_staircase, np.floor, linear=True)
-# Marks a value that stops the aircraft unless it is finite, so gradients need no guard beyond it.
-checked_later = Op(_identity, _identity, linear=True, settles=True)
-# Marks a value that JSBSim adds to 0, so that it is never −0. Only `atan2` needs to know.
+# This marks a value that stops the aircraft if it isn't finite, so later gradients need no guard.
+checked_later = Op(_identity, _identity, linear=True, stops_non_finite=True)
+# This marks a value that JSBSim adds to 0, and so is never −0. Only `atan2` needs to know.
 summed = Op(_identity, lambda x: x + 0.0, linear=True)
 
 
 def with_jsbsims_zero(x: Value) -> Value:
+    """Turn −0 into +0 if x is marked as ``summed``."""
     return where(equal(x, 0.0), abs(x), x) if isinstance(x, Node) and x.op is summed else x
 
 
 def sin(x: Value) -> Value:
-    """An angle and its negative share one evaluation, and one from ``atan2`` needs none."""
+    """Return sin x. An angle and its negative share one call, and an ``atan2`` needs none."""
     if isinstance(x, Node) and x.op is NEGATE:
         return -sin(-x)
-    return _side(x, 0) if isinstance(x, Node) and x.op is atan2 else _SINE(x)
+    return _side_over_hypotenuse(x, 0) if isinstance(x, Node) and x.op is atan2 else _SINE(x)
 
 
 def cos(x: Value) -> Value:
     if isinstance(x, Node) and x.op is NEGATE:
         return cos(-x)
-    return _side(x, 1) if isinstance(x, Node) and x.op is atan2 else _COSINE(x)
+    return _side_over_hypotenuse(x, 1) if isinstance(x, Node) and x.op is atan2 else _COSINE(x)
 
 
-def _side(angle: Node, place: int) -> Value:
+def _side_over_hypotenuse(angle: Node, index: int) -> Value:
     y, x = angle.operands
-    return angle.operands[place] * (1.0 / length(y, x))
+    return angle.operands[index] * (1.0 / length(y, x))
 
 
 def length(*parts: Value) -> Value:
-    """Has a finite slope at zero."""
+    """Return the Euclidean norm, with a finite gradient at zero."""
     return sqrt(at_least(sum(part * part for part in parts), 1e-30))
 
 
 def in_float32() -> Value:
-    """A condition that is settled when the program is traced, so the other side costs nothing."""
-    return Node(_IS_SINGLE)
+    """Return whether floats are 32-bit. Tracing resolves it, so the unused branch costs nothing."""
+    return Node(_IS_FLOAT32)
 
 
 def singular(op: Op) -> Op:
-    """``op`` for operands that may lie outside its domain."""
+    """Return a version of ``op`` whose gradient is guarded, for operands outside its domain."""
     return replace(op, singular=True)
 
 
 def divide(x: Value, y: Value) -> Value:
-    """x/y as C has it: inf or NaN for a zero divisor, and never rounded through 1/y."""
+    """Divide as C does: a zero divisor gives inf or NaN, and x/y is never rounded through 1/y."""
     if is_exactly(y, 1):
         return x
     return _DIVIDE_BY_CONSTANT(x, y) if is_constant(y) and y != 0 else singular(DIVIDE)(x, y)
@@ -136,7 +137,7 @@ def indicator(condition: Value) -> Value:
 
 
 def at_least(x: Value, low: Value) -> Value:
-    """NaN passes through, and at the bound itself the slope is still that of x."""
+    """Return max(x, low). NaN passes through, and at the bound the gradient is that of x."""
     return where(x < low, low, x)
 
 
@@ -155,44 +156,44 @@ def truncate(x: Value) -> Value:
 
 
 def to_int32(x: Value) -> Value:
-    """As 64-bit Arm converts, where C leaves it open: NaN gives 0, and the ends hold."""
+    """Convert to an int32's value. Where C is undefined, follow Arm64: saturate, and NaN is 0."""
     return where(abs(x) >= 1.0, truncate(clamp(x, -(2.0**31), 2.0**31 - 1)), 0.0)
 
 
 def sign(x: Value) -> Value:
-    """Zero and NaN count as positive."""
+    """Return −1 or 1. Zero and NaN count as positive."""
     return where(x < 0.0, -1.0, 1.0)
 
 
 def times(*factors: Value) -> Value:
-    """A product of finite factors: constants are gathered, and a constant zero drops the rest."""
+    """Multiply finite factors. Constants are combined, and a constant zero makes the product 0."""
     constant = math.prod((f for f in factors if is_constant(f)), start=1.0)
     varying = [factor for factor in factors if not is_constant(factor)]
     if len(varying) == 1 and constant != 1:
-        scale, varying[0] = _scaled(varying[0])
+        scale, varying[0] = _split_constant(varying[0])
         constant *= scale
     return reduce(operator.mul, [*varying, constant]) if constant else 0.0
 
 
-def _scaled(x: Value) -> tuple[float, Value]:
-    """x as a constant times something else."""
+def _split_constant(x: Value) -> tuple[float, Value]:
+    """Return a constant and a value whose product is x."""
     if isinstance(x, Node) and x.op is NEGATE:
-        scale, rest = _scaled(x.operands[0])
+        scale, rest = _split_constant(x.operands[0])
         return -scale, rest
     if isinstance(x, Node) and x.op is MULTIPLY and is_constant(x.operands[1]):
-        scale, rest = _scaled(x.operands[0])
+        scale, rest = _split_constant(x.operands[0])
         return scale * x.operands[1], rest
     return 1.0, x
 
 
 def wrap_angle(angle: Value) -> Value:
-    """From −2π…4π into 0…2π."""
+    """Wrap an angle between −2π and 4π into the range from 0 to 2π."""
     turn = 2 * math.pi
     return where(angle < 0.0, angle + turn, where(angle >= turn, angle - turn, angle))
 
 
 def wrapped(angle: Value, period: float | None) -> Value:
-    """The short way round, if there is a ``period``. It also takes NumPy's arrays."""
+    """Wrap an angle to within half a ``period`` of zero, if there is one. NumPy arrays work too."""
     if not period:
         return angle
     turns = angle / period + 0.5
@@ -200,7 +201,7 @@ def wrapped(angle: Value, period: float | None) -> Value:
 
 
 def accumulate(total: Value, excess: Value, increment: Value) -> tuple[Value, Value]:
-    """Kahan's sum: the new total, and how far rounding has put it above the true one."""
+    """Add by Kahan summation. Return the new total, and its excess over the exact sum."""
     corrected = increment - without_gradient(excess)
     new_total = total + corrected
     return new_total, without_gradient((new_total - total) - corrected)

@@ -1,4 +1,4 @@
-"""The operations that a set of outputs needs, in order, with repeats merged."""
+"""``Program``: the operations that a set of outputs needs, in order, with duplicates merged."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -14,16 +14,16 @@ from jax.custom_derivatives import SymbolicZero
 from jaxsim.graph.nodes import Input, Node, Op, Refusal, Value
 from jaxsim.parsers.errors import ModelError
 
-_MOST_NAMED = 10
+_MAX_NAMES_SHOWN = 10
 _LARGE = 6000
 
-# Operands are places in one list: first the inputs, then the results in order. A constant is an
+# Operands are indices into one list: first the inputs, then the results in order. A constant is an
 # operation without operands.
 Instruction = tuple[Op | str, tuple[int, ...]]
 
 
 def ancestors(values: Iterable[Value], seen: dict[int, Node] | None = None) -> list[Node]:
-    """Every node that ``values`` depend on and that isn't in ``seen``, which then holds it."""
+    """Return the nodes that ``values`` depend on, except those in ``seen``, and add them to it."""
     seen = {} if seen is None else seen
     pending, found = list(values), []
     while pending:
@@ -40,14 +40,17 @@ def input_names(values: Iterable[Value]) -> set[str]:
 
 
 def computable(values: Mapping[str, Value]) -> dict[str, Value]:
-    """Those of ``values`` that depend on no refusal, even through an input of their own name."""
+    """Return the ``values`` that depend on no ``Refusal``.
+
+    An input with the name of one of the values is taken to depend on that value.
+    """
     nodes = ancestors(values.values())
     readers = defaultdict(list)
     for node in nodes:
         for source in [values.get(node.name)] if isinstance(node, Input) else node.operands:
             if isinstance(source, Node):
                 readers[source.serial].append(node.serial)
-    refused = _reached([node.serial for node in nodes if isinstance(node, Refusal)], readers)
+    refused = _reachable([node.serial for node in nodes if isinstance(node, Refusal)], readers)
     return {
         name: value
         for name, value in values.items()
@@ -55,116 +58,126 @@ def computable(values: Mapping[str, Value]) -> dict[str, Value]:
     }
 
 
-def _reached(pending: list[int], successors: Mapping[int, list[int]]) -> set[int]:
+def _reachable(pending: list[int], successors: Mapping[int, list[int]]) -> set[int]:
     found: set[int] = set()
     while pending:
-        if (place := pending.pop()) not in found:
-            found.add(place)
-            pending += successors.get(place, ())
+        if (index := pending.pop()) not in found:
+            found.add(index)
+            pending += successors.get(index, ())
     return found
 
 
 @dataclass(frozen=True)
 class Program:
-    """Equal programs do the same sums, so one compilation serves them all."""
+    """A list of scalar instructions, with named inputs and outputs.
+
+    Programs compare by their structure, so equal programs share one compilation.
+    """
 
     inputs: tuple[str, ...]
     instructions: tuple[Instruction, ...]
     outputs: tuple[tuple[str, int], ...]
-    guards_all: bool = False  # takes any value to be one that may not be finite
+    guards_all: bool = False  # guard the gradients as if any value could be inf or NaN
 
     @staticmethod
     def of(outputs: Mapping[str, Value]) -> "Program":
+        """Build the program for these outputs. Raise ``ModelError`` if one needs a ``Refusal``."""
         nodes = ancestors(outputs.values())
         if refusals := [node for node in nodes if isinstance(node, Refusal)]:
             raise _explain(refusals)
         inputs = sorted({node.name for node in nodes if isinstance(node, Input)})
-        input_places = {name: place for place, name in enumerate(inputs)}
+        input_indices = {name: index for index, name in enumerate(inputs)}
         instructions: dict[Instruction, int] = {}
-        places: dict[int, int] = {}
+        indices: dict[int, int] = {}
 
         def add(instruction: Instruction) -> int:
             return instructions.setdefault(instruction, len(inputs) + len(instructions))
 
-        def place(value: Value) -> int:
+        def index_of(value: Value) -> int:
             if isinstance(value, Node):
-                return places[value.serial]
-            # Text keeps 1 apart from 1.0, and NaN equal to itself.
+                return indices[value.serial]
+            # Constants are stored as text, so that 1 differs from 1.0 and NaN equals itself.
             return add((repr(float(value) if isinstance(value, float) else value), ()))
 
         for node in nodes:
             if isinstance(node, Input):
-                places[node.serial] = input_places[node.name]
+                indices[node.serial] = input_indices[node.name]
             elif node.op:
-                places[node.serial] = add((node.op, tuple(map(place, node.operands))))
-        results = tuple((name, place(value)) for name, value in outputs.items())
+                indices[node.serial] = add((node.op, tuple(map(index_of, node.operands))))
+        results = tuple((name, index_of(value)) for name, value in outputs.items())
         return Program(tuple(inputs), tuple(instructions), results)
 
     @property
     def is_large(self) -> bool:
-        """From about 400 components, XLA would take over ten seconds and a gigabyte to compile."""
+        """Whether XLA would take over ten seconds and a gigabyte to compile the program.
+
+        That happens from about 400 components.
+        """
         return len(self.instructions) > _LARGE
 
     def __hash__(self) -> int:
         return hash((self.inputs, len(self.instructions), self.outputs))
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, jax.Array]:
-        results = self._play(self._traced, inputs)
+        results = self._evaluate(self._traced, inputs)
         return {name: jnp.asarray(value, float) for name, value in results.items()}
 
     def eager(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """The outputs by NumPy, with nothing to compile. Inputs may be arrays that broadcast."""
+        """Compute the outputs in NumPy, without compiling. Inputs may be arrays that broadcast."""
         functions = [
             _constant(op) if isinstance(op, str) else op.eager for op, _ in self.instructions
         ]
         with np.errstate(all="ignore"):
-            return self._play(functions, inputs)
+            return self._evaluate(functions, inputs)
 
-    def _play(self, functions: list[Callable[..., Any]], inputs: Mapping[str, Any]) -> dict:
+    def _evaluate(self, functions: list[Callable[..., Any]], inputs: Mapping[str, Any]) -> dict:
         values = [inputs[name] for name in self.inputs]
         for function, (_, operands) in zip(functions, self.instructions, strict=True):
-            values.append(function(*[values[place] for place in operands]))
-        return {name: values[place] for name, place in self.outputs}
+            values.append(function(*[values[index] for index in operands]))
+        return {name: values[index] for name, index in self.outputs}
 
     @cached_property
     def _traced(self) -> list[Callable[..., Any]]:
-        wild = self._may_not_be_finite()
+        non_finite = self._may_not_be_finite()
         functions = []
         for op, operands in self.instructions:
             if isinstance(op, str):
                 functions.append(_constant(op))
             elif op.singular or (
-                not op.linear and (self.guards_all or not wild.isdisjoint(operands))
+                not op.linear and (self.guards_all or not non_finite.isdisjoint(operands))
             ):
-                functions.append(_with_finite_slopes(op.traced))
+                functions.append(_with_finite_derivatives(op.traced))
             else:
                 functions.append(op.traced)
         return functions
 
     def _may_not_be_finite(self) -> set[int]:
-        """An output named as an input is that input's next value."""
-        results, readers, wild = dict(self.outputs), defaultdict(list), []
-        for place, name in enumerate(self.inputs):
-            readers[results.get(name, place)].append(place)
-        for place, (op, operands) in enumerate(self.instructions, start=len(self.inputs)):
+        """Return the indices of the values that may be inf or NaN.
+
+        An output that has an input's name is that input's value in the next frame.
+        """
+        results, readers, non_finite = dict(self.outputs), defaultdict(list), []
+        for index, name in enumerate(self.inputs):
+            readers[results.get(name, index)].append(index)
+        for index, (op, operands) in enumerate(self.instructions, start=len(self.inputs)):
             if op in ("inf", "-inf", "nan") if isinstance(op, str) else op.singular:
-                wild.append(place)
-            for operand in () if isinstance(op, str) or op.settles else operands:
-                readers[operand].append(place)
-        return _reached(wild, readers)
+                non_finite.append(index)
+            for operand in () if isinstance(op, str) or op.stops_non_finite else operands:
+                readers[operand].append(index)
+        return _reachable(non_finite, readers)
 
 
 def _explain(refusals: list[Refusal]) -> ModelError:
-    """Names the missing inputs together, so that nobody has to find them one by one."""
+    """Return the error to raise. It lists the missing inputs together, to save repeated runs."""
     missing = {refusal.missing: refusal for refusal in reversed(refusals) if refusal.missing}
     if not missing:
-        # An error that has a place in a file is the cause of those that have none.
+        # An error that has a location in a file is the cause of those that have none.
         return min((refusal.error() for refusal in refusals), key=lambda e: e.source is None)
     first, *others = reversed(missing)
     error = missing[first].error()
     if not others:
         return error
-    named = ", ".join(others[:_MOST_NAMED]) + (", ..." if others[_MOST_NAMED:] else "")
+    named = ", ".join(others[:_MAX_NAMES_SHOWN]) + (", ..." if others[_MAX_NAMES_SHOWN:] else "")
     return ModelError(f"{error.cause}. {len(others)} more are missing: {named}", error.source)
 
 
@@ -174,22 +187,25 @@ def _constant(text: str) -> Callable[[], Any]:
 
 
 @cache
-def _with_finite_slopes(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Takes a slope that isn't finite as zero: 0·inf would spread NaN from a branch not taken."""
+def _with_finite_derivatives(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that a derivative that isn't finite becomes zero.
+
+    Otherwise 0·inf would spread NaN from a branch that is not taken.
+    """
 
     @partial(jax.jit, static_argnums=0, inline=True)  # so it is traced once, not for each use
-    def finite_slope(place: int, *operands: Any) -> jax.Array:
-        slope = jax.jacfwd(function, place)(*operands)
-        return jnp.where(jnp.isfinite(slope), slope, 0.0)
+    def finite_derivative(index: int, *operands: Any) -> jax.Array:
+        derivative = jax.jacfwd(function, index)(*operands)
+        return jnp.where(jnp.isfinite(derivative), derivative, 0.0)
 
-    def push_forward(operands: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
+    def jvp(operands: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
         changes = [
-            finite_slope(place, *operands) * tangent
-            for place, tangent in enumerate(tangents)
+            finite_derivative(index, *operands) * tangent
+            for index, tangent in enumerate(tangents)
             if not isinstance(tangent, SymbolicZero)
         ]
         return guarded(*operands), sum(changes[1:], changes[0])
 
     guarded = jax.custom_jvp(lambda *operands: function(*operands))
-    guarded.defjvp(push_forward, symbolic_zeros=True)
+    guarded.defjvp(jvp, symbolic_zeros=True)
     return guarded

@@ -1,4 +1,7 @@
-"""Three-vectors as scalars: a GPU's matrix product would round to TF32, and zeros fold here."""
+"""Three-vectors, rotations and loads, held as scalars.
+
+Scalars let constant zeros fold, and avoid a GPU's matrix product, which would round to TF32.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,7 @@ class Vector:
         )
 
     def named(self, pattern: str, parts: str | tuple[str, ...] = "xyz") -> dict[str, Value]:
-        """The three properties whose names ``pattern`` gives."""
+        """Return the components as properties, named by formatting ``pattern`` with ``parts``."""
         return {pattern.format(part): value for part, value in zip(parts, self, strict=True)}
 
 
@@ -54,7 +57,7 @@ class Axes:
 
     @staticmethod
     def turned(roll: Value, pitch: Value, yaw: Value) -> Axes:
-        """Those of a body that yaws, then pitches, then rolls."""
+        """Return the axes of a body that yaws, then pitches, then rolls, by angles in radians."""
         level = Vector(cos(yaw), sin(yaw))
         right, down = Vector(-level.y, level.x), Vector(z=1.0)
         below = level * sin(pitch) + down * cos(pitch)
@@ -68,15 +71,15 @@ class Axes:
         return iter((self.x, self.y, self.z))
 
     def compose(self, parts: Vector) -> Vector:
-        """The vector that has these parts along the axes."""
+        """Return the vector that has these components along the axes: the product A·v."""
         return self.x * parts.x + self.y * parts.y + self.z * parts.z
 
     def resolve(self, vector: Vector) -> Vector:
-        """The parts of a vector along the axes."""
+        """Return the components of a vector along the axes: the product Aᵀ·v."""
         return Vector(self.x.dot(vector), self.y.dot(vector), self.z.dot(vector))
 
     def carry(self, inner: Axes) -> Axes:
-        """``compose``, for each of three axes."""
+        """Apply ``compose`` to each of three axes: the matrix product A·B."""
         return Axes(*map(self.compose, inner))
 
     @property
@@ -87,7 +90,7 @@ class Axes:
         return Vector(atan2(self.y.z, self.z.z), pitch, atan2(nose.y, nose.x))
 
     def solve(self, vector: Vector) -> Vector:
-        """The parts that ``compose`` this vector, for axes that needn't be at right angles."""
+        """Solve A·x = ``vector`` for x. The axes needn't be orthogonal."""
         rows = Axes(self.y.cross(self.z), self.z.cross(self.x), self.x.cross(self.y))
         return rows.resolve(vector) * (1.0 / self.x.dot(rows.x))
 
@@ -104,5 +107,5 @@ class Load:
 
 
 def structural_arm(place: Vector, cg: Vector) -> Vector:
-    """From the structural frame (aft, right, up; inches) to body axes (feet from the CG)."""
+    """Convert a structural location (aft, right, up; inches) to body axes (feet from the CG)."""
     return Vector(cg.x - place.x, place.y - cg.y, cg.z - place.z) * (1 / 12)
