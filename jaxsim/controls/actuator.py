@@ -21,6 +21,7 @@ def actuator(rule: Actuator, run: Execution) -> Value:
     u = where(run.has_failed("zero"), 0.0, run[rule.input])
     u = where(run.has_failed("hardover"), where(u < 0.0, low, high), u)
 
+    # On its first execution, and in trim, an actuator starts at its command.
     is_fresh = negate(run.has_run()) | run.in_trim
     moving = replace(run, frame=run.frame.branch())
     moving.memory["position"] = _move(rule, moving, u, is_fresh)
@@ -29,7 +30,7 @@ def actuator(rule: Actuator, run: Execution) -> Value:
 
 
 def report_saturation(y: Value, run: Execution) -> None:
-    """A limit of zero never reports."""
+    """Set the ``saturated`` property. A limit of zero never counts as saturation."""
     saturated: Value = False
     if (clip := run.component.clip) and clip.high:
         saturated = (y >= run[clip.high]) & nonzero(run[clip.high])
@@ -39,7 +40,7 @@ def report_saturation(y: Value, run: Execution) -> None:
 
 
 def _move(rule: Actuator, run: Execution, y: Value, is_fresh: Value) -> Value:
-    """A fresh actuator starts at its command: each stage with memory passes its input through."""
+    """Return the actuator's position. If it ``is_fresh``, stages with memory pass their input."""
     memory = run.memory
     if rule.lag:
         y = lag(y, run[rule.lag], run, passes=is_fresh)
@@ -48,11 +49,11 @@ def _move(rule: Actuator, run: Execution, y: Value, is_fresh: Value) -> Value:
         limited, previous = y, memory["rate-limited"]
         change = y - previous
         if rule.rate_up:
-            most = run[rule.rate_up] * run.h
-            limited = where(change > most, previous + most, limited)
+            max_change = run[rule.rate_up] * run.h
+            limited = where(change > max_change, previous + max_change, limited)
         if rule.rate_down:
-            least = -(run[rule.rate_down] * run.h)
-            limited = where(change < least, previous + least, limited)
+            min_change = -(run[rule.rate_down] * run.h)
+            limited = where(change < min_change, previous + min_change, limited)
         y = memory["rate-limited"] = where(is_fresh, y, limited)
     width = run[rule.deadband_width]
     y = where(nonzero(width), dead_zone(y, width), y)
@@ -64,7 +65,7 @@ def _move(rule: Actuator, run: Execution, y: Value, is_fresh: Value) -> Value:
 
 
 def _backlash(y: Value, held: Value, half: Value) -> Value:
-    if is_constant(half) and half > 0:  # the same, in fewer operations
+    if is_constant(half) and half > 0:  # this case gives the same result in fewer operations
         inside = where(held <= y + half, held, where(equal(held, held), y + half, y))
         return where(held < y - half, y - half, inside)
     slack = where(y < held, at_most(y + half, held), where(equal(y, held), held, y))

@@ -15,14 +15,16 @@ from jaxsim.parsers.equipment import Equipment
 from jaxsim.parsers.names import ROOT, SURFACES, indexed, tank_name
 
 LEVERS = ("throttle", "mixture", "advance", "feather")
-_PLAIN = """
+_DEFAULT_ZERO = """
     fcs/{aileron,elevator,rudder,flap,speedbrake,spoiler,steer}-cmd-norm
     fcs/{{pitch,roll,yaw}-trim,{left,right,center}-brake}-cmd-norm
     fcs/wing-fold-pos-norm gear/tailhook-pos-norm
 """
-_ONES = "gear/gear-{cmd,pos}-norm ground/{solid,rolling_friction-factor,static-friction-factor}"
+_DEFAULT_ONE = (
+    "gear/gear-{cmd,pos}-norm ground/{solid,rolling_friction-factor,static-friction-factor}"
+)
 _STEER = "fcs/steer-cmd-norm"
-# JSBSim's codes: Euler, and Adams-Bashforth of the second and third order.
+# In JSBSim's codes, 1 is Euler, and 3 and 4 are Adams-Bashforth of the second and third order.
 INTEGRATORS = {
     "simulation/integrator/rate/rotational": 1.0,
     "simulation/integrator/position/rotational": 1.0,
@@ -32,7 +34,7 @@ INTEGRATORS = {
 
 
 def declare_built_ins(equipment: Equipment, layout: Layout) -> None:
-    zero = [*expand(_PLAIN), TIME, FRAME_NUMBER, ROOT]
+    zero = [*expand(_DEFAULT_ZERO), TIME, FRAME_NUMBER, ROOT]
     for surface in SURFACES:
         zero += [f"fcs/{surface}-pos-{unit}" for unit in ("rad", "deg", "norm")]
         layout.setters[f"fcs/{surface}-pos-rad"] = partial(_set_angle, surface, 1.0, 180 / math.pi)
@@ -45,26 +47,28 @@ def declare_built_ins(equipment: Equipment, layout: Layout) -> None:
             feather = indexed(f"fcs/feather-{end}-norm", engine)
             layout.setters[feather] = partial(set_flag, feather)
     wheels = {
-        indexed("fcs/steer-pos-deg", place): contact.max_steer
-        for place, contact in enumerate(equipment.contacts)
+        indexed("fcs/steer-pos-deg", index): contact.max_steer
+        for index, contact in enumerate(equipment.contacts)
         if contact.max_steer
     }
     layout.setters[_STEER] = partial(_steer, wheels)
-    layout.defaults |= dict.fromkeys([*zero, *wheels], 0.0) | dict.fromkeys(expand(_ONES), 1.0)
+    layout.defaults |= dict.fromkeys([*zero, *wheels], 0.0) | dict.fromkeys(
+        expand(_DEFAULT_ONE), 1.0
+    )
     layout.defaults |= dict.fromkeys(("simulation/dt", "simulation/channel-dt"), layout.dt)
     layout.defaults |= INTEGRATORS
     _declare_types(equipment, layout)
 
 
 def initial_values(equipment: Equipment) -> dict[str, float]:
-    """Of the airframe's properties that controls commonly both read and write."""
+    """Return the initial values of the airframe properties that controls often read and write."""
     values = {}
-    for place, payload in enumerate(equipment.payloads):
-        values[indexed("inertia/pointmass-weight-lbs", place)] = payload.weight
+    for index, payload in enumerate(equipment.payloads):
+        values[indexed("inertia/pointmass-weight-lbs", index)] = payload.weight
         for axis, inches in zip("XYZ", payload.location, strict=True):
-            values[indexed(f"inertia/pointmass-location-{axis}-inches", place)] = inches
-    for place, tank in enumerate(equipment.tanks):
-        name = tank_name(place)
+            values[indexed(f"inertia/pointmass-location-{axis}-inches", index)] = inches
+    for index, tank in enumerate(equipment.tanks):
+        name = tank_name(index)
         values |= {f"{name}/contents-lbs": tank.contents, f"{name}/priority": tank.priority}
     return values
 
@@ -76,7 +80,7 @@ def set_flag(name: str, frame: Frame, value: Value) -> None:
 def _declare_types(equipment: Equipment, layout: Layout) -> None:
     def each(stem: str, count: int, leaves: str) -> list[str]:
         return [
-            f"{indexed(stem, place)}/{leaf}" for place in range(count) for leaf in expand(leaves)
+            f"{indexed(stem, index)}/{leaf}" for index in range(count) for leaf in expand(leaves)
         ]
 
     def convert(names: Iterable[str], conversion: Callable[[Value], Value]) -> None:
@@ -95,11 +99,11 @@ def _declare_types(equipment: Equipment, layout: Layout) -> None:
     layout.read_only |= set(each("propulsion/tank", tanks, catalogue.TANK_READ_ONLY))
     convert(each("propulsion/engine", engines, "set-running"), _flag)
     convert(each("propulsion/tank", tanks, "priority"), to_int32)
-    for place, tank in enumerate(equipment.tanks):
-        contents = f"{tank_name(place)}/contents-lbs"
+    for index, tank in enumerate(equipment.tanks):
+        contents = f"{tank_name(index)}/contents-lbs"
         convert([contents], partial(at_most, high=tank.capacity))
-    for place, contact in enumerate(equipment.contacts):
-        convert([f"{indexed(contact.stem, place)}/WOW"], _flag)
+    for index, contact in enumerate(equipment.contacts):
+        convert([f"{indexed(contact.stem, index)}/WOW"], _flag)
 
 
 def _flag(value: Value) -> Value:
@@ -118,4 +122,6 @@ def _magnitude(surface: str, frame: Frame) -> Value:
 
 
 def _steer(wheels: dict[str, float], frame: Frame, command: Value) -> None:
-    frame.values |= {_STEER: command} | {name: command * most for name, most in wheels.items()}
+    frame.values |= {_STEER: command} | {
+        name: command * max_steer_deg for name, max_steer_deg in wheels.items()
+    }

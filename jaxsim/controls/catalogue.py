@@ -1,11 +1,11 @@
-"""JSBSim's own properties that do something other than keep what the XML writes to them."""
+"""JSBSim's built-in properties that are read-only, write-only, Boolean or integer."""
 
 import re
 from collections.abc import Iterator
 
 
 def expand(patterns: str) -> Iterator[str]:
-    """The names in a text, with ``{a,b}`` spelt out as a shell would."""
+    """Yield the names in a text, expanding ``{a,b}`` as a shell does."""
     for pattern in patterns.split():
         if found := re.search(r"\{([^{}]*)}", pattern):
             for choice in found[1].split(","):

@@ -62,7 +62,7 @@ _RULES: dict[type, _Rule] = {
 
 @dataclass(frozen=True)
 class ControlsStage(Stage):
-    """Runs every system, autopilot and flight-control channel of a model."""
+    """The stage that runs every system, autopilot and flight-control channel of a model."""
 
     description: Description
 
@@ -116,11 +116,11 @@ def _run_channel(channel: Channel, frame: Frame) -> None:
 def _run_component(run: Execution) -> None:
     rule = run.component.rule
     y = _RULES[type(rule)].update(rule, run)
-    if isinstance(rule, c.Distributor):  # it makes its own writes, and has no output
+    if isinstance(rule, c.Distributor):  # a distributor makes its own writes, and has no output
         return
     if run.component.label in run.frame.layout.probes:
         y = probed(y, run)
-    if not isinstance(rule, c.Sensor):  # a stuck sensor repeats its clipped reading, so it clips
+    if not isinstance(rule, c.Sensor):  # a sensor clips itself, to hold that value when stuck
         y = clipped(y, run)
     if isinstance(rule, c.Actuator):
         report_saturation(y, run)

@@ -1,4 +1,4 @@
-"""``<clipto>``. It limits the output alone: a component's memory winds up behind it."""
+"""``<clipto>``, which limits only the output: a component's internal state still winds up."""
 
 from jaxsim.controls.execution import Execution
 from jaxsim.graph.nodes import Value

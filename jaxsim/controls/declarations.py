@@ -28,7 +28,7 @@ def declare_properties(model: Description, layout: Layout) -> None:
 
 
 class _PropertyTree:
-    """Follows JSBSim's loader, for which it matters whether a property exists yet."""
+    """A model of JSBSim's loader, whose behaviour depends on whether a property exists yet."""
 
     def __init__(self, model: Description, layout: Layout) -> None:
         self.layout = layout
@@ -37,7 +37,7 @@ class _PropertyTree:
         self._existing: set[str] = set()
         self._early_copies: list[Copied] = []
         for name in (*layout.defaults, *layout.derived, *layout.conversions, *self._initial):
-            self._note(name)
+            self._mark_existing(name)
         for name, expression in model.definitions.items():
             layout.derived[name] = partial(evaluate, expression)
 
@@ -53,7 +53,7 @@ class _PropertyTree:
         if model.airframe:
             self._add_functions(model.airframe.all_functions)
         for copy in self._early_copies:
-            # What nothing here creates may be another file's, or the host's.
+            # A target that this model never creates may belong to another file or to the host.
             if copy.target in self._existing:
                 layout.idle_copies.add(copy)
                 cause = f"copyto is ignored, as {copy.target} is only created later; declare it"
@@ -63,12 +63,12 @@ class _PropertyTree:
     def _report(self, source: Source, cause: str) -> None:
         self.layout.diagnostics.append(Diagnostic(source, cause))
 
-    def _note(self, name: str) -> None:
+    def _mark_existing(self, name: str) -> None:
         self._existing.update([name, *branches(name)])
         self.layout.branches.update(branches(name))
 
     def _create(self, name: str) -> None:
-        self._note(name)
+        self._mark_existing(name)
         if not self.layout.is_unmodelled(name):
             self.layout.defaults.setdefault(name, self._initial.get(name, 0.0))
 
@@ -82,18 +82,18 @@ class _PropertyTree:
                     cause = f"{name} exists already, so its value here is ignored, as in JSBSim"
                     self._report(declaration.source, f"{cause}; give it as a param")
             elif not layout.is_unmodelled(name):
-                # With no airframe, this stands in for the value that JSBSim would compute.
+                # With no airframe, the declaration replaces the value that JSBSim would compute.
                 if name in layout.read_only:
                     cause = f"JSBSim computes {name}, and ignores this declaration; remove it"
                     self._report(declaration.source, cause)
-                self._note(name)
+                self._mark_existing(name)
                 layout.defaults[name], layout.declarations[name] = value, declaration
 
     def _add_functions(self, functions: Iterable[Function]) -> None:
         for function in functions:
             self._add_copy(function.expression)
             if function.name:
-                self._note(function.name)
+                self._mark_existing(function.name)
                 declare_functions([function], self.layout)
                 self.layout.derived[function.name] = partial(latched_value, function)
 
@@ -106,8 +106,11 @@ class _PropertyTree:
         if isinstance(rule, c.Actuator | c.Sensor | c.Switch) and rule.delay:
             amount = rule.delay.amount
             if isinstance(amount, Ref) and amount.name not in layout.defaults:
-                cause = f"there is no delay: it is read once, as it loads, and {amount.name} has"
-                self._report(amount.source, f"{cause} no value then; declare it with one")
+                cause = (
+                    f"there is no delay: <delay> is read once, at load time, when {amount.name} "
+                    "has no value; declare that property with a value"
+                )
+                self._report(amount.source, cause)
             length = line_length(rule.delay, h, layout.defaults)
             layout.lengths[slot_name(component.label, LINE)] = length
         for target in component.writes:
@@ -142,15 +145,17 @@ class _PropertyTree:
     def _attach(
         self, component: c.Component, name: str, setter: Callable[[Frame, Value], None] | None
     ) -> None:
-        """Of components that share a name, the first gets the property. It is read-only without
-        a ``setter``, and loses any value that was declared."""
+        """Create a property that belongs to a component, discarding any declared value.
+
+        If components share a name, the first gets the property. With no ``setter`` it is read-only.
+        """
         layout = self.layout
         if layout.owners.setdefault(name, component.label) != component.label:
             return
         if (declared := layout.declarations.pop(name, None)) and declared.value:
             cause = f"this value is lost when its <{component.tag}> loads; give it as an input"
             self._report(declared.source, cause)
-        self._note(name)
+        self._mark_existing(name)
         layout.defaults[name] = 0.0
         if setter:
             layout.setters[name] = setter

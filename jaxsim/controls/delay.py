@@ -1,4 +1,4 @@
-"""``<delay>``. A line that holds one value throughout is kept as that scalar."""
+"""``<delay>``. A delay line whose elements are all equal is stored as one scalar."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ LINE = "delay-line"
 
 
 def line_length(delay: Delay, h: float, defaults: Mapping[str, float]) -> int:
-    """JSBSim fixes the length as it loads, and lags one execution less than it is told."""
+    """Return the line's length. JSBSim fixes it at load time, one execution shorter than asked."""
     if isinstance(delay.amount, Number):
         amount = delay.amount.value
     else:
@@ -38,7 +38,7 @@ def delayed(y: Value, run: Execution) -> Value:
     line = run.memory.exchange(LINE, y)
     if run.in_trim or (is_constant(y) and is_exactly(line, y)):
         return y
-    run.memory[LINE] = Node(op_of(_Push(length)), (line, y))  # a vector never folds
+    run.memory[LINE] = Node(op_of(_Push(length)), (line, y))  # never folded: it is a vector
     return line if is_constant(line) else op_of(_Oldest())(line)
 
 

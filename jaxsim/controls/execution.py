@@ -1,4 +1,4 @@
-"""What an update rule sees of one execution of its component."""
+"""The context that is passed to a component's update rule."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ HAS_RUN = "has-run"  # the slot to declare for ``Execution.has_run``
 
 @dataclass(frozen=True)
 class Execution:
+    """One execution of a component: its description, the frame and its time step."""
+
     component: Component
     frame: Frame
     h: float  # the component's time step
@@ -30,11 +32,11 @@ class Execution:
         return Memory(self.frame, self.component.label)
 
     def idealised(self, exact: Value, ideal: Value) -> Value:
-        """``exact``; but where margins are measured, with the slopes of ``ideal``."""
+        """Return ``exact``. In a model for linear analysis, give it the gradient of ``ideal``."""
         return ideal + without_gradient(exact - ideal) if self.frame.layout.is_ideal else exact
 
     def has_run(self) -> Value:
-        """Whether this is not the component's first execution. Ask once."""
+        """Return whether the component has run before, and mark it as run. Call this only once."""
         before, self.memory[HAS_RUN] = self.memory[HAS_RUN], 1.0
         return nonzero(before)
 
@@ -43,7 +45,7 @@ class Execution:
         return nonzero(self.frame[flag]) if self._owns(flag) else False
 
     def report(self, name: str, value: Value) -> None:
-        """Sets one of the component's read-only properties."""
+        """Set one of the component's read-only properties."""
         if self._owns(name):
             self.frame[name] = value
 

@@ -1,4 +1,4 @@
-"""Linear filters, made discrete by Tustin's rule."""
+"""Linear filters, discretised by Tustin's method."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,11 +14,12 @@ Polynomial = Sequence[Value]
 LAG_SLOTS = ("u1", *compensated("y1"))
 FILTER_SLOTS = (HAS_RUN, *LAG_SLOTS, "u2", "y2", "dy1")
 
-_FAST = 0.002  # a filter that closes this share of its gap in a step loses nothing to float32
+# A filter whose error decays by more than this fraction a step needs no Kahan summation in float32.
+_FAST_DECAY = 0.002
 
 
 def linear_filter(rule: Filter, run: Execution) -> Value:
-    """JSBSim's filters spend their first execution on nothing: the output and history stay 0."""
+    """Step a filter. As in JSBSim, its first execution leaves the output and history at zero."""
     numerator, denominator = ([run[c] for c in side] for side in (rule.numerator, rule.denominator))
     u, memory, is_second_order = run[rule.input], run.memory, len(numerator) > 2
     has_run = run.has_run()
@@ -34,31 +35,31 @@ def linear_filter(rule: Filter, run: Execution) -> Value:
 
 
 def lag(u: Value, rate: Value, run: Execution, passes: Value = False) -> Value:
-    """rate/(s + rate), as a stage of an actuator or a sensor. Where it ``passes``, y = u."""
+    """Apply rate/(s + rate) within an actuator or a sensor. Where ``passes`` is true, y = u."""
     _first_order(u, (0.0, rate), (1.0, rate), run)
     run.memory.reset("y1", u, when=passes | run.in_trim)
     return run.memory["y1"]
 
 
 def _steady_gain(numerator: Polynomial, denominator: Polynomial) -> Value:
-    """A filter with a pole at the origin is an integrator, and starts at zero."""
+    """Return the DC gain, or zero for an integrator (a pole at the origin), which starts at 0."""
     return where(equal(denominator[-1], 0.0), 0.0, divide(numerator[-1], denominator[-1]))
 
 
 def _first_order(u: Value, numerator: Polynomial, denominator: Polynomial, run: Execution) -> None:
     (c1, c2), (c3, c4), memory, h = numerator, denominator, run.memory, run.h
     u1, y1, scale = memory["u1"], memory["y1"], DIVIDE(1.0, 2.0 * c3 + h * c4)
-    lead, share = (2.0 * c1 + h * c2) * scale, 2.0 * h * c4 * scale
+    lead, decay = (2.0 * c1 + h * c2) * scale, 2.0 * h * c4 * scale
     y = lead * u + (h * c2 - 2.0 * c1) * scale * u1 + (2.0 * c3 - h * c4) * scale * y1
-    if is_constant(share) and abs(share) > _FAST:
+    if is_constant(decay) and abs(decay) > _FAST_DECAY:
         memory["y1"] = y
     else:
-        memory.add("y1", lead * (u - u1) + 2.0 * h * c2 * scale * u1 - share * y1, plain=y)
+        memory.add("y1", lead * (u - u1) + 2.0 * h * c2 * scale * u1 - decay * y1, plain=y)
     memory["u1"] = u
 
 
 def _second_order(u: Value, numerator: Polynomial, denominator: Polynomial, run: Execution) -> None:
-    """In differences: in float32 the textbook form loses the gain of a slow filter."""
+    """Step the filter in increments: in float32 the direct form loses a slow filter's gain."""
     (c1, c2, c3), (c4, c5, c6), memory, h = numerator, denominator, run.memory, run.h
     u1, u2, y1, dy1 = (memory[slot] for slot in ("u1", "u2", "y1", "dy1"))
     forcing = (

@@ -1,4 +1,4 @@
-"""Evaluates ``<function>``s, for the controls and the aerodynamics alike."""
+"""The evaluation of ``<function>`` elements, for both the controls and the aerodynamics."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,7 +20,10 @@ from jaxsim.parsers.grids import Table
 def evaluate(
     expression: f.Expression, frame: Frame, finite: bool = False, argument: Value = None
 ) -> Value:
-    """With ``finite``, no factor may be inf or NaN, so a constant zero drops its product."""
+    """Return the value of an expression. ``argument`` is the argument of a template function.
+
+    ``finite`` promises that no factor is inf or NaN, so a constant zero eliminates its product.
+    """
     match expression:
         case f.Operation(name, operands):
             rule = times if finite and name == "product" else RULES[name]
@@ -58,7 +61,7 @@ def latch(
     finite: bool = False,
     factors: Iterable[Value] = repeat(1.0),
 ) -> list[Value]:
-    """Evaluates each function in turn, and keeps its value for those who read its name."""
+    """Evaluate each function in turn, and store its value for later reads of its name."""
     values = []
     for function, factor in zip(functions, factors, strict=False):
         with bounded_nesting(function.source):
@@ -70,7 +73,7 @@ def latch(
 
 
 def latched_value(function: f.Function, frame: Frame) -> Value:
-    """Until it is first latched, JSBSim evaluates a function for each reader."""
+    """Return a function's stored value. Until it has one, evaluate it at each read, like JSBSim."""
     memory = Memory(frame, str(function.name))
     if is_exactly(memory["is-latched"], 1.0):
         return memory["latched"]
@@ -87,8 +90,9 @@ def refuse(unsupported: f.Unsupported) -> Refusal:
 
 @contextmanager
 def bounded_nesting(source: Source) -> Iterator[None]:
+    """Turn a ``RecursionError`` into a ``ModelError`` at ``source``."""
     try:
         yield
     except RecursionError:
-        cause = "it reads too long a chain of named functions; make some of them components"
+        cause = "this element reads too long a chain of named functions; make some into components"
         raise ModelError(cause, source) from None

@@ -24,7 +24,7 @@ def surface_scale(rule: SurfaceScale, run: Execution) -> Value:
     (a, b), (low, high) = rule.domain, (run[end] for end in rule.range)
     if not rule.zero_centered:
         return (low + divide(u - a, b - a) * (high - low)) * run[rule.gain]
-    # At zero itself the slope is that of a side that has one, so that a gradient can leave zero.
+    # At u = 0, use the derivative of a side whose domain isn't empty, so that tuning can leave 0.
     is_up = u >= 0.0 if b else u > 0.0
     if {abs(a), abs(b)} == {1.0}:
         y = u * where(is_up, high * b, low * a)

@@ -19,13 +19,13 @@ def kinematic(rule: Kinematic, run: Execution) -> Value:
 
 
 def _travel(rule: Kinematic, target: Value, run: Execution) -> Value:
-    # The position is its output, whoever wrote that last.
+    # The current position is the output property, even if something else wrote it last.
     y, positions = run.frame[run.component.targets[0]], rule.positions
     is_gradual = rule.times[0].value > 0
     if len(positions) == 2 and is_gradual:  # the usual case, in a quarter of the work
         step = DIVIDE(positions[1] - positions[0], run[rule.times[0]]) * run.h
         return clamp(target, y - step, y + step)
-    # JSBSim takes the first segment that ends beyond y, so one within an earlier one is never used.
+    # JSBSim takes the first segment that ends beyond y, so it never uses one inside an earlier one.
     up, down, top = [], [], -math.inf
     for (low, high), seconds in zip(pairwise(positions), rule.times, strict=True):
         if high > top:
@@ -45,7 +45,10 @@ def _travel(rule: Kinematic, target: Value, run: Execution) -> Value:
 def _rise(
     y: Value, target: Value, segments: list[tuple[float, float, Value | None]], time_left: Value
 ) -> Value:
-    """Each segment applies below a position, and has an end, and a speed unless it is instant."""
+    """Move y up towards ``target`` for ``time_left`` seconds, and return it.
+
+    Each segment is (the position below which it applies, its end, its speed or None if instant).
+    """
     for below, end, speed in segments:
         moves = (y < below) & (y < target) & (time_left > 0.0)
         if speed is None:

@@ -8,6 +8,8 @@ from jaxsim.parsers.components import Mounted
 
 
 def signal(mount: Mounted, run: Execution) -> Value:
+    """Return the true value along the sensor's axis, before any of the sensor's errors."""
+
     def read(pattern: str, parts: str | tuple[str, ...]) -> Vector:
         names = (pattern.format(part) for part in parts)
         return Vector(*(run.frame.read(name, run.component.source) for name in names))
@@ -16,11 +18,11 @@ def signal(mount: Mounted, run: Execution) -> Value:
     if mount.kind == "accelerometer":
         rates, mass = vector, run.frame.read("inertia/mass-slugs", run.component.source)
         arm = structural_arm(Vector(*mount.location), read("inertia/cg-{}-in", "xyz"))
-        felt = read("forces/fb{}-total-lbs", "xyz") * where(
+        specific_force = read("forces/fb{}-total-lbs", "xyz") * where(
             equal(mass, 0.0), 0.0, divide(1.0, mass)
         )
-        spin = read("accelerations/{}idot-rad_sec2", "pqr")
-        vector = felt + spin.cross(arm) + rates.cross(rates.cross(arm))
+        angular_acceleration = read("accelerations/{}idot-rad_sec2", "pqr")
+        vector = specific_force + angular_acceleration.cross(arm) + rates.cross(rates.cross(arm))
     elif mount.kind == "magnetometer":
         body = Axes.turned(*read("attitude/{}-rad", ("phi", "theta", "psi")))
         vector = body.resolve(read("magnetic-field/{}-nT", NED))

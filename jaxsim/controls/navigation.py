@@ -12,7 +12,11 @@ _RADIANS_PER_DEGREE = 0.017453293  # as JSBSim rounds it here
 
 
 def angle(rule: Angle, run: Execution) -> Value:
-    """JSBSim takes an arccosine. That has no slope at zero, and in float32 no digits near it."""
+    """Return the signed angle from the source to the target.
+
+    JSBSim uses an arccosine, which has no derivative at an angle of zero and, in float32, no
+    precision near it. So ``atan2`` gives the gradient, and in float32 the value too.
+    """
     s, t = _radians(rule.source, run), _radians(rule.target, run)
     turn = atan2(sin(t - s), cos(t - s))
     size = acos(clamp(cos(s) * cos(t) + sin(s) * sin(t), -1.0, 1.0))

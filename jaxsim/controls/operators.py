@@ -13,7 +13,7 @@ from jaxsim.graph.vectors import Axes, Vector
 
 
 def _extreme(start: float, beats: Callable[[Value, Value], Value]) -> Callable[..., Value]:
-    """NaN operands are skipped."""
+    """Return the rule for ``min`` or ``max``, which skips NaN operands."""
 
     def rule(*operands: Value) -> Value:
         if len(operands) == 1:
@@ -28,7 +28,7 @@ def _logarithm(x: Value) -> Value:
 
 
 def _logarithm_to(base: float, x: Value) -> Value:
-    """Whole powers come out whole, or counting the digits of 1000 would give one too few."""
+    """Return a logarithm that is exact at integer powers, so that floor(log10(1000)) is 3."""
     y = _logarithm(x) / math.log(base)
     error = ops.without_gradient(ops.floor(y + 0.5) - y)
     return where(abs(error) < where(ops.in_float32(), 2e-7, 4e-16) * abs(y), y + error, y)
@@ -46,20 +46,20 @@ def _round_multiple(x: Value, multiple: Value = 1.0) -> Value:
 
 
 def _if_then(condition: Value, if_true: Value, if_false: Value) -> Value:
-    """Where JSBSim raises, for a condition beyond ±1, the result is NaN."""
+    """Select by a condition of 0 or ±1. For one beyond ±1, where JSBSim raises, return NaN."""
     size = abs(condition)
     return where(size < 1e-9, if_false, where(size - 1.0 < 1e-9, if_true, math.nan))
 
 
 def _switch(index: Value, *choices: Value) -> Value:
     result: Value = math.nan
-    for place in reversed(range(len(choices))):
-        result = where(index < place + 0.5, choices[place], result)
+    for i in reversed(range(len(choices))):
+        result = where(index < i + 0.5, choices[i], result)
     return where(index < 0.0, math.nan, result)
 
 
 def _interpolate_1d(x: Value, *pairs: Value) -> Value:
-    """By bisection, as in JSBSim: keys that don't ascend then give what they give there."""
+    """Interpolate by bisection as JSBSim does, so that unsorted keys give JSBSim's results."""
     keys, values = pairs[::2], pairs[1::2]
     ascend = all(map(is_constant, keys)) and all(a < b for a, b in pairwise(keys))
 
@@ -68,7 +68,7 @@ def _interpolate_1d(x: Value, *pairs: Value) -> Value:
             rise = (x - keys[low]) * (values[high] - values[low])
             return values[low] + ops.divide(rise, keys[high] - keys[low])
         middle = (low + high) // 2
-        # Where it is the same value, a breakpoint takes the slope to its right.
+        # If the keys ascend, both sides agree at a breakpoint, which takes the right derivative.
         is_right = x >= keys[middle] if ascend else x > keys[middle]
         rest = where(is_right, between(middle, high), values[middle])
         return where(x < keys[middle], between(low, middle), rest)
@@ -86,7 +86,7 @@ def _degrees(radians: Value) -> Value:
 
 
 def _wind_axes(alpha: Value, beta: Value, gamma: Value) -> Axes:
-    """Pitched down by α, then yawed by β, then rolled by γ; all in degrees."""
+    """Return axes that are pitched down by α, then yawed by β, then rolled by γ, in degrees."""
     pitched = Axes.turned(0.0, -_radians(alpha), 0.0)
     return pitched.carry(Axes.turned(_radians(gamma), 0.0, _radians(beta)))
 
@@ -94,13 +94,13 @@ def _wind_axes(alpha: Value, beta: Value, gamma: Value) -> Axes:
 def _rotate(turn: Callable[[Axes, Vector], Vector], *operands: Value) -> Value:
     x, y, z, alpha, beta, gamma, index = operands
     parts = turn(_wind_axes(alpha, beta, -gamma), Vector(x, y, z))
-    # Vectors drop a factor of zero, where JSBSim's matrices pass any NaN on.
+    # A Vector drops terms with a zero factor, whereas JSBSim's matrices propagate any NaN.
     total = abs(x) + abs(y) + abs(z) + 0.0 * (alpha + beta + gamma)
     return where(equal(total, total), _switch(ops.floor(index) - 1.0, *parts), math.nan)
 
 
 def _local_angles(operands: Sequence[Value]) -> tuple[Value, Value, Value]:
-    """The wind's α, β and γ, as a part that is turned from the body meets them."""
+    """Return the wind's α, β and γ in the axes of a part that is rotated relative to the body."""
     part = Axes.turned(*map(_radians, operands[3:]))
     x, y, z = map(part.resolve, _wind_axes(*operands[:3]))
     atan2 = singular(ops.atan2)
@@ -108,7 +108,7 @@ def _local_angles(operands: Sequence[Value]) -> tuple[Value, Value, Value]:
     beta = _degrees(atan2(x.y, singular(ops.sqrt)(x.x * x.x + x.z * x.z)))
     return (
         where(is_sideways, 0.0, _degrees(atan2(x.z, x.x))),
-        where(is_sideways, sign(x.y) * (math.pi / 2), beta),  # in radians there, as in JSBSim
+        where(is_sideways, sign(x.y) * (math.pi / 2), beta),  # JSBSim gives radians in this case
         _degrees(where(is_sideways, atan2(y.z, z.z), atan2(-z.y, y.y))),
     )
 

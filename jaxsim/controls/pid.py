@@ -14,7 +14,7 @@ def pid(rule: Pid, run: Execution) -> Value:
     memory, u = run.memory, run[rule.input]
     trigger = run[rule.trigger] if rule.trigger else 0.0
     u1 = memory.exchange("u1", u)
-    slope = run[rule.pvdot] if rule.pvdot else (u - u1) / run.h
+    derivative = run[rule.pvdot] if rule.pvdot else (u - u1) / run.h
 
     match rule.scheme:
         case "rect":
@@ -29,10 +29,10 @@ def pid(rule: Pid, run: Execution) -> Value:
         case _:
             integrand = 0.0
     integrand = where(abs(trigger) < 1e-6, integrand, 0.0)
-    gained = 0.0 if run.in_trim else run[rule.ki] * run.h * integrand
+    increment = 0.0 if run.in_trim else run[rule.ki] * run.h * integrand
     memory.reset(INTEGRAL, 0.0, when=trigger < 0.0)
-    integral = memory.add(INTEGRAL, gained)
+    integral = memory.add(INTEGRAL, increment)
 
     if rule.standard_form:
-        return run[rule.kp] * (u + integral + run[rule.kd] * slope)
-    return run[rule.kp] * u + integral + run[rule.kd] * slope
+        return run[rule.kp] * (u + integral + run[rule.kd] * derivative)
+    return run[rule.kp] * u + integral + run[rule.kd] * derivative

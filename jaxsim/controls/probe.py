@@ -1,10 +1,11 @@
-"""Where a loop is cut into: at a component's output, ahead of its ``<clipto>``."""
+"""Probes, which break a feedback loop at a component's output, before its ``<clipto>``."""
 
 from jaxsim.controls.execution import Execution
 from jaxsim.graph.lookup import choose
 from jaxsim.graph.nodes import Value
 
-# Slots beside the component's own memory. All are zero in a loop that is left alone.
+# A probe adds these slots to the component's memory. All are zero in an unmodified loop. REST is
+# the output in trim, PUSH is an injected perturbation, and SEEN is the output before PUSH is added.
 REST, EXTRA_GAIN, DELAY, PUSH, SEEN = (
     f"probe-{slot}" for slot in ("rest", "extra-gain", "delay", "push", "seen")
 )
@@ -20,7 +21,10 @@ def _delay_slots(longest_delay: float, h: float) -> list[str]:
 
 
 def probed(y: Value, run: Execution) -> Value:
-    """Gain and delay act on the change from rest, so an output that holds a trim keeps it."""
+    """Return a component's output after its probe.
+
+    The gain and the delay act on the deviation from ``REST``, so they don't disturb the trim.
+    """
     memory = run.memory
     if run.frame.layout.is_ideal:
         memory[SEEN] = y

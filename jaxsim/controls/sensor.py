@@ -27,7 +27,7 @@ def sensor(rule: Sensor, run: Execution) -> Value:
 
 
 def _measure(rule: Sensor, run: Execution) -> Value:
-    """A setting of zero turns its stage off, also for the lag and the gain."""
+    """Return the sensor's reading. A setting of zero disables its stage, even the lag or gain."""
     y = signal(rule.input, run) if isinstance(rule.input, Mounted) else run[rule.input]
     gain = run[rule.gain]
     if rule.lag:
@@ -47,7 +47,7 @@ def _measure(rule: Sensor, run: Execution) -> Value:
 def _quantised(y: Value, steps: Quantization, run: Execution) -> Value:
     size = (steps.high - steps.low) / 2**steps.bits
     level = staircase(divide(at_most(at_least(y, steps.low), steps.high) - steps.low, size))
-    level = where(equal(level, level), level, 0.0)  # JSBSim's is an integer, so never NaN
+    level = where(equal(level, level), level, 0.0)  # JSBSim's level is an int, so never NaN
     if steps.level_name:
         run.report(steps.level_name, level)
     return level * size + steps.low

@@ -29,7 +29,7 @@ def switch(rule: Switch, run: Execution) -> Value:
 
 
 def distribute(rule: Distributor, run: Execution) -> None:
-    """A case with no test always applies: it is no "else"."""
+    """Apply the cases' assignments. A case with no test always applies: it is not an "else"."""
     is_taken: Value = False
     for case in rule.cases:
         applies: Value = True
