@@ -2,8 +2,9 @@
 
 from importlib.util import find_spec
 
-from jaxsim.envs.environment import Env, EnvState, Task
-from jaxsim.envs.tasks import TASKS, make
+from jaxsim.envs.builtin_tasks import TASKS, make
+from jaxsim.envs.environment import Env, EnvState
+from jaxsim.envs.task import Task
 
 __all__ = ["TASKS", "Env", "EnvState", "Task", "make"]
 

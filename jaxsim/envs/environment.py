@@ -1,92 +1,82 @@
 """An aircraft and a task, as pure ``reset`` and ``step`` functions."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim import Aircraft, Case, ModelError, State, Status
+from jaxsim import Aircraft, Case, State
 from jaxsim.core.slots import STATUS
-from jaxsim.core.status import MOST_UNFLOWN
-from jaxsim.dynamics.stiffness import refuse_coarse_step
+from jaxsim.envs.spaces import Box
+from jaxsim.envs.starts import given_starts, trimmed_starts
+from jaxsim.envs.task import Task, names_used, observations, property_view
 from jaxsim.model.aircraft import suited_to
-from jaxsim.model.base import refuse_batches
-from jaxsim.model.trim.equations import steady_states
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.run import as_floats, at_rest
-from jaxsim.simulation.user_functions import Lookup, find_reads
 
-Values = Mapping[str, Any]
-
-_FARTHEST = 10.0  # of an observation, in its scales
-_TRIMS_AT_ONCE = 1024
-
-
-def _no_targets(key: jax.Array, p: Values) -> Values:
-    return {}
-
-
-def _never(p: Values) -> bool:
-    return False
-
-
-@dataclass(frozen=True)
-class Task:
-    """Its functions take ``p``, which holds any property, and this episode's targets.
-
-    Attributes:
-        observations: by name: the scale to divide a property by, or a function of ``p``.
-        actions: by property, the values that −1 and 1 stand for.
-        reward: for each step.
-        start: draws conditions for ``trim`` from a key. Dispersions there randomise the domain.
-            It is not used if the environment is given a ``Case``.
-        targets: draws an episode's from a key and its first ``p``. One that is named after a
-            property, such as a setpoint, is an input too.
-        terminated: ends the episode. So does an aircraft that stops.
-        stop_reward: is added when an aircraft stops.
-        seconds: after which the episode is truncated.
-        inputs: are held.
-    """
-
-    observations: Mapping[str, float | Callable[[Values], Any]]
-    actions: Mapping[str, tuple[float, float]]
-    reward: Callable[[Values], Any]
-    start: Callable[[jax.Array], Values] | None = None
-    targets: Callable[[jax.Array, Values], Values] = _no_targets
-    terminated: Callable[[Values], Any] = _never
-    stop_reward: float = 0.0
-    seconds: float = 60.0
-    inputs: Values = field(default_factory=dict)
+_MAX_OBSERVATION = 10.0  # observations are clipped to ± this, after scaling
 
 
 class EnvState(NamedTuple):
+    """The state of one episode. It is a pytree, whose structure is the same at every step.
+
+    Attributes:
+        aircraft: the aircraft's state.
+        properties: the latest value of each property that the task reads.
+        targets: the episode's targets, by name.
+        steps: the number of steps since the episode began.
+    """
+
     aircraft: State
-    properties: dict[str, jax.Array]  # those that the task reads
+    properties: dict[str, jax.Array]
     targets: dict[str, jax.Array]
     steps: jax.Array
 
 
-@dataclass(frozen=True)
-class Box:
-    low: float
-    high: float
-    shape: tuple[int, ...]
-
-    def sample(self, key: jax.Array) -> jax.Array:
-        return jax.random.uniform(key, self.shape, minval=self.low, maxval=self.high)
-
-    def contains(self, x: jax.Array) -> jax.Array:
-        return jnp.all((x >= self.low) & (x <= self.high))
-
-
 class Env:
-    """``reset`` and ``step`` are for one aircraft; they jit, vmap, scan and differentiate.
+    """A reinforcement-learning environment, with the pure ``reset`` and ``step`` of gymnax.
 
-    They take and give what gymnax's do. Trimming at every reset would cost more than flying, so
-    ``starts`` of them are trimmed once, from ``seed``, and each episode draws one.
+    The methods are for one aircraft, and work under ``jit``, ``vmap``, ``scan`` and ``grad``.
+    Trimming at every reset would cost more than flying, so a pool of starts is trimmed once, and
+    each episode draws one of them.
+
+    A ``Case`` may be given in place of the aircraft. The environment takes these fields from it:
+
+    - ``aircraft``, whose dynamics are kept even if the task needs sideslip.
+    - ``start``, one state or a batch, as the pool. ``task.start``, ``starts`` and ``seed`` are
+      then unused.
+    - ``seconds``, as the length of an episode, in place of ``task.seconds``.
+    - ``params``, which are set at each reset. They must be scalars, even with a batch of starts.
+    - ``inputs``, whose frames count from the start of the episode. The task's inputs, targets and
+      actions override inputs of the same name.
+    - ``controller``, ``keep_all`` and, unless another is given here, ``engine``.
+
+    The case's ``cost``, ``key``, ``record`` and ``every`` are ignored.
+
+    Args:
+        aircraft: an aircraft or a ``Case``. An aircraft whose dynamics were not chosen at ``load``
+            becomes a rigid body if the task needs sideslip.
+        task: the task.
+        repeat: the number of frames for which each action is held.
+        starts: the number of starts to draw from ``task.start`` and trim.
+        seed: the seed from which those starts are drawn.
+        engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
+
+    Attributes:
+        aircraft: the aircraft that flies.
+        task: the task.
+        repeat: the number of frames in a step.
+        max_steps: the number of steps after which an episode is truncated.
+        unflown_starts: the number of starts that were left out because they have no trim.
+        default_params: None. It is there for gymnax's interface, as is each method's ``params``.
+
+    Raises:
+        ModelError: if a name is unknown or can't be set, over 5 % of the starts have no trim, or
+            any of a case's starts can't be flown.
+        ValueError: if the task has no actions, neither it nor a case gives a start, or ``repeat``
+            or ``starts`` is below 1.
     """
 
     default_params = None
@@ -103,19 +93,19 @@ class Env:
     ) -> None:
         if repeat < 1 or starts < 1 or not task.actions:
             raise ValueError("an environment needs actions, and repeat and starts of 1 or more")
-        settings, reads = _names_used(task)
+        settings, reads = names_used(task)
         if isinstance(case := aircraft, Case):
             case = replace(case, engine=case.engine if engine == "auto" else engine, cost=None)
-            states, self.unflown_starts = _given_starts(case), 0
+            states, self.unflown_starts = given_starts(case), 0
         else:
             aircraft = suited_to(case, settings, reads)
             case = Case(aircraft, State({}), task.seconds, engine=engine)
-            states, self.unflown_starts = _trimmed_starts(aircraft, task, starts, seed)
+            states, self.unflown_starts = trimmed_starts(aircraft, task, starts, seed)
         self.task, self.repeat, self.aircraft = task, repeat, case.aircraft
         model = case.aircraft.model
         model.refuse_rudder(dict.fromkeys(model.settings(dict.fromkeys(task.actions, 0)), np.nan))
         self.max_steps = max(round(case.seconds / (repeat * model.dt)), 1)
-        self._ends = np.array(list(task.actions.values()), float).T
+        self._action_bounds = np.array(list(task.actions.values()), float).T
         self._read = sorted(set(map(model.readable, reads)))
         self._case = replace(case, seconds=repeat * model.dt, record=self._read, every=repeat)
         properties = at_rest(model, states, case.params, self._read)
@@ -126,16 +116,41 @@ class Env:
         )
 
     def observation_space(self, params: None = None) -> Box:
-        return Box(-_FARTHEST, _FARTHEST, (len(self.task.observations),))
+        """Describe the observations.
+
+        Args:
+            params: unused.
+
+        Returns:
+            A box from −10 to 10, with an element for each of the task's observations.
+        """
+        return Box(-_MAX_OBSERVATION, _MAX_OBSERVATION, (len(self.task.observations),))
 
     def action_space(self, params: None = None) -> Box:
+        """Describe the actions.
+
+        Args:
+            params: unused.
+
+        Returns:
+            A box from −1 to 1, with an element for each of the task's actions.
+        """
         return Box(-1.0, 1.0, (len(self.task.actions),))
 
     def reset(self, key: jax.Array, params: None = None) -> tuple[jax.Array, EnvState]:
+        """Begin an episode, with a start from the pool and new targets.
+
+        Args:
+            key: a JAX key for the start and the targets.
+            params: unused.
+
+        Returns:
+            The first observation, and the episode's state.
+        """
         choice, key = jax.random.split(key)
-        place = jax.random.key_data(choice)[0] % len(self._pool[0].values[STATUS])
-        start, properties = jax.tree.map(lambda x: jnp.asarray(x)[place], self._pool)
-        drawn = self.task.targets(key, _view(properties, {}))
+        index = jax.random.key_data(choice)[0] % len(self._pool[0].values[STATUS])
+        start, properties = jax.tree.map(lambda x: jnp.asarray(x)[index], self._pool)
+        drawn = self.task.targets(key, property_view(properties, {}))
         targets = {name: jnp.asarray(x, float) for name, x in drawn.items()}
         model, steps = self.aircraft.model, jnp.zeros((), jnp.int32)
         start = model.with_settings(start, as_floats(model.settings(self._case.params)))
@@ -147,10 +162,21 @@ class Env:
     def step(
         self, key: jax.Array, state: EnvState, action: jax.Array, params: None = None
     ) -> tuple[jax.Array, EnvState, jax.Array, jax.Array, dict[str, jax.Array]]:
-        """The observation, the state, the reward, whether the episode ended, and more.
+        """Hold an action for ``repeat`` frames, and reset if the episode ends.
 
-        After an end, the first two are a new episode's. The last holds ``terminated``,
-        ``truncated``, the ``final_observation`` before any reset, and the aircraft's ``status``.
+        Args:
+            key: a JAX key for turbulence, sensor noise and any reset.
+            state: the episode's state.
+            action: a value for each of the task's actions, which is clipped to ±1.
+            params: unused.
+
+        Returns:
+            ``(observation, state, reward, done, info)``. If ``done``, the first two belong to a new
+            episode. ``info`` holds ``terminated`` and ``truncated`` and, from before any reset, the
+            ``final_observation`` and the aircraft's ``status``.
+
+        Raises:
+            ValueError: if ``action`` has the wrong shape.
         """
         state, reward, terminated, truncated = self.advance(key, state, action)
         last, done = self.observe(state), terminated | truncated
@@ -162,7 +188,19 @@ class Env:
     def advance(
         self, key: jax.Array, state: EnvState, action: jax.Array
     ) -> tuple[EnvState, jax.Array, jax.Array, jax.Array]:
-        """``step`` with no reset: the state, the reward, terminated and truncated."""
+        """Hold an action for ``repeat`` frames, with no reset if the episode ends.
+
+        Args:
+            key: a JAX key for turbulence and sensor noise.
+            state: the episode's state.
+            action: a value for each of the task's actions, which is clipped to ±1.
+
+        Returns:
+            ``(state, reward, terminated, truncated)``. The reward is NaN if an action is NaN.
+
+        Raises:
+            ValueError: if ``action`` has the wrong shape.
+        """
         if jnp.shape(action) != (len(self.task.actions),):
             raise ValueError(
                 f"an action has {len(self.task.actions)} numbers, not {jnp.shape(action)}"
@@ -170,21 +208,31 @@ class Env:
         flight = self._step_case(state, action, key).fly()
         start, properties = flight.final, {name: flight[name][0] for name in self._read}
         has_stopped = start.status != 0
-        # An aircraft that stops in a step's first frame records nothing, so its last values stand.
+        # An aircraft that stops in a step's first frame records nothing, so keep its last values.
         properties = {
             name: jnp.where(has_stopped & jnp.isnan(x), state.properties[name], x)
             for name, x in properties.items()
         }
         state = EnvState(start, properties, state.targets, state.steps + 1)
-        p = _view(properties, state.targets)
+        p = property_view(properties, state.targets)
         reward = self.task.reward(p) + jnp.where(has_stopped, self.task.stop_reward, 0.0)
         reward = jnp.where(jnp.isnan(action).any(), jnp.nan, reward)
         terminated = has_stopped | self.task.terminated(p)
         return state, reward, terminated, ~terminated & (state.steps >= self.max_steps)
 
     def observe(self, state: EnvState) -> jax.Array:
-        found = jnp.array(_observations(self.task, _view(state.properties, state.targets)), float)
-        return jnp.clip(found, -_FARTHEST, _FARTHEST)
+        """Compute the observation of a state.
+
+        Args:
+            state: the episode's state.
+
+        Returns:
+            The task's observations in order, scaled and then clipped to ±10.
+        """
+        found = jnp.array(
+            observations(self.task, property_view(state.properties, state.targets)), float
+        )
+        return jnp.clip(found, -_MAX_OBSERVATION, _MAX_OBSERVATION)
 
     def _step_case(self, state: EnvState, action: jax.Array, key: jax.Array) -> Case:
         """Return the flight of one step. The case's params were set once, by ``reset``."""
@@ -194,69 +242,7 @@ class Env:
         known = set(self.aircraft.properties)
         inputs |= self.task.inputs
         inputs |= {name: x for name, x in state.targets.items() if canonical(name) in known}
-        low, high = self._ends
+        low, high = self._action_bounds
         settings = low + (jnp.clip(action, -1.0, 1.0) + 1) / 2 * (high - low)
         inputs |= dict(zip(self.task.actions, settings, strict=True))
         return replace(self._case, start=state.aircraft, params={}, inputs=inputs, key=key)
-
-
-def _given_starts(case: Case) -> State:
-    """Return a case's start, or its batch of starts, as a batch."""
-    is_batch = bool(jnp.shape(case.start.values[STATUS]))
-    states = jax.tree.map(lambda x: np.asarray(x if is_batch else x[None]), case.start)
-    for code in np.unique(states.status[states.status != 0]).tolist():
-        raise ModelError(f"one of the case's starts can't be flown: {Status(code).cause}")
-    return states
-
-
-def _trimmed_starts(aircraft: Aircraft, task: Task, count: int, seed: int) -> tuple[State, int]:
-    """Return those of the task's starts that can be flown, and how many can't."""
-    if not (draw := task.start):
-        raise ValueError("the task has no start; give it one, or give the environment a Case")
-    drawn = jax.device_get(jax.jit(jax.vmap(lambda x: draw(key_of(x))))(draw_words(seed, count)))
-    refuse_batches({name: x[0] for name, x in drawn.items()})
-    parts = []
-    for first in range(0, count, _TRIMS_AT_ONCE):
-        some = {name: x[first : first + _TRIMS_AT_ONCE] for name, x in drawn.items()}
-        parts.append(jax.device_get(steady_states(aircraft.model, some)))
-    starts = jax.tree.map(lambda *values: np.concatenate(values), *parts)
-    refuse_coarse_step(starts, aircraft.name, aircraft.dt)
-    is_flown = starts.status == 0
-    if (lost := count - int(is_flown.sum())) > MOST_UNFLOWN * count:
-        cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
-        raise ModelError(
-            f"{lost:,} of the task's {count:,} starts can't be flown by {aircraft.name}, "
-            f"most often with {cause}. Give the task a start within the aircraft's envelope"
-        )
-    return jax.tree.map(lambda x: x[is_flown], starts), lost
-
-
-def _observations(task: Task, p: Values) -> list[Any]:
-    return [x(p) if callable(x) else p[name] / x for name, x in task.observations.items()]
-
-
-def _names_used(task: Task) -> tuple[list[str], list[str]]:
-    """Returns the properties that a task may set, and those that it reads."""
-    settings = [*task.actions, *task.inputs]
-
-    def call_all(read: Callable[[str], jax.Array]) -> None:
-        key = jax.random.key(0)
-        p = Lookup(task.targets(key, Lookup({}, read)), read)
-        settings.extend([*p, *(task.start(key) if task.start else ())])
-        _observations(task, p), task.reward(p), task.terminated(p)
-
-    return settings, find_reads(call_all)
-
-
-def draw_words(seed: int | None, count: int) -> np.ndarray:
-    """A row for each of ``count`` keys."""
-    return np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
-
-
-def key_of(words: Any) -> jax.Array:
-    """A key from two words that NumPy drew. Each of JAX's own splits is slow to compile."""
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
-
-
-def _view(properties: Values, targets: Values) -> Values:
-    return Lookup(targets, lambda name: properties[canonical(name) or name])

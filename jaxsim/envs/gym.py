@@ -1,4 +1,4 @@
-"""An environment behind Gymnasium's two interfaces."""
+"""Adapters from ``Env`` to Gymnasium's single and vector interfaces."""
 
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -11,8 +11,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from jaxsim.envs.environment import Env, EnvState, Task, draw_words, key_of
-from jaxsim.envs.tasks import make
+from jaxsim.envs.builtin_tasks import make
+from jaxsim.envs.environment import Env, EnvState
+from jaxsim.envs.keys import draw_words, key_of
+from jaxsim.envs.task import Task
 
 
 def _reset(env: Env, words: Any, chosen: Any, states: EnvState) -> tuple[EnvState, jax.Array]:
@@ -29,7 +31,7 @@ def _advance(env: Env, words: Any, states: EnvState, actions: Any) -> tuple[Any,
 
 
 class _Episodes:
-    """A batch of episodes. Each has a stream of keys of its own, so it needs only its own seed."""
+    """A batch of episodes. Each has its own stream of keys, so it depends only on its own seed."""
 
     def __init__(self, env: Env, count: int) -> None:
         self._env, self._states = env, None
@@ -43,12 +45,12 @@ class _Episodes:
         return jax.jit(partial(_reset, self._env)), jax.jit(partial(_advance, self._env))
 
     def seed(self, seeds: Sequence[int | None]) -> None:
-        for place, seed in enumerate(seeds):
+        for index, seed in enumerate(seeds):
             if seed is not None:
-                self._words[place] = draw_words(seed, 1)
+                self._words[index] = draw_words(seed, 1)
 
     def reset(self, chosen: np.ndarray) -> np.ndarray:
-        """Returns the observations of all, whether or not they were ``chosen``."""
+        """Reset the ``chosen`` episodes, and return the observations of all episodes."""
         if self._states is None:
             if not chosen.all():
                 raise gymnasium.error.ResetNeeded("reset every environment before a reset_mask")
@@ -59,7 +61,7 @@ class _Episodes:
         return np.array(found, np.float32)
 
     def advance(self, actions: Any, counted: Any = True) -> list[np.ndarray]:
-        """Returns the observations, the rewards, and which terminated and which were truncated."""
+        """Step every episode. Return the observations, rewards, terminations and truncations."""
         if self._states is None:
             raise gymnasium.error.ResetNeeded("call reset before step")
         if np.isnan(actions := np.asarray(actions, np.float32)).any():
@@ -75,11 +77,11 @@ class _Episodes:
 
 def _build(env: Env | Task | str, render_mode: None, options: dict[str, Any]) -> Env:
     if render_mode is not None:
-        raise ValueError(f"render_mode is {render_mode!r}, but these environments draw nothing")
+        raise ValueError(f"render_mode is {render_mode!r}, but these environments can't render")
     if not isinstance(env, Env):
         return make(env, **options)
     if options:
-        raise TypeError(f"an Env is made already, so it takes no {', '.join(options)}")
+        raise TypeError(f"env is already an Env, so it can't take {', '.join(options)}")
     return env
 
 
@@ -94,7 +96,22 @@ def _refuse_options(options: dict | None, known: Sequence[str] = ()) -> None:
 
 
 class GymEnv(gymnasium.Env):
-    """``env`` is an ``Env``; or a task or its name, with the options of ``make``."""
+    """One environment with Gymnasium's interface, as ``gymnasium.make`` returns it.
+
+    Args:
+        env: an ``Env``, a ``Task``, or the name of a built-in task.
+        render_mode: None, as nothing is rendered.
+        **options: ``aircraft`` and the other keywords of ``make``, unless ``env`` is an ``Env``.
+
+    Attributes:
+        pure: the underlying ``Env``.
+        observation_space: a float32 ``Box`` from −10 to 10.
+        action_space: a float32 ``Box`` from −1 to 1.
+
+    Raises:
+        TypeError: if options are given with an ``Env``.
+        ValueError: if ``render_mode`` is not None.
+    """
 
     def __init__(self, env: Env | Task | str, render_mode: None = None, **options: Any) -> None:
         self.pure = _build(env, render_mode, options)
@@ -104,18 +121,57 @@ class GymEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict | None = None
     ) -> tuple[np.ndarray, dict]:
+        """Begin an episode.
+
+        Args:
+            seed: the seed of this episode and those after it. None continues the random stream.
+            options: None or empty, as there are no options.
+
+        Returns:
+            The first observation, and an empty ``info``.
+
+        Raises:
+            ValueError: if an option is given.
+        """
         _refuse_options(options)
         super().reset(seed=seed)
         self._episodes.seed([seed])
         return self._episodes.reset(np.ones(1, bool))[0], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        """Take one step.
+
+        Args:
+            action: a value for each of the task's actions, which is clipped to ±1.
+
+        Returns:
+            ``(observation, reward, terminated, truncated, info)``, where ``info`` is empty.
+
+        Raises:
+            ValueError: if ``action`` holds NaN or has the wrong shape.
+            gymnasium.error.ResetNeeded: if ``reset`` has not been called.
+        """
         observation, reward, terminated, truncated = self._episodes.advance([action])
         return observation[0], reward.item(), terminated.item(), truncated.item(), {}
 
 
 class VectorEnv(gymnasium.vector.VectorEnv):
-    """All in one compiled call. By default an episode that ends is reset within the same step."""
+    """A batch of environments that step in one compiled call, from ``gymnasium.make_vec``.
+
+    Args:
+        num_envs: the number of environments.
+        env: an ``Env``, a ``Task``, or the name of a built-in task.
+        render_mode: None, as nothing is rendered.
+        autoreset_mode: when an episode that ends is reset. The default is within the same step.
+        **options: ``aircraft`` and the other keywords of ``make``, unless ``env`` is an ``Env``.
+
+    Attributes:
+        pure: the underlying ``Env``.
+
+    Raises:
+        TypeError: if options are given with an ``Env``.
+        ValueError: if ``render_mode`` is not None, or ``autoreset_mode`` is unknown.
+    """
 
     def __init__(
         self,
@@ -135,7 +191,20 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict | None = None
     ) -> tuple[np.ndarray, dict]:
-        """One seed gives each environment that seed plus its number, as Gymnasium's own do."""
+        """Begin a new episode in every environment, or in some of them.
+
+        Args:
+            seed: a seed or None for each environment, or one integer. As in Gymnasium, an integer
+                gives each environment that seed plus its index.
+            options: it may hold ``reset_mask``, a boolean for each environment to be reset or not.
+
+        Returns:
+            The observations of all the environments, and an empty ``info``.
+
+        Raises:
+            ValueError: if an option is unknown, or the seeds or the mask don't match ``num_envs``.
+            gymnasium.error.ResetNeeded: if the first reset leaves out an environment.
+        """
         _refuse_options(options, ["reset_mask"])
         count = self.num_envs
         chosen = np.asarray((options or {}).get("reset_mask", np.ones(count, bool)))
@@ -152,13 +221,28 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return self._episodes.reset(chosen), {}
 
     def step(self, actions: Any) -> tuple[Any, ...]:
+        """Take one step in every environment.
+
+        Args:
+            actions: an array with a row for each environment, which is clipped to ±1.
+
+        Returns:
+            ``(observations, rewards, terminated, truncated, info)``. If episodes are reset within
+            this step, ``info["final_obs"]`` holds the observations from before the reset, and
+            ``info["_final_obs"]`` says which episodes ended.
+
+        Raises:
+            ValueError: if ``actions`` holds NaN or has the wrong shape.
+            gymnasium.error.ResetNeeded: if ``reset`` has not been called, or an episode has ended
+                and automatic resets are disabled.
+        """
         ended = self._has_ended
         if self.autoreset_mode == AutoresetMode.DISABLED and ended.any():
             raise gymnasium.error.ResetNeeded(
                 f"the episodes {np.flatnonzero(ended).tolist()} have ended; give reset a reset_mask"
             )
         observations, rewards, terminated, truncated = self._episodes.advance(actions, ~ended)
-        if ended.any():  # this step resets them, and their actions count for nothing
+        if ended.any():  # this step resets them, and their actions are ignored
             observations = self._episodes.reset(ended)
             rewards[ended], terminated[ended], truncated[ended] = 0.0, False, False
         done, info = terminated | truncated, dict[str, Any]()

@@ -8,22 +8,23 @@ import jax
 import jax.numpy as jnp
 
 from jaxsim import Aircraft, ModelError, load
-from jaxsim.envs.environment import Env, Task, Values
+from jaxsim.envs.environment import Env
+from jaxsim.envs.task import Task, Values
 from jaxsim.parsers.errors import suggest
 from jaxsim.simulation.case import Case
 
 _HEIGHT, _HEADING = "position/h-sl-ft", "attitude/psi-deg"
-_PLACE = ("position/from-start-neu-n-ft", "position/from-start-neu-e-ft")
-_ARRIVED = 200.0  # feet
+_POSITION = ("position/from-start-neu-n-ft", "position/from-start-neu-e-ft")
+_ARRIVAL_RADIUS = 200.0  # feet
 
 
-def _trainers_start(key: jax.Array) -> Values:
-    shares = jax.random.uniform(key, (4,))
+def _trainer_start(key: jax.Array) -> Values:
+    fractions = jax.random.uniform(key, (4,))
     return {
-        "ic/h-sl-ft": 3000 + 3000 * shares[0],
-        "ic/vc-kts": 80 + 25 * shares[1],
-        "ic/psi-true-deg": 360 * shares[2],
-        "inertia/empty-weight-offset-lbs": 100 * shares[3],
+        "ic/h-sl-ft": 3000 + 3000 * fractions[0],
+        "ic/vc-kts": 80 + 25 * fractions[1],
+        "ic/psi-true-deg": 360 * fractions[2],
+        "inertia/empty-weight-offset-lbs": 100 * fractions[3],
     }
 
 
@@ -56,16 +57,16 @@ def _waypoint(key: jax.Array, p: Values) -> Values:
 
 
 def _distance(p: Values) -> jax.Array:
-    return jnp.hypot(p["north"] - p[_PLACE[0]], p["east"] - p[_PLACE[1]])
+    return jnp.hypot(p["north"] - p[_POSITION[0]], p["east"] - p[_POSITION[1]])
 
 
 def _bearing_error(p: Values) -> jax.Array:
     return _heading_error(
-        p, jnp.degrees(jnp.arctan2(p["east"] - p[_PLACE[1]], p["north"] - p[_PLACE[0]]))
+        p, jnp.degrees(jnp.arctan2(p["east"] - p[_POSITION[1]], p["north"] - p[_POSITION[0]]))
     )
 
 
-# Named functions, and no lambdas, so that the tasks can be pickled.
+# These are named functions, because a task with a lambda can't be pickled.
 def _holding_reward(p: Values) -> jax.Array:
     return _closeness(_heading_error(p), _height_error(p))
 
@@ -79,12 +80,12 @@ def _scaled_distance(p: Values) -> jax.Array:
 
 
 def _waypoint_reward(p: Values) -> jax.Array:
-    """Arriving is worth more than all the steps that it cuts short."""
-    return _closeness(_bearing_error(p), _height_error(p)) + 900 * (_distance(p) < _ARRIVED)
+    """Return the reward. The bonus for arriving exceeds that of all the steps it cuts short."""
+    return _closeness(_bearing_error(p), _height_error(p)) + 900 * (_distance(p) < _ARRIVAL_RADIUS)
 
 
-def _is_lost_or_there(p: Values) -> jax.Array:
-    return _is_lost(p) | (_distance(p) < _ARRIVED)
+def _is_lost_or_arrived(p: Values) -> jax.Array:
+    return _is_lost(p) | (_distance(p) < _ARRIVAL_RADIUS)
 
 
 _MOTION: dict[str, Any] = {
@@ -100,9 +101,10 @@ _HOLD = Task(
     observations={"heading error": _heading_error, **_MOTION},
     actions={"fcs/aileron-cmd-norm": (-0.5, 0.5), "fcs/elevator-cmd-norm": (-0.25, 0.25)},
     reward=_holding_reward,
-    start=_trainers_start,
+    start=_trainer_start,
     terminated=_is_lost,
 )
+#: The built-in tasks by name: ``HeadingHold``, ``AltitudeHold`` and ``Waypoint``.
 TASKS = {
     "HeadingHold": replace(_HOLD, targets=partial(_targets, 0.0, 90.0)),
     "AltitudeHold": replace(_HOLD, targets=partial(_targets, 300.0, 0.0)),
@@ -115,14 +117,41 @@ TASKS = {
         },
         reward=_waypoint_reward,
         targets=_waypoint,
-        terminated=_is_lost_or_there,
+        terminated=_is_lost_or_arrived,
         seconds=90.0,
     ),
 }
 
 
 def make(task: str | Task, aircraft: Aircraft | Case | str = "trainer", **options: Any) -> Env:
-    """A task, by name or as it is, on an aircraft. ``options`` are those of ``Env``."""
+    """Make an environment from a task and an aircraft.
+
+    Args:
+        task: a ``Task``, or the name of one in ``TASKS``: ``"HeadingHold"``, ``"AltitudeHold"`` or
+            ``"Waypoint"``.
+        aircraft: an aircraft, a name or path for ``jaxsim.load``, or a ``Case``. A case also gives
+            the starts, the episode's length, and its params, inputs, controller and back end. Its
+            cost, key and records are ignored. ``Env`` has the details.
+        **options: the keywords of ``Env``: ``repeat``, ``starts``, ``seed`` and ``engine``.
+
+    Returns:
+        The environment.
+
+    Raises:
+        ModelError: if the task, the aircraft or a property is unknown, or too many of the starts
+            can't be flown.
+        ValueError: if the task has no actions or no start, or an option is out of range.
+
+    Example:
+        >>> import jax
+        >>> import jaxsim.envs
+        >>> env = jaxsim.envs.make("HeadingHold", "trainer", starts=4)
+        >>> key = jax.random.key(0)
+        >>> observation, state = env.reset(key)
+        >>> observation, state, reward, done, info = env.step(key, state, jax.numpy.zeros(2))
+        >>> observation.shape, int(state.steps), bool(done)
+        ((8,), 1, False)
+    """
     if isinstance(task, str) and task not in TASKS:
         raise ModelError(f"there is no task {task}{suggest(task, TASKS)}")
     aircraft = aircraft if isinstance(aircraft, Aircraft | Case) else load(aircraft)
