@@ -1,4 +1,4 @@
-"""Finds a model by name or by path, and builds it."""
+"""``load`` and ``load_controls``, which find a model by name or by path and build it."""
 
 import gc
 from collections.abc import Iterator, Sequence
@@ -23,8 +23,8 @@ NameOrPath = str | PathLike[str]
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Python's would go over a growing model again and again: 40 % of a large one's time."""
+def _garbage_collector_paused() -> Iterator[None]:
+    """Pause the garbage collector, whose scans take 40 % of the time to load a large model."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -44,23 +44,43 @@ def load(
     systems: NameOrPath | Sequence[NameOrPath] = (),
     zero_missing: bool = False,
 ) -> Aircraft:
-    """Loads an aircraft from its JSBSim XML.
+    """Load an aircraft from its JSBSim XML.
+
+    Anything in the files that JSBSim would ignore is listed in ``Aircraft.problems``, and gives a
+    ``ModelWarning`` unless it is harmless.
 
     Args:
         model: a file, an aircraft's folder, the built-in ``"trainer"``, or the name of an aircraft
-            in the ``jsbsim`` package. A lone ``<autopilot>``, ``<system>`` or ``<flight_control>``
-            file flies the ``airframe``, by default the built-in one.
-        dynamics: ``"point-mass"``, which is the faster and has no sideslip; or ``"rigid-body"``.
-            By default it is the point mass, unless the controls move the rudder by feedback.
-        command: for a point mass, ``"surfaces"``; or ``"alpha"`` or ``"load-factor"``, each with a
-            commanded bank. By default, whichever the controls write.
-        systems: more folders to look in for the files that ``<system>`` includes.
-        zero_missing: holds at zero each property that is read but that nothing defines or gives,
-            such as those that FlightGear would supply. By default that is an error.
+            in the ``jsbsim`` package. A stand-alone ``<autopilot>``, ``<system>`` or
+            ``<flight_control>`` file flies the ``airframe``.
+        dynamics: ``"point-mass"``, which is faster and has no sideslip, or ``"rigid-body"``. The
+            default is the point mass, unless the controls move the rudder by feedback.
+        dt: the time step, in seconds.
+        airframe: the aircraft that a stand-alone control file flies, named as for ``model``. The
+            default is the built-in trainer.
+        command: how a point mass is commanded: by ``"surfaces"``, or by ``"alpha"`` or
+            ``"load-factor"`` with a commanded bank. The default is whichever the controls write.
+        systems: more folders to search for the files that ``<system>`` includes.
+        zero_missing: hold at zero each property that is read but that nothing defines or gives,
+            such as those that FlightGear would supply. By default such a property is an error.
+
+    Returns:
+        The aircraft.
+
+    Raises:
+        ModelError: if a file is missing or invalid, ``dt`` isn't positive, or the options don't
+            suit the model.
+        ValueError: if ``command`` is none of its three values.
+
+    Example:
+        >>> import jaxsim
+        >>> aircraft = jaxsim.load("trainer", dynamics="rigid-body", dt=0.01)
+        >>> aircraft, aircraft.dynamics.name
+        (<Aircraft trainer, dt=0.01>, 'rigid-body')
     """
     if dynamics not in (None, *DYNAMICS):
         raise ModelError(f"there are no dynamics {dynamics!r}; use {' or '.join(DYNAMICS)}")
-    with _collector_paused():
+    with _garbage_collector_paused():
         description = read_model(locate(model), locate(airframe or BUILTIN), _folders(systems))
         if airframe and description.is_aircraft:
             raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
@@ -75,11 +95,30 @@ def load_controls(
     systems: NameOrPath | Sequence[NameOrPath] = (),
     zero_missing: bool = False,
 ) -> Controls:
-    """Loads a lone control file, or an aircraft's controls, without an airframe.
+    """Load a stand-alone control file, or an aircraft's controls, without an airframe.
 
-    The keywords are those of ``load``. Here the airframe's properties are missing too.
+    The airframe's properties are then undefined, so those that are read must be given as inputs.
+
+    Args:
+        model: a control file, or an aircraft that is named as for ``load``.
+        dt: the time step, in seconds.
+        systems: more folders to search for the files that ``<system>`` includes.
+        zero_missing: hold at zero each property that is read but that nothing defines or gives.
+            By default such a property is an error.
+
+    Returns:
+        The control system.
+
+    Raises:
+        ModelError: if a file is missing or invalid, or ``dt`` isn't positive.
+
+    Example:
+        >>> import jaxsim
+        >>> controls = jaxsim.load_controls("trainer")
+        >>> "position/h-sl-ft" in controls.missing
+        True
     """
-    with _collector_paused():
+    with _garbage_collector_paused():
         description = read_model(locate(model), systems=_folders(systems))
         return Controls(Model(description, LoadOptions(float(dt), zero_missing)))
 
@@ -94,7 +133,7 @@ def _folders(systems: NameOrPath | Sequence[NameOrPath]) -> list[Path]:
 
 
 def locate(model: NameOrPath, relative_to: Path = Path()) -> Path:
-    """A path comes first, then the built-in aircraft, then those of the ``jsbsim`` package."""
+    """Return a model's main file. Try a path, the built-in aircraft, then the jsbsim package's."""
     path = relative_to / Path(model).expanduser()
     stock = stock_root()
     named = {

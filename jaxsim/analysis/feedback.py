@@ -1,6 +1,6 @@
-"""The feedback loops that numbers belong to, and flying them with another gain and a delay.
+"""The feedback loops that parameters belong to, and flights with a loop's gain or delay changed.
 
-A loop goes by the name of the component at whose output it is cut.
+A loop is named after the component at whose output it is broken.
 """
 
 from collections import defaultdict
@@ -28,7 +28,7 @@ _LOGICAL = (c.Switch, c.Distributor)
 
 
 def loops_of(model: AircraftModel, keys: Iterable[str]) -> list[str]:
-    """The components in feedback that hold these numbers, or take a setting from one that does."""
+    """Return the feedback components that own these parameters, or read one from their owner."""
     components, held = model.description.components, set[str]()
     for key in keys:
         tunable = model.tunable(key)
@@ -49,7 +49,7 @@ def loops_of(model: AircraftModel, keys: Iterable[str]) -> list[str]:
 
 
 def _is_fed_back(model: AircraftModel, component: c.Component) -> bool:
-    """Whether its signal comes from the airframe, or from itself; not from commands alone."""
+    """Return whether a component's signal depends on the airframe or on its own output."""
     writers = defaultdict(list)
     for each in model.description.components:
         for name in each.writes:
@@ -67,13 +67,16 @@ def _is_fed_back(model: AircraftModel, component: c.Component) -> bool:
 
 
 def is_lateral(model: AircraftModel, loop: str) -> bool:
-    """Whether the signal at the cut comes from the rolling or yawing motion."""
+    """Return whether the signal at the break point depends on rolling or yawing motion."""
     components = (each for each in model.description.components if each.label == loop)
     return bool(model.wiring.lateral_source(n for each in components for n in each.writes))
 
 
 def last_in_line(model: AircraftModel, loops: list[str]) -> list[str]:
-    """Those that feed no other. Spreading the gain of each in a row would multiply the spreads."""
+    """Return the loops that feed no other loop, except in a cycle.
+
+    Only these have their gain dispersed, because dispersions in series would multiply.
+    """
     components, readers = model.description.components, defaultdict(list)
     for component in components:
         for name in component.reads:
@@ -92,7 +95,7 @@ def last_in_line(model: AircraftModel, loops: list[str]) -> list[str]:
 
 
 def check_loops(model: AircraftModel, loops: str | Iterable[str]) -> list[str]:
-    """As the components spell them."""
+    """Return the loops' canonical names, once each, or raise if one is not a component."""
     components = model.description.components
     known = [each.label for each in components if not isinstance(each.rule, c.Distributor)]
     labels = [canonical(name) or name for name in ([loops] if isinstance(loops, str) else loops)]
@@ -108,6 +111,11 @@ def check_loops(model: AircraftModel, loops: str | Iterable[str]) -> list[str]:
 def with_probes(
     model: AircraftModel, loops: tuple[str, ...], longest_delay: float = 0.0, is_ideal: bool = False
 ) -> AircraftModel:
+    """Return a variant of the model with a probe at each loop's break point.
+
+    ``longest_delay`` is in seconds. An ideal model, which is for linearising, treats backlash,
+    deadbands and rate limits as unit gains.
+    """
     memory, slots = model.layout.memory, probe.probe_slots(longest_delay, model.dt)
     return model.variant(
         probes=dict.fromkeys(loops, longest_delay),
@@ -119,7 +127,7 @@ def with_probes(
 def perturbed(
     case: Case, changes: Mapping[str, tuple[ArrayLike, ArrayLike]], longest_delay: float
 ) -> Case:
-    """``changes`` gives loops a factor on their gain, and seconds of delay."""
+    """Return the case with loops changed. ``changes`` maps each to (gain factor, delay in s)."""
     if not changes:
         return case
     model, seen = case.aircraft.model, [slot_name(loop, probe.SEEN) for loop in changes]

@@ -38,8 +38,8 @@ from jaxsim.propulsion.powerplant import lagging_states
 from jaxsim.propulsion.tanks import FREEZE
 
 _CHANGE = "change"  # the owner of the perturbations, which are zero at the operating point
-_AIRFRAMES = ("aero/", "atmosphere/", "external_reactions/", "inertia/", "propulsion/")
-_DERIVATIVES_AT_ONCE = 8192  # of each value, so that NumPy works within the processor's cache
+_AIRFRAME_PREFIXES = ("aero/", "atmosphere/", "external_reactions/", "inertia/", "propulsion/")
+_CHUNK_SIZE = 8192  # derivatives of each value, few enough for NumPy to stay in the CPU's cache
 
 
 def linearize(
@@ -50,13 +50,40 @@ def linearize(
     *,
     closed_loop: bool = False,
 ) -> LinearModel:
-    """The linear model of small changes from ``state``, in float64. Fuel and map position are held.
+    """Linearise an aircraft about a state, by automatic differentiation in float64.
 
-    With the loops open, it is the airframe and its engines in continuous time: the controls hold
-    still, and ``inputs`` are what they would write, such as ``fcs/elevator-pos-rad``. With them
-    closed, it is one whole frame in discrete time, the controls' memory and every delay included:
-    ``inputs`` are then commands and setpoints, and backlash, deadbands and rate limits count as
-    straight lines, as in ``margins``. The default ``outputs`` are the airframe's states.
+    Fuel and the position on the map are held constant, and turbulence is off.
+
+    The open-loop model is the airframe and its engines, in continuous time, with the controls'
+    outputs held constant. The closed-loop model is one whole frame, in discrete time, including
+    the controls' memory and every delay. In it, backlash, deadbands and rate limits count as unit
+    gains, as they do in ``margins``.
+
+    Args:
+        aircraft: the aircraft.
+        state: the operating point: one untraced state, such as a trim or a flight's ``final``.
+        inputs: the input properties. In open loop, they are those that the controls would write,
+            such as ``fcs/elevator-pos-rad``. In closed loop, they are commands and setpoints. One
+            that has no effect gives a ``ModelWarning``.
+        outputs: the output properties. The default is the airframe's states.
+        closed_loop: whether the controls run.
+
+    Returns:
+        The model of small perturbations, in the properties' own units.
+
+    Raises:
+        ModelError: if a name is unknown or can't be an input, or the aircraft isn't flying.
+        TypeError: if ``state`` is traced.
+        ValueError: if ``state`` is a batch, or another aircraft's.
+
+    Example:
+        >>> import jaxsim
+        >>> aircraft = jaxsim.load("trainer")
+        >>> start = aircraft.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
+        >>> model = jaxsim.linearize(aircraft, start, inputs=["fcs/elevator-pos-rad"])
+        >>> mode = next(mode for mode in model.modes() if mode.name == "short period")
+        >>> round(mode.frequency, 1), round(mode.damping, 2)
+        (4.3, 0.63)
     """
     model = aircraft.model
     model.check(state)
@@ -73,7 +100,11 @@ def linearize(
     (jacobian,), memory = frame_jacobians(variant, state, ins, outs, closed_loop)
     states, size = [*named, *memory], len(named) + len(memory)
     for name in (name for i, name in enumerate(ins) if not jacobian[:, size + i].any()):
-        if not closed_loop and name not in model.written and not name.startswith(_AIRFRAMES):
+        if (
+            not closed_loop
+            and name not in model.written
+            and not name.startswith(_AIRFRAME_PREFIXES)
+        ):
             raise ModelError(
                 f"{name} acts through the controls: use closed_loop=True, or an input that the "
                 "airframe reads, such as fcs/elevator-pos-rad or fcs/throttle-pos-norm"
@@ -83,7 +114,7 @@ def linearize(
     lags = {v: k for e in model.airframe.engines for k, v in lagging_states(e).items()}
     if not closed_loop:
         fast = [i for i in kept if i >= len(named) and states[i] not in lags]
-        jacobian, kept = _steadied(jacobian, size, fast), [i for i in kept if i not in fast]
+        jacobian, kept = _residualise(jacobian, size, fast), [i for i in kept if i not in fast]
         jacobian[:size] = (jacobian[:size] - np.eye(size, jacobian.shape[1])) / model.dt
     return LinearModel(
         A=jacobian[np.ix_(kept, kept)],
@@ -104,9 +135,10 @@ def frame_jacobians(
     outputs: Sequence[str],
     is_closed: bool,
 ) -> tuple[np.ndarray, list[str]]:
-    """One for each state of a batch, or for a lone one; and the names of the memory within them.
+    """Return one frame's Jacobian at each state of a batch, and the memory variables' names.
 
-    Rows are the named states, the memory and the outputs. Columns end in the inputs instead.
+    A single state counts as a batch of one. The rows are the airframe's states, the memory and the
+    outputs. The columns are the airframe's states, the memory and the inputs.
     """
     variables = frozenset(states.values)
     step = _one_frame(model, variables, states.constants, (*inputs,), (*outputs,), is_closed)
@@ -135,7 +167,7 @@ def _check_inputs(model: AircraftModel, inputs: Sequence[str], is_closed: bool) 
         is_wind = name in wind.SETTINGS and not model.dynamics.can_slip
         for is_wrong, cause in (
             (inputs.count(name) > 1, "is given twice"),
-            (name in model.dynamics.states, "is a state, and no input"),
+            (name in model.dynamics.states, "is a state, so it can't be an input"),
             (not model.reads(name) and name not in model.written, "is read by nothing"),
             (is_closed and name in model.written, "is written by the controls: open the loop"),
             (is_wind and not is_closed, "moves a point mass by its rate: use closed_loop=True"),
@@ -155,7 +187,7 @@ def _perturb(inputs: Iterable[str], frame: Frame) -> None:
 
 @dataclass(frozen=True)
 class _HeldControlsStage(ControlsStage):
-    """Opens the loops: the controls' outputs keep their values, but for the perturbed inputs."""
+    """The controls in open loop: their outputs are constant, except for the perturbed inputs."""
 
     inputs: tuple[str, ...]
 
@@ -174,7 +206,7 @@ def _one_frame(
     outputs: tuple[str, ...],
     is_closed: bool,
 ) -> "_LinearisedFrame":
-    """From changes in the named states and the inputs, and from the memory, to the next of each."""
+    """Build the map from the memory and perturbed states and inputs to their next values."""
     dynamics, layout, known = model.dynamics, model.layout, dict(constants)
 
     def before(name: str) -> Value | None:
@@ -187,14 +219,14 @@ def _one_frame(
     at |= {name: at[name] + Input(_change(name)) for name in dynamics.linear_states}
     frame.update(dynamics.initial(as_initial(at), frame))
 
-    unmoved = {name: frame[name] for name in inputs}
+    unperturbed = {name: frame[name] for name in inputs}
     _perturb(inputs, frame)
     stages = model.stages.without(PropagationStage)
     if not is_closed:
         stages = stages.replacing(ControlsStage, _HeldControlsStage(model.description, inputs))
     stages.run(frame)
     results = {output_name(name): frame[name] for name in outputs}
-    frame.update(unmoved)  # so α and the airspeed, as states, are against the wind as it was
+    frame.update(unperturbed)  # the states α and airspeed are relative to the unperturbed wind
     dynamics.integrate(frame)
     after = linear_states(dynamics.observe(replace(frame.fork(), in_trim=True)).motion)
     results |= {_change(name): after[name] for name in dynamics.linear_states}
@@ -211,7 +243,7 @@ def _one_frame(
 
 @dataclass(frozen=True)
 class _LinearisedFrame:
-    """The program on floats alone, with each delay line at its full length."""
+    """A frame as a function of floats only, with each delay line at its full length."""
 
     program: Program
     shapes: tuple[tuple[str, tuple[int, ...]], ...]  # of the memory
@@ -228,11 +260,11 @@ class _LinearisedFrame:
 
 
 def _jacobians(step: _LinearisedFrame, names: tuple[str, ...], points: np.ndarray) -> np.ndarray:
-    """Each point holds the values of ``names``, which begin with the columns."""
+    """Return the Jacobian at each point. A point holds ``names``, which begin with the columns."""
     code, values, changes, results = _tangent_code(step, names)
     jacobians = np.empty((len(points), len(results), len(changes)))
     directions = dict(zip(changes, np.eye(len(changes)), strict=True))
-    count = max(_DERIVATIVES_AT_ONCE // len(changes), 1)
+    count = max(_CHUNK_SIZE // len(changes), 1)
     for first in range(0, len(points), count):
         at = dict(zip(values, points[first : first + count].T[..., None], strict=True))
         for row, found in enumerate(run_on_arrays(code, at | directions, results)):
@@ -244,7 +276,7 @@ def _jacobians(step: _LinearisedFrame, names: tuple[str, ...], points: np.ndarra
 def _tangent_code(
     step: _LinearisedFrame, names: tuple[str, ...]
 ) -> tuple[Code, list[int], list[int], list[int]]:
-    """Forward-mode scalar code, and the scalars of its point, its direction and its result."""
+    """Return the JVP as scalar code, with the ids of its point, its tangent and its result."""
     ins, outs, code = step.packing(names), step.packing(step.rows), Code(np.dtype(np.float64))
     sizes = sum(ins.sizes), sum(step.packing(step.columns).sizes)
 
@@ -256,7 +288,7 @@ def _tangent_code(
         )[1]
 
     kinds = [jax.ShapeDtypeStruct((size,), code.real) for size in sizes]
-    point, change = (scalar_inputs(code, place, kind) for place, kind in enumerate(kinds))
+    point, change = (scalar_inputs(code, index, kind) for index, kind in enumerate(kinds))
     with jax.enable_x64():
         jaxpr = jax.make_jaxpr(tangent)(*kinds)
     (result,) = scalarise(code, jaxpr, [point, change], is_large=True)
@@ -264,7 +296,11 @@ def _tangent_code(
 
 
 def coupled(jacobian: np.ndarray, named: int, size: int) -> list[int]:
-    """The named states, and memory that both feels and affects them, or inputs and outputs."""
+    """Return the indices of the states to keep in a linear model.
+
+    They are the first ``named`` states, and the memory that lies on a path from those or the inputs
+    to those or the outputs.
+    """
     links = jacobian != 0
 
     def reached(links: np.ndarray) -> np.ndarray:
@@ -277,7 +313,10 @@ def coupled(jacobian: np.ndarray, named: int, size: int) -> list[int]:
     return np.flatnonzero(reached(links) & reached(links.T)).tolist()
 
 
-def _steadied(jacobian: np.ndarray, size: int, fast: list[int]) -> np.ndarray:
-    """With the ``fast`` states at rest: they only carry rates and forces into the next frame."""
+def _residualise(jacobian: np.ndarray, size: int, fast: list[int]) -> np.ndarray:
+    """Replace the ``fast`` states by their steady-state values.
+
+    Those states only carry rates and forces into the next frame.
+    """
     at_rest = np.linalg.solve(np.eye(len(fast)) - jacobian[np.ix_(fast, fast)], jacobian[fast])
     return jacobian + jacobian[:, fast] @ at_rest

@@ -8,7 +8,7 @@ Values = dict[str, Any]
 
 
 class EngineError(RuntimeError):
-    """The engine that was requested by name can't run a simulation or its gradient.
+    """The back end that was requested by name can't run a simulation or its gradient.
 
     It is raised with ``engine="fused"`` if no compiler works on this machine, or if the step uses
     an operation that the kernel does not support. The message gives the reason. With

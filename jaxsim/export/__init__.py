@@ -1,4 +1,4 @@
-"""A model as stand-alone C99."""
+"""Export of a model as stand-alone C99."""
 
 from jaxsim.export.c_files import export_c
 

@@ -1,4 +1,4 @@
-"""Scalar code as plain C99, with each value that is used once written where it is used."""
+"""Translation of scalar code to plain C99. A value that is used once is inlined."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,44 +13,49 @@ HELPERS = (  # NaN passes through the first two
     "static int32_t whole(double x) { return x > -2e9 && x < 2e9 ? (int32_t)x : 0; }",
 )
 
-_LONGEST_INLINE = 60  # characters
+_MAX_INLINE_LENGTH = 60  # characters
 _LOGIC = {"and": "&&", "or": "||", "xor": "!="}
 
 
 def c_statements(
-    code: Code, places: Mapping[int, str], assignments: Sequence[tuple[str, int]]
+    code: Code, input_expressions: Mapping[int, str], assignments: Sequence[tuple[str, int]]
 ) -> tuple[list[str], list[str]]:
-    """Tables and statements. ``places`` says where each input is. An assignment is made as soon
-    as its value is known, and that value then goes by its target's name."""
-    needed = code.needed(number for _, number in assignments)
-    uses = Counter(operand for number in needed for operand in code[number].operands)
+    """Return the table declarations and the statements that make ``assignments``.
+
+    ``input_expressions`` gives the C expression of each input. An assignment is made as soon as its
+    value is known, and later statements refer to that value by the assignment's target.
+    """
+    needed = code.needed(value_id for _, value_id in assignments)
+    uses = Counter(operand for value_id in needed for operand in code[value_id].operands)
     targets: dict[int, list[str]] = {}
-    for target, number in assignments:
-        targets.setdefault(number, []).append(target)
+    for target, value_id in assignments:
+        targets.setdefault(value_id, []).append(target)
     text: dict[int, str] = {}
     tables: dict[tuple[str, tuple[float, ...]], str] = {}
     lines = []
-    for number in needed:
-        op, type, operands, detail = code[number]
+    for value_id in needed:
+        op, type, operands, detail = code[value_id]
         if op == "input":
-            text[number] = places[number]
+            text[value_id] = input_expressions[value_id]
         elif op == "constant":
             literal = c_number(detail) if type == REAL else f"{int(detail)}{'u' * (type == 'u32')}"
-            text[number] = f"({literal})" if literal.startswith("-") else literal
+            text[value_id] = f"({literal})" if literal.startswith("-") else literal
         elif op == "pick":
             table = tables.setdefault((type, detail), f"table{len(tables)}")
-            text[number] = f"{table}[{_bare(text[operands[0]])}]"
+            text[value_id] = f"{table}[{_without_parentheses(text[operands[0]])}]"
         else:
-            text[number] = _expression(
+            text[value_id] = _expression(
                 op, type, code[operands[0]].type, [text[o] for o in operands]
             )
-        for place, target in enumerate(targets.get(number, ())):
-            lines.append(f"{target} = {_bare(text[number])};")
-            text[number] = target if operands and place == 0 else text[number]
-        is_short = uses[number] == 1 and len(text[number]) < _LONGEST_INLINE
-        if operands and number not in targets and not is_short:
-            lines.append(f"const {C_TYPES[type]} t{len(lines)} = {_bare(text[number])};")
-            text[number] = f"t{len(lines) - 1}"
+        for index, target in enumerate(targets.get(value_id, ())):
+            lines.append(f"{target} = {_without_parentheses(text[value_id])};")
+            text[value_id] = target if operands and index == 0 else text[value_id]
+        is_short = uses[value_id] == 1 and len(text[value_id]) < _MAX_INLINE_LENGTH
+        if operands and value_id not in targets and not is_short:
+            lines.append(
+                f"const {C_TYPES[type]} t{len(lines)} = {_without_parentheses(text[value_id])};"
+            )
+            text[value_id] = f"t{len(lines) - 1}"
     declarations = [
         f"static const {C_TYPES[type]} {name}[] = "
         f"{{{', '.join(c_number(x) if type == REAL else str(x) for x in values)}}};"
@@ -71,11 +76,11 @@ def _expression(op: str, type: str, operand_type: str, operands: list[str]) -> s
         case "select":
             return "({} ? {} : {})".format(*operands)
         case "convert" if operand_type == REAL:
-            return f"whole({_bare(operands[0])})"
+            return f"whole({_without_parentheses(operands[0])})"
         case "convert":
             return f"(({C_TYPES[type]}){operands[0]})"
-    return f"{op}({', '.join(map(_bare, operands))})"
+    return f"{op}({', '.join(map(_without_parentheses, operands))})"
 
 
-def _bare(expression: str) -> str:
+def _without_parentheses(expression: str) -> str:
     return expression[1:-1] if expression.startswith("(") else expression

@@ -1,4 +1,4 @@
-"""Writes the exported files."""
+"""``export_c``, which writes the exported files."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -24,10 +24,32 @@ def export_c(
     conditions: Mapping[str, float] | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Writes ``NAME.h``, ``NAME.c`` and ``main.c``, which compute in double precision.
+    """Export a model as C99 that computes in double precision and needs only libm.
 
-    Controls start as loading leaves them; an ``Aircraft`` starts trimmed at ``conditions``.
-    ``record`` chooses the outputs: by default, every component.
+    Args:
+        model: an aircraft, which starts in trim, or controls, which start as loading leaves them.
+        folder: the folder to write to.
+        record: the output properties. The default is every component and, for an aircraft, its
+            main flight variables. Work that no output needs is left out.
+        conditions: the conditions at which an aircraft is trimmed, as for ``Aircraft.trim``.
+        overwrite: also replace files that jaxsim didn't write, or that have changed since.
+
+    Returns:
+        The paths of ``NAME.h``, ``NAME.c`` and ``main.c``. The last replays a CSV table.
+
+    Raises:
+        ModelError: if a name is unknown, an output needs something that can't be exported, or a
+            file may not be replaced.
+        TrimError: if there is no steady flight at ``conditions``.
+
+    Example:
+        >>> import tempfile
+        >>> import jaxsim
+        >>> from jaxsim.export import export_c
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     paths = export_c(jaxsim.load_controls("trainer"), folder)
+        >>> [path.name for path in paths]
+        ['trainer.h', 'trainer.c', 'main.c']
     """
     with jax.enable_x64():
         start = model.trim(conditions or {}) if isinstance(model, Aircraft) else State({})

@@ -1,4 +1,4 @@
-"""Decides what an exported model takes, keeps and gives."""
+"""The interface of an exported model: its inputs, gains, state and outputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _FLIGHT_OUTPUTS = (
 
 @dataclass(frozen=True)
 class Interface:
-    """Names are those under which the program reads them; values are the initial ones."""
+    """A step and its variables. The dictionaries map the program's names to initial values."""
 
     program: Program
     inputs: dict[str, float]
@@ -31,6 +31,7 @@ class Interface:
 
 
 def design_interface(model: Model, start: State, record: Sequence[str]) -> Interface:
+    """Specialise the step, and sort what it reads into inputs, gains and state."""
     tunable = {t.name: t.stored for key, t in model.tunables.items() if key != t.name}
     settable = sorted(
         name

@@ -20,12 +20,16 @@ from jaxsim.graph.noise import KEY_WORDS
 from jaxsim.model.base import Model
 from jaxsim.model.specialise import output_name
 
-# C's keywords have no underscore, and its macros that aren't in capitals are these.
+# Names that C may reserve: any with no underscore, as most keywords are; any that doesn't begin
+# with a lower-case letter, as most macros don't; and the few exceptions.
 _RESERVED = re.compile(r"[^_]*|[^a-z].*|math_errhandling|static_assert|thread_local|typeof_unqual")
 
 
 class Sources:
-    """A model's own text reaches the C only as identifiers of ours, or filtered by ``_plain``."""
+    """The generator of the three C files.
+
+    Text from the model's XML reaches the C only through ``_identifier`` or ``_sanitised``.
+    """
 
     def __init__(self, model: Model, interface: Interface) -> None:
         self.model, self.interface = model, interface
@@ -45,7 +49,7 @@ class Sources:
         for part, fields in self.fields.items():
             members = [
                 f"  double {field}{self._extent(name) if part == 'state' else ''};"
-                f" /* {_plain(display_name(name))} */"
+                f" /* {_sanitised(display_name(name))} */"
                 for name, field in fields.items()
             ]
             lines += [
@@ -79,13 +83,13 @@ class Sources:
         start = ["memset(model, 0, sizeof *model);"]
         for part, values in self.parts.items():
             for name, value in values.items():
-                place, length = f"model->{part}.{self.fields[part][name]}", self._length(name)
+                location, length = f"model->{part}.{self.fields[part][name]}", self._length(name)
                 if value and length:
                     start.append(
-                        f"for (int i = 0; i < {length}; i++) {place}[i] = {c_number(value)};"
+                        f"for (int i = 0; i < {length}; i++) {location}[i] = {c_number(value)};"
                     )
                 elif value:
-                    start.append(f"{place} = {c_number(value)};")
+                    start.append(f"{location} = {c_number(value)};")
         return "\n".join(
             [
                 f'#include "{prefix}.h"\n\n#include <math.h>\n#include <string.h>\n',
@@ -105,7 +109,7 @@ class Sources:
         )
 
     def main(self) -> str:
-        places = {
+        locations = {
             n: f"{part}.{f}"
             for part in ("inputs", "gains", "state")
             for n, f in self.fields[part].items()
@@ -115,12 +119,12 @@ class Sources:
             if key not in self.model.computed and key not in self.model.layout.derived:
                 touched = State({}).assign(self.model.settings({key: 1.0}), self.model.layout)
                 is_required = int(key in self.model.missing)
-                for name in sorted(touched.values.keys() & places.keys()):
-                    place = f"&model.{places[name]}, {c_number(float(touched.values[name]))}"
-                    settings.append(f'  {{"{_plain(key)}", {place}, {is_required}}},\n')
+                for name in sorted(touched.values.keys() & locations.keys()):
+                    location = f"&model.{locations[name]}, {c_number(float(touched.values[name]))}"
+                    settings.append(f'  {{"{_sanitised(key)}", {location}, {is_required}}},\n')
 
         outputs = (
-            f'  {{"{_plain(name)}", &model.outputs.{self.fields["outputs"][name]}}},\n'
+            f'  {{"{_sanitised(name)}", &model.outputs.{self.fields["outputs"][name]}}},\n'
             for name in self.interface.printed
         )
         template = Template(Path(__file__).with_name("main.c.in").read_text())
@@ -137,8 +141,9 @@ class Sources:
         )
 
     def _step(self) -> tuple[list[str], list[str]]:
+        """Return the table declarations, and the body of the step function."""
         program, fields = self.interface.program, self.fields
-        code, places = Code(np.dtype(np.float64)), {}
+        code, locations = Code(np.dtype(np.float64)), {}
         where = {name: f"model->seed[{i}]" for i, name in enumerate(KEY_WORDS)}
         for part, pointer in (("inputs", "in->"), ("gains", "gains->"), ("state", "old.")):
             where |= {name: pointer + field for name, field in fields[part].items()}
@@ -147,9 +152,9 @@ class Sources:
             for name in program.inputs
         }
         arguments = {name: scalar_inputs(code, name, kind) for name, kind in kinds.items()}
-        for name, numbers in arguments.items():
-            for i, number in enumerate(numbers.ravel().tolist()):
-                places[number] = f"{where[name]}[{i}]" if numbers.shape else where[name]
+        for name, value_ids in arguments.items():
+            for i, value_id in enumerate(value_ids.ravel().tolist()):
+                locations[value_id] = f"{where[name]}[{i}]" if value_ids.shape else where[name]
         jaxpr = jax.make_jaxpr(program)(kinds)
         found = scalarise(code, jaxpr, list(arguments.values()), is_large=True)
         results = dict(zip(sorted(dict(program.outputs)), found, strict=True))
@@ -171,7 +176,7 @@ class Sources:
                 )
                 moves = moves[-1:]
             assignments += moves
-        tables, lines = c_statements(code, places, assignments)
+        tables, lines = c_statements(code, locations, assignments)
         lines += shifts
         views = {
             "in->": f"const {self.prefix}_inputs *in = &model->inputs;",
@@ -196,6 +201,7 @@ class Sources:
 
 
 def _fields(names: Iterable[str]) -> dict[str, str]:
+    """Return a unique, unreserved C field name for each property."""
     fields: dict[str, str] = {}
     taken = set()
     for name in names:
@@ -212,8 +218,8 @@ def _identifier(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")
 
 
-def _plain(text: str) -> str:
-    """Safe within a C comment or string."""
+def _sanitised(text: str) -> str:
+    """Replace each character that is unsafe in a C comment or string with an underscore."""
     return re.sub(r"[^A-Za-z0-9_./\[\]# -]", "_", text)
 
 

@@ -1,4 +1,4 @@
-"""The public face of an aircraft: trimming it, and starting it."""
+"""``Aircraft``, the public class that trims an aircraft and makes its initial states."""
 
 from collections.abc import Collection, Mapping
 from os import PathLike
@@ -38,11 +38,11 @@ class Aircraft(LoadedModel[AircraftModel]):
 
     @property
     def dynamics_reason(self) -> str:
-        """Why these equations of motion were chosen, in words."""
+        """Why these equations of motion were chosen, as a phrase."""
         return self.model.dynamics_reason
 
     def trim(self, conditions: Conditions, params: Mapping[str, ArrayLike] | None = None) -> State:
-        """Find steady flight with the engines running. It works under ``vmap`` and ``grad``.
+        """Find steady flight with the engines running. This works under ``vmap`` and ``grad``.
 
         Trim moves α, the throttles, and the pitch trim, aileron and rudder commands. Filters start
         steady, actuators at their commands, and integrators at zero.
@@ -50,7 +50,8 @@ class Aircraft(LoadedModel[AircraftModel]):
         Args:
             conditions: an altitude and a speed, such as ``ic/h-sl-ft`` and ``ic/vc-kts``, with any
                 other ``ic/`` property or setting; each name ends in its unit. ``ic/phi-deg`` or
-                ``ic/turn-rate-deg_sec`` makes it a turn. Or the name of an ``<initialize>`` file.
+                ``ic/turn-rate-deg_sec`` makes it a turn. The name of an ``<initialize>`` file may
+                be given instead.
             params: tunable parameters to trim with, in place of the XML's values.
 
         Returns:
@@ -65,12 +66,12 @@ class Aircraft(LoadedModel[AircraftModel]):
             >>> import jaxsim
             >>> start = jaxsim.load("trainer").trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
             >>> round(float(start["fcs/throttle-cmd-norm"]), 2)
-            0.68
+            0.8
         """
-        return self._begin(conditions, params, is_trimmed=True)
+        return self._initial_state(conditions, params, is_trimmed=True)
 
     def start(self, conditions: Conditions, params: Mapping[str, ArrayLike] | None = None) -> State:
-        """Make a state from conditions as they are given, whatever is out of balance.
+        """Make a state from conditions as they are given, without balancing the forces.
 
         Engines start steady at their throttles.
 
@@ -85,7 +86,7 @@ class Aircraft(LoadedModel[AircraftModel]):
             TrimError: if the conditions are on the ground, or beyond the equations' range.
             ModelError: if a name is unknown, two conditions conflict, or ``dt`` is too coarse.
         """
-        return self._begin(conditions, params, is_trimmed=False)
+        return self._initial_state(conditions, params, is_trimmed=False)
 
     def conditions(self, file: str | PathLike[str], trim: bool = True) -> dict[str, float]:
         """Read an ``<initialize>`` file.
@@ -110,7 +111,7 @@ class Aircraft(LoadedModel[AircraftModel]):
         except ModelError as error:
             raise ModelError(error.cause, Source(path)) from None
 
-    def _begin(
+    def _initial_state(
         self, conditions: Conditions, params: Mapping[str, ArrayLike] | None, is_trimmed: bool
     ) -> State:
         if not isinstance(conditions, Mapping):

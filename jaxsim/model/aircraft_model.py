@@ -41,6 +41,8 @@ _DEFAULT_ALPHA_LIMITS = (math.radians(-5), math.radians(20))
 
 
 class AircraftModel(Model):
+    """A model with an airframe and equations of motion, as well as a control system."""
+
     def __init__(self, description: Description, options: LoadOptions) -> None:
         assert description.airframe
         self.airframe = airframe = description.airframe
@@ -88,7 +90,7 @@ class AircraftModel(Model):
         return self.with_dynamics("rigid-body", "it was asked for")
 
     def suited_to(self, settings: Collection[str], reads: Collection[str] = ()) -> "AircraftModel":
-        """Unless its dynamics were asked for, the aircraft whose own suit these properties."""
+        """Return the model with the dynamics that these properties need, unless the user chose."""
         names = [canonical(name) or name for name in (*settings, *reads)]
         given = names[: len(settings)]
         if self.options.dynamics or self.command != "surfaces":
@@ -97,7 +99,7 @@ class AircraftModel(Model):
             if own := next((name for name in names if name.startswith(f"{kind}/")), None):
                 return self.with_dynamics(kind, f"{own} is one of its states")
         need = uneven_engine_setting(given, len(self.airframe.engines)) or next(
-            chain(filter(self._yaws, given), filter(is_about_sideslip, names)), None
+            chain(filter(self._is_yaw_input, given), filter(is_about_sideslip, names)), None
         )
         if need and not self.dynamics.can_slip:
             return self.with_dynamics("rigid-body", f"{need} needs sideslip")
@@ -107,13 +109,13 @@ class AircraftModel(Model):
         options = replace(self.options, dynamics=dynamics, dynamics_reason=reason)
         return rebuild(AircraftModel, self.description, options)
 
-    def _yaws(self, name: str) -> bool:
+    def _is_yaw_input(self, name: str) -> bool:
         return name in self.wiring.yaw_inputs and name not in self.computed
 
     def refuse_rudder(self, settings: Mapping[str, Any]) -> None:
-        """On a point mass. A plain number that leaves a setting at its default does no harm."""
+        """Raise if a setting would yaw a point mass. An untraced default value is allowed."""
         for name, value in () if self.dynamics.can_slip else settings.items():
-            if self._yaws(name) and (
+            if self._is_yaw_input(name) and (
                 is_traced(value) or np.any(value != self.layout.defaults.get(name))
             ):
                 raise needs_sideslip(name)
@@ -122,11 +124,12 @@ class AircraftModel(Model):
         state = super().with_settings(state, settings)
         if settings.keys().isdisjoint(ATTITUDE):
             return state
-        # Any quaternion but a unit one would stretch the vectors that it turns.
+        # Normalise the quaternion, or it would scale the vectors that it rotates.
         norm = jnp.sqrt(sum(state.values[name] ** 2 for name in ATTITUDE))
         return state.assign({name: state.values[name] / norm for name in ATTITUDE}, self.layout)
 
     def check(self, state: State) -> None:
+        """Raise ``ValueError`` unless ``state`` is a single state of this model."""
         if state.signature != self.signature:
             raise ValueError(
                 f"start comes from an aircraft with other controls, dynamics or dt than {self.name}"
@@ -147,6 +150,7 @@ def needs_sideslip(name: str) -> ModelError:
 
 
 def _wiring(description: Description, dt: float) -> Wiring:
+    """Trace one frame of the controls, to find which properties feed which."""
     layout = Layout(dt, zero_missing=True)
     controls_stages(description).declare(layout)
     frame = Frame(layout, lambda name: None if is_cell(name) else Input(name))
@@ -155,6 +159,7 @@ def _wiring(description: Description, dt: float) -> Wiring:
 
 
 def _choose_command(description: Description, command: Command | None) -> Command:
+    """Return how the aircraft is commanded: as requested, or as its controls imply."""
     if command is not None and command not in get_args(Command):
         raise ValueError(f"command is {command!r}; expected one of {get_args(Command)}")
     written = {target for component in description.components for target in component.writes}
@@ -166,6 +171,6 @@ def _choose_command(description: Description, command: Command | None) -> Comman
     if not found and attitude_commands.BANK_COMMAND in written:
         found.append(command if command and command != "surfaces" else "alpha")
     if len({*found, command} - {None}) > 1:
-        cause = f"the controls command {' and '.join(found)}; an aircraft is flown by one thing"
+        cause = f"the controls command {' and '.join(found)}; only one kind of command is allowed"
         raise ModelError(cause + (f", and command is {command!r}" if command else ""))
     return command or (found[0] if found else "surfaces")

@@ -27,7 +27,7 @@ from jaxsim.parsers.description import Description
 from jaxsim.parsers.edits import Edit
 from jaxsim.parsers.errors import ModelError, ModelWarning, suggest
 
-_MOST_WARNINGS = 10
+_MAX_WARNINGS = 10
 
 M = TypeVar("M", bound="Model")
 
@@ -52,26 +52,26 @@ class Model:
 
     computed: frozenset[str] = frozenset()  # properties that no user may set
     essential: tuple[str, ...] = ()  # kept up to date, whether or not a result needs them
-    _changes: Mapping[str, Any] = {}  # to its layout, if it is a variant
+    _changes: Mapping[str, Any] = {}  # the layout fields that a variant overrides
 
     def __init__(self, description: Description, options: LoadOptions) -> None:
         self.description, self.options = description, options
         self.layout = layout = Layout(options.dt, options.zero_missing)
         self.stages = self._declare_stages()
         self.problems = (*description.problems, *layout.diagnostics)
-        self._take_stock()
+        self._analyse_stages()
         self.signature = (layout.dt, zlib.crc32("\n".join(sorted(self.carried)).encode()))
         self.tunables = find_tunables(
             description, layout.declarations, self.written, self._is_property
         )
         shown = [str(problem) for problem in self.problems if not problem.is_harmless]
-        if len(shown) > _MOST_WARNINGS + 1:
-            shown[_MOST_WARNINGS:] = [f"`jaxsim inspect` lists all {len(shown)} of these problems"]
+        if len(shown) > _MAX_WARNINGS + 1:
+            shown[_MAX_WARNINGS:] = [f"`jaxsim inspect` lists all {len(shown)} of these problems"]
         for message in shown:
             warnings.warn(message, ModelWarning, stacklevel=4)
 
     def __reduce__(self) -> tuple:
-        """Another process builds it again, from the files' contents as they were loaded."""
+        """Pickle the model so that it is rebuilt from its files' contents as they were loaded."""
         return rebuild, (type(self), self.description, self.options, self._changes)
 
     def _declare_stages(self) -> Stages:
@@ -79,19 +79,19 @@ class Model:
         stages.declare(self.layout)
         return stages
 
-    def _take_stock(self) -> None:
+    def _analyse_stages(self) -> None:
         self.written, self.needed = self.survey(self.stages)
         self.carried = self.written & self.needed
-        # ``cached(function, *arguments)`` is ``function(self, *arguments)``, kept with the model.
+        # ``cached(function, *arguments)`` memoises ``function(self, *arguments)`` per model.
         self.cached = lru_cache(maxsize=64)(lambda function, *arguments: function(self, *arguments))
 
     def variant(self, **changes: Any) -> Self:
-        """The same model with other fields in its layout. It takes this one's states."""
+        """Return a copy with these layout fields changed. It accepts this model's states."""
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         other.layout = replace(self.layout, **changes)
         other._changes = {**self._changes, **changes}
-        other._take_stock()
+        other._analyse_stages()
         return other
 
     @property
@@ -104,19 +104,19 @@ class Model:
 
     @property
     def properties(self) -> list[str]:
-        """Every name that can be recorded."""
+        """The name of every property that can be recorded."""
         names = self.layout.defaults.keys() | self.layout.derived.keys() | self.needed
         return sorted(name for name in names if not is_slot(name))
 
     @property
     def missing(self) -> list[str]:
-        """Properties that are read, but that nothing defines: they must be given as inputs."""
+        """The properties that are read, but that nothing defines. They must be given as inputs."""
         defined = self.layout.defaults.keys() | self.layout.branches
         return sorted(name for name in self.needed - defined if not is_slot(name))
 
     @property
     def outputs(self) -> list[str]:
-        """Each component's own property, in the order that they run; or else each function's."""
+        """The components' names in execution order, or the functions' names if there are none."""
         sections = self.description.sections
         functions = (f for s in sections for f in (*s.pre_functions, *s.post_functions))
         names = [c.name for c in self.description.components] or [
@@ -126,7 +126,7 @@ class Model:
 
     @cached_property
     def inner_parameters(self) -> dict[str, Tunable]:
-        """Found only when they are asked for, as there may be a million."""
+        """The parameters whose keys have a colon. They are found lazily: there may be a million."""
         return find_inner_parameters(self.description)
 
     def tunable(self, key: str) -> Tunable | None:
@@ -137,21 +137,22 @@ class Model:
         return self.tunables | (self.inner_parameters if any(map(is_inner, keys)) else {})
 
     def with_settings(self, state: State, settings: Mapping[str, Any]) -> State:
-        """Return the state after these results of ``settings`` have been written to it."""
+        """Return ``state`` with ``settings`` written to it. They come from ``Model.settings``."""
         return state.assign(settings, self.layout)
 
     def edits(self, params: Mapping[str, ArrayLike]) -> list[Edit]:
+        """Return the XML edits that save these parameter values."""
         edits = []
         for key, value in params.items():
             if not (tunable := self.tunable(key)):
                 hint = suggest(key, self.tunables_like(key))
-                raise ModelError(f"the XML has no number {key} to save{hint}")
+                raise ModelError(f"the XML has no parameter {key} to save{hint}")
             edits.append(tunable.edit(key, value))
-        self.settings(params)  # no two keys may be one number
+        self.settings(params)  # raises if two keys name the same parameter
         return edits
 
     def readable(self, name: str, inputs: Mapping[str, Any] = {}) -> str:
-        """A user's spelling of a property, checked and made canonical."""
+        """Return the canonical spelling of a property, or raise if there is no such property."""
         spelling = canonical_key(name)
         if not (self._is_property(spelling) or spelling in inputs) or is_slot(spelling):
             raise ModelError(f"{self.name} has no property {name}{suggest(name, self.properties)}")
@@ -162,7 +163,7 @@ class Model:
         return any(name in names for names in known)
 
     def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A user's properties and tunable numbers, under the names that a frame reads."""
+        """Check a user's properties and parameters, and key them by the names a frame reads."""
         settings: dict[str, Any] = {}
         keys: dict[str, str] = {}
         for key, value in given.items():
@@ -175,18 +176,19 @@ class Model:
                 known = (*self.tunables_like(key), *set(self.properties) - self.computed)
                 raise ModelError(f"{self.name} has no property {key}{suggest(key, known)}")
             if keys.setdefault(name, key) != key:
-                raise ModelError(f"{keys[name]} and {key} are one number; give one of them")
+                raise ModelError(f"{keys[name]} and {key} name the same value; give one of them")
             settings[name] = value
         return settings
 
     def reads(self, name: str) -> bool:
-        """Whether a value that is set before a frame, or what it sets in turn, is ever read."""
+        """Return whether a frame reads this name, or any other that setting it also sets."""
         frame = Frame(self.layout)
         frame[name] = 0.0
         is_special = name in (TIME, FRAME_NUMBER, *self.layout.replaceable) or is_cell(name)
         return is_special or not self.needed.isdisjoint(frame.values)
 
-    def warn_of_idle(self, names: Iterable[str]) -> None:
+    def warn_of_unused(self, names: Iterable[str]) -> None:
+        """Warn of each of these settings that has no effect."""
         for name in sorted(name for name in names if not self.reads(name)):
             why = (
                 "it is written before anything reads it"
@@ -196,18 +198,18 @@ class Model:
             cause = f"setting {owner_of(name)} has no effect: {why}"
             warnings.warn(cause, ModelWarning, stacklevel=4)
 
-    def notable(self, constants: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
-        """Those of a state's constants that the defaults don't already give."""
+    def non_default(self, constants: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+        """Return the constants that differ from the layout's defaults, sorted by name."""
         defaults = self.layout.defaults
         return tuple(
             sorted(item for item in constants.items() if item[1] != defaults.get(item[0], 0))
         )
 
     def survey(self, stage: Stage) -> tuple[frozenset[str], frozenset[str]]:
-        """What a stage writes, and what it may read before writing, with nothing folded."""
+        """Return the names a stage writes and those it may read first, with no constant folding."""
         frame = Frame(
             self.layout,
-            lambda name: None if is_cell(name) else Input(name),  # no cell changes what is read
+            lambda name: None if is_cell(name) else Input(name),  # table cells don't affect reads
             given=frozenset(self.layout.write_only),
         )
         stage.step(frame)
@@ -220,13 +222,14 @@ def rebuild(
     options: LoadOptions,
     changes: Mapping[str, Any] = {},
 ) -> M:
-    """A model that was loaded before, and has given its warnings."""
+    """Build a model that was loaded before, without repeating its warnings."""
     with warnings.catch_warnings(action="ignore", category=ModelWarning):
         model = kind(description, options)
     return model.variant(**changes) if changes else model
 
 
 def refuse_batches(values: Mapping[str, Any]) -> None:
+    """Raise ``ValueError`` unless every value is a scalar."""
     for name, value in values.items():
         if shape := jnp.shape(value):
             raise ValueError(f"{name} has the shape {shape}; use jax.vmap for a batch")

@@ -1,4 +1,4 @@
-"""The public methods that an aircraft and a lone control system share."""
+"""The public methods that an aircraft and a stand-alone control system share."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -16,7 +16,7 @@ M = TypeVar("M", bound=Model)
 
 
 class LoadedModel(Generic[M]):
-    """A model as its user sees it. Its attribute ``model`` is for jaxsim's own use.
+    """The base class of ``Aircraft`` and ``Controls``. Its attribute ``model`` is internal.
 
     It is static structure: close over it, or pass it to ``jax.jit`` as a static argument.
     """
@@ -84,7 +84,7 @@ class LoadedModel(Generic[M]):
         Args:
             params: the new values, by the keys that ``params`` gives.
             folder: an aircraft is written to ``folder/NAME/``, from which JSBSim can load it. A
-                lone control file is written into ``folder`` itself.
+                stand-alone control file is written into ``folder`` itself.
             overwrite: also replace files that jaxsim didn't write or that have changed since,
                 and the model's own files. Those keep any edits that were made since loading.
 

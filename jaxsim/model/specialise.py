@@ -1,4 +1,4 @@
-"""Decides what one flight's step must compute, and what it must carry."""
+"""Specialisation of a model's step to one flight: what it must compute and carry."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from jaxsim.graph.program import Program, ancestors, computable
 from jaxsim.model.base import Model
 from jaxsim.parsers.errors import ModelError
 
-_MOST_ROUNDS = 8
+_MAX_ITERATIONS = 8
 
 
 def input_name(name: str) -> str:
@@ -24,7 +24,7 @@ def output_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class StepRequest:
-    """All that a step depends on, none of which is a traced value."""
+    """Everything that a specialised step depends on. No field is a traced value."""
 
     variables: frozenset[str]  # the state's leaves
     constants: tuple[tuple[str, float], ...]
@@ -36,6 +36,8 @@ class StepRequest:
 
 @dataclass(frozen=True)
 class Specialisation:
+    """A step with its constants folded and its unused work removed."""
+
     program: Program  # from the state and the inputs, to the next state and the outputs
     carried: tuple[str, ...]
     constants: tuple[tuple[str, float], ...]  # of the state after the flight
@@ -43,6 +45,7 @@ class Specialisation:
 
 
 def specialise(model: Model, request: StepRequest) -> Specialisation:
+    """Build the smallest step that computes the requested outputs."""
     frame, varying, touched = _fold_constants(model, request)
     outputs = {output_name(name): frame.branch()[name] for name in request.outputs}
     changing = {name: frame[name] for name in model.carried & (varying | request.frozen)}
@@ -52,13 +55,16 @@ def specialise(model: Model, request: StepRequest) -> Specialisation:
     return Specialisation(
         program=Program.of(outputs | {name: changing[name] for name in carried}),
         carried=carried,
-        constants=model.notable(constants),
+        constants=model.non_default(constants),
         frozen=frozenset(changing.keys() - set(carried)),
     )
 
 
 def _fold_constants(model: Model, request: StepRequest) -> tuple[Frame, set[str], set[str]]:
-    """Supposes that the state's constants stay so, and gives up those that a frame changes."""
+    """Find which of the state's constants stay constant, by fixed-point iteration.
+
+    Return the last frame, the names that vary, and the names that the inputs set.
+    """
     constants, varying = dict(request.constants), set(request.variables)
 
     def before(name: str) -> Value | None:
@@ -66,26 +72,29 @@ def _fold_constants(model: Model, request: StepRequest) -> tuple[Frame, set[str]
             return Refusal(lambda: _frozen_error(name))
         return Input(name) if name in varying else constants.get(name)
 
-    for attempt in range(1, _MOST_ROUNDS + 2):
+    for attempt in range(1, _MAX_ITERATIONS + 2):
         frame = Frame(model.layout, before, given=frozenset(request.inputs))
         frame.update({name: Input(input_name(name)) for name in request.inputs})
         touched = set(frame.values)
         model.stages.run(frame)
-        # What nothing defines stays so: a write that may not happen gives it no first value.
+        # An undefined property stays undefined: a conditional write gives it no initial value.
         steady = {n for n in model.carried - varying - request.frozen if model.layout.defines(n)}
         old = Frame(model.layout, before)
         changed = {name for name in steady if not is_exactly(frame[name], old[name])}
         if not changed:
             break
-        varying |= steady if attempt == _MOST_ROUNDS else changed
+        varying |= steady if attempt == _MAX_ITERATIONS else changed
     return frame, varying, touched
 
 
 def needed_state(
     outputs: Mapping[str, Value], changing: Mapping[str, Value], wanted: set[str]
 ) -> tuple[str, ...]:
-    """The state that the outputs depend on; and, where it can be computed, the ``wanted`` state
-    and the rest of the memory of each component that runs, so that it can be resumed whole."""
+    """Return the names of the state variables that the outputs depend on.
+
+    Where they can be computed, the ``wanted`` variables are included too, and so is all the memory
+    of each component that runs, so that a later flight can resume that component.
+    """
     optional = computable(changing)
     by_owner = defaultdict(list)
     for name in optional:

@@ -22,6 +22,7 @@ from jaxsim.propulsion.powerplant import PropulsionStage
 
 
 def aircraft_stages(description: Description, airframe: Airframe, dynamics: Dynamics) -> Stages:
+    """Return the stages of a whole aircraft."""
     return Stages(
         ClockStage(),
         PropagationStage(dynamics),

@@ -1,4 +1,4 @@
-"""The numbers of a model that can be tuned, and where in its XML each one stands."""
+"""The tunable parameters of a model, and the location of each in its XML."""
 
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -19,8 +19,10 @@ from jaxsim.parsers.sections import Declaration
 
 @dataclass(frozen=True)
 class Tunable:
-    name: str  # under which a frame reads it
-    stored: float  # as the XML has it
+    """One tunable parameter."""
+
+    name: str  # the name under which a frame reads it
+    stored: float  # the value in the XML
     sign: float  # −1 for a gain given as a negated property
     site: Site
     is_declared: bool
@@ -31,7 +33,7 @@ class Tunable:
         return self.sign * self.stored
 
     def edit(self, key: str, value: ArrayLike) -> Edit:
-        """In the fewest digits that give the value back."""
+        """Return the edit that writes ``value``, in the fewest digits that round-trip."""
         number = np.asarray(value)
         if number.shape or not math.isfinite(number):
             raise ModelError(f"{key} must be one finite number to be saved, found {number}")
@@ -46,7 +48,7 @@ def find_tunables(
     written: Collection[str],
     is_property: Callable[[str], bool],
 ) -> dict[str, Tunable]:
-    """Components' settings by their keys, and then declared properties by their own names."""
+    """Return the components' parameters by key, and then the declared properties by name."""
 
     def declared(name: str, sign: float) -> Tunable:
         site = replace(declarations[name].site, in_attribute=True)
@@ -57,7 +59,8 @@ def find_tunables(
     for component in model.components:
         for key, param in component.tunable:
             is_own = isinstance(param, Ref) and param.name == key
-            shown = f"{key}#setting" if is_property(key) and not is_own else key  # a property wins
+            # A property of the same name keeps the plain key.
+            shown = f"{key}#setting" if is_property(key) and not is_own else key
             if isinstance(param, Number) and param.site:
                 found[shown] = Tunable(parameter_slot(key), param.value, 1.0, param.site, False)
             elif isinstance(param, Ref) and param.name in constant and not is_own:
@@ -66,7 +69,10 @@ def find_tunables(
 
 
 def find_inner_parameters(model: Description) -> dict[str, Tunable]:
-    """Keys with a colon: limits, thresholds, values, cells, and aerodynamic functions' factors."""
+    """Return the parameters whose keys have a colon.
+
+    They are limits, thresholds, literal values, table cells, and aerodynamic scale factors.
+    """
     found = {
         number.key: Tunable(parameter_slot(number.key), number.value, 1.0, number.site, False)
         for number in model.numbers
@@ -85,7 +91,7 @@ def find_inner_parameters(model: Description) -> dict[str, Tunable]:
 
 
 def select(tunables: Mapping[str, Tunable], patterns: Collection[str]) -> dict[str, Tunable]:
-    """One key for each number that matches."""
+    """Return the parameters that match any pattern. One with several keys keeps its first."""
     matched = {key for pattern in patterns for key in matching(pattern, tunables)}
     first: dict[str, str] = {}
     for key, tunable in tunables.items():

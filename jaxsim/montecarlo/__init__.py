@@ -1,1 +1,1 @@
-"""Draws the dispersed values of a batch of cases."""
+"""Random draws of the dispersed values in a batch of cases."""

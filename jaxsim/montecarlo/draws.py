@@ -1,4 +1,4 @@
-"""Draws the dispersed values of one case from its key."""
+"""Random draws of one case's dispersed values from its key."""
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -37,15 +37,20 @@ class Schedule(Distribution, Protocol):
 
 @dataclass(frozen=True)
 class Draws:
-    """Each number has a stream of its own, so adding one to a scenario changes none of the rest."""
+    """The random draws of one case.
+
+    Each value has its own random stream, so adding one to a scenario changes none of the others.
+    """
 
     key: jax.Array
     start: Mapping[str, Distribution]
 
     def conditions(self) -> dict[str, ArrayLike]:
+        """Draw the initial conditions."""
         return {name: self.draw(amount, f"start {name}") for name, amount in self.start.items()}
 
     def draw(self, amount: Distribution, stream: str) -> ArrayLike:
+        """Draw one value from the random stream of this name."""
         key = self.stream(stream)
         value: ArrayLike = amount.value or 0.0
         if amount.uniform:
@@ -61,7 +66,7 @@ class Draws:
     def signal(
         self, name: str, signal: Schedule, frames: int, dt: float, initial: Callable[[], ArrayLike]
     ) -> ArrayLike:
-        """One number, or one a frame. Until its first step, a property keeps its value."""
+        """Draw an input: one number, or one a frame. Before its first step it is ``initial()``."""
         held = self.draw(signal, f"input {name}")
         if not (points := signal.steps or signal.ramps):
             return held
@@ -75,4 +80,5 @@ class Draws:
         return jnp.array([initial(), *values], float)[passed]
 
     def stream(self, name: str) -> jax.Array:
+        """Return the key of the random stream of this name."""
         return jax.random.fold_in(self.key, zlib.crc32(name.encode()))

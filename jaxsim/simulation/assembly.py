@@ -1,4 +1,4 @@
-"""Assembles one flight's loop from the model's step and the flight's observers."""
+"""Assembly of one flight's loop from the model's step and the flight's observers."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -44,7 +44,7 @@ class AssembledFlight:
         earlier = {name: x for name, x in start.values.items() if observers.is_observer_slot(name)}
         start = replace(start, values={n: x for n, x in start.values.items() if n not in earlier})
         if not model.settings(params).keys().isdisjoint(model.dynamics.states):
-            earlier = {}  # an upset is a new beginning, so no rate spans the jump
+            earlier = {}  # the state jumps, so no rate may be taken across the jump
         inputs, commands = model.settings(as_floats(inputs)), dict[str, Any]()
 
         attached = [observers.attach_recorder(tuple(sorted(set(self._names))))]
@@ -54,8 +54,8 @@ class AssembledFlight:
             bound = bind_controller(lambda p: model.settings(controller(p)), model.readable)
             for name in inputs.keys() & bound.commands:
                 raise ModelError(f"{name} is given both as an input and by the controller")
-            unseen = observers.unseen(bound, earlier)
-            at_start = at_rest(model, start, params, unseen) if unseen else {}
+            unread = observers.reads_without_history(bound, earlier)
+            at_start = at_rest(model, start, params, unread) if unread else {}
             at_start |= {name: jnp.ravel(x)[0] for name, x in inputs.items() if name in at_start}
             attached.append(law := observers.attach_controller(bound, earlier, at_start))
             commands = as_floats({name: law.initial[input_name(name)] for name in bound.commands})
@@ -75,6 +75,7 @@ class AssembledFlight:
         self._run = Run.of(model, start, params, inputs | commands, steps, outputs, keep_all)
 
     def fly(self, every: int, key: jax.Array | None, engine: str) -> Flight:
+        """Run the loop on a back end, sampling the records after each ``every`` frames."""
         run, program = self._run, self._run.plan.program
         if key is None:
             refuse_turbulence(run.plan.carried, run.start.held | run.inputs | self._unknown)

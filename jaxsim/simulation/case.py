@@ -29,7 +29,7 @@ class Case:
     frozen: ``dataclasses.replace`` gives a changed copy.
 
     Attributes:
-        aircraft: what flies.
+        aircraft: the aircraft to fly.
         start: a state from ``aircraft.trim`` or ``aircraft.start``, or a flight's ``final``.
         seconds: the flight's length, which is rounded to whole frames. It can't be traced.
         params: tunable parameters and properties, which are set once before the flight.
@@ -38,7 +38,7 @@ class Case:
             array, and close over traced values.
         key: a JAX key for turbulence, which needs one, and for sensor noise. Aircraft that are
             given the same key meet the same gusts.
-        engine: ``"fused"``, ``"scan"``, or ``"auto"`` for the first of those that can run it.
+        engine: the back end: ``"fused"``, ``"scan"``, or ``"auto"`` for the first that can run it.
         controller: a function of the ``Properties``, such as a network, which returns inputs for
             the next frame. It runs beside the XML's own controls, and may close over traced values.
         record: the properties to record.
@@ -51,7 +51,7 @@ class Case:
         >>> aircraft = jaxsim.load("trainer")
         >>> start = aircraft.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
         >>> def level_wings(p):
-        ...     return {"fcs/aileron-cmd-norm": -p["attitude/phi-rad"]}
+        ...     return {"fcs/roll-trim-cmd-norm": -p["attitude/phi-rad"]}
         >>> upset = {"point-mass/bank-rad": 0.5}
         >>> case = jaxsim.Case(aircraft, start, 10.0, params=upset, controller=level_wings)
         >>> bool(abs(case.fly(["attitude/phi-deg"])["attitude/phi-deg"][-1]) < 1)
@@ -136,7 +136,7 @@ class Case:
             True
         """
         state = self.start
-        while True:  # it ends, as each round can only move more of the state out of its constants
+        while True:  # this ends, because an iteration can only turn constants into variables
             ended = replace(self, start=state)._assemble().unflown_final()
             if ended.has_structure_of(state):
                 return ended
@@ -147,11 +147,18 @@ class Case:
 
         Args:
             names: the properties. One that needs an input is zero.
+
+        Returns:
+            The values by name.
         """
         return at_rest(self.aircraft.model, self.start, self.params, names)
 
     def as_arrays(self) -> "Case":
-        """Return the same case with only arrays as leaves, so that ``jit`` can return it."""
+        """Convert the case's leaves to arrays, so that ``jit`` or ``vmap`` can return it.
+
+        Returns:
+            An equivalent case, whose cost and controller have been traced into pytrees.
+        """
         canonical, controller = self.aircraft.model.readable, self.controller
         return replace(
             self,
@@ -193,7 +200,7 @@ def simulate(
     """Fly one aircraft: the short form of ``Case(...).fly()``. ``jax.vmap`` makes a batch.
 
     Args:
-        aircraft: what flies.
+        aircraft: the aircraft to fly.
         start: a state from ``aircraft.trim`` or ``aircraft.start``, or a flight's ``final``.
         seconds: the flight's length, which is rounded to whole frames.
         params: tunable parameters and properties, which are set once before the flight.
@@ -204,7 +211,7 @@ def simulate(
         controller: a function of the ``Properties``, which returns inputs for the next frame.
         key: a JAX key for turbulence, which needs one, and for sensor noise.
         keep_all: also run the components that no result depends on.
-        engine: ``"fused"``, ``"scan"`` or ``"auto"``.
+        engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
 
     Returns:
         The flight. An aircraft that stops raises nothing: see ``Flight.status``.

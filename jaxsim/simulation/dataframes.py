@@ -1,4 +1,4 @@
-"""A flight, or a batch of them, for pandas and xarray."""
+"""Conversion of a flight, or a batch of flights, to pandas and xarray."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -30,13 +30,16 @@ class SampledFlights(Protocol):
 
 
 def sample_times(flights: SampledFlights) -> np.ndarray:
-    """In float64, a row for each aircraft."""
+    """Return the samples' times in seconds, in float64, with a row for each aircraft."""
     frames = flights.every * np.arange(1, flights.samples + 1)
     return (np.asarray(flights.first_frame, float).reshape(-1, 1) + frames) * flights.dt
 
 
 def long_columns(flights: SampledFlights, first: int = 0) -> dict[str, np.ndarray]:
-    """A row for each aircraft and sample. The status is the aircraft's at that time."""
+    """Return a table with a row for each aircraft and sample. Aircraft count from ``first``.
+
+    The status column holds the aircraft's status at the time of the sample.
+    """
     times = sample_times(flights)
     stops = np.reshape(flights.stop_time, (-1, 1))
     names = np.array([Status(code).name for code in np.ravel(flights.status).tolist()])[:, None]

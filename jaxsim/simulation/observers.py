@@ -1,7 +1,7 @@
-"""What runs beside the model in every frame of a flight: its records, its cost and its controller.
+"""The observers that run beside the model in every frame: the recorder, cost and controller.
 
-Each is an observer: it reads properties after the frame, and keeps state of its own in the loop's
-carry. To add another kind, subclass ``Observer``, and attach it in ``Case``.
+An observer reads properties after the frame, and keeps state of its own in the loop's carry.
+To add another kind, subclass ``Observer``, and attach it in ``Case``.
 """
 
 from collections.abc import Mapping
@@ -71,7 +71,7 @@ class Attachment:
 
 @dataclass(frozen=True)
 class Recorder(Observer):
-    """Carries the latest value of each recorded property, for the loop to sample."""
+    """The observer that carries each recorded property's latest value, for the loop to sample."""
 
     names: tuple[str, ...]
 
@@ -86,7 +86,7 @@ class Recorder(Observer):
 
 @dataclass(frozen=True)
 class CostIntegrator(Observer):
-    """Integrates a cost over time. A stopped aircraft keeps costing what it cost then."""
+    """The observer that integrates a cost over time. A stopped aircraft keeps its last rate."""
 
     function: TracedFunction
 
@@ -108,7 +108,7 @@ class CostIntegrator(Observer):
 
 @dataclass(frozen=True)
 class ControlLaw(Observer):
-    """Calls a controller after each frame, and sets the next frame's inputs to its commands."""
+    """The observer that calls a controller after each frame, to set the next frame's inputs."""
 
     function: TracedFunction
     commands: tuple[str, ...]
@@ -129,12 +129,12 @@ class ControlLaw(Observer):
 
 
 def attach_recorder(names: tuple[str, ...]) -> Attachment:
-    # A start with no trim has nothing to show, so its records stay NaN.
+    # A start whose trim failed is never flown, so its records stay NaN.
     return Attachment(Recorder(names), dict.fromkeys(map(output_name, names), np.nan))
 
 
 def attach_cost(cost: BoundFunction, earlier: Values) -> Attachment:
-    """``earlier`` holds the slots that the previous flight's observers left in the state."""
+    """Attach a cost. ``earlier`` holds the slots that the previous flight's observers left."""
     observer = CostIntegrator(cost.traced)
     initial = dict.fromkeys((COST, _COST_ERROR, _COST_RATE), np.zeros(cost.traced.shape))
     return Attachment(observer, initial | _resume(observer, earlier), {_COST_CLOSURE: cost.closure})
@@ -143,7 +143,7 @@ def attach_cost(cost: BoundFunction, earlier: Values) -> Attachment:
 def attach_controller(
     controller: BoundController, earlier: Values, at_start: Mapping[str, Any]
 ) -> Attachment:
-    """``at_start`` holds the value of each property that ``unseen`` names."""
+    """Attach a controller. ``at_start`` holds the values of its ``reads_without_history``."""
     function = controller.function
     observer = ControlLaw(function.traced, controller.commands)
     seen = {
@@ -158,7 +158,7 @@ def attach_controller(
     return Attachment(observer, initial, {_CONTROLLER_CLOSURE: function.closure})
 
 
-def unseen(controller: BoundController, earlier: Values) -> list[str]:
+def reads_without_history(controller: BoundController, earlier: Values) -> list[str]:
     """Return the properties that a controller reads, and that no earlier flight left for it."""
     reads = controller.function.traced.reads
     return [r.name for r in reads if not r.is_rate and _seen_slot(r) not in earlier]

@@ -20,7 +20,19 @@ from jaxsim.simulation.step import ControlsStep
 
 
 class Controls(LoadedModel[Model]):
-    """A control system without an airframe, as ``jaxsim.load_controls`` returns it."""
+    """A control system without an airframe, as ``jaxsim.load_controls`` returns it.
+
+    It is static structure: close over it, or pass it to ``jax.jit`` as a static argument.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxsim
+        >>> controls = jaxsim.load_controls("trainer", zero_missing=True)
+        >>> inputs = {"ap/altitude_hold": 1.0, "ap/altitude_setpoint": 4000.0}
+        >>> inputs["position/h-sl-ft"] = np.array([3900.0, 3950.0, 4000.0])
+        >>> controls.replay(inputs, ["ap/altitude-error"])["ap/altitude-error"].tolist()
+        [100.0, 50.0, 0.0]
+    """
 
     def replay(
         self,
@@ -31,10 +43,26 @@ class Controls(LoadedModel[Model]):
         key: jax.Array | None = None,
         engine: str = "auto",
     ) -> dict[str, jax.Array]:
-        """Runs the controls from the state that loading leaves, with no start-up passes.
+        """Run the controls on given inputs. This works under ``jit``, ``vmap`` and ``grad``.
 
-        Row k of ``inputs`` is set before frame k, and row k of the result is read after it. An
-        input may be one number, which is held. By default every component is recorded.
+        The controls begin in the state that loading leaves, with no start-up passes. Row k of the
+        inputs is set before frame k, and row k of the result is read after it.
+
+        Args:
+            inputs: values by property: a column with a row for each frame, or one number that is
+                held. At least one must be a column. One that nothing reads gives a warning.
+            record: the properties to record. The default is every component.
+            params: tunable parameters and properties, which are set once before the first frame.
+            key: a JAX key for sensor noise.
+            engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
+
+        Returns:
+            A column for each recorded property, under the name by which it was requested.
+
+        Raises:
+            ModelError: if a name is unknown, or a record needs a property that nothing gives.
+            ValueError: if there is no column, or the columns are empty or differ in length.
+            EngineError: if ``engine="fused"`` can't run it.
         """
         return next(self.replay_parts([inputs], record, params=params, key=key, engine=engine))
 
@@ -47,7 +75,23 @@ class Controls(LoadedModel[Model]):
         key: jax.Array | None = None,
         engine: str = "auto",
     ) -> Iterator[dict[str, jax.Array]]:
-        """Like ``replay``, for a log that comes in consecutive parts with the same columns."""
+        """Replay a log that comes in consecutive parts, keeping the state between them.
+
+        Args:
+            parts: the inputs of each part, as for ``replay``. Every part has the same columns.
+            record: the properties to record. The default is every component.
+            params: tunable parameters and properties, which are set once before the first part.
+            key: a JAX key for sensor noise.
+            engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
+
+        Returns:
+            An iterator over the parts' records. It reads and runs one part at a time.
+
+        Raises:
+            ModelError: if a name is unknown, or a record needs a property that nothing gives.
+            ValueError: if a part has no column, or its columns are empty or differ in length.
+            EngineError: if ``engine="fused"`` can't run it.
+        """
         record = self.model.outputs if record is None else record
         asked, state = [record] if isinstance(record, str) else list(record), State({})
         for columns in map(as_floats, parts):
@@ -64,7 +108,8 @@ class Controls(LoadedModel[Model]):
                 continue
             run = Run.of(self.model, state, params or {}, settings, steps, list(names.values()))
             recorded = tuple(sorted({output_name(name) for name in names.values()}))
-            # A log may hold inf or NaN, and a replay has no frame to drop as a flight has.
+            # A log may hold inf or NaN. A flight drops such a frame, but a replay can't, so the
+            # gradient of every operation is guarded.
             program = replace(run.plan.program, guards_all=not run.plan.program.is_large)
             loop = Loop(ControlsStep(program), steps, 1, recorded, run.plan.program.is_large)
             zeros = as_floats(dict.fromkeys(recorded, 0.0))
@@ -73,7 +118,7 @@ class Controls(LoadedModel[Model]):
             state, params = run.final(carry), None
 
     def _read_columns(self, columns: dict[str, jax.Array], recorded: set[str | None]) -> dict:
-        """The columns that have an effect. The others are reported, and left out."""
+        """Return the columns that have an effect or are recorded, and warn of the others."""
         read, passed = {}, {}
         for key, column in columns.items():
             name = canonical(key) or key

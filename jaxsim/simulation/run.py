@@ -1,4 +1,4 @@
-"""Takes a model from one state through many frames: what ``simulate`` and ``replay`` share."""
+"""The part of running a model over many frames that ``simulate`` and ``replay`` share."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from jaxsim.model.specialise import Specialisation, StepRequest, input_name, spe
 
 
 def as_floats(values: Mapping[str, Any]) -> dict[str, Any]:
-    """NumPy arrays where they can be: JAX would compile a conversion for each shape."""
+    """Convert values to float arrays. Prefer NumPy, as JAX compiles a conversion for each shape."""
     dtype = jnp.result_type(float)
     return {
         name: jnp.asarray(value, dtype)
@@ -35,7 +35,7 @@ def as_floats(values: Mapping[str, Any]) -> dict[str, Any]:
 def at_rest(
     model: Model, start: State, params: Mapping[str, Any], names: Iterable[str]
 ) -> dict[str, Any]:
-    """Properties as a state has them, before any input. One that needs an input is zero."""
+    """Return properties in a state, before any input. One that needs an input is zero."""
     start = model.with_settings(start, as_floats(model.settings(params)))
     constants, found = dict(start.constants), dict.fromkeys(names, np.zeros(()))
     frame = Frame(
@@ -50,7 +50,7 @@ def at_rest(
 
 @dataclass(frozen=True)
 class Run:
-    """A plan, and the values that its program starts from."""
+    """A specialised step, with the state and the inputs that it runs from."""
 
     model: Model
     plan: Specialisation
@@ -68,6 +68,7 @@ class Run:
         outputs: Sequence[str],
         keep_all: bool = False,
     ) -> "Run":
+        """Check the inputs, apply ``params``, and specialise the step to the ``outputs``."""
         for name, value in inputs.items():
             if value.shape not in ((), (steps,)):
                 raise ValueError(
@@ -85,7 +86,7 @@ class Run:
             tuple(sorted(set(outputs))),
             keep_all,
         )
-        model.warn_of_idle(
+        model.warn_of_unused(
             n for n in {*settings, *inputs} if n in model.written or n not in outputs
         )
         return Run(model, model.cached(specialise, request), start, inputs, steps)
@@ -102,7 +103,7 @@ class Run:
     def execute(
         self, loop: Loop, held: Values, carry: Values, key: jax.Array | None, engine: str
     ) -> tuple[Values, Values, choice.Choice]:
-        """``held`` and ``carry`` are what the step needs beside the model's own."""
+        """Run the loop. ``held`` and ``carry`` add to the model's own constants and state."""
         state, reads = self.initial_state(), set(self.plan.program.inputs)
         inputs = {input_name(name): value for name, value in self.inputs.items()}
         given = self.start.values | inputs | (key_inputs(key) if KEY_WORDS[0] in reads else {})
@@ -112,6 +113,7 @@ class Run:
         return choice.run(loop, held, state | carry, rows, engine)
 
     def final(self, carry: Values) -> State:
+        """Return the state after the last frame, from the loop's final carry."""
         last = {name: value[-1] if value.shape else value for name, value in self.inputs.items()}
         last |= {name: carry[input_name(name)] for name in last if input_name(name) in carry}
         settings = self.start.assign(last, self.model.layout).values

@@ -1,4 +1,4 @@
-"""One frame of a flight, as the engines run it: the model, the cost, the records and stopping."""
+"""One frame as the back ends run it: the model, the observers, and stopping."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from jaxsim.simulation.observers import IS_BLANK, Observer
 
 @dataclass(frozen=True)
 class ControlsStep:
-    """The carry holds the state, and the latest value of each output."""
+    """One frame of a replay. The carry holds the state and the latest value of each output."""
 
     program: Program
 
@@ -31,9 +31,10 @@ class ControlsStep:
 
 @dataclass(frozen=True)
 class FlightStep:
-    """An aircraft that has stopped keeps its last state and records, and costs what it cost then.
+    """One frame of a flight. A stopped aircraft keeps its last state, records and cost rate.
 
-    The frame in which it leaves the equations' range is its last; one that isn't finite is dropped.
+    The frame in which an aircraft leaves the equations' range is its last. A frame whose results
+    aren't finite is dropped.
     """
 
     program: Program
@@ -41,7 +42,7 @@ class FlightStep:
     dt: float
 
     def __call__(self, held: Values, carry: Values, row: Values) -> Values:
-        new, is_shown = _without_slopes_when_dropped(self._attempt)(held | carry | row)
+        new, is_shown = _zero_gradient_if_dropped(self._attempt)(held | carry | row)
         was_flying = carry[STATUS] == 0
         is_kept = is_shown & was_flying
         shown = {IS_BLANK}.union(*(observer.displayed for observer in self.observers))
@@ -68,24 +69,25 @@ def _select(condition: jax.Array, new: jax.Array, old: jax.Array) -> jax.Array:
     return lax.select(condition, jnp.broadcast_to(new, old.shape), old)
 
 
-def _without_slopes_when_dropped(
+def _zero_gradient_if_dropped(
     attempt: Callable[[Values], tuple[Values, jax.Array]],
 ) -> Callable[[Values], tuple[Values, jax.Array]]:
-    """Dropping a frame's results isn't enough: going backwards, 0·NaN would still reach the gains.
+    """Wrap a frame so that it passes no gradient if its results are dropped.
 
-    So the slopes are cut at the frame's inputs, by a verdict that is known only at its end.
+    Dropping the results isn't enough: in reverse mode, 0·NaN would still reach the parameters. So
+    the tangents are zeroed at the frame's inputs, by a flag that is known only at its end.
     """
 
-    def push_forward(primals: tuple[Values], tangents: tuple[Values]) -> tuple[Any, Any]:
+    def jvp(primals: tuple[Values], tangents: tuple[Values]) -> tuple[Any, Any]:
         (leaves, structure), changes = jax.tree.flatten(primals), jax.tree.leaves(tangents)
         moving = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
         of_moving = partial_at(
             lambda *x: attempt(*jax.tree.unflatten(structure, x)), leaves, moving
         )
-        new, linear, counts = jax.linearize(of_moving, *(leaves[i] for i in moving), has_aux=True)
-        cut = (_select(counts, changes[i], jnp.zeros_like(leaves[i])) for i in moving)
-        return (new, counts), (linear(*cut), SymbolicZero(jax.typeof(counts).to_tangent_aval()))
+        new, linear, is_valid = jax.linearize(of_moving, *(leaves[i] for i in moving), has_aux=True)
+        cut = (_select(is_valid, changes[i], jnp.zeros_like(leaves[i])) for i in moving)
+        return (new, is_valid), (linear(*cut), SymbolicZero(jax.typeof(is_valid).to_tangent_aval()))
 
     guarded = jax.custom_jvp(attempt)
-    guarded.defjvp(push_forward, symbolic_zeros=True)
+    guarded.defjvp(jvp, symbolic_zeros=True)
     return guarded

@@ -1,4 +1,4 @@
-"""Traces a user's cost or controller, so that an equal function needs no new compilation."""
+"""Tracing of a user's cost or controller, so that an equal function needs no recompiling."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -43,6 +43,9 @@ class Properties:
 
         Args:
             name: the property.
+
+        Returns:
+            The rate, in the property's unit per second.
         """
         return self._read(Reading(name, is_rate=True))
 
@@ -130,6 +133,7 @@ def bind(function: CostFunction, canonical: Callable[[str], str]) -> BoundFuncti
 
 
 def bind_controller(controller: Controller, canonical: Callable[[str], str]) -> BoundController:
+    """Trace a controller, and note the names of the commands that it returns."""
     names: list[str] = []
 
     def as_array(p: Properties) -> jax.Array:

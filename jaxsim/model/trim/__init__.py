@@ -1,1 +1,1 @@
-"""Finds steady flight: the equations, and the Newton solver for them."""
+"""Trim: the equations of steady flight, and the Newton solver for them."""

@@ -1,4 +1,7 @@
-"""Poses steady flight as equations: what trim moves, and what must balance."""
+"""The equations of steady flight: the unknowns that trim adjusts, and their residuals.
+
+A lever is the control property that trim adjusts to balance one axis.
+"""
 
 import math
 import warnings
@@ -38,10 +41,10 @@ from jaxsim.model.trim.solve import TrimProblem, residual_name
 from jaxsim.parsers.errors import ModelError, ModelWarning
 from jaxsim.parsers.names import indexed, unindexed
 
-# Frames that it takes a value to get through every read of something not yet written. Work that
-# repeats from one to the next is merged, so they cost little.
+# A property that is read before it is written delays a value by a frame. This many passes carry a
+# value through every such delay. Work that repeats between passes is merged, so they cost little.
 _PASSES = 10
-_SETTLED = 0.01  # g and rad/s², from the last pass but one to the last
+_SETTLING_TOLERANCE = 0.01  # g and rad/s², on the change between the last two passes
 
 _THROTTLES = ("fcs/throttle-cmd-norm", "fcs/throttle-pos-norm")
 # For each axis, the first of these that is free and has an effect is the one that trim moves.
@@ -51,14 +54,16 @@ _LEVERS = {
     "yaw": ("fcs/rudder-cmd-norm", "fcs/yaw-trim-cmd-norm", "fcs/rudder-pos-rad"),
 }
 
-_Levers = Mapping[str, tuple[str, bool]]  # by axis: the lever, and whether it is held
+_Levers = Mapping[str, tuple[str, bool]]  # by axis: the lever, and whether it is pinned
 
 
 @dataclass(frozen=True)
 class _Settled:
+    """The result of running trim frames until their values stop changing."""
+
     imbalances: dict[str, Value]
     stored: dict[str, Value]  # what the state must hold
-    lost: set[str]  # the axes whose levers the controls wrote over
+    lost: set[str]  # the axes whose levers the controls overwrote
 
 
 def steady_states(
@@ -69,7 +74,7 @@ def steady_states(
 ) -> State:
     """Do the work of ``Aircraft.trim`` or ``Aircraft.start``, but report failure only as a status.
 
-    Arrays of plain numbers give a batch of states, with nothing to compile.
+    Untraced arrays give a batch of states, with nothing to compile.
     """
     given: dict[str, Value] = {n: v for n, v in conditions.items() if is_condition(n)}
     given |= model.settings({n: v for n, v in conditions.items() if n not in given})
@@ -82,23 +87,23 @@ def steady_states(
         if name in RATES and is_trimmed:
             raise ModelError(f"trim sets {name} itself; give ic/turn-rate-deg_sec, or use start")
     model.refuse_rudder({} if is_trimmed else given)
-    model.warn_of_idle([name for name in given if name in model.written])
-    problem = model.cached(_pose, frozenset(given), is_trimmed)
+    model.warn_of_unused([name for name in given if name in model.written])
+    problem = model.cached(_build_problem, frozenset(given), is_trimmed)
     return replace(problem.solve(given), signature=model.signature)
 
 
-def _pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> TrimProblem:
+def _build_problem(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> TrimProblem:
     """Build the equations for the conditions and settings of these ``names``.
 
     Unless the start ``is_trimmed``, only the stages' own unknowns are solved for.
     """
     of_stages = model.stages.trim_unknowns(is_trimmed)
     following = [unknown.equation for unknown in of_stages if unknown.follows_throttle]
-    witnesses = {"thrust": following[0]} if following else {}
-    # Each equation, with the range and first guess of the unknown that answers for it.
+    monotonic = {"thrust": following[0]} if following else {}
+    # By equation: the bounds and the initial guess of the unknown that is paired with it.
     ranges: dict[str, tuple[float, float, float]] = {}
     if is_trimmed:
-        levers, settled = _choose_levers(model, names, witnesses)
+        levers, settled = _choose_levers(model, names, monotonic)
         low, high = model.alpha_limits
         ranges["lift"] = (low, high, min(max(0.03, low), high))
         ranges |= {"side": (-0.5, 0.5, 0.0)} if model.dynamics.can_slip else {}
@@ -109,10 +114,10 @@ def _pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Trim
     ranges |= {each.equation: (each.low, each.high, each.guess) for each in of_stages}
     equations = list(ranges)
     unknowns = tuple(
-        newton.Unknown(_trial(name), *ranges[name], equations.index(witnesses.get(name, name)))
+        newton.Unknown(_trial(name), *ranges[name], equations.index(monotonic.get(name, name)))
         for name in equations
     )
-    # These must balance even with nothing to move.
+    # These equations must hold too, although they have no unknown.
     equations += [name for name in model.dynamics.balances if is_trimmed and name not in ranges]
     equations += ["torque", "unsettled", "stopped engines", "range", "step"]
 
@@ -129,7 +134,7 @@ def _pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Trim
         equations=tuple(equations),
         residuals=Program.of({n: settled.imbalances[n] for n in equations[: len(unknowns)]}),
         state=Program.of(residuals | {n: v for n, v in known.items() if n not in constants}),
-        constants=model.notable(constants),
+        constants=model.non_default(constants),
         frozen=frozenset(settled.stored.keys() - known.keys()),
         failures=tuple((each.equation, each.failure) for each in of_stages),
         must_balance=is_trimmed,
@@ -137,9 +142,10 @@ def _pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Trim
 
 
 def _choose_levers(
-    model: AircraftModel, names: frozenset[str], witnesses: Mapping[str, str]
+    model: AircraftModel, names: frozenset[str], monotonic: Mapping[str, str]
 ) -> tuple[_Levers, _Settled]:
-    # A lever that the controls write is the last resort: they are then kept from it while trimming.
+    """Choose for each axis the first lever that affects it and that nothing overwrites."""
+    # A lever that the controls write is the last resort. It is then pinned during the trim.
     axes = _LEVERS | ({"thrust": _THROTTLES} if model.airframe.engines else {})
     options = {
         axis: [(lever, is_held) for is_held in (False, True) for lever in levers]
@@ -148,11 +154,12 @@ def _choose_levers(
     while True:
         levers = {axis: choices[0] for axis, choices in options.items() if choices}
         settled = _settle(model, names, levers)
-        felt = {
-            axis: input_names([settled.imbalances[witnesses.get(axis, axis)]]) for axis in levers
+        dependencies = {
+            axis: input_names([settled.imbalances[monotonic.get(axis, axis)]]) for axis in levers
         }
         if not (
-            useless := {axis for axis in levers if _trial(axis) not in felt[axis]} | settled.lost
+            useless := {axis for axis in levers if _trial(axis) not in dependencies[axis]}
+            | settled.lost
         ):
             break
         for axis in useless:
@@ -164,7 +171,7 @@ def _choose_levers(
 
 
 def moved_levers(state: State) -> dict[str, Value]:
-    """The throttles and the levers of each axis, as a state has them."""
+    """Return a state's values of the throttles and of every axis's levers."""
     levers = {*_THROTTLES, *(lever for axis in _LEVERS.values() for lever in axis)}
     return {name: x for name, x in state.values.items() if unindexed(name) in levers}
 
@@ -177,8 +184,11 @@ def _glides(model: AircraftModel, names: frozenset[str]) -> bool:
     return not model.airframe.engines and names.isdisjoint(CLIMBS)
 
 
-def _steady(model: AircraftModel, names: frozenset[str], start: Initial) -> Initial:
-    """With trim's unknowns in it. The side force is met by the bank; or, given that, by turning."""
+def _with_unknowns(model: AircraftModel, names: frozenset[str], start: Initial) -> Initial:
+    """Return the initial conditions with trim's unknowns in them.
+
+    The side force is balanced by the bank angle or, if that is given, by the turn rate.
+    """
     if start.roll is not None and start.turn_rate is not None:
         raise ModelError("the bank and the rate of turn both give the turn; keep one")
     start = replace(start, alpha=Input(_trial("lift")), given_pitch=None)
@@ -186,21 +196,22 @@ def _steady(model: AircraftModel, names: frozenset[str], start: Initial) -> Init
         start = replace(start, flight_path=Input(_trial("thrust")))
     if not model.dynamics.can_slip:
         return start
-    extra, per_slope = Input(_trial("side")), GRAVITY / start.airspeed
+    extra, rate_per_tan_bank = Input(_trial("side")), GRAVITY / start.airspeed
     if start.roll is not None:
-        return replace(start, turn_rate=(tan(start.roll) + extra) * per_slope)
-    coordinated = 0.0 if start.turn_rate is None else atan(start.turn_rate / per_slope)
+        return replace(start, turn_rate=(tan(start.roll) + extra) * rate_per_tan_bank)
+    coordinated = 0.0 if start.turn_rate is None else atan(start.turn_rate / rate_per_tan_bank)
     return replace(start, roll=coordinated + extra)
 
 
 def _settle(model: AircraftModel, names: frozenset[str], levers: _Levers | None) -> _Settled:
+    """Run trim frames until they settle. ``levers`` is None for an untrimmed start."""
     engines, dynamics = model.airframe.engines, model.dynamics
     frame = Frame(model.layout, in_trim=True)
     frame[BALANCED] = float(levers is not None)
     model.stages.begin_trim(frame)
     frame.update({name: Input(name) for name in sorted(names) if name not in CONDITIONS})
     start = read_conditions({name: Input(name) for name in names if name in CONDITIONS}, frame)
-    start = start if levers is None else _steady(model, names, start)
+    start = start if levers is None else _with_unknowns(model, names, start)
     frame.update(dict.fromkeys(dynamics.track, 0.0) | dynamics.initial(start, frame))
     for unknown in model.stages.trim_unknowns(is_trimmed=levers is not None):
         frame[unknown.slot] = Input(_trial(unknown.equation))
@@ -222,7 +233,7 @@ def _settle(model: AircraftModel, names: frozenset[str], levers: _Levers | None)
     model.stages.run(frame)
     imbalances = model.stages.trim_residuals(frame)
     change = sum(abs(imbalances[name] - before[name]) for name in dynamics.balances)
-    imbalances["unsettled"] = indicator(change > _SETTLED)
+    imbalances["unsettled"] = indicator(change > _SETTLING_TOLERANCE)
     longest = _longest_step(model, frame)
     imbalances["step"] = indicator(longest < model.dt)
     stored = {LONGEST_STEP: longest} | {

@@ -1,4 +1,4 @@
-"""Newton's method within bounds, by NumPy or by JAX, for equations with kinks and flat spots."""
+"""A bounded Newton's method, in NumPy or JAX, for equations with kinks and flat regions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,26 +7,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
-_MOST_ITERATIONS = 40
-_FIRST_PROBE = 0.1  # of an unknown's range: wide enough to reach across a stick's deadband
-_LONGEST_STEP = 0.25
-_TOLERANCE = 1e-5  # on a residual, as a share of what the unknowns' whole ranges can do to it
+_MAX_ITERATIONS = 40
+_FIRST_PERTURBATION = 0.1  # of an unknown's range: wide enough to span a stick's deadband
+_MAX_STEP = 0.25  # of an unknown's range
+_TOLERANCE = 1e-5  # on a residual, relative to its change over the unknowns' whole ranges
 
 
 @dataclass(frozen=True)
 class Unknown:
-    """The i-th unknown gives up the i-th equation when it meets one of its bounds."""
+    """A bounded unknown. When the i-th unknown is at a bound, the i-th equation is dropped."""
 
     name: str
     low: float
     high: float
     guess: float
-    witness: int  # a residual that moves only one way as the unknown grows
+    monotonic_residual: int  # the index of a residual that is monotonic in this unknown
 
 
 class _NewtonIterate(NamedTuple):
     x: Any
-    jacobian: Any  # per whole range of each unknown
+    jacobian: Any  # scaled by each unknown's range
     change: Any
     count: Any
 
@@ -34,9 +34,9 @@ class _NewtonIterate(NamedTuple):
 def solve(
     residuals: Callable[[Any], Any], unknowns: Sequence[Unknown], xp: Any, batch: tuple[int, ...]
 ) -> tuple[Any, Any]:
-    """Returns the root, and the Jacobian there, per whole range of each unknown.
+    """Return the root, and the Jacobian there, scaled by each unknown's range.
 
-    ``residuals`` takes points along its first axis. ``xp`` is ``jax.numpy``; or ``numpy``, which
+    ``residuals`` takes points along its first axis. ``xp`` is ``jax.numpy`` or ``numpy``. NumPy
     solves a whole ``batch`` of problems, whose axes follow that of the points.
     """
     size = len(unknowns)
@@ -45,41 +45,42 @@ def solve(
         for k in ("low", "high", "guess")
     )
     span, identity = high - low, np.eye(size, dtype=guess.dtype)
-    probed = np.eye(size + 1, size, -1, guess.dtype).reshape(size + 1, *[1] * len(batch), size)
-    is_witness = np.arange(size)[:, None] == [unknown.witness for unknown in unknowns]
+    directions = np.eye(size + 1, size, -1, guess.dtype).reshape(size + 1, *[1] * len(batch), size)
+    is_monotonic = np.arange(size)[:, None] == [unknown.monotonic_residual for unknown in unknowns]
     epsilon = float(np.finfo(guess.dtype).eps)
 
-    def witnessed(jacobian: Any) -> Any:
-        return xp.where(is_witness, jacobian, 0.0).sum(axis=-2)
+    def monotonic_derivatives(jacobian: Any) -> Any:
+        return xp.where(is_monotonic, jacobian, 0.0).sum(axis=-2)
 
     def improve(old: _NewtonIterate) -> _NewtonIterate:
-        probe = xp.where(old.count == 0, _FIRST_PROBE, epsilon**0.5)
-        probe = xp.where(old.x + probe * span > high, -probe, probe)
-        values = residuals(old.x + probed * probe * span)
-        jacobian = xp.moveaxis(values[1:] - values[0], 0, -1) / probe[..., None, :]
-        # Past a stall or a stop the slope misleads. The last good one leads back, or to the bound.
-        was = witnessed(old.jacobian)
-        is_good = (witnessed(jacobian) * was > 0) | (was == 0)
+        delta = xp.where(old.count == 0, _FIRST_PERTURBATION, epsilon**0.5)
+        delta = xp.where(old.x + delta * span > high, -delta, delta)
+        values = residuals(old.x + directions * delta * span)
+        jacobian = xp.moveaxis(values[1:] - values[0], 0, -1) / delta[..., None, :]
+        # Past a stall or a limit the derivative changes sign or vanishes. The last valid Jacobian
+        # column then leads back, or to the bound.
+        previous = monotonic_derivatives(old.jacobian)
+        is_good = (monotonic_derivatives(jacobian) * previous > 0) | (previous == 0)
         jacobian = xp.where(is_good[..., None, :], jacobian, old.jacobian)
 
         def bound(_: Any, step: tuple[Any, Any]) -> tuple[Any, Any]:
-            """An unknown that would cross a bound goes to it, and the rest adapt."""
+            """Hold at its bound each unknown that would cross it, and solve for the others."""
             held, change = step
             matrix = xp.where(held[..., None], identity, jacobian)
             free = _solve_linear(matrix, xp.where(held, change, -values[0]), xp)
             change = xp.clip(free, (low - old.x) / span, (high - old.x) / span)
             return held | (change != free), change
 
-        step = witnessed(jacobian) == 0, xp.zeros_like(old.x)
+        step = monotonic_derivatives(jacobian) == 0, xp.zeros_like(old.x)
         step = bound(2, bound(1, bound(0, step))) if xp is np else lax.fori_loop(0, 3, bound, step)
         longest = abs(step[1]).max(axis=-1, keepdims=True)
-        change = step[1] * xp.minimum(1.0, _LONGEST_STEP / (longest + epsilon))
+        change = step[1] * xp.minimum(1.0, _MAX_STEP / (longest + epsilon))
         x = xp.clip(old.x + change * span, low, high)
         moved = abs((x - old.x) / span).max(axis=-1, keepdims=True)
         return _NewtonIterate(x, jacobian, moved, old.count + 1)
 
     def is_moving(iterate: _NewtonIterate) -> Any:
-        return (iterate.change > 50 * epsilon) & (iterate.count < _MOST_ITERATIONS)
+        return (iterate.change > 50 * epsilon) & (iterate.count < _MAX_ITERATIONS)
 
     x = xp.broadcast_to(guess, (*batch, size))
     iterate = _NewtonIterate(
@@ -99,15 +100,17 @@ def solve(
 
 
 def is_unmet(residuals: Any, jacobian: Any, xp: Any) -> Any:
-    """Which residuals aren't zero. There may be more of them than there are unknowns."""
-    reach = abs(jacobian).sum(axis=-1)
-    reach = xp.concatenate([reach, xp.zeros_like(residuals[..., reach.shape[-1] :])], axis=-1)
-    return ~(abs(residuals) <= _TOLERANCE * (10 + reach))
+    """Return which residuals exceed the tolerance. They may outnumber the unknowns."""
+    sensitivity = abs(jacobian).sum(axis=-1)
+    sensitivity = xp.concatenate(
+        [sensitivity, xp.zeros_like(residuals[..., sensitivity.shape[-1] :])], axis=-1
+    )
+    return ~(abs(residuals) <= _TOLERANCE * (10 + sensitivity))
 
 
 def _solve_linear(matrix: Any, vector: Any, xp: Any) -> Any:
-    """No step at all, where the matrix is singular or not finite."""
-    if xp is np:  # it would raise for the whole batch
+    """Solve for a Newton step. The step is zero if the matrix is singular or not finite."""
+    if xp is np:  # one singular matrix would make NumPy raise for the whole batch
         is_regular = (np.linalg.slogdet(matrix).sign != 0)[..., None]
         matrix = np.where(is_regular[..., None], matrix, np.eye(matrix.shape[-1]))
         vector = np.where(is_regular, vector, 0.0)

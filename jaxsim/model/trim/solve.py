@@ -1,4 +1,4 @@
-"""Solves a trim's equations, by NumPy or within JAX's transforms, and says why it failed."""
+"""Solution of the trim equations, in NumPy or under JAX transforms, and diagnosis of failure."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -30,22 +30,22 @@ _FAILURES = {  # by equation: when its residual is negative, and when it is posi
 
 @dataclass(frozen=True)
 class TrimProblem:
-    """Trim for one aircraft and one set of names, whatever their values."""
+    """The trim equations for one aircraft and one set of condition names, for any values."""
 
     unknowns: tuple[newton.Unknown, ...]
     equations: tuple[str, ...]
     residuals: Program  # of the equations that have an unknown
-    state: Program  # it gives every equation's residual too
+    state: Program  # also computes every equation's residual
     constants: tuple[tuple[str, float], ...]
     frozen: frozenset[str]
     failures: tuple[tuple[str, Status], ...]  # for the equations of the stages' own unknowns
     must_balance: bool
 
     def solve(self, given: Mapping[str, Any]) -> State:
-        """Plain numbers may be arrays of one shape, which gives a batch of states."""
+        """Return the trimmed state. Untraced arrays of one shape give a batch of states."""
         if is_traced(given):
             values = _solve_traced(self, {n: jnp.asarray(v, float) for n, v in given.items()})
-        else:  # NumPy has the answer before any compiler would have finished
+        else:  # NumPy solves it in less time than compiling would take
             given = {name: np.asarray(value, np.float64) for name, value in given.items()}
             batch = np.broadcast_shapes(*(value.shape for value in given.values()))
             with np.errstate(all="ignore"):
@@ -56,47 +56,48 @@ class TrimProblem:
         return State(values, self.constants, self.frozen)
 
     def named(self, x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the given values together with the unknowns ``x``, by name."""
         return {**given, **{u.name: x[..., i] for i, u in enumerate(self.unknowns)}}
 
     def root(self, given: Mapping[str, Any], xp: Any, batch: tuple[int, ...] = ()) -> Any:
-        """Returns the unknowns, and the state's values with its status."""
-        play = Program.eager if xp is np else evaluate
+        """Return the solved unknowns, and the state's values with its status."""
+        run = Program.eager if xp is np else evaluate
 
         def stacked(found: Mapping[str, Any], names: Iterable[str], shape: tuple[int, ...]) -> Any:
             return xp.stack([xp.broadcast_to(found[name], shape) for name in names], -1)
 
         def residuals(x: Any) -> Any:
-            found = play(self.residuals, self.named(x, given))
+            found = run(self.residuals, self.named(x, given))
             return stacked(found, self.equations[: len(self.unknowns)], x.shape[:-1])
 
         at_points = residuals if xp is np else jax.vmap(residuals)
         x, jacobian = newton.solve(at_points, self.unknowns, xp, batch)
-        values = play(self.state, self.named(x, given))
-        left = stacked(values, map(residual_name, self.equations), batch)
-        return x, self.kept(values) | {STATUS: self._status(x, left, jacobian, xp)}
+        values = run(self.state, self.named(x, given))
+        remaining = stacked(values, map(residual_name, self.equations), batch)
+        return x, self.kept(values) | {STATUS: self._status(x, remaining, jacobian, xp)}
 
     def kept(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The state's own, among the results of its program."""
+        """Return the results of the ``state`` program without the residuals."""
         residuals = set(map(residual_name, self.equations))
         return {name: value for name, value in values.items() if name not in residuals}
 
     def _status(self, x: Any, residuals: Any, jacobian: Any, xp: Any) -> Any:
-        is_off = newton.is_unmet(residuals, jacobian, xp)
+        is_unmet = newton.is_unmet(residuals, jacobian, xp)
         status = xp.zeros(x.shape[:-1])
-        fails = {equation: is_off[..., i] for i, equation in enumerate(self.equations)}
+        fails = {equation: is_unmet[..., i] for i, equation in enumerate(self.equations)}
         failures = _FAILURES | {equation: (code, code) for equation, code in self.failures}
-        for place, equation in reversed(list(enumerate(self.equations))):
+        for index, equation in reversed(list(enumerate(self.equations))):
             below, above = failures.get(equation, (Status.TRIM_ENGINE,) * 2)
-            code = xp.where(residuals[..., place] > 0, float(above), float(below))
+            code = xp.where(residuals[..., index] > 0, float(above), float(below))
             status = status if equation == "step" else xp.where(fails[equation], code, status)
         low, high = (xp.array([getattr(u, end) for u in self.unknowns]) for end in ("low", "high"))
         is_inside = ((x - low > 1e-6) & (high - x > 1e-6)).all(-1)
-        is_adrift = is_off[..., : len(self.unknowns)].any(-1) & is_inside
-        status = xp.where(is_adrift, float(Status.TRIM_JUMP), status)
+        is_unconverged = is_unmet[..., : len(self.unknowns)].any(-1) & is_inside
+        status = xp.where(is_unconverged, float(Status.TRIM_JUMP), status)
         is_too_fast = (status == Status.TRIM_IDLE.value) | (
             status == Status.TRIM_NEGATIVE_LIFT.value
         )
-        # These explain whatever else is out of balance.
+        # These failures take precedence, because they cause other imbalances.
         status = xp.where(fails["unsettled"], float(Status.TRIM_UNSETTLED), status)
         status = xp.where(
             fails["stopped engines"] & ~is_too_fast, float(Status.TRIM_ENGINE), status
@@ -123,10 +124,10 @@ def _root(
 
 
 @_root.defjvp
-def _push_forward(problem: TrimProblem, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    """By the implicit function theorem. It is traced only if the trim is differentiated."""
+def _root_jvp(problem: TrimProblem, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """Differentiate the trim by the implicit function theorem. This is traced only if needed."""
     (given,), (x, values) = primals, _root(problem, *primals)
-    # A failed trim has no gradient: it must add nothing, NaN least of all, to a shared one.
+    # A failed trim must add zero, and never NaN, to a gradient that is summed over a batch.
     is_trimmed = values[STATUS] == 0
     changes = {name: jnp.where(is_trimmed, change, 0.0) for name, change in tangents[0].items()}
 
@@ -140,9 +141,11 @@ def _push_forward(problem: TrimProblem, primals: Any, tangents: Any) -> tuple[An
     moved = jnp.zeros_like(x)
     if len(x):
         matrix = jax.jacrev(residuals)(x, given)
-        is_idle = (matrix == 0).all(axis=0)  # a lever at rest in its deadband
-        matrix = jnp.where(is_trimmed, matrix + jnp.diag(is_idle.astype(float)), jnp.eye(len(x)))
-        _, pushed = jax.jvp(partial(residuals, x), (given,), (changes,))
-        moved = -jnp.linalg.solve(matrix, pushed)
+        has_no_effect = (matrix == 0).all(axis=0)  # a lever at rest in its deadband
+        matrix = jnp.where(
+            is_trimmed, matrix + jnp.diag(has_no_effect.astype(float)), jnp.eye(len(x))
+        )
+        _, residual_tangent = jax.jvp(partial(residuals, x), (given,), (changes,))
+        moved = -jnp.linalg.solve(matrix, residual_tangent)
     _, changed = jax.jvp(state, (x, given), (moved, changes))
     return (x, values), (moved, changed | {STATUS: jnp.zeros(())})
