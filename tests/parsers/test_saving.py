@@ -118,7 +118,7 @@ def test_a_property_that_components_share_is_one_parameter(system, tmp_path):
     )
     controls = jaxsim.load_controls(path)
     assert controls.params("*/gain") == {"t/pure_gain0/gain": 0, "t/pure_gain0#2/gain": 3}
-    with pytest.raises(jaxsim.ModelError, match="are one number"):
+    with pytest.raises(jaxsim.ModelError, match="name the same value"):
         controls.save({"t/pure_gain0/gain": 1, "t/pure_gain1/gain": 2}, tmp_path / "out")
 
 
