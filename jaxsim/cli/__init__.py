@@ -14,30 +14,31 @@ from jaxsim.cli.export import export
 from jaxsim.cli.fit import fit
 from jaxsim.cli.fly import fly
 from jaxsim.cli.inspect import inspect
-from jaxsim.cli.interrupts import answering_interrupts
+from jaxsim.cli.interrupts import handling_interrupts
 from jaxsim.cli.plan import plan
 from jaxsim.cli.replay import replay
 from jaxsim.cli.tune import tune
 from jaxsim.cli.verify import verify
 
 app = typer.Typer(
-    help="Flies JSBSim aircraft in batches, and tunes their autopilots by gradient.",
+    help="Fly JSBSim aircraft in batches, and tune their autopilots by gradient descent.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 for _command in (tune, fit, fly, plan, verify, replay, inspect, export):
-    # The others fly a few aircraft at most; these two choose by the size of their batches.
+    # tune and fly choose a device by their batch size. The others fly a few aircraft at most.
     app.command()(_command if _command in (tune, fly) else on_best_device(1)(_command))
 
 
 def main(arguments: list[str] | None = None) -> None:
-    gc.set_threshold(50_000)  # tracing makes millions of objects, and little garbage
+    """Run the command. An error in the user's input prints one line, and exits with 2."""
+    gc.set_threshold(50_000)  # collect rarely: tracing makes many objects but little garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    with warnings.catch_warnings(), answering_interrupts():
+    with warnings.catch_warnings(), handling_interrupts():
         warnings.simplefilter("default", ModelWarning)
         warnings.showwarning = lambda message, *_, **__: warn(str(message))
         try:

@@ -1,4 +1,4 @@
-"""What the commands share: options, messages, progress and tables."""
+"""The options, messages, progress bar and tables that the commands count."""
 
 import math
 import sys
@@ -19,7 +19,7 @@ from jaxsim.parsers.errors import Source
 from jaxsim.parsers.saving import plan_saving
 from jaxsim.parsers.writing import check_target
 
-PLOTS = (".png", ".svg", ".pdf")
+PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 class EngineChoice(StrEnum):
@@ -29,9 +29,10 @@ class EngineChoice(StrEnum):
 
 
 def parse_seconds(text: str | float) -> float:
-    top, _, bottom = str(text).partition("/")
+    """Parse a positive number of seconds, given as a decimal or a fraction."""
+    numerator, _, denominator = str(text).partition("/")
     try:
-        if 0 < (value := float(top) / float(bottom or 1)) < math.inf:
+        if 0 < (value := float(numerator) / float(denominator or 1)) < math.inf:
             return value
     except (ValueError, ZeroDivisionError):
         pass
@@ -39,10 +40,13 @@ def parse_seconds(text: str | float) -> float:
 
 
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="NAME|FILE", help="An aircraft, or a control file.")
+    str, typer.Argument(metavar="NAME|FILE", help="An aircraft's name or path, or a control file.")
 ]
 ScenarioArgument = Annotated[
-    Path | None, typer.Argument(metavar="[SCENARIO.toml]", help="By default, the built-in one.")
+    Path | None,
+    typer.Argument(
+        metavar="[SCENARIO.toml]", help="The scenario file; by default the built-in one."
+    ),
 ]
 DtOption = Annotated[
     float,
@@ -51,20 +55,29 @@ DtOption = Annotated[
     ),
 ]
 EngineOption = Annotated[
-    EngineChoice, typer.Option(help="auto takes fused where it can, else scan.")
+    EngineChoice, typer.Option(help="The back end. auto uses fused if it can, and otherwise scan.")
 ]
 ForceOption = Annotated[
-    bool, typer.Option("--force", help="Replace files that aren't as jaxsim left them.")
+    bool,
+    typer.Option(
+        "--force", help="Replace files that jaxsim didn't write, or that were edited since."
+    ),
 ]
 RecordOption = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="An output; by default every component.")
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", help="A property to output; repeat for more. By default, every component."
+    ),
 ]
 SystemsOption = Annotated[
     list[Path] | None,
-    typer.Option(metavar="DIR", help="Another folder to look for included systems in."),
+    typer.Option(metavar="DIR", help="Another folder to search for included systems."),
 ]
 ZeroMissingOption = Annotated[
-    bool, typer.Option("--zero-missing", help="Hold at 0 what is read, but not defined or given.")
+    bool,
+    typer.Option(
+        "--zero-missing", help="Use 0 for properties that are read but never defined or given."
+    ),
 ]
 
 
@@ -74,7 +87,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def on_best_device(aircraft: int) -> Iterator[None]:
-    """For work that flies this many at once. It also decorates a function."""
+    """Use the best device for a batch of this many aircraft. This also works as a decorator."""
     with jax.default_device(best_device(aircraft)):
         yield
 
@@ -89,12 +102,15 @@ def describe_dynamics(aircraft: Aircraft) -> str:
 
 def describe_engine(engine: str, reason: str) -> str:
     why = f", as {reason}" if engine == "scan" else ""
-    return f"Device: {describe_devices()}. Engine: {engine}{why}."
+    return f"Device: {describe_devices()}. Back end: {engine}{why}."
 
 
 class Steps:
-    """A progress bar on a terminal. Elsewhere it is a line for each tenth of the work, or for each
-    doubling of work that has no known total."""
+    """A progress bar.
+
+    If standard error is not a terminal, it prints a line after each tenth of the work instead, or
+    each time the count doubles if the total is unknown.
+    """
 
     def __init__(self, label: str, total: int | None) -> None:
         self._label, self._total, self._mark = label, total, 0
@@ -123,15 +139,16 @@ class Steps:
             self._bar.stop()
 
     def reach(self, done: int, note: str = "") -> None:
+        """Report that ``done`` units of work are complete."""
         self._bar.update(self._task, completed=done, note=note)
         mark = 10 * done // self._total if self._total else done.bit_length()
         if self._bar.disable and mark > self._mark:
-            self._mark, share = mark, f"{done}/{self._total}" if self._total else done
-            print(f"{self._label} {share} {note}".rstrip(), file=sys.stderr, flush=True)
+            self._mark, count = mark, f"{done}/{self._total}" if self._total else done
+            print(f"{self._label} {count} {note}".rstrip(), file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
-    """Never cut or wrapped, so that names can be copied. Numbers go to the right."""
+    """Print a table with numbers right-aligned. Cells are never cut, so names can be copied."""
     rows = list(rows)
     cells = [header, *([c if isinstance(c, str) else f"{c:.5g}" for c in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -146,12 +163,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) ->
 def check_saving(
     aircraft: Aircraft, params: Mapping[str, float], folder: Path, force: bool
 ) -> None:
-    """Whatever would stop the saving is found before the work, not after it."""
+    """Raise now, before any long work, if the parameters could not be saved in ``folder``."""
     changed = {key: 2 * value or 1.0 for key, value in params.items()}
     plan_saving(aircraft.model.description, aircraft.model.edits(changed), folder, force)
 
 
-def check_output(output: Path, kinds: Sequence[str], force: bool, sources: Iterable[Path]) -> None:
-    if output.suffix.lower() not in kinds:
-        raise ModelError(f"expected a name that ends in {', '.join(kinds)}", Source(output))
+def check_output(
+    output: Path, suffixes: Sequence[str], force: bool, sources: Iterable[Path]
+) -> None:
+    """Raise unless ``output`` has one of the suffixes and may be written."""
+    if output.suffix.lower() not in suffixes:
+        raise ModelError(f"expected a file name that ends in {', '.join(suffixes)}", Source(output))
     check_target(output, force, sources)

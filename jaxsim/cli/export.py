@@ -1,4 +1,4 @@
-"""``jaxsim export``."""
+"""The ``jaxsim export`` command."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,7 +25,9 @@ def export(
     model: ModelArgument,
     output: Annotated[
         Path,
-        typer.Option("-o", "--output", metavar="DIR", file_okay=False, help="For the C files."),
+        typer.Option(
+            "-o", "--output", metavar="DIR", file_okay=False, help="The folder for the C files."
+        ),
     ],
     dt: DtOption = DEFAULT_DT,
     record: RecordOption = None,
@@ -33,17 +35,22 @@ def export(
         list[str] | None,
         typer.Option(
             metavar="NAME=VALUE",
-            help="Export the whole aircraft, trimmed: --trim ic/h-sl-ft=4000 --trim ic/vc-kts=100",
+            help="Export the whole aircraft, trimmed at these conditions. "
+            "Example: --trim ic/h-sl-ft=4000 --trim ic/vc-kts=100",
         ),
     ] = None,
     dynamics: Annotated[
-        str | None, typer.Option(help="With --trim: point-mass or rigid-body.")
+        str | None,
+        typer.Option(help="The dynamics to export with --trim: point-mass or rigid-body."),
     ] = None,
     systems: SystemsOption = None,
     zero_missing: ZeroMissingOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Write the controls, or the whole aircraft, as C99 that needs only libm."""
+    """Export the controls or the whole aircraft as C.
+
+    The code is C99, and needs only libm.
+    """
     conditions = {}
     for condition in trim or ():
         name, _, text = condition.partition("=")

@@ -1,4 +1,4 @@
-"""``jaxsim fit``."""
+"""The ``jaxsim fit`` command."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -38,34 +38,52 @@ class DynamicsChoice(StrEnum):
 def fit(
     model: ModelArgument,
     log: Annotated[
-        Path, typer.Option(metavar="LOG.csv", help="A column of times, and one for each property.")
+        Path,
+        typer.Option(
+            metavar="LOG.csv", help="The flight log: a column of times, and one for each property."
+        ),
     ],
     patterns: Annotated[
-        list[str], typer.Option("--param", metavar="PATTERN", help="Numbers to estimate.")
+        list[str],
+        typer.Option(
+            "--param", metavar="PATTERN", help="The parameters to estimate; repeat for more."
+        ),
     ],
     output: Annotated[
         Path,
         typer.Option(
-            "-o", "--output", metavar="DIR", file_okay=False, help="For the XML and the plot."
+            "-o",
+            "--output",
+            metavar="DIR",
+            file_okay=False,
+            help="The folder for the fitted XML and the plot.",
         ),
     ] = Path("fitted"),
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="A condition of the start."),
+        typer.Option("--set", metavar="NAME=VALUE", help="An initial condition; repeat for more."),
     ] = None,
     inputs: Annotated[
         list[str] | None,
-        typer.Option("--input", metavar="NAME", help="Take a control's output from the log."),
+        typer.Option(
+            "--input", metavar="NAME", help="A control output to read from the log, not simulate."
+        ),
     ] = None,
     trim: Annotated[bool, typer.Option(help="Whether the log starts in steady flight.")] = True,
-    dynamics: Annotated[DynamicsChoice | None, typer.Option(show_default="rigid-body")] = None,
+    dynamics: Annotated[
+        DynamicsChoice | None,
+        typer.Option(show_default="rigid-body", help="The equations of motion."),
+    ] = None,
     dt: DtOption = DEFAULT_DT,
     systems: SystemsOption = None,
     zero_missing: ZeroMissingOption = False,
     engine: EngineOption = EngineChoice.auto,
     force: ForceOption = False,
 ) -> None:
-    """Estimate numbers of the XML from a flight log; write the aircraft's folder and a plot."""
+    """Estimate an aircraft's parameters from a flight log.
+
+    The command writes a copy of the aircraft's folder with the fitted values, and a plot.
+    """
     from jaxsim.report.plots import plot_fit  # matplotlib is slow to import
 
     conditions = dict(map(_setting, settings or ()))
@@ -84,7 +102,7 @@ def fit(
     check_saving(aircraft, params, output, force)
     check_target(picture, force, [log])
     time, columns, lines = _read_log(log, aircraft)
-    print(f"Fitting {len(params)} numbers of {aircraft.name} to {len(time):,} rows.", flush=True)
+    print(f"Fitting {len(params)} parameters of {aircraft.name} to {len(time):,} rows.", flush=True)
     print(describe_dynamics(aircraft), flush=True)
     try:
         with Steps("fitting, step", None) as steps:
@@ -106,17 +124,18 @@ def fit(
     rows = (
         (key, x, found.params[key], float(f"{found.errors[key]:.2g}")) for key, x in params.items()
     )
-    print_table(("number", "before", "after", "standard error"), rows)
+    print_table(("parameter", "before", "after", "standard error"), rows)
     print_table(("RMS error", "before", "after"), ((n, *found.rms(n)) for n in found.log.outputs))
     print(f"\nWrote {saved} and {picture}.", flush=True)
     for name, dropped in found.log.dropouts.items():
         first, *others = lines[dropped].tolist()
         more = f", and on {len(others)} more lines up to {others[-1]}" if others else ""
-        warn(f"{Source(log, first)}: a dropout of {name} was set aside{more}")
+        warn(f"{Source(log, first)}: a dropout of {name} was ignored{more}")
     if found.unexplained:
         warn(f"the fit doesn't explain {', '.join(found.unexplained)}; check their units")
     if found.undetermined:
-        warn(f"the log says too little of these, left alone: {', '.join(found.undetermined)}")
+        names = ", ".join(found.undetermined)
+        warn(f"the log doesn't determine these parameters, so they are unchanged: {names}")
 
 
 def _setting(text: str) -> tuple[str, float]:
@@ -129,13 +148,15 @@ def _setting(text: str) -> tuple[str, float]:
 def _read_log(
     path: Path, aircraft: Aircraft
 ) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
-    """Returns the times, the other columns, and the rows' lines."""
+    """Return the log's times, its other columns, and the line number of each row."""
     columns = read_columns(path, {*aircraft.properties, *TIMES}, may_be_blank=True)
     for heading in columns.ignored:
         warn(f"{path}: {aircraft.name} has no {heading}{suggest(heading, aircraft.properties)}")
     time = next((columns.values[name] for name in TIMES if name in columns.values), None)
     if time is None:
-        raise ModelError('there is no column of seconds; head it "time"', Source(path))
+        raise ModelError(
+            'there is no column of seconds; add one with the heading "time"', Source(path)
+        )
     has_time = timed_rows(time)
     times, lines = time[has_time], columns.lines[has_time]
     for row in np.flatnonzero(~(np.diff(times) > 0))[:1] + 1:

@@ -1,4 +1,4 @@
-"""``jaxsim inspect``."""
+"""The ``jaxsim inspect`` command."""
 
 import warnings
 from pathlib import Path
@@ -25,7 +25,7 @@ from jaxsim.report.diagram import draw_signal_flow
 def inspect(
     model: ModelArgument,
     properties: Annotated[
-        bool, typer.Option("--properties", help="List every property instead.")
+        bool, typer.Option("--properties", help="List every property, and nothing else.")
     ] = False,
     diagram: Annotated[
         Path | None, typer.Option(metavar="FILE.svg", help="Also draw the signal flow.")
@@ -33,21 +33,26 @@ def inspect(
     systems: SystemsOption = None,
     force: ForceOption = False,
 ) -> None:
-    """Show a model's channels, components, inputs, tunable numbers and problems."""
+    """Show a model's structure, parameters and problems.
+
+    The command lists the channels, components, inputs and tunable parameters.
+    """
     if diagram and diagram.suffix.lower() != ".svg":
-        raise ModelError("a diagram is SVG; give a name that ends in .svg", Source(diagram))
+        raise ModelError(
+            "the diagram is an SVG file; give a name that ends in .svg", Source(diagram)
+        )
     if diagram:
         check_target(diagram, force)
     aircraft: Aircraft | None = None
-    obstacle = None
+    load_error = None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ModelWarning)  # they are listed below
         controls = load_controls(model, systems=systems or ()).model
         try:
             aircraft = load(model, systems=systems or ())
         except ModelError as error:
-            obstacle = error
-    # What the airframe doesn't supply either is the host's to give.
+            load_error = error
+    # The host must supply whatever neither the controls nor the airframe define.
     from_host = set(aircraft.missing if aircraft else controls.missing)
     from_host = (from_host & set(controls.missing)) - controls.layout.read_only
     if diagram:
@@ -61,22 +66,26 @@ def inspect(
     _print_channels(controls)
     _print_inputs(controls, from_host, aircraft.model if aircraft else controls)
     keys = [key for key, tunable in controls.tunables.items() if key != tunable.name]
-    print_table(("tunable number", "value"), ((key, controls.tunables[key].value) for key in keys))
+    print_table(
+        ("tunable parameter", "value"), ((key, controls.tunables[key].value) for key in keys)
+    )
     whole = aircraft.model if aircraft and controls.description.is_aircraft else controls
-    _print_inner_numbers(whole)
+    _print_inner_parameters(whole)
     problems = [*whole.problems]
-    if obstacle:
-        source = obstacle.source or Source(controls.description.path)
-        problems.append(Diagnostic(source, f"it can't be flown: {obstacle.cause}"))
+    if load_error:
+        source = load_error.source or Source(controls.description.path)
+        problems.append(Diagnostic(source, f"the model can't be flown: {load_error.cause}"))
     print(f"\nProblems: {len(problems) or 'none'}", *problems, sep="\n  ")
 
 
-def _print_inner_numbers(model: Model) -> None:
+def _print_inner_parameters(model: Model) -> None:
     numbers = {str(number.key): f"{number.value:.5g}" for number in model.description.numbers}
     tables = (table for table in model.description.tables if table.key)
     numbers |= {f"{table.key}*": f"{table.grid.values.size} cells" for table in tables}
     if numbers:
-        print_table(("tunable if a pattern has the colon", "value"), sorted(numbers.items()))
+        print_table(
+            ("tunable only by a pattern that includes the colon", "value"), sorted(numbers.items())
+        )
 
 
 def _print_channels(controls: Model) -> None:
@@ -98,9 +107,11 @@ def _print_inputs(controls: Model, from_host: set[str], whole: Model) -> None:
 
     def origin(name: str) -> str:
         if name in from_host:
-            meant = closest(name, siblings.get(name.rpartition("/")[0].lower(), ()), cutoff=0.93)
-            meant = None if unindexed(name) == unindexed(meant or "") else meant
-            return "nothing defines it: it must be given" + (f", or is {meant}" if meant else "")
+            similar = closest(name, siblings.get(name.rpartition("/")[0].lower(), ()), cutoff=0.93)
+            similar = None if unindexed(name) == unindexed(similar or "") else similar
+            return "undefined, so it must be given" + (
+                f"; did you mean {similar}?" if similar else ""
+            )
         if controls.layout.defines(name):
             return f"{controls.layout.defaults.get(name, 0.0):g} unless it is set"
         return "from the airframe; a replay must be given it"
@@ -109,4 +120,4 @@ def _print_inputs(controls: Model, from_host: set[str], whole: Model) -> None:
     shown = sorted(name for name in names if not is_slot(name) and "/malfunction/" not in name)
     print_table(("input", "value"), ((name, origin(name)) for name in shown))
     if from_host:
-        print(f"\nNothing defines {len(from_host)} of them; --zero-missing holds those at 0.")
+        print(f"\nUndefined inputs: {len(from_host)}. --zero-missing holds them at 0.")

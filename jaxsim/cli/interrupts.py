@@ -10,33 +10,38 @@ from contextlib import contextmanager
 
 from jaxsim.parsers import writing
 
-_PATIENCE = 3.0  # seconds
+_GRACE_SECONDS = 3.0
 
 
 @contextmanager
-def answering_interrupts() -> Iterator[None]:
-    """If Python hasn't raised ``KeyboardInterrupt`` soon after Ctrl-C, the process ends."""
-    is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if not is_usual or threading.current_thread() is not threading.main_thread():
+def handling_interrupts() -> Iterator[None]:
+    """End the process if Python hasn't raised ``KeyboardInterrupt`` soon after Ctrl-C."""
+    has_default_handler = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not has_default_handler or threading.current_thread() is not threading.main_thread():
         yield
         return
-    heard = threading.Event()
+    handled = threading.Event()
 
     def interrupt(*_: object) -> None:
-        heard.set()
+        handled.set()
         raise KeyboardInterrupt
 
     def watch() -> None:
         with receiver:
-            while numbers := receiver.recv(64):
-                if signal.SIGINT in numbers and not heard.wait(_PATIENCE) and not _is_replacing():
+            while signals := receiver.recv(64):
+                if (
+                    signal.SIGINT in signals
+                    and not handled.wait(_GRACE_SECONDS)
+                    and not is_deferred()
+                ):
                     for partial in list(writing.unfinished):
                         partial.unlink(missing_ok=True)
                     print("\nInterrupted.", file=sys.stderr, flush=True)
                     os._exit(130)
-                heard.clear()
+                handled.clear()
 
-    def _is_replacing() -> bool:
+    def is_deferred() -> bool:
+        """Return whether another handler is deferring Ctrl-C, as while files are replaced."""
         return signal.getsignal(signal.SIGINT) is not interrupt
 
     receiver, sender = socket.socketpair()

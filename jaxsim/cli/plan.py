@@ -1,4 +1,4 @@
-"""``jaxsim plan``."""
+"""The ``jaxsim plan`` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -24,28 +24,31 @@ from jaxsim.scenario.route.planner import plan_route
 _ADVICE = {
     Verdict.INFEASIBLE: "No route near this one meets the constraints",
     Verdict.UNFINISHED: "The solver didn't finish; this route may be neither feasible nor the best",
-    Verdict.NOT_FINITE: "The aircraft can't fly the first guess at the route: it stops",
+    Verdict.NOT_FINITE: "The flight stops on the initial guess at the route",
     Verdict.INACCURATE: "The route cuts into a zone; give it a wider margin, or more intervals",
 }
 
 
 def plan(
-    scenario_file: Annotated[Path, typer.Argument(metavar="SCENARIO.toml")],
+    scenario_file: Annotated[
+        Path, typer.Argument(metavar="SCENARIO.toml", help="A scenario file with a [plan] table.")
+    ],
     output: Annotated[
         Path | None,
         typer.Option(
             "-o",
             "--output",
             metavar="FILE.csv",
-            help="By default NAME-plan.csv; the plot goes beside it.",
+            help="The table to write; by default NAME-plan.csv. The plot goes beside it.",
         ),
     ] = None,
     engine: EngineOption = EngineChoice.auto,
     force: ForceOption = False,
 ) -> None:
-    """Find the quickest or most frugal route; write a table, and draw the track and the profile.
+    """Plan the route that takes the least time or fuel.
 
-    It exits with 1 unless the solver converged.
+    The command writes a table, and plots the ground track and the time histories. It exits with 1
+    unless the solver converges.
     """
     from jaxsim.report.paths import plot_route  # matplotlib is slow to import
 
@@ -64,12 +67,12 @@ def plan(
     solution, verdict = route.solution, Verdict(int(route.solution.verdict))
     print(solution)
     if solution.parameters:
-        print_table(("number", "planned"), solution.parameters.items())
-    print_table(("constraint", "missed by"), solution.flown_violations.items())
-    title = f"{name}: least {route.plan.minimize}, {verdict.name.lower()}"
+        print_table(("parameter", "planned"), solution.parameters.items())
+    print_table(("constraint", "violation"), solution.flown_violations.items())
+    title = f"{name}: minimum {route.plan.minimize}, {verdict.name.lower()}"
     if verdict != Verdict.CONVERGED:
         plot_route(route, title, failure, force)
-        print(f"\n{_ADVICE[verdict]}. No table was written; {failure} shows how far it got.")
+        print(f"\n{_ADVICE[verdict]}. No table was written; {failure} shows the last attempt.")
         raise typer.Exit(1)
     save_columns(
         output,

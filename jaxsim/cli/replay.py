@@ -1,4 +1,4 @@
-"""``jaxsim replay``."""
+"""The ``jaxsim replay`` command."""
 
 import pickle
 import sys
@@ -29,30 +29,38 @@ from jaxsim.parsers.errors import suggest
 from jaxsim.parsers.writing import check_target
 from jaxsim.report.tables import save_columns, write_columns
 from jaxsim.scenario.columns import TIMES, read_parts
-from jaxsim.scenario.time_step import Cadence
+from jaxsim.scenario.time_step import TimeStepEstimator
 
-_NUMBERS_A_PART = 2**20  # of the results
+_OUTPUT_VALUES_PER_PART = 2**20
 
 
 def replay(
     model: ModelArgument,
     inputs: Annotated[
         Path,
-        typer.Option(metavar="IN.csv", help="A column for each property, and a row for each step."),
+        typer.Option(
+            metavar="IN.csv",
+            help="The inputs: a column for each property, and a row for each step.",
+        ),
     ],
     dt: Annotated[
         float | None,
         typer.Option(
             parser=parse_seconds,
             metavar="SECONDS",
-            show_default="that of a column of times, else 1/120",
+            show_default="from the time column, or else 1/120",
             help="The time step.",
         ),
     ] = None,
     record: RecordOption = None,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="OUT.csv", help="By default, standard output."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="OUT.csv",
+            help="The file to write; by default standard output.",
+        ),
     ] = None,
     systems: SystemsOption = None,
     zero_missing: ZeroMissingOption = False,
@@ -66,22 +74,25 @@ def replay(
     known = read | {name for name in record or () if name not in controls.model.written}
     if output:
         check_target(output, force, [inputs, *controls.model.description.relative_paths])
-    # The whole table is checked before any result is written, so its numbers wait on the disk.
-    with tempfile.TemporaryFile() as waiting, jax.enable_x64():
-        most, sizes = _NUMBERS_A_PART // (len(record or controls.model.outputs) + 1) + 1, []
-        cadence = Cadence(inputs)
-        for part in read_parts(inputs, known, most_rows=most):
-            pickle.dump(part.values, waiting)
+    # The whole table is checked before any result is written, so its parts are spooled to disk.
+    with tempfile.TemporaryFile() as spool, jax.enable_x64():
+        max_rows, sizes = (
+            _OUTPUT_VALUES_PER_PART // (len(record or controls.model.outputs) + 1) + 1,
+            [],
+        )
+        estimator = TimeStepEstimator(inputs)
+        for part in read_parts(inputs, known, max_rows=max_rows):
+            pickle.dump(part.values, spool)
             sizes.append(len(part.lines))
-            cadence.add(part.times, part.lines)
-        if step := None if dt else cadence.step():
+            estimator.add(part.times, part.lines)
+        if step := None if dt else estimator.step():
             controls = Controls(
                 rebuild(Model, controls.model.description, LoadOptions(step, zero_missing))
             )
         for heading in (name for name in part.ignored if not (step and name.lower() in TIMES)):
             warn(f"{inputs}: nothing reads {heading}{suggest(heading, read)}")
-        waiting.seek(0)
-        results = controls.replay_parts((pickle.load(waiting) for _ in sizes), record or None)
+        spool.seek(0)
+        results = controls.replay_parts((pickle.load(spool) for _ in sizes), record or None)
         if len(sizes) > 1:
             results = _with_progress(results, sizes)
         if output:

@@ -1,4 +1,4 @@
-"""``jaxsim tune``."""
+"""The ``jaxsim tune`` command."""
 
 import hashlib
 from importlib.util import find_spec
@@ -38,7 +38,7 @@ def tune(
             "--output",
             metavar="DIR",
             file_okay=False,
-            help="For the tuned XML and the report.",
+            help="The folder for the tuned XML and the report.",
         ),
     ] = Path("tuned"),
     checks_in_jsbsim: Annotated[
@@ -50,9 +50,11 @@ def tune(
     engine: EngineOption = EngineChoice.auto,
     force: ForceOption = False,
 ) -> None:
-    """Tune gains over a batch; write the aircraft's folder and a report.
+    """Tune an aircraft's parameters over a batch of cases.
 
-    It exits with 1 if a hard goal isn't met. After an interruption, the same command goes on.
+    The command writes a copy of the aircraft's folder with the tuned values, and a report. It exits
+    with 1 if a hard goal isn't met, in jaxsim or in the JSBSim cross-check. After an interruption,
+    run the same command again to resume.
     """
     from jaxsim.report.plots import plot_tuning  # matplotlib is slow to import
 
@@ -102,28 +104,29 @@ def tune(
 
 def _tune(scenario: Scenario, output: Path, engine: EngineChoice, force: bool) -> Tuning:
     settings, name = scenario.tuning_settings(), scenario.aircraft.name
-    # Each problem has a file of its own, so that no run takes up or replaces another's progress.
+    # The name includes a digest of the problem, so no run resumes or replaces another's checkpoint.
     sources = [scenario.file.model_dump_json().encode(), *map(Path.read_bytes, scenario.files[1:])]
     digest = hashlib.sha256(b"\0".join(sources)).hexdigest()[:10]
     checkpoint = output / f"{name}-{digest}.checkpoint.json"
     print(
-        f"Tuning {len(scenario.params)} numbers of {name}, in {settings.steps} steps.", flush=True
+        f"Tuning {len(scenario.params)} parameters of {name}, in {settings.steps} steps.",
+        flush=True,
     )
     print(describe_dynamics(scenario.aircraft), flush=True)
     if checkpoint.exists():
-        print(f"Going on from {checkpoint}.", flush=True)
+        print(f"Resuming from {checkpoint}.", flush=True)
     try:
         with Steps("tuning", settings.steps) as steps:
             tuning = scenario.tune(
                 lambda n, cost: steps.reach(n, f"cost {cost:.4g}"), engine, checkpoint
             )
     except TuningInterrupted as stop:
-        print("\nInterrupted. The same command goes on from the last check.")
-        # Saved in place, the best so far would make the next run another problem.
+        print("\nInterrupted. Run the same command again to resume from the last checkpoint.")
+        # Saving in place would change the problem's digest, and so the next run could not resume.
         is_elsewhere = not is_in_place(scenario.aircraft.model.description, output)
         if is_elsewhere and stop.tuning.params != stop.tuning.original:
             saved = scenario.aircraft.save(stop.tuning.params, output, force)
-            print(f"{findings.verdict(stop.tuning)}\nWrote the best so far to {saved}.")
+            print(f"{findings.verdict(stop.tuning)}\nWrote the best result so far to {saved}.")
         raise typer.Exit(130) from None
     return tuning
 
@@ -131,12 +134,12 @@ def _tune(scenario: Scenario, output: Path, engine: EngineChoice, force: bool) -
 def _cross_check(
     scenario: Scenario, tuning: Tuning, engine: EngineChoice
 ) -> tuple[CrossCheck | None, list[str]]:
-    """Or why there is none."""
+    """Return the cross-check, or None and the reason that it was skipped."""
     if not find_spec("jsbsim"):
-        return None, ["the result wasn't flown in JSBSim; for that, `pip install jsbsim`"]
+        return None, ["the result wasn't flown in JSBSim, which needs `pip install jsbsim`"]
     try:
         return cross_check(scenario, tuning.params, engine=engine), []
     except ModelError as error:
         return None, [f"the result wasn't flown in JSBSim: {error.cause}"]
     except KeyboardInterrupt:  # the tuning is done, so its report is still written
-        return None, ["the result wasn't flown in JSBSim, as that was interrupted"]
+        return None, ["the result wasn't flown in JSBSim: the cross-check was interrupted"]

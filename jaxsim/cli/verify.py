@@ -1,4 +1,4 @@
-"""``jaxsim verify``."""
+"""The ``jaxsim verify`` command."""
 
 import math
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from jaxsim.cli.console import (
-    PLOTS,
+    PLOT_FORMATS,
     EngineChoice,
     EngineOption,
     ForceOption,
@@ -25,7 +25,8 @@ from jaxsim.verify import Comparison, compare
 def verify(
     scenario_file: ScenarioArgument = None,
     cases: Annotated[
-        int, typer.Option("-n", "--cases", min=1, max=1000, metavar="N", help="How many cases.")
+        int,
+        typer.Option("-n", "--cases", min=1, max=1000, metavar="N", help="The number of cases."),
     ] = 4,
     output: Annotated[
         Path | None,
@@ -35,29 +36,35 @@ def verify(
     ] = None,
     tolerance: Annotated[
         float | None,
-        typer.Option(min=0, metavar="PERCENT", help="Exit with 1 above this share of a range."),
+        typer.Option(
+            min=0,
+            metavar="PERCENT",
+            help="The largest difference allowed, as a percentage of each signal's range.",
+        ),
     ] = None,
     engine: EngineOption = EngineChoice.auto,
     force: ForceOption = False,
 ) -> None:
-    """Fly the same cases in JSBSim and in jaxsim; print the differences, and overlay the traces.
+    """Fly the same cases in jaxsim and JSBSim, and compare them.
 
-    It exits with 1 if the two plainly part, or differ by more than the tolerance.
+    The command prints the differences and plots both sets of traces. It exits with 1 if a case
+    diverges, or the simulators differ by more than the tolerance. Without a tolerance, it exits
+    with 1 if they clearly disagree.
     """
     from jaxsim.report.plots import plot_comparison  # matplotlib is slow to import
 
     scenario = load_scenario(scenario_file or BUILTIN_SCENARIO)
     name = scenario.aircraft.name
     output = output or Path(f"{name}-verify.png")
-    check_output(output, PLOTS, force, scenario.files)
-    print(f"Flying {name} here and in JSBSim: {cases} × {scenario.file.seconds:g} s.")
+    check_output(output, PLOT_FORMATS, force, scenario.files)
+    print(f"Flying {name} in jaxsim and in JSBSim: {cases} × {scenario.file.seconds:g} s.")
     print(describe_dynamics(scenario.aircraft), flush=True)
     with Steps("comparing", cases) as steps:
         comparison = compare(scenario, cases, engine, progress=steps.reach)
     for note in comparison.notes:
         print(f"Note: {note}.")
     largest = {name: comparison.largest(name) for name in comparison.theirs}
-    rows = ((name, error, round(100 * share, 3)) for name, (error, share) in largest.items())
+    rows = ((name, error, round(100 * fraction, 3)) for name, (error, fraction) in largest.items())
     print_table(("property", "largest difference", "% of its range"), rows)
     if largest:
         title = f"{name} as a {dynamics_in_words(scenario.aircraft)}, and in JSBSim"
@@ -69,13 +76,14 @@ def verify(
 
 
 def _failure(comparison: Comparison, tolerance: float | None) -> str | None:
-    shares = [100 * comparison.largest(name)[1] for name in comparison.theirs]
+    """Return the reason that the comparison fails, or a false value if it passes."""
+    percentages = [100 * comparison.largest(name)[1] for name in comparison.theirs]
     is_whole = comparison.is_whole or tolerance is None
-    if comparison.has_diverged or not is_whole or all(map(math.isnan, shares)):
+    if comparison.has_diverged or not is_whole or all(map(math.isnan, percentages)):
         return "Not everything could be compared."
     if tolerance is None:
-        parted = ", ".join(comparison.parted)
-        return parted and f"The two simulators plainly part in {parted}."
-    if not all(share <= tolerance for share in shares):
+        disagreeing = ", ".join(comparison.parted)
+        return disagreeing and f"The two simulators clearly disagree in {disagreeing}."
+    if not all(percent <= tolerance for percent in percentages):
         return f"Not all differences are within {tolerance:g} %."
     return None

@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from jaxsim import Flight
 from jaxsim.core.status import is_trim_failure
 from jaxsim.report.files import TRACK
-from jaxsim.report.style import AFTER, TRACES, draw_traces, save, style
+from jaxsim.report.style import AFTER, MAX_TRACES, draw_traces, save, style
 from jaxsim.simulation.dataframes import sample_times
 
-_MOST_TRACKS = 60
+_MAX_TRACKS = 60
 
 
 def plot_flights(
@@ -24,17 +24,31 @@ def plot_flights(
     *,
     overwrite: bool = False,
 ) -> None:
-    """Each recorded property over time: some aircraft, and percentiles if there are many."""
+    """Plot each recorded property against time.
+
+    The first 12 aircraft are drawn as lines. A larger batch also gets its median, and a band from
+    the 5th to the 95th percentile. Cases that failed to trim are left out.
+
+    Args:
+        path: the image file to write. Its suffix selects the format, such as ``.png``, ``.svg`` or
+            ``.pdf``.
+        flights: a flight, a batch, or a sequence of the parts of a batch.
+        title: the figure's title.
+        overwrite: replace the file even if jaxsim didn't write it, or it has changed since.
+
+    Raises:
+        ModelError: if the file can't be written, or may not be replaced.
+    """
     parts = [flights] if isinstance(flights, Flight) else flights
     record, time = list(parts[0].records), sample_times(parts[0])[0]
     figure = Figure(figsize=(9, 0.9 + 2.1 * len(record)), layout="constrained")
     rows = figure.subplots(len(record), sharex=True, squeeze=False)[:, 0]
     for axes, name in zip(rows, record, strict=True):
-        if len(values := _flown(parts, name)) > TRACES:
+        if len(values := _trimmed_traces(parts, name)) > MAX_TRACES:
             low, median, high = np.percentile(values, [5, 50, 95], axis=0)
             axes.fill_between(time, low, high, color=AFTER, alpha=0.18, lw=0, label="5 to 95 %")
             axes.plot(time, median, color=AFTER, lw=2, label="median")
-        draw_traces(axes, time, values, "0.35", "single aircraft")
+        draw_traces(axes, time, values, "0.35", "individual aircraft")
         style(axes, name)
     rows[0].legend(
         loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small"
@@ -50,22 +64,34 @@ def plot_tracks(
     *,
     overwrite: bool = False,
 ) -> None:
-    """The first paths in three dimensions, over their shadows. Record ``TRACK``."""
+    """Plot the first 60 flight paths in three dimensions, above their ground tracks.
+
+    Args:
+        path: the image file to write. Its suffix selects the format, such as ``.png``, ``.svg`` or
+            ``.pdf``.
+        flights: a flight, a batch, or a sequence of the parts of a batch. They must have recorded
+            the properties in ``TRACK``. Cases that failed to trim are left out.
+        title: the figure's title.
+        overwrite: replace the file even if jaxsim didn't write it, or it has changed since.
+
+    Raises:
+        ModelError: if the file can't be written, or may not be replaced.
+    """
     parts = [flights] if isinstance(flights, Flight) else flights
-    east, north, height = (_flown(parts, name)[:_MOST_TRACKS] for name in TRACK)
+    east, north, height = (_trimmed_traces(parts, name)[:_MAX_TRACKS] for name in TRACK)
     figure = Figure(figsize=(9, 7), layout="constrained")
     axes: Any = figure.add_subplot(projection="3d")
     for x, y, z in zip(east, north, height, strict=True):
         axes.plot(x, y, np.nanmin(height), color="0.8", lw=0.6)
         axes.plot(x, y, z, color=AFTER, lw=0.9, alpha=0.8)
-    axes.set(xlabel="east, ft", ylabel="north, ft", zlabel="height, ft")
+    axes.set(xlabel="east, ft", ylabel="north, ft", zlabel="altitude, ft")
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.labelpad = 14
     axes.set_box_aspect(None, zoom=0.9)
     save(figure, title, Path(path), overwrite)
 
 
-def _flown(parts: Sequence[Flight], name: str) -> np.ndarray:
-    """Without the cases that had no trim."""
+def _trimmed_traces(parts: Sequence[Flight], name: str) -> np.ndarray:
+    """Return a property's trace for each case, except those that failed to trim."""
     rows = ((np.reshape(f[name], (-1, f.samples)), np.ravel(f.status)) for f in parts)
     return np.concatenate([x[~is_trim_failure(status)] for x, status in rows])

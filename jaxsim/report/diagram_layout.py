@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-_LONGEST_WIRE = 4  # in columns; beyond this, a signal is named again where it is read
+_MAX_WIRE_COLUMNS = 4  # a longer wire is replaced by the signal's name where it is read
 LINE_HEIGHT, GAP = 14, 8
 
 
@@ -20,10 +20,12 @@ class Block:
 
 @dataclass(eq=False)
 class DiagramNode:
-    style: str  # "block", "wire" for a place that a wire passes, or where a signal comes from
+    """A block, a point that a wire passes through, or the label of an incoming signal."""
+
+    style: str  # "block", "wire", or for a label the origin of its signal
     lines: list[str]
-    column: int = 0  # from the right
-    y: float = 0.0  # of its middle
+    column: int = 0  # counted from the right
+    y: float = 0.0  # the vertical position of its centre
     sources: list["DiagramNode"] = field(default_factory=list)
 
     @property
@@ -34,7 +36,10 @@ class DiagramNode:
 def lay_out(
     blocks: Sequence[Block], origin: Callable[[Block, str], str]
 ) -> list[list[DiagramNode]]:
-    """Groups of boxes that wires join. ``origin`` gives the style of a signal with no wire."""
+    """Position the blocks, and return them in groups that are connected by wires.
+
+    ``origin`` returns the style of the label for a signal that has no wire.
+    """
     boxes = [
         DiagramNode(
             "block", [b.kind, b.name, *(f"→ {name}" for name in b.writes if name != b.name)]
@@ -52,7 +57,7 @@ def lay_out(
                 writer.column = max(writer.column, box.column + 1)
     for block, box, signals in zip(blocks, boxes, feeds, strict=True):
         for name, writer in signals:
-            if not writer or writer.column - box.column > _LONGEST_WIRE:
+            if not writer or writer.column - box.column > _MAX_WIRE_COLUMNS:
                 box.sources.append(DiagramNode(origin(block, name), [name], box.column + 1))
                 continue
             for column in range(writer.column - 1, box.column, -1):
@@ -62,6 +67,7 @@ def lay_out(
 
 
 def _groups(blocks: list[DiagramNode]) -> list[list[DiagramNode]]:
+    """Split the graph into its connected components."""
     neighbours, pending = defaultdict(list), list(blocks)
     while pending:
         for source in (box := pending.pop()).sources:
@@ -81,7 +87,7 @@ def _groups(blocks: list[DiagramNode]) -> list[list[DiagramNode]]:
 
 
 def _stacked(group: list[DiagramNode]) -> list[DiagramNode]:
-    """Each column is filled from the top, each box as near to its readers as there is room."""
+    """Set each node's ``y``, stacking each column with its nodes as near their readers as fits."""
     columns = defaultdict(list)
     readers: dict[DiagramNode, list[float]] = defaultdict(list)
     for box in group:
@@ -95,8 +101,8 @@ def _stacked(group: list[DiagramNode]) -> list[DiagramNode]:
         drift = sum(box.y - wanted[box] for box in boxes) / len(boxes)
         for box in boxes:
             box.y -= drift
-            for place, source in enumerate(box.sources):
-                readers[source].append(box.y + (place - (len(box.sources) - 1) / 2) * LINE_HEIGHT)
+            for index, source in enumerate(box.sources):
+                readers[source].append(box.y + (index - (len(box.sources) - 1) / 2) * LINE_HEIGHT)
     top = min(box.y - box.height / 2 for box in group)
     for box in group:
         box.y -= top

@@ -1,4 +1,4 @@
-"""Flights as files that say where they came from."""
+"""Saves flights as CSV, Parquet, NumPy or Tacview files, with their provenance."""
 
 import csv
 import json
@@ -26,9 +26,11 @@ POSE = (
     "attitude/theta-deg",
     "attitude/psi-deg",
 )
+"""The properties that a flight must record to be saved as a Tacview replay (``.acmi``)."""
 TRACK = ("position/from-start-neu-e-ft", "position/from-start-neu-n-ft", "position/h-sl-ft")
-HELD_WHOLE = (".npz", ".acmi")  # the others are written part by part
-_ROWS_AT_ONCE = 2**18
+"""The properties that a flight must record for ``plot_tracks``: east, north and altitude."""
+IN_MEMORY_FORMATS = (".npz", ".acmi")  # the others are written part by part
+_MAX_ROWS_PER_SLICE = 2**18
 
 Parts = Iterable[Flight]
 
@@ -40,26 +42,52 @@ def save_flights(
     overwrite: bool = False,
     **provenance: Any,
 ) -> None:
-    """Writes a flight, a batch, or a batch in parts, as the name's ending says.
+    """Save a flight or a batch, in the format that the file's suffix selects.
 
-    The file carries jaxsim's version, and ``provenance``, such as ``scenario`` and ``seed``.
-    Without ``overwrite``, it replaces only a file that is as jaxsim left it.
+    CSV and Parquet are written part by part, so they can hold a batch of any size. NPZ and ACMI
+    need the whole batch in memory.
+
+    Args:
+        path: the file to write: ``.csv``, ``.parquet``, ``.npz``, or ``.acmi`` for a Tacview
+            replay. A replay needs the properties in ``POSE`` to be recorded.
+        flights: a flight, a batch, or an iterable of the parts of a batch.
+        overwrite: replace the file even if jaxsim didn't write it, or it has changed since.
+        **provenance: values to store in the file as JSON, beside jaxsim's version, such as
+            ``scenario`` and ``seed``.
+
+    Raises:
+        ModelError: if the suffix is unknown, the file can't be written or may not be replaced, a
+            replay lacks a property, or Parquet is requested without pyarrow.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import jaxsim
+        >>> from jaxsim.report.files import save_flights
+        >>> aircraft = jaxsim.load("trainer")
+        >>> start = aircraft.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
+        >>> flight = jaxsim.simulate(aircraft, start, seconds=1.0, record=["position/h-sl-ft"])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "flight.csv")
+        ...     save_flights(path, flight, pilot="Ada")
+        ...     print(path.read_text().splitlines()[0])
+        aircraft,time,position/h-sl-ft,status,provenance
     """
     path = Path(path)
     if not (write := WRITERS.get(path.suffix.lower())):
-        raise ModelError(f"expected a name that ends in {', '.join(WRITERS)}", Source(path))
-    about = {"format": FORMAT, "version": __version__, **provenance}
+        raise ModelError(f"expected a file name that ends in {', '.join(WRITERS)}", Source(path))
+    metadata = {"format": FORMAT, "version": __version__, **provenance}
     with writing(path, overwrite) as partial:
-        write(partial, [flights] if isinstance(flights, Flight) else flights, about)
+        write(partial, [flights] if isinstance(flights, Flight) else flights, metadata)
 
 
 def _tables(parts: Parts) -> Iterator[dict[str, np.ndarray]]:
+    """Yield the flights as consecutive tables, with a row for each aircraft and sample."""
     first = 0
     for flights in parts:
-        # As text, a row takes many times its numbers' memory, so a large part goes in slices.
+        # A row takes far more memory as text than as numbers, so a large part is sliced.
         count, axes = np.size(flights.first_frame), np.ndim(flights.first_frame)
         rows = jax.tree.map(lambda x, n=count, a=axes: np.reshape(x, (n, *x.shape[a:])), flights)
-        step = _ROWS_AT_ONCE // max(flights.samples, 1) + 1
+        step = _MAX_ROWS_PER_SLICE // max(flights.samples, 1) + 1
         for start in range(0, count or 1, step):
             yield long_columns(
                 jax.tree.map(itemgetter(np.s_[start : start + step]), rows), first + start
@@ -67,8 +95,8 @@ def _tables(parts: Parts) -> Iterator[dict[str, np.ndarray]]:
         first += count
 
 
-def _write_csv(path: Path, parts: Parts, about: dict[str, Any]) -> None:
-    """A comment would stop most readers, so the provenance is a last column, in the first row."""
+def _write_csv(path: Path, parts: Parts, metadata: dict[str, Any]) -> None:
+    """Write CSV. Most readers reject comments, so the metadata is in the first row's last cell."""
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         for number, table in enumerate(_tables(parts)):
@@ -78,17 +106,17 @@ def _write_csv(path: Path, parts: Parts, about: dict[str, Any]) -> None:
             if number == 0:
                 writer.writerow([*table, "provenance"])
                 if (row := next(rows, None)) is not None:
-                    writer.writerow([*row.split(",")[:-1], json.dumps(about)])
+                    writer.writerow([*row.split(",")[:-1], json.dumps(metadata)])
             file.writelines(f"{row}\n" for row in rows)
 
 
-def _write_parquet(path: Path, parts: Parts, about: dict[str, Any]) -> None:
+def _write_parquet(path: Path, parts: Parts, metadata: dict[str, Any]) -> None:
     try:
         import pyarrow
         from pyarrow import parquet
     except ImportError:
         raise ModelError("Parquet files need pyarrow: pip install pyarrow") from None
-    tables = (pyarrow.table(t, metadata={"jaxsim": json.dumps(about)}) for t in _tables(parts))
+    tables = (pyarrow.table(t, metadata={"jaxsim": json.dumps(metadata)}) for t in _tables(parts))
     first = next(tables)
     with parquet.ParquetWriter(path, first.schema) as writer:
         for table in chain([first], tables):
@@ -96,7 +124,7 @@ def _write_parquet(path: Path, parts: Parts, about: dict[str, Any]) -> None:
 
 
 def _joined(parts: Parts) -> dict[str, np.ndarray]:
-    """A row for each aircraft."""
+    """Concatenate the parts into arrays that have a row for each aircraft."""
 
     def rows(flights: Flight) -> dict[str, np.ndarray]:
         count = np.size(flights.first_frame)
@@ -111,28 +139,30 @@ def _joined(parts: Parts) -> dict[str, np.ndarray]:
     return {name: np.concatenate([part[name] for part in each]) for name in each[0]}
 
 
-def _write_npz(path: Path, parts: Parts, about: dict[str, Any]) -> None:
-    arrays: dict[str, Any] = _joined(parts) | {"provenance": np.array(json.dumps(about))}
+def _write_npz(path: Path, parts: Parts, metadata: dict[str, Any]) -> None:
+    arrays: dict[str, Any] = _joined(parts) | {"provenance": np.array(json.dumps(metadata))}
     with path.open("wb") as file:
         np.savez(file, **arrays)
 
 
-def _write_acmi(path: Path, parts: Parts, about: dict[str, Any]) -> None:
-    """Tacview's text format."""
+def _write_acmi(path: Path, parts: Parts, metadata: dict[str, Any]) -> None:
+    """Write a replay in Tacview's text format."""
 
-    def plain(text: str) -> str:
+    def escaped(text: str) -> str:
         return " ".join(text.split()).replace(",", "\\,").rstrip("\\")
 
     arrays = _joined(parts)
     if missing := [name for name in POSE if name not in arrays]:
-        raise ModelError(f"a replay needs these recorded: {', '.join(missing)}")
+        raise ModelError(
+            f"a Tacview replay needs these properties to be recorded: {', '.join(missing)}"
+        )
     poses, times = np.stack([arrays[name] for name in POSE], axis=-1), arrays["time"]
-    kind = f",Type=Air+FixedWing,Name={plain(str(about.get('aircraft', 'aircraft')))}"
+    kind = f",Type=Air+FixedWing,Name={escaped(str(metadata.get('aircraft', 'aircraft')))}"
     with path.open("w", encoding="utf-8") as file:
         file.write(
             "FileType=text/acmi/tacview\nFileVersion=2.2\n0,ReferenceTime=2000-01-01T12:00:00Z\n"
         )
-        file.write(f"0,DataSource=jaxsim\n0,Comments={plain(json.dumps(about))}\n")
+        file.write(f"0,DataSource=jaxsim\n0,Comments={escaped(json.dumps(metadata))}\n")
         is_shown = (times <= arrays["stop_time"][:, None]) & np.isfinite(poses).all(axis=-1)
         # An aircraft that has stopped is removed at its next sample.
         is_removed = ~is_shown & np.pad(is_shown, ((0, 0), (1, 0)))[:, :-1]

@@ -30,8 +30,8 @@ pre { background: #f5f7f9; padding: .8em; overflow-x: auto; font-size: 13px }
 ins, del { text-decoration: none } ins { background: #d5f0db } del { background: #fad9d5 }
 """
 _PICTURE_NOTE = (
-    "Shaded: every case kept for checking, and darker 5 to 95 % of them; the lines are five cases. "
-    "The longer flight begins at the dotted line."
+    "The light band spans all validation cases, and the dark band their 5th to 95th percentiles. "
+    "The lines are five of the cases. The extension of the flights begins at the dotted line."
 )
 
 
@@ -46,6 +46,7 @@ def tuning_page(
     diff: Sequence[str],
     scenario: str,
 ) -> str:
+    """Return the report as HTML. ``picture`` is a PNG, and ``scenario`` is the file's text."""
     image = base64.b64encode(picture).decode()
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     parts = [
@@ -85,11 +86,13 @@ def _diff_line(line: str) -> str:
 
 
 def xml_diff(model: Description, folder: Path) -> Iterator[str]:
-    """From the files as they were read to those saved in ``folder``."""
+    """Yield a unified diff from the model's files as loaded to the copies saved in ``folder``."""
     for path, document in model.documents.items():
-        place = model.relative_paths[path]
-        if (folder / place).is_file():
+        relative = model.relative_paths[path]
+        if (folder / relative).is_file():
             codec = document.root.node.getroottree().docinfo.encoding or "utf-8"
-            contents = document.content, (folder / place).read_bytes()
+            contents = document.content, (folder / relative).read_bytes()
             old, new = (content.decode(codec, "replace").splitlines() for content in contents)
-            yield from difflib.unified_diff(old, new, str(place), str(place), n=2, lineterm="")
+            yield from difflib.unified_diff(
+                old, new, str(relative), str(relative), n=2, lineterm=""
+            )

@@ -1,4 +1,4 @@
-"""Plots that compare: before and after tuning or fitting, and with JSBSim."""
+"""Comparison plots: before and after tuning or fitting, and jaxsim against JSBSim."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from jaxsim.optimize import Fit, Limit, Term, Tuning
 from jaxsim.optimize.costs import error_from_target
 from jaxsim.optimize.goals.goal import SignalGoal, Traces
 from jaxsim.parsers.names import period_of
-from jaxsim.report.style import AFTER, BEFORE, TRACES, draw_traces, save, style
+from jaxsim.report.style import AFTER, BEFORE, MAX_TRACES, draw_traces, save, style
 from jaxsim.verify import Comparison
 
 _WHEN = ("before", "after")
@@ -21,10 +21,10 @@ _WHEN = ("before", "after")
 def plot_tuning(
     tuning: Tuning, terms: Sequence[Term], title: str, path: Path, overwrite: bool
 ) -> None:
-    """Responses on the original gains and on the tuned ones, and the cost on the way."""
+    """Plot the responses before and after tuning, and the cost at each step."""
     goals = [each.goal for each in tuning.after.goals if isinstance(each.goal, SignalGoal)]
-    judged: list[Term | SignalGoal] = [*terms, *goals]
-    shown = {_response(each, tuning.evidence[0].traces)[0]: each for each in judged}
+    objectives: list[Term | SignalGoal] = [*terms, *goals]
+    shown = {_response(each, tuning.evidence[0].traces)[0]: each for each in objectives}
     figure = Figure(figsize=(11, 2.9 + 1.8 * len(shown)))
     height = figure.get_figheight()
     # A fixed layout draws in half the time of a constrained one.
@@ -49,8 +49,8 @@ def plot_tuning(
 
 def _draw_envelope(axes: Axes, traces: Traces, values: np.ndarray, colour: str) -> None:
     time, values = traces.time, values[traces.counts]
-    least, low, high, most = np.percentile(values, [0, 5, 95, 100], axis=0)
-    axes.fill_between(time, least, most, color=colour, alpha=0.12, lw=0)
+    lowest, low, high, highest = np.percentile(values, [0, 5, 95, 100], axis=0)
+    axes.fill_between(time, lowest, highest, color=colour, alpha=0.12, lw=0)
     axes.fill_between(time, low, high, color=colour, alpha=0.25, lw=0)
     axes.plot(time, values[:5].T, color=colour, lw=0.7)
     if time[-1] > traces.seconds + traces.interval:
@@ -59,10 +59,8 @@ def _draw_envelope(axes: Axes, traces: Traces, values: np.ndarray, colour: str) 
 
 def _draw_convergence(axes: Axes, tuning: Tuning) -> None:
     steps, costs = zip((0, tuning.before.cost), *tuning.checks, strict=True)
-    axes.plot(
-        np.arange(len(tuning.history)), tuning.history, color="0.6", label="each step's cases"
-    )
-    axes.plot(steps, costs, "o-", color="0.2", ms=4, label="cases kept for checking")
+    axes.plot(np.arange(len(tuning.history)), tuning.history, color="0.6", label="training cases")
+    axes.plot(steps, costs, "o-", color="0.2", ms=4, label="validation cases")
     for score, colour, when in zip(
         (tuning.before, tuning.after), (BEFORE, AFTER), _WHEN, strict=True
     ):
@@ -79,7 +77,7 @@ def _draw_convergence(axes: Axes, tuning: Tuning) -> None:
 
 
 def plot_fit(fit: Fit, title: str, path: Path, overwrite: bool) -> None:
-    """On the left the log and the model, and on the right what the fit leaves unexplained."""
+    """Plot the log and the model's response on the left, and the residuals on the right."""
     time, signals = fit.log.time, fit.log.outputs
     figure = Figure(figsize=(11, 1 + 1.6 * len(signals)), layout="constrained")
     rows = figure.subplots(len(signals), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
@@ -91,7 +89,7 @@ def plot_fit(fit: Fit, title: str, path: Path, overwrite: bool) -> None:
             left.plot(time, model[name], color=colour, lw=1, label=when)
         right.plot(time, wrapped(logged - fit.after[name], period_of(name)), color="0.35", lw=0.6)
         style(left, name)
-        style(right, "log − after")
+        style(right, "residual (log − fitted model)")
     handles = rows[0, 0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside lower center", ncols=3, frameon=False, markerscale=3)
     for axes in rows[-1]:
@@ -100,12 +98,12 @@ def plot_fit(fit: Fit, title: str, path: Path, overwrite: bool) -> None:
 
 
 def plot_comparison(comparison: Comparison, title: str, path: Path, overwrite: bool) -> None:
-    """On the left the traces of both, and on the right their differences."""
+    """Plot both simulators' traces on the left, and their differences on the right."""
     time, names = comparison.time, list(comparison.theirs)
     figure = Figure(figsize=(11, 1 + 1.7 * len(names)), layout="constrained")
     rows = figure.subplots(len(names), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
     for (left, right), name in zip(rows, names, strict=True):
-        ours, theirs = comparison.ours[name][:TRACES], comparison.theirs[name][:TRACES]
+        ours, theirs = comparison.ours[name][:MAX_TRACES], comparison.theirs[name][:MAX_TRACES]
         under = left.plot(time, theirs.T, color=BEFORE, lw=3, alpha=0.45)
         over = left.plot(time, ours.T, color=AFTER, lw=0.9)
         draw_traces(right, time, ours - theirs, "0.35", "difference")
@@ -123,9 +121,10 @@ def plot_comparison(comparison: Comparison, title: str, path: Path, overwrite: b
     save(figure, title, path, overwrite)
 
 
-def _response(judged: Term | SignalGoal, traces: Traces) -> tuple[str, np.ndarray]:
-    values, target = traces[judged.signal], getattr(judged, "target", None)
-    if getattr(judged, "rate", False) or not target:
-        return judged.signal, values
-    error = error_from_target(traces, judged.signal, target, judged.wrap)
-    return f"{judged.signal} − {target}", error
+def _response(objective: Term | SignalGoal, traces: Traces) -> tuple[str, np.ndarray]:
+    """Return the label and the traces to plot: the signal, or its error if it has a target."""
+    values, target = traces[objective.signal], getattr(objective, "target", None)
+    if getattr(objective, "rate", False) or not target:
+        return objective.signal, values
+    error = error_from_target(traces, objective.signal, target, objective.wrap)
+    return f"{objective.signal} − {target}", error

@@ -1,4 +1,4 @@
-"""What every plot shares."""
+"""The colours, axis style and saving that every plot shares."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from jaxsim.parsers.writing import writing
 
 BEFORE, AFTER = "#d1603d", "#1f6fb2"
-TRACES = 12
+MAX_TRACES = 12
 
 
 def style(axes: Axes, title: str) -> None:
@@ -26,5 +26,5 @@ def save(figure: Figure, title: str, path: Path, overwrite: bool) -> None:
 
 
 def draw_traces(axes: Axes, time: np.ndarray, values: np.ndarray, colour: str, label: str) -> None:
-    for i, trace in enumerate(values[:TRACES]):
+    for i, trace in enumerate(values[:MAX_TRACES]):
         axes.plot(time, trace, color=colour, lw=0.8, alpha=0.7, label=None if i else label)

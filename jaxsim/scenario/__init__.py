@@ -1,4 +1,4 @@
-"""Scenario files: an aircraft, the cases to draw, their inputs, a cost, and what to tune."""
+"""Scenario files, which describe an aircraft, its random cases, a cost and what to tune."""
 
 from jaxsim.scenario.building import BUILTIN_SCENARIO, load_scenario
 from jaxsim.scenario.scenario import Scenario

@@ -22,8 +22,9 @@ from jaxsim.scenario.schema.top_level import Amount, ScenarioFile
 from jaxsim.scenario.toml_file import ScenarioText, read_scenario
 
 BUILTIN_SCENARIO = BUILTIN_FOLDER / "trainer.toml"
+"""The path of the built-in scenario, which tunes the trainer's altitude and heading holds."""
 
-_USUAL_RECORD = ("position/h-sl-ft", "velocities/vc-kts", "attitude/psi-deg")
+_DEFAULT_RECORD = ("position/h-sl-ft", "velocities/vc-kts", "attitude/psi-deg")
 _OPTIMIZERS = [
     "adabelief",
     "adagrad",
@@ -75,7 +76,7 @@ def load_scenario(path: str | PathLike[str] = BUILTIN_SCENARIO) -> Scenario:
     _check_names(scenario)
     signals = [term.signal for term in scenario.terms]
     signals += [goal.signal for goal in scenario.goals if isinstance(goal, SignalGoal)]
-    record = dict.fromkeys(map(aircraft.model.readable, file.record or signals or _USUAL_RECORD))
+    record = dict.fromkeys(map(aircraft.model.readable, file.record or signals or _DEFAULT_RECORD))
     scenario = replace(scenario, record=list(record), params=_tuned_params(text, file, aircraft))
     _check_tuning(scenario)
     return scenario
@@ -106,20 +107,22 @@ def _names_used(file: ScenarioFile, aircraft: Aircraft) -> tuple[list[str], list
     with suppress(ModelError):  # a later check reports it with its line
         settings += aircraft.params(*file.tune.params) if file.tune else ()
     tables: list[Any] = [*file.cost, *file.goal]
-    judged = (name for table in tables for name in (table.signal, table.target))
-    reads = [*file.record, *(plan.limits if plan else ()), *judged]
+    evaluated = (name for table in tables for name in (table.signal, table.target))
+    reads = [*file.record, *(plan.limits if plan else ()), *evaluated]
     return settings, [name for name in reads if isinstance(name, str)]
 
 
 def _start_conditions(
     text: ScenarioText, file: ScenarioFile, aircraft: Aircraft
 ) -> dict[str, Amount]:
-    """Return ``[start]``, with whatever it leaves open taken from the ``initialize`` file."""
+    """Return ``[start]``, plus the conditions that only the ``initialize`` file gives."""
     if not file.initialize:
         return dict(file.start)
-    beside = text.path.parent / file.initialize
+    relative = text.path.parent / file.initialize
     with text.at("initialize"):
-        in_file = aircraft.conditions(beside if beside.is_file() else file.initialize, file.trim)
+        in_file = aircraft.conditions(
+            relative if relative.is_file() else file.initialize, file.trim
+        )
     kept = {n: x for n, x in in_file.items() if not any(is_rival(n, o) for o in file.start)}
     return file.start | {name: Amount.model_validate(value) for name, value in kept.items()}
 
@@ -143,6 +146,7 @@ def _check_condition(name: str, amount: Amount) -> None:
 
 
 def _check_names(scenario: Scenario) -> None:
+    """Check every property that the scenario names, and report a bad one with its line."""
     file, at = scenario.file, scenario.text.at
     for section in ("start", "params", "inputs"):
         for name, amount in getattr(file, section).items():
@@ -165,17 +169,17 @@ def _check_names(scenario: Scenario) -> None:
         for name in file.record:
             scenario.aircraft.model.readable(name)
     for section in ("cost", "goal"):
-        for place, table in enumerate(getattr(file, section)):
+        for index, table in enumerate(getattr(file, section)):
             for field, name in (("signal", table.signal), ("target", table.target)):
-                with at(section, place, field):
+                with at(section, index, field):
                     if isinstance(name, str):
                         scenario.aircraft.model.readable(name)
 
 
 def _check_tuning(scenario: Scenario) -> None:
     settings, at = scenario.file.tune, scenario.text.at
-    for place, goal in enumerate(scenario.goals):
-        with at("goal", place):
+    for index, goal in enumerate(scenario.goals):
+        with at("goal", index):
             if isinstance(goal, SignalGoal):
                 goal.check_time(scenario.file.seconds, scenario.file.dt)
             elif isinstance(goal, MarginGoal):
@@ -193,11 +197,12 @@ def _check_tuning(scenario: Scenario) -> None:
 
 
 def _check_base(scenario: Scenario, amount: Amount) -> None:
+    """Check that a chain of ``from`` keys stays within ``[start]`` and has no cycle."""
     start, seen = scenario.start, set()
     while amount.base:
         if amount.base not in start:
             raise ModelError(f"[start] has no {amount.base}{suggest(amount.base, start)}")
         if amount.base in seen:
-            raise ModelError(f"{amount.base} comes from itself")
+            raise ModelError(f"{amount.base} is defined in terms of itself; check its from key")
         seen.add(amount.base)
         amount = start[amount.base]

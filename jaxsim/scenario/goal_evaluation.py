@@ -1,4 +1,4 @@
-"""A scenario's goals, judged on a batch that is flown in parts."""
+"""Evaluates a scenario's goals on a batch that is flown in parts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,17 +13,20 @@ from jaxsim.core.status import is_trim_failure
 from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, SignalGoal, Traces
 from jaxsim.optimize.tuning.scoring import GoalScore, judge
 
-MOST_MARGINS = 256  # cases: each takes a linear model of its own
+MAX_MARGIN_CASES = 256  # limited, because each case needs its own linear model
 
 
-class Judging:
-    """``tuned`` are the numbers whose loops a margin goal means, if it names none."""
+class GoalEvaluator:
+    """An accumulator that measures goals on each part of a batch, and then scores them.
+
+    A margin goal that names no loop applies to the loops of the ``tuned`` parameters.
+    """
 
     def __init__(self, aircraft: Aircraft, goals: Sequence[Goal], tuned: Sequence[str]) -> None:
         self._aircraft, self.goals = aircraft, goals
-        self._on_signals = [goal for goal in goals if isinstance(goal, SignalGoal)]
+        self._signal_goals = [goal for goal in goals if isinstance(goal, SignalGoal)]
         self.signals = sorted(
-            {aircraft.model.readable(n) for g in self._on_signals for n in g.reads}
+            {aircraft.model.readable(n) for g in self._signal_goals for n in g.reads}
         )
         self._loops = {
             goal: goal.loops(aircraft, loops_of(aircraft.model, tuned))
@@ -33,38 +36,40 @@ class Judging:
         self._parts: dict[Goal, list[Measured]] = {goal: [] for goal in goals}
         self.cases, self._any_stopped = 0, False
 
-    def rest(self, case: Case) -> dict[str, jax.Array]:
+    def initial_values(self, case: Case) -> dict[str, jax.Array]:
+        """Return the goals' signals at the start of a case, before any input."""
         return case.at_rest(self.signals) if self.signals else {}
 
     def measure(self, flights: Flight, rest: dict[str, jax.Array]) -> list[Measured]:
-        """For use within ``jit``, on flights that record every frame of the ``signals``."""
+        """Measure the signal goals under ``jit``. The flights must record every frame."""
         has_trim = ~is_trim_failure(flights.status)
         rest = {name: jnp.broadcast_to(x, has_trim.shape) for name, x in rest.items()}
         records = {name: flights[name] for name in self.signals}
         traces = Traces(records, rest, has_trim, flights.dt, flights.dt * flights.samples)
-        return [goal.measure(traces) for goal in self._on_signals]
+        return [goal.measure(traces) for goal in self._signal_goals]
 
     def add(self, flights: Flight, measured: list[Measured]) -> None:
-        """Takes one part's results, as NumPy arrays. Cases with no trim are left out."""
-        counts = np.flatnonzero(~is_trim_failure(flights.status))
-        self._any_stopped |= bool(flights.stopped[counts].any())
+        """Add one part's results, as NumPy arrays. Cases that failed to trim are left out."""
+        trimmed = np.flatnonzero(~is_trim_failure(flights.status))
+        self._any_stopped |= bool(flights.stopped[trimmed].any())
         found: dict[Any, Measured] = {
-            goal: Measured(*(x[counts] for x in part))
-            for goal, part in zip(self._on_signals, measured, strict=True)
+            goal: Measured(*(x[trimmed] for x in part))
+            for goal, part in zip(self._signal_goals, measured, strict=True)
         }
-        if self._loops and len(chosen := counts[: max(MOST_MARGINS - self.cases, 0)]):
+        if self._loops and len(chosen := trimmed[: max(MAX_MARGIN_CASES - self.cases, 0)]):
             final = jax.tree.map(lambda x: x[chosen], flights.final)
             for goal, loops in self._loops.items():
                 found[goal] = goal.measure([*margins(self._aircraft, final, loops).values()])
         for goal, part in found.items():
             self._parts[goal].append(part)
-        self.cases += len(counts)
+        self.cases += len(trimmed)
 
     def scores(self) -> list[GoalScore]:
-        wholes = (
+        """Return the score of each goal over all the parts added so far."""
+        joined = (
             Measured(*map(np.concatenate, zip(*self._parts[g], strict=True))) for g in self.goals
         )
         return [
-            judge(goal, whole, np.ones(len(whole.value), bool), self._any_stopped)
-            for goal, whole in zip(self.goals, wholes, strict=True)
+            judge(goal, measured, np.ones(len(measured.value), bool), self._any_stopped)
+            for goal, measured in zip(self.goals, joined, strict=True)
         ]

@@ -18,16 +18,19 @@ from jaxsim.model.aircraft import Aircraft
 from jaxsim.montecarlo.draws import Draws
 from jaxsim.optimize import Term, Tuning, default_optimizer, mean_squares, tune
 from jaxsim.optimize.goals.goal import Goal, Measured
-from jaxsim.scenario.goal_evaluation import Judging
+from jaxsim.scenario.goal_evaluation import GoalEvaluator
 from jaxsim.scenario.schema.top_level import Amount, ScenarioFile
 from jaxsim.scenario.schema.tuning_keys import Tune
 from jaxsim.scenario.toml_file import ScenarioText
 
-_NUMBERS_IN_A_STATE = 1000  # with the work of trimming it
+_VALUES_PER_STATE = 1000  # including the working memory of its trim
 
 
-def _numbers_at_once() -> int:
-    """What one device holds of a batch. A GPU needs some 50,000 aircraft to keep it busy."""
+def _max_values_per_device() -> int:
+    """Return how many values one part of a batch may hold on each device.
+
+    The limit is higher on a GPU, which needs about 50,000 aircraft to stay busy.
+    """
     memory = (device_of().memory_stats() or {}).get("bytes_limit")
     return min(memory // 32, 2**29) if memory else 2**25
 
@@ -37,11 +40,11 @@ class Scenario:
     """A scenario file that has been checked against its aircraft. ``load_scenario`` makes one.
 
     Attributes:
-        text: the file's path and text, by which errors find their line.
+        text: the file's path and text, which errors use to report a line.
         file: the file's keys, with their defaults filled in.
-        systems: more folders in which the aircraft's systems are looked for.
-        aircraft: what flies.
-        start: the distribution of each condition of the start.
+        systems: additional folders to search for the aircraft's systems.
+        aircraft: the loaded aircraft.
+        start: the distribution of each initial condition.
         terms: the terms of the cost.
         goals: the design goals.
         every: the number of frames between two samples of the records.
@@ -67,14 +70,37 @@ class Scenario:
 
     @property
     def files(self) -> list[Path]:
-        """Those that it was read from."""
+        """The paths of the scenario file and of the model's XML files, in that order."""
         return [self.text.path, *self.aircraft.model.description.relative_paths]
 
     def conditions(self, key: jax.Array) -> dict[str, ArrayLike]:
+        """Draw the initial conditions of one case.
+
+        Args:
+            key: a JAX key, such as one from ``case_key``.
+
+        Returns:
+            The value of each condition in ``start``, in the unit that its name gives.
+        """
         return Draws(key, self.start).conditions()
 
     def case(self, params: Mapping[str, ArrayLike], key: jax.Array, engine: str = "auto") -> Case:
-        """One case, drawn from ``key``, trimmed and ready to fly."""
+        """Draw one case and trim it, unless the file sets ``trim = false``.
+
+        Args:
+            params: values to use in place of those in the XML. They all apply to the start, and
+                those that ``[tune]`` selects also apply to the flight.
+            key: the JAX key that determines every random draw, such as one from ``case_key``.
+            engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
+
+        Returns:
+            The case, ready to fly.
+
+        Raises:
+            ModelError: if a name in ``params`` is unknown, or the conditions are inconsistent.
+            TrimError: if the case has no trim. Under ``jit`` or ``vmap``, its status reports that
+                instead.
+        """
         file, draws = self.file, Draws(key, self.start)
         with self.text.at("start"):
             begin = self.aircraft.trim if file.trim else self.aircraft.start
@@ -103,11 +129,41 @@ class Scenario:
         record: list[str] | None = None,
         engine: str = "auto",
     ) -> Flight:
-        """Draws one case from ``key``, trims it and flies it. ``jax.vmap`` makes a batch."""
+        """Draw one case, trim it and fly it. Use ``jax.vmap`` over keys to fly a batch.
+
+        Args:
+            params: values to use in place of those in the XML. They all apply to the start, and
+                those that ``[tune]`` selects also apply to the flight.
+            key: the JAX key that determines every random draw, such as one from ``case_key``.
+            record: the properties to record, in place of the scenario's own.
+            engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
+
+        Returns:
+            The flight.
+
+        Raises:
+            ModelError: if a name in ``params`` or ``record`` is unknown.
+            TrimError: if the case has no trim. Under ``jit`` or ``vmap``, its status reports that
+                instead.
+
+        Example:
+            >>> from jaxsim.scenario import load_scenario
+            >>> scenario = load_scenario()
+            >>> flight = scenario.fly({}, scenario.case_key(0), ["position/h-sl-ft"])
+            >>> flight["position/h-sl-ft"].shape, bool(flight.stopped)
+            ((600,), False)
+        """
         return self.case(params, key, engine).fly(record)
 
     def case_key(self, number: ArrayLike) -> jax.Array:
-        """Case ``number`` is the same flight however many others are flown with it."""
+        """Return the key of a numbered case, so that it is the same flight in a batch of any size.
+
+        Args:
+            number: the case's index in the batch, from 0.
+
+        Returns:
+            A JAX key, which depends only on ``number`` and the file's ``seed``.
+        """
         return jax.random.fold_in(jax.random.key(self.file.seed), number)
 
     def batches(
@@ -115,53 +171,83 @@ class Scenario:
         cases: int,
         most: int | None = None,
         engine: str = "auto",
-        judging: Judging | None = None,
+        judging: GoalEvaluator | None = None,
     ) -> Iterator[Flight]:
-        """The flights in order, as NumPy arrays, in parts that the devices hold with ease.
+        """Fly a batch of any size, in parts that fit in the devices' memory.
 
-        Each part is added to the ``judging``, if there is one.
+        Args:
+            cases: the number of cases to fly, starting from case 0.
+            most: the maximum number of cases in a part, which is rounded up to a multiple of the
+                number of devices. By default it is chosen from their memory.
+            engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
+            judging: an evaluator from ``judging()``, to which each part is added.
+
+        Returns:
+            An iterator over the parts, in order. Each is a batched ``Flight`` of NumPy arrays.
+
+        Raises:
+            ModelError: if the file's ``dt`` is too coarse for the aircraft, or a goal can't be
+                measured.
         """
-        judge = judging or Judging(self.aircraft, [], [])
-        # Goals see every frame.
-        record, every = [*self.record, *judge.signals], 1 if judge.signals else self.every
+        evaluator = judging or GoalEvaluator(self.aircraft, [], [])
+        # Goals are measured on every frame, so the records are subsampled afterwards.
+        record, every = [*self.record, *evaluator.signals], 1 if evaluator.signals else self.every
         timed = sum(bool(signal.steps or signal.ramps) for signal in self.file.inputs.values())
-        numbers = len({*record}) * (self.frames // every) + timed * self.frames
+        values = len({*record}) * (self.frames // every) + timed * self.frames
         devices = len(local_devices())
-        most = most or max(_numbers_at_once() // (numbers + _NUMBERS_IN_A_STATE), 1) * devices
-        size = -(-cases // -(-cases // most))  # even parts, so that one compilation serves all
+        most = most or max(_max_values_per_device() // (values + _VALUES_PER_STATE), 1) * devices
+        size = -(-cases // -(-cases // most))  # equal parts need only one compilation
         size += -size % devices
 
         def fly_one(number: jax.Array) -> tuple[Flight, dict[str, jax.Array]]:
             case = self.case({}, self.case_key(number), engine)
-            return case.fly(record, every), judge.rest(case)
+            return case.fly(record, every), evaluator.initial_values(case)
 
         @jax.jit
-        def fly(numbers: jax.Array) -> tuple[Flight, list[Measured]]:
-            flights, rest = jax.vmap(fly_one)(numbers)
+        def fly(case_numbers: jax.Array) -> tuple[Flight, list[Measured]]:
+            flights, rest = jax.vmap(fly_one)(case_numbers)
             stride, samples = self.every // every, self.frames // self.every
             records = {name: flights[name][:, stride - 1 :: stride] for name in self.record}
             sampled = replace(flights, records=records, every=self.every, samples=samples)
-            return sampled, judge.measure(flights, rest)
+            return sampled, evaluator.measure(flights, rest)
 
         for first in range(0, cases, size):
-            # The last part is filled up with its own last case.
+            # The last part is padded with copies of the last case.
             found = fly(shard(np.arange(first, first + size).clip(0, cases - 1).astype(np.uint32)))
             flights, measured = jax.tree.map(lambda x, n=cases - first: np.asarray(x)[:n], found)
             with self.text.at("dt"):
                 refuse_coarse_step(flights.final, self.aircraft.name, self.file.dt)
             with self.text.at("goal"):
-                judge.add(flights, measured)
+                evaluator.add(flights, measured)
             yield flights
 
-    def judging(self) -> Judging:
+    def judging(self) -> GoalEvaluator:
+        """Create an evaluator of the scenario's goals, to pass to ``batches``.
+
+        Returns:
+            The evaluator. After the last part, its ``scores()`` gives the score of each goal.
+
+        Raises:
+            ModelError: if a margin goal has no loop to measure.
+        """
         with self.text.at("goal"):
-            return Judging(self.aircraft, self.goals, [*self.params])
+            return GoalEvaluator(self.aircraft, self.goals, [*self.params])
 
     def tuning_settings(self) -> Tune:
+        """Check that the scenario can be tuned, and return its settings.
+
+        Returns:
+            The keys of ``[tune]``, with their defaults filled in.
+
+        Raises:
+            ModelError: if the file has no ``[tune]``, or has neither a cost nor a goal.
+        """
         if not self.file.tune:
-            raise self.text.error(["tune"], "it is missing: say which params to tune")
+            raise self.text.error(
+                ["tune"], "this table is missing; add it, with the params to tune"
+            )
         if not self.terms and not self.goals:
-            raise self.text.error(["cost"], "it is missing: tuning needs a [[cost]] or a [[goal]]")
+            raise self.text.error(["cost"], "tuning needs at least one [[cost]] or [[goal]] table")
         return self.file.tune
 
     def tune(
@@ -170,6 +256,22 @@ class Scenario:
         engine: str = "auto",
         checkpoint: str | PathLike[str] | None = None,
     ) -> Tuning:
+        """Tune the parameters that ``[tune]`` selects, with its settings.
+
+        Args:
+            progress: a function that is called after each step, with its number and its mean cost.
+            engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
+            checkpoint: a file that holds the run's progress until it ends. If the file exists, the
+                run resumes from it.
+
+        Returns:
+            The result of ``jaxsim.optimize.tune``. Pass its ``params`` to ``aircraft.save`` to
+            write the tuned XML.
+
+        Raises:
+            ModelError: if the scenario can't be tuned, or the batch doesn't fit in memory.
+            TuningInterrupted: on Ctrl-C. It carries the best result so far.
+        """
         settings = self.tuning_settings()
         optimizer = default_optimizer(settings.steps, settings.learning_rate)
         if settings.optimizer:
@@ -189,6 +291,8 @@ class Scenario:
             )
 
     def _initial(self, start: State, name: str) -> Callable[[], ArrayLike]:
+        """Return a function that reads the value that an input has before its first step."""
+
         def read() -> ArrayLike:
             ((stored, sign),) = self.aircraft.model.settings({name: 1.0}).items()
             default = self.aircraft.model.layout.defaults.get(stored, 0.0)

@@ -1,4 +1,4 @@
-"""A user's text file."""
+"""Reads a user's UTF-8 text file, and reports failures as ``ModelError``."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,15 +6,20 @@ from pathlib import Path
 from jaxsim.parsers.errors import ModelError, Source
 
 
-def read_lines(path: Path, most_bytes: int) -> Iterator[str]:
+def read_lines(path: Path, max_bytes: int) -> Iterator[str]:
+    """Yield the lines of a file of at most ``max_bytes``, without any byte order mark."""
     try:
-        if path.stat().st_size > most_bytes:
-            raise ModelError(f"is larger than the limit of {most_bytes:,} bytes", Source(path))
+        if path.stat().st_size > max_bytes:
+            raise ModelError(
+                f"the file is larger than the limit of {max_bytes:,} bytes", Source(path)
+            )
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for number, line in enumerate(file, start=1):  # noqa: B007
-                line.encode()  # it raises for what was not UTF-8
+                line.encode()  # raises if the line had bytes that are not UTF-8
                 yield line
     except OSError as error:
-        raise ModelError(f"can't be read: {error.strerror}", Source(path)) from None
+        raise ModelError(f"the file can't be read: {error.strerror}", Source(path)) from None
     except UnicodeEncodeError:
-        raise ModelError("is not UTF-8 text; save it as UTF-8", Source(path, number)) from None
+        raise ModelError(
+            "the file is not UTF-8 text; save it as UTF-8", Source(path, number)
+        ) from None

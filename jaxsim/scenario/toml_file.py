@@ -1,4 +1,4 @@
-"""Reads a scenario's TOML, and points at the key and the line of each mistake."""
+"""Reads a scenario's TOML, and reports the key and the line of each mistake."""
 
 import re
 import tomllib
@@ -21,10 +21,13 @@ Key = Sequence[str | int]
 
 @dataclass(frozen=True)
 class ScenarioText:
+    """The path and text of a scenario file, which locate the line of any key."""
+
     path: Path
     text: str
 
     def parse(self) -> ScenarioFile:
+        """Parse and validate the text. Raise ``ModelError`` for the first mistake."""
         try:
             return ScenarioFile.model_validate(tomllib.loads(self.text))
         except tomllib.TOMLDecodeError as error:
@@ -35,13 +38,14 @@ class ScenarioText:
             first = error.errors()[0]
             reason = first.get("ctx", {}).get("error")
             key = [*first["loc"], *([reason.key] if isinstance(reason, BadKeyError) else [])]
-            key = key[:-1] if key[-1:] == ["value"] else key  # a bare number has no such key
+            key = key[:-1] if key[-1:] == ["value"] else key  # a bare number has no "value" key
             if first["type"] == "missing":
                 raise self.error(key, ABSENT) from None
             cause = str(reason or f"{first['msg'].lower()}, found {first['input']!r}")
             raise self.error(key, cause.replace("input should be", "expected")) from None
 
     def error(self, key: Key, cause: str) -> ModelError:
+        """Return an error whose message gives ``key`` and its line."""
         parts = [
             f"[{p + 1}]" if isinstance(p, int) else f'."{p}"' if "/" in p else f".{p}" for p in key
         ]
@@ -50,14 +54,14 @@ class ScenarioText:
 
     @contextmanager
     def at(self, *key: str | int, only: type[ModelError] = ModelError) -> Iterator[None]:
-        """Gives this key as the place of an error that has none of its own."""
+        """Attribute to ``key`` any error raised in the block that has no location of its own."""
         try:
             yield
         except only as error:
             raise error if error.source else self.error(key, error.cause) from None
 
     def _line(self, key: Key) -> int | None:
-        """Of the last part of the key that can be found, each after the one before."""
+        """Search for the key's parts in order, and return the line of the last one found."""
         text, end, pattern = re.sub(r"#.*", "", self.text), 0, None
         for part in key:
             if isinstance(part, str):
@@ -72,8 +76,8 @@ class ScenarioText:
         return text.count("\n", 0, end) + 1 if end else None
 
     def _syntax_error(self, message: str) -> ModelError:
-        cause, _, place = message.partition(" (at ")
-        line = int(found[1]) if (found := re.match(r"line (\d+)", place)) else None
+        cause, _, position = message.partition(" (at ")
+        line = int(found[1]) if (found := re.match(r"line (\d+)", position)) else None
         typed = self.text.split("\n")[line - 1] if line else ""
         if re.search("[“”‘’]", typed):
             cause += '; type plain quotes (")'

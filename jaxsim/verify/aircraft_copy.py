@@ -1,4 +1,4 @@
-"""A private copy of an aircraft for JSBSim, with what it has no property for written into it."""
+"""Writes a private copy of an aircraft for JSBSim, with parameter values in its XML."""
 
 import os
 import re
@@ -16,38 +16,48 @@ from jaxsim.parsers.saving import edited_documents
 
 
 def is_in_xml(aircraft: Aircraft, key: str) -> bool:
-    tunable = aircraft.model.tunable(_savable(aircraft, key))
+    """Return whether JSBSim has no property for ``key``, so that it must be written in the XML."""
+    tunable = aircraft.model.tunable(_saving_key(aircraft, key))
     return key in DISPERSIONS or bool(tunable and not tunable.is_declared)
 
 
-def _savable(aircraft: Aircraft, key: str) -> str:
+def _saving_key(aircraft: Aircraft, key: str) -> str:
     function = scaled_functions(aircraft.model.airframe.aerodynamics).get(key)
     return f"{function.name}:scale" if function else key
 
 
-def as_in_copy(name: str, value: Any, numbers: Mapping[str, float]) -> Any:
-    """The copy's centre of gravity is offset by moving every mass, so a payload's place is too."""
+def as_in_copy(name: str, value: Any, params: Mapping[str, float]) -> Any:
+    """Return the value to give a property in the copy.
+
+    The copy offsets the centre of gravity by moving every mass, so a point mass's location must be
+    offset too. Other values are unchanged.
+    """
     found = re.match("inertia/pointmass-location-([XYZ])", name)
-    return value + numbers.get(CG_OFFSET.format(found[1].lower()), 0.0) if found else value
+    return value + params.get(CG_OFFSET.format(found[1].lower()), 0.0) if found else value
 
 
-def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -> Path:
-    """It has no top-level <input> or <output>, which would open sockets and write files."""
-    saved = {_savable(aircraft, key): x for key, x in numbers.items() if key not in DISPERSIONS}
-    model, dispersions = aircraft.model.description, {**DISPERSIONS, **numbers}
-    # So deep that an include which climbs out of the aircraft's folder still lies within this one.
-    depth = max(place.parts.count("..") for place in model.relative_paths.values())
+def write_copy(aircraft: Aircraft, params: Mapping[str, float], folder: Path) -> Path:
+    """Write the copy under ``folder``, and return the path of its main file.
+
+    Top-level ``<input>`` and ``<output>`` are removed, as they would open sockets and write files.
+    """
+    saved = {_saving_key(aircraft, key): x for key, x in params.items() if key not in DISPERSIONS}
+    model, dispersions = aircraft.model.description, {**DISPERSIONS, **params}
+    # Nest the copy deeply enough that an include with ".." in its path stays within the folder.
+    depth = max(relative.parts.count("..") for relative in model.relative_paths.values())
     home = Path(folder, *["up"] * depth, model.path.stem)
     copies = {
-        path: Path(os.path.normpath(home / place)) if not place.is_absolute() else home / f"{i}.xml"
-        for i, (path, place) in enumerate(model.relative_paths.items())
+        path: Path(os.path.normpath(home / relative))
+        if not relative.is_absolute()
+        else home / f"{i}.xml"
+        for i, (path, relative) in enumerate(model.relative_paths.items())
     }
     for path, content in edited_documents(model, aircraft.model.edits(saved)).items():
         root = Document(path, content).root
         for element in root.children("input", "output") if root.tag == "fdm_config" else ():
             root.node.remove(element.node)
         for element in [Element(node, root.document) for node in root.node.iter()]:
-            if not (file := element.get("file")):  # else what it includes is dispersed instead
+            if not (file := element.get("file")):  # an include is dispersed in its own file
                 _disperse(element, dispersions)
             elif (included := Path(file.removesuffix(".xml") + ".xml")).is_absolute():
                 element.node.set("file", str(copies.get(included, included)))
@@ -56,12 +66,13 @@ def write_copy(aircraft: Aircraft, numbers: Mapping[str, float], folder: Path) -
     return copies[model.path]
 
 
-def _disperse(element: Element, numbers: Mapping[str, float]) -> None:
+def _disperse(element: Element, params: Mapping[str, float]) -> None:
+    """Apply the weight, inertia and centre-of-gravity dispersions to one element, in place."""
     if element.tag == "mass_balance":
         for moment in element.children("ixx", "iyy", "izz"):
-            moment.node.text = repr(moment.number() * numbers[INERTIA_SCALE.format(moment.tag[1:])])
-        pounds = element.quantity("emptywt", 0.0, "LBS") + numbers[EXTRA_WEIGHT]
-        if numbers[EXTRA_WEIGHT]:
+            moment.node.text = repr(moment.number() * params[INERTIA_SCALE.format(moment.tag[1:])])
+        pounds = element.quantity("emptywt", 0.0, "LBS") + params[EXTRA_WEIGHT]
+        if params[EXTRA_WEIGHT]:
             for old in element.children("emptywt"):
                 element.node.remove(old.node)
             etree.SubElement(element.node, "emptywt").text = repr(pounds)
@@ -71,5 +82,5 @@ def _disperse(element: Element, numbers: Mapping[str, float]) -> None:
             location.node[:], location.node.attrib["unit"] = [], "IN"
             for axis, x in inches:
                 etree.SubElement(location.node, axis).text = repr(
-                    x + numbers[CG_OFFSET.format(axis)]
+                    x + params[CG_OFFSET.format(axis)]
                 )

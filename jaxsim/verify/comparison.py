@@ -1,4 +1,4 @@
-"""The same cases in both simulators."""
+"""Flies the same cases in jaxsim and in JSBSim, and measures the differences."""
 
 import tempfile
 from collections.abc import Callable, Container, Mapping
@@ -24,52 +24,89 @@ from jaxsim.verify.aircraft_copy import as_in_copy, is_in_xml, write_copy
 from jaxsim.verify.peer_process import STATE, PeerJob, fly_in_jsbsim, require_jsbsim
 
 _WINDS = {wind.WIND.format(axis): wind.TOTAL.format(axis) for axis in NED}
-_ROUGH = [wind.ROUGH.format(axis) for axis in NED]
-_LEAST_RANGE = 1e-4  # of a signal's size, plus one: float32 shows little below that
+_TURBULENCE = [wind.ROUGH.format(axis) for axis in NED]
+_MIN_RANGE = 1e-4  # relative to 1 + a signal's magnitude; float32 resolves little below that
 _DIVERGED = (Status.DIVERGED, Status.RUNAWAY)
-_BYTES_A_SAMPLE = 64  # in both simulators, with the work of comparing them
-_PLAIN = 0.25  # of a signal's range
-# By unit: a difference that matters, however little the signal moves. Else a tenth of its size.
-_FELT = {"deg": 3.0, "rad": 0.05, "deg_sec": 3.0, "rad_sec": 0.05, "norm": 0.15}
-_FELT |= {"ft": 30.0, "meters": 10.0, "fps": 5.0, "kts": 3.0}
+_BYTES_PER_SAMPLE = 64  # for both simulators, and the comparison's working memory
+_SIGNIFICANT_FRACTION = 0.25  # of a signal's range
+# The smallest difference that matters, by unit. For other units it is a tenth of 1 + the signal's
+# magnitude.
+_SIGNIFICANT_ERRORS = {"deg": 3.0, "rad": 0.05, "deg_sec": 3.0, "rad_sec": 0.05, "norm": 0.15}
+_SIGNIFICANT_ERRORS |= {"ft": 30.0, "meters": 10.0, "fps": 5.0, "kts": 3.0}
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Arrays have a row for each case. They are NaN after an aircraft stops."""
+    """The traces of the same cases in jaxsim and in JSBSim. ``compare`` makes one.
+
+    Each trace is an array with a row for each case and a column for each sample. jaxsim's traces
+    are NaN after the aircraft stops, and JSBSim's after it fails.
+
+    Attributes:
+        time: the time of each sample, in seconds.
+        ours: jaxsim's trace of each recorded property.
+        theirs: JSBSim's trace of each recorded property that it has.
+        rest: jaxsim's value of each property before the first frame, with one for each case.
+        notes: remarks for the user, such as why a case was left out or how JSBSim was started.
+        is_whole: whether every case was flown. A case that has no trim is left out.
+        has_diverged: whether any case diverged, in either simulator.
+    """
 
     time: np.ndarray
     ours: dict[str, np.ndarray]
-    theirs: dict[str, np.ndarray]  # of what JSBSim has
-    rest: dict[str, np.ndarray]  # ours, before the first frame
+    theirs: dict[str, np.ndarray]
+    rest: dict[str, np.ndarray]
     notes: list[str]
-    is_whole: bool  # no case was left out
-    has_diverged: bool  # a case did, in either simulator
+    is_whole: bool
+    has_diverged: bool
 
     @property
     def parted(self) -> list[str]:
-        """The signals in which the two plainly part: by much of the range, and enough to feel."""
+        """The properties in which the two simulators clearly disagree, in any case.
+
+        The difference must exceed both a quarter of the signal's range and an absolute threshold
+        for its unit, such as 3°, 30 ft or 3 kt.
+        """
         found = []
         for name in self.theirs:
-            errors, shares = self._differences(name)
+            errors, fractions = self._differences(name)
             ending = unindexed(name).rpartition("-")[2]
-            felt = _FELT.get(ending, 0.1 * (1 + np.nanmax(abs(self.theirs[name]), initial=0.0)))
-            found += [name] * bool(np.ma.filled((shares > _PLAIN) & (errors > felt), False).any())
+            threshold = _SIGNIFICANT_ERRORS.get(
+                ending, 0.1 * (1 + np.nanmax(abs(self.theirs[name]), initial=0.0))
+            )
+            found += [name] * bool(
+                np.ma.filled(
+                    (fractions > _SIGNIFICANT_FRACTION) & (errors > threshold), False
+                ).any()
+            )
         return found
 
     def largest(self, name: str) -> tuple[float, float]:
-        """The largest difference, and the largest as a share of its case's range in JSBSim."""
-        error, share = (float(np.ma.filled(x.max(), np.nan)) for x in self._differences(name))
-        return error, share
+        """Return the largest difference between the simulators in one property.
+
+        Args:
+            name: a property in ``theirs``.
+
+        Returns:
+            The largest absolute difference in the property's own unit, and the largest as a
+            fraction of its case's range in JSBSim, which is at most 1. Both are NaN if no sample
+            can be compared.
+
+        Raises:
+            KeyError: if the property is not in ``theirs``.
+        """
+        error, fraction = (float(np.ma.filled(x.max(), np.nan)) for x in self._differences(name))
+        return error, fraction
 
     def _differences(self, name: str) -> tuple[Any, Any]:
+        """Return each case's largest difference, both absolute and as a fraction of its range."""
         theirs = np.ma.masked_invalid(self.theirs[name] + 0 * self.ours[name])
         errors = abs(self.ours[name] - theirs).max(axis=1)
-        least = np.ma.maximum(errors, _LEAST_RANGE * (1 + abs(theirs).max(axis=1)))
-        return errors, errors / np.ma.maximum(theirs.ptp(axis=1), least)
+        min_range = np.ma.maximum(errors, _MIN_RANGE * (1 + abs(theirs).max(axis=1)))
+        return errors, errors / np.ma.maximum(theirs.ptp(axis=1), min_range)
 
 
-class _Pair(NamedTuple):
+class _CaseTraces(NamedTuple):
     ours: dict[str, np.ndarray]
     theirs: dict[str, np.ndarray]
     rest: dict[str, jax.Array]
@@ -83,13 +120,39 @@ def compare(
     params: Mapping[str, float] | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Comparison:
-    """The scenario's first ``cases``, as ``jaxsim fly`` draws them, with ``params`` in its XML."""
+    """Fly a scenario's first cases in jaxsim and in JSBSim. This needs the ``jsbsim`` package.
+
+    JSBSim flies a private copy of the aircraft, in a separate process.
+
+    Args:
+        scenario: the scenario, whose ``record`` names the properties to compare.
+        cases: the number of cases. They are the first ones that ``jaxsim fly`` draws.
+        engine: jaxsim's back end: ``"fused"``, ``"scan"`` or ``"auto"``.
+        params: parameter values to use in both simulators, in place of those in the XML.
+        progress: a function that is called after each case, with the number of cases done.
+
+    Returns:
+        The traces from both simulators.
+
+    Raises:
+        ModelError: if JSBSim is not installed or can't fly the scenario, if no case has a trim, or
+            if the traces don't fit in memory.
+
+    Example:
+        >>> from jaxsim.scenario import load_scenario
+        >>> from jaxsim.verify import compare
+        >>> comparison = compare(load_scenario(), cases=1)
+        >>> comparison.theirs["position/h-sl-ft"].shape, comparison.parted
+        ((1, 600), [])
+    """
     require_jsbsim()
     _refuse_what_jsbsim_cannot_fly(scenario)
     samples = cases * len(scenario.record) * (scenario.frames // scenario.every)
-    require_memory(_BYTES_A_SAMPLE * samples, "the traces", "fly fewer cases, or sample less often")
+    require_memory(
+        _BYTES_PER_SAMPLE * samples, "the traces", "fly fewer cases, or sample less often"
+    )
     notes: list[str] = []
-    flown: list[_Pair] = []
+    flown: list[_CaseTraces] = []
     for case in range(cases):
         try:
             flown.append(_fly_both(scenario, case, params or {}, engine, notes))
@@ -99,14 +162,14 @@ def compare(
             progress(case + 1)
     if not flown:
         raise scenario.text.error(["start"], notes[0])
-    ours = {name: np.array([pair.ours[name] for pair in flown]) for name in flown[0].ours}
-    theirs = {name: np.array([pair.theirs[name] for pair in flown]) for name in flown[0].theirs}
-    rest = {name: np.array([pair.rest[name] for pair in flown]) for name in ours}
+    ours = {name: np.array([traces.ours[name] for traces in flown]) for name in flown[0].ours}
+    theirs = {name: np.array([traces.theirs[name] for traces in flown]) for name in flown[0].theirs}
+    rest = {name: np.array([traces.rest[name] for traces in flown]) for name in ours}
     for name in theirs:
         if period := period_of(name):
             theirs[name] = np.unwrap(theirs[name], period=period)
             ours[name] += period * np.round((theirs[name] - ours[name]) / period)
-    is_whole, has_diverged = len(flown) == cases, not all(pair.is_finite for pair in flown)
+    is_whole, has_diverged = len(flown) == cases, not all(traces.is_finite for traces in flown)
     time = np.arange(1, scenario.frames // scenario.every + 1) * scenario.every * scenario.file.dt
     return Comparison(time, ours, theirs, rest, list(dict.fromkeys(notes)), is_whole, has_diverged)
 
@@ -114,7 +177,9 @@ def compare(
 def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
     aircraft, error = scenario.aircraft, scenario.text.error
     if not aircraft.model.description.is_aircraft or aircraft.model.command != "surfaces":
-        raise error(["aircraft"], "JSBSim flies only a whole aircraft, by its surfaces")
+        raise error(
+            ["aircraft"], "JSBSim flies only a whole aircraft that is controlled by its surfaces"
+        )
     for section in ("params", "inputs"):
         for name in getattr(scenario.file, section).keys() & aircraft.dynamics.states:
             advice = "for an upset, use [start] with trim = false"
@@ -123,16 +188,16 @@ def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
 
 def _fly_both(
     scenario: Scenario, case: int, params: Mapping[str, float], engine: str, notes: list[str]
-) -> _Pair:
+) -> _CaseTraces:
     drawn = scenario.case(params, scenario.case_key(case), engine)
-    inputs = {**drawn.inputs, turbulence.ROTATION: 0.0}  # JSBSim can't be given it
+    inputs = {**drawn.inputs, turbulence.ROTATION: 0.0}  # JSBSim has no input for it
     flight = replace(drawn, inputs=inputs, cost=None).fly(
-        [*scenario.record, *_WINDS.values(), *_ROUGH], every=1
+        [*scenario.record, *_WINDS.values(), *_TURBULENCE], every=1
     )
     conditions = scenario.conditions(scenario.case_key(case)) | dict(params)
     theirs = _fly_peer(scenario, drawn, conditions, flight, notes)
-    if any(np.any(flight[name]) for name in _ROUGH):
-        notes.append("both fly the turbulence without its rates of turn")
+    if any(np.any(flight[name]) for name in _TURBULENCE):
+        notes.append("both simulators fly the turbulence without its angular rates")
     if status := Status(int(flight.status)):
         notes.append(f"case {case} ends at {flight.stop_time:.4g} s: {status.cause}")
     is_flying, sampled = (
@@ -143,40 +208,44 @@ def _fly_both(
         n: np.where(is_flying, np.asarray(flight[n], float), np.nan)[sampled]
         for n in scenario.record
     }
-    if is_lost := any(np.any(np.isnan(theirs[name]) & np.isfinite(ours[name])) for name in theirs):
+    if peer_diverged := any(
+        np.any(np.isnan(theirs[name]) & np.isfinite(ours[name])) for name in theirs
+    ):
         notes.append(f"case {case} diverges in JSBSim")
-    return _Pair(ours, theirs, drawn.at_rest(ours), not is_lost and status not in _DIVERGED)
+    return _CaseTraces(
+        ours, theirs, drawn.at_rest(ours), not peer_diverged and status not in _DIVERGED
+    )
 
 
 def _fly_peer(
     scenario: Scenario, drawn: Case, conditions: Mapping[str, Any], flight: Flight, notes: list[str]
 ) -> dict[str, np.ndarray]:
-    """It is given the wind that ``flight`` met, whatever made it."""
+    """Fly one case in JSBSim, with the total wind that jaxsim's ``flight`` recorded as an input."""
     aircraft = scenario.aircraft
     given = {n: float(x) for n, x in conditions.items() if not is_condition(n)}
     params = {name: float(np.asarray(x)) for name, x in drawn.params.items()}
-    numbers = {n: x for n, x in (given | params).items() if is_in_xml(aircraft, n)}
+    in_xml = {n: x for n, x in (given | params).items() if is_in_xml(aircraft, n)}
 
     def for_peer(values: Mapping[str, Any], skipped: Container[str] = ()) -> dict[str, Any]:
         named = aircraft.model.settings({n: x for n, x in values.items() if n not in skipped})
         names = (name for name in named if name not in wind.SETTINGS)
-        return {name: as_in_copy(name, np.asarray(named[name])[()], numbers) for name in names}
+        return {name: as_in_copy(name, np.asarray(named[name])[()], in_xml) for name in names}
 
-    settings, changes = for_peer(given, numbers), for_peer(params, numbers)
+    settings, changes = for_peer(given, in_xml), for_peer(params, in_xml)
     inputs = for_peer(drawn.inputs) | {name: np.asarray(flight[t]) for name, t in _WINDS.items()}
     state = _starting_state(aircraft, drawn.start)
     winds = {name: state[total] for name, total in _WINDS.items()}
     why_not = _why_no_trim(scenario, conditions, winds)
     with tempfile.TemporaryDirectory() as folder:
         job = PeerJob(
-            copy=str(write_copy(aircraft, numbers, Path(folder))),
+            copy=str(write_copy(aircraft, in_xml, Path(folder))),
             conditions={name: state[source] for name, source in STATE.items()},
             settings=settings,
             may_trim=not why_not,
             held=winds | {name: float(x) for name, x in moved_levers(drawn.start).items()},
             changes=changes,
             inputs=inputs,
-            record=[name for name in scenario.record if name not in (*wind.SETTINGS, *_ROUGH)],
+            record=[name for name in scenario.record if name not in (*wind.SETTINGS, *_TURBULENCE)],
             frames=scenario.frames,
             every=scenario.every,
         )
@@ -198,15 +267,15 @@ def _starting_state(aircraft: Aircraft, start: State) -> dict[str, float]:
 def _why_no_trim(
     scenario: Scenario, conditions: Mapping[str, Any], winds: Mapping[str, float]
 ) -> str | None:
-    """JSBSim starts by its own trim only where that is sound."""
+    """Return why JSBSim's own trim can't be trusted for this case, or None if it can."""
     aircraft = scenario.aircraft
     obstacles = {
         "the case isn't trimmed": not scenario.file.trim,
-        "[params] changes its XML": any(is_in_xml(aircraft, n) for n in scenario.file.params),
+        "[params] changes the XML": any(is_in_xml(aircraft, n) for n in scenario.file.params),
         "there is wind": any(winds.values()),
-        "it is a turn": any(name in conditions for name in TURNS),
-        "it has no engine": not aircraft.model.airframe.engines,
-        "its turboprops fall to idle after a trim": any(
+        "the case starts in a turn": any(name in conditions for name in TURNS),
+        "the aircraft has no engine": not aircraft.model.airframe.engines,
+        "JSBSim's turboprops fall to idle after a trim": any(
             isinstance(engine.core, Turboprop) for engine in aircraft.model.airframe.engines
         ),
     }

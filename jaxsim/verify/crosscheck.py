@@ -1,4 +1,4 @@
-"""A scenario's cost and goals in both simulators, before and after tuning."""
+"""Evaluates a scenario's cost and goals in both simulators, before and after tuning."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,22 +25,33 @@ COST, STOPPED = "cost", "flights that stopped"
 
 @dataclass(frozen=True)
 class CrossCheck:
-    """Each row has jaxsim's figure and JSBSim's before tuning, and then the two after it."""
+    """The cost and the goals' values in jaxsim and in JSBSim.
+
+    Attributes:
+        rows: a label and four values: jaxsim's and JSBSim's before tuning, and then both after it.
+        cases: the number of cases flown.
+        notes: the comparison's remarks for the user.
+        failed: the hard goals that the tuned parameters fail in JSBSim.
+    """
 
     rows: list[tuple[str, list[float]]]
     cases: int
     notes: list[str]
-    failed: list[str]  # the hard goals that the tuned numbers miss in JSBSim
+    failed: list[str]
 
     @property
     def is_worse_in_jsbsim(self) -> bool:
+        """Whether tuning raised the cost, or the number of stopped flights, in JSBSim."""
         return any(row[3] > row[1] for label, row in self.rows if label in (COST, STOPPED))
 
 
 def cross_check(
     scenario: Scenario, tuned: Mapping[str, float], cases: int = 8, engine: str = "auto"
 ) -> CrossCheck:
-    """On the first cases that ``jaxsim fly`` draws, with no spread of gains and no added delay."""
+    """Evaluate the original and the ``tuned`` parameters in both simulators.
+
+    The cases are the first that ``jaxsim fly`` draws, with no gain spread and no added delay.
+    """
     goals = [goal for goal in scenario.goals if isinstance(goal, SignalGoal)]
     read = [name for term in scenario.terms for name in (term.signal, term.target)]
     read += [name for goal in goals for name in goal.reads]
@@ -51,10 +62,10 @@ def cross_check(
     for params in (scenario.params, tuned):
         both = compare(each_frame, cases, engine, params)
         notes += both.notes
-        # What JSBSim has no property for, such as a gust, is the same for both.
+        # A signal that JSBSim has no property for, such as a gust, is taken from jaxsim.
         for records in (both.ours, both.ours | both.theirs):
             flew = np.all([np.isfinite(x).all(axis=1) for x in records.values()], axis=0)
-            # Each simulator has its own trim.
+            # Each simulator has its own trim, so shift the initial values to match.
             rest = {n: x + records[n][:, 0] - both.ours[n][:, 0] for n, x in both.rest.items()}
             traces = Traces(records, rest, flew, scenario.file.dt, scenario.file.seconds)
             costs, measured = jax.device_get(measure(traces))
@@ -67,7 +78,7 @@ def cross_check(
     labels = [*(goal.label for goal in goals), COST, STOPPED]
     rows = zip(labels, np.transpose(columns).tolist(), strict=True)
     kept = [(label, row) for label, row in rows if any(row) or label not in (COST, STOPPED)]
-    # The mean of so few cases proves a failure only where the two simulators disagree.
+    # A mean over so few cases is noisy, so it counts as a failure only if jaxsim's mean passes.
     failed = [
         goal.label
         for goal, ours, theirs in zip(goals, *columns[2:], strict=False)

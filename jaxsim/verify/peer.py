@@ -1,7 +1,7 @@
 """Starts and flies an aircraft in the ``jsbsim`` package.
 
-This file is a program of its own, because JSBSim can crash its process. It imports nothing of
-jaxsim, so that it starts quickly: ``peer_process.py`` gives it all that it needs as plain data.
+This file runs as a separate program, because JSBSim can crash its process. To start quickly it
+imports nothing from jaxsim: ``peer_process.py`` sends all that it needs as plain data.
 """
 
 import os
@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 _SETTLING_SECONDS = 60
-_MOVES = "simulation/models/FGPropagate/enabled"
+_PROPAGATE_ENABLED = "simulation/models/FGPropagate/enabled"
 
 
 class Peer:
-    """``job`` has the fields of ``peer_process.PeerJob``."""
+    """One JSBSim instance with the aircraft loaded. ``job`` has the fields of ``PeerJob``."""
 
     def __init__(self, job: Any) -> None:
         import jsbsim
@@ -29,14 +29,16 @@ class Peer:
         self._fdm = fdm
         fdm.set_aircraft_path(str(copy.parent.parent))
         fdm.set_output_path(str(copy.parent))
-        fdm.set_dt(job.dt)  # before loading: components keep the step that they load with
-        self.set({name: 0.0 for name in job.from_host if not self.has(name)})  # a channel's too
+        # Components keep the step that they load with, and a channel's execute property must
+        # exist when it loads, so both are set first.
+        fdm.set_dt(job.dt)
+        self.set({name: 0.0 for name in job.from_host if not self.has(name)})
         try:
             is_loaded, cause = fdm.load_model(copy.stem), "it gives no reason"
         except jsbsim.BaseError as error:
             is_loaded, cause = False, " ".join(str(error).split())
         if not is_loaded:
-            finish({"error": f"JSBSim can't load it: {cause}"})
+            finish({"error": f"JSBSim can't load the aircraft: {cause}"})
 
     def has(self, name: str) -> bool:
         return " " not in name and bool(self._fdm.get_property_manager().hasNode(name))
@@ -46,18 +48,18 @@ class Peer:
             self._fdm[name] = value
 
     def trim(self) -> bool:
-        """Whether its own trim succeeds, from the job's place, speed and heading."""
+        """Run JSBSim's own trim from the job's initial conditions. Return whether it succeeds."""
         self._begin(self._job.settings)
         try:
             self._fdm.do_trim(1)
         except self._failure:
             return False
-        # In its first frame a turbine jumps to its throttle, so that frame is spent standing still.
-        self._stand(1, {})
+        # A turbine jumps to its throttle setting in the first frame, so run that frame stationary.
+        self._run_stationary(1, {})
         return True
 
     def hold(self) -> None:
-        """Keeps it still at the job's state, with its fuel and integrators, until all is steady."""
+        """Hold the aircraft at the job's state, with fuel and integrals fixed, until it settles."""
         fdm, job = self._fdm, self._job
         settings = job.settings | job.held
         kept = {name: settings.get(name, fdm[name]) for name in job.tanks}
@@ -65,15 +67,15 @@ class Peer:
         self._begin(settings)
         fdm.set_trim_status(True)
         unlit = dict.fromkeys(job.rocket_throttles, 0.0)
-        self._stand(round(_SETTLING_SECONDS / job.dt), kept | unlit)
+        self._run_stationary(round(_SETTLING_SECONDS / job.dt), kept | unlit)
         fdm.set_trim_status(False)
         # Integrators that are off still fill their histories.
         self.set(dict.fromkeys(job.integrators, 0))
-        self._run_in_no_time(3, kept)
+        self._run_with_clock_stopped(3, kept)
         self.set(job.integrators | kept | {name: settings.get(name, 0.0) for name in unlit})
 
     def fly(self, record: Sequence[str]) -> np.ndarray:
-        """A row for each recorded property. It is NaN from where JSBSim gave up."""
+        """Fly the job. Return a row for each recorded property, which is NaN after a failure."""
         node, job = self._fdm.get_property_manager().get_node, self._job
         frames, every, inputs = job.frames, job.every, job.inputs.items()
         setters = [(node(name), np.broadcast_to(x, frames).tolist()) for name, x in inputs]
@@ -93,13 +95,13 @@ class Peer:
     def stopped_engines(self) -> list[str]:
         return [name for name in self._job.must_run if not self._fdm[f"{name}/set-running"]]
 
-    def _stand(self, frames: int, kept: Mapping[str, float]) -> None:
-        self._fdm[_MOVES] = 0
-        self._run_in_no_time(frames, kept)
-        self._fdm[_MOVES] = 1
+    def _run_stationary(self, frames: int, kept: Mapping[str, float]) -> None:
+        self._fdm[_PROPAGATE_ENABLED] = 0
+        self._run_with_clock_stopped(frames, kept)
+        self._fdm[_PROPAGATE_ENABLED] = 1
 
-    def _run_in_no_time(self, frames: int, kept: Mapping[str, float]) -> None:
-        """Controls that go by the clock must not get ahead."""
+    def _run_with_clock_stopped(self, frames: int, kept: Mapping[str, float]) -> None:
+        """Run frames at time zero, so that controls that depend on the time don't advance."""
         for _ in range(frames):
             self.set(kept)
             self._fdm.set_sim_time(-self._job.dt)
@@ -114,7 +116,7 @@ class Peer:
 
 
 def finish(result: dict[str, Any]) -> None:
-    """It skips JSBSim's clean-up, which can crash after a failure."""
+    """Write the result and exit, skipping JSBSim's clean-up, which can crash after a failure."""
     Path(sys.argv[1]).write_bytes(pickle.dumps(result))
     os._exit(0)
 
@@ -128,7 +130,7 @@ def main() -> None:
     stopped = peer.stopped_engines
     for name in (*job.settings, *job.changes, *job.inputs):
         if not peer.has(name):
-            finish({"error": f"JSBSim has no {name.partition(' ')[0]} to set as it flies"})
+            finish({"error": f"JSBSim has no property {name.partition(' ')[0]} to set in flight"})
     peer.set(job.changes)
     record = list(filter(peer.has, job.record))
     records = dict(zip(record, peer.fly(record), strict=True))
@@ -138,5 +140,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except Exception as error:  # JSBSim's own, whose text is all that the user needs
+    except Exception as error:  # the user needs JSBSim's message, not a traceback
         finish({"error": f"JSBSim failed: {' '.join(str(error).split())}"})

@@ -1,4 +1,4 @@
-"""Has ``peer.py`` fly one case in JSBSim, in a process of its own."""
+"""Runs ``peer.py`` in a subprocess, to fly one case in JSBSim."""
 
 import os
 import pickle
@@ -35,12 +35,14 @@ STATE = {
 
 @dataclass(frozen=True)
 class PeerJob:
+    """One case for JSBSim to fly, as plain data."""
+
     copy: str  # the aircraft's main file
     conditions: dict[str, float]
-    settings: dict[str, float]  # ahead of the start
+    settings: dict[str, float]  # set before the start
     may_trim: bool
-    held: dict[str, float]  # more settings, if it starts from our state and not by its own trim
-    changes: dict[str, float]  # after the start
+    held: dict[str, float]  # also set if JSBSim starts from jaxsim's state, not its own trim
+    changes: dict[str, float]  # set after the start
     inputs: dict[str, Any]
     record: list[str]
     frames: int
@@ -49,33 +51,33 @@ class PeerJob:
 
 @dataclass(frozen=True)
 class PeerResult:
-    records: dict[str, np.ndarray]  # of the properties that JSBSim has
+    records: dict[str, np.ndarray]  # only the properties that JSBSim has
     has_trimmed: bool
     stopped_engines: list[str]
 
 
 def require_jsbsim() -> None:
     if not find_spec("jsbsim"):
-        raise ModelError("this needs JSBSim itself: pip install jsbsim")
+        raise ModelError("comparing with JSBSim needs its Python package: pip install jsbsim")
 
 
 def fly_in_jsbsim(aircraft: Aircraft, job: PeerJob) -> PeerResult:
     result = Path(job.copy).with_suffix(".result")
     process = subprocess.run(
         [sys.executable, "-P", Path(__file__).with_name("peer.py"), result],
-        input=pickle.dumps(vars(job) | _facts(aircraft)),
-        capture_output=True,  # JSBSim's chatter
+        input=pickle.dumps(vars(job) | _startup_data(aircraft)),
+        capture_output=True,  # hides JSBSim's console output
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
     )
-    crash = f"JSBSim crashed on it, with the exit status {process.returncode}"
+    crash = f"JSBSim crashed on this aircraft, with exit status {process.returncode}"
     found = pickle.loads(result.read_bytes()) if result.exists() else {"error": crash}
     if "error" in found:
         raise ModelError(found["error"], Source(aircraft.model.description.path))
     return PeerResult(**found)
 
 
-def _from_host(aircraft: Aircraft) -> list[str]:
-    """What nothing defines. JSBSim needs it all, even in terms that no result here depends on."""
+def _host_inputs(aircraft: Aircraft) -> list[str]:
+    """Return the properties that nothing defines. JSBSim needs even those that no result uses."""
     layout, read = aircraft.model.layout, dict[str, Input]()
     frame = Frame(layout, lambda n: None if is_cell(n) else read.setdefault(n, Input(n)))
     aircraft.model.stages.run(frame)
@@ -85,14 +87,14 @@ def _from_host(aircraft: Aircraft) -> list[str]:
     )
 
 
-def _facts(aircraft: Aircraft) -> dict[str, Any]:
-    """The names that starting this aircraft takes."""
+def _startup_data(aircraft: Aircraft) -> dict[str, Any]:
+    """Return the time step and the property names that ``peer.py`` needs to start the aircraft."""
     engines, tanks = aircraft.model.airframe.engines, aircraft.model.airframe.equipment.tanks
     rockets = [i for i, engine in enumerate(engines) if isinstance(engine.core, SolidRocket)]
     components = aircraft.model.description.components
     return {
         "dt": aircraft.dt,
-        "from_host": _from_host(aircraft),
+        "from_host": _host_inputs(aircraft),
         # Starting opens the throttle, which would light a solid rocket.
         "started_engines": [index for index in range(len(engines)) if index not in rockets],
         "rocket_throttles": [indexed("fcs/throttle-cmd-norm", index) for index in rockets],

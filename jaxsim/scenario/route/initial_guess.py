@@ -1,4 +1,4 @@
-"""A first guess at a route: over a flat chart, in feet north and east, at a steady speed."""
+"""An initial guess at a route, flown at constant speed over a flat Earth, in feet."""
 
 import math
 from collections.abc import Sequence
@@ -9,33 +9,33 @@ import numpy as np
 from jaxsim.scenario.schema.plan_keys import Zone
 
 _STEP_SECONDS = 0.5
-_WIDE = 1.25  # of a zone's radius
+_DETOUR_RADII = 1.25  # the distance of a detour from a zone's centre, in radii
 
 
-class Sketch(NamedTuple):
+class RouteGuess(NamedTuple):
     times: np.ndarray
     headings: np.ndarray  # in radians, unwrapped
-    legs: list[float]  # seconds
+    legs: list[float]  # the duration of each leg, in seconds
 
 
-def sketch(
+def guess_route(
     waypoints: Sequence[complex],
     zones: Sequence[Zone],
     speed: float,
     heading: float,
     turn_rate: float,
-) -> Sketch:
-    """It turns towards each point in order. Places are complex: north + i·east."""
-    place, headings, legs = 0j, [heading], []
+) -> RouteGuess:
+    """Steer towards each waypoint in order. Positions are complex numbers: north + i·east."""
+    position, headings, legs = 0j, [heading], []
     for waypoint in waypoints:
         steps = len(headings)
-        for aim in _around(place, waypoint, zones, len(zones)):
+        for target in _detour(position, waypoint, zones, len(zones)):
             for _ in range(
-                round((abs(aim - place) / speed + 4 * math.pi / turn_rate) / _STEP_SECONDS)
+                round((abs(target - position) / speed + 4 * math.pi / turn_rate) / _STEP_SECONDS)
             ):
-                error = np.angle((aim - place) / np.exp(1j * headings[-1]))
-                # A point within the turning circle is passed by.
-                if abs(aim - place) < max(
+                error = np.angle((target - position) / np.exp(1j * headings[-1]))
+                # A target inside the turning circle can't be reached, so move on to the next.
+                if abs(target - position) < max(
                     speed * _STEP_SECONDS, speed / turn_rate * abs(math.sin(error))
                 ):
                     break
@@ -43,20 +43,20 @@ def sketch(
                     headings[-1]
                     + np.clip(error / _STEP_SECONDS, -turn_rate, turn_rate) * _STEP_SECONDS
                 )
-                place += speed * _STEP_SECONDS * np.exp(1j * headings[-1])
+                position += speed * _STEP_SECONDS * np.exp(1j * headings[-1])
         headings.append(headings[-1])
         legs.append((len(headings) - steps) * _STEP_SECONDS)
-    return Sketch(np.arange(len(headings)) * _STEP_SECONDS, np.array(headings), legs)
+    return RouteGuess(np.arange(len(headings)) * _STEP_SECONDS, np.array(headings), legs)
 
 
-def _around(start: complex, end: complex, zones: Sequence[Zone], depth: int) -> list[complex]:
-    """The points to fly through, on the nearer side of each zone that is in the way."""
+def _detour(start: complex, end: complex, zones: Sequence[Zone], depth: int) -> list[complex]:
+    """Return the points to fly through, passing each zone in the way on its nearer side."""
     for zone in zones if depth and end != start else ():
         centre = complex(zone.north, zone.east)
-        seen = (centre - start) / (end - start)  # along the leg, and to its right
-        if 0 < seen.real < 1 and abs(seen.imag * (end - start)) < zone.radius:
-            side = -1j if seen.imag > 0 else 1j
-            beside = centre + side * _WIDE * zone.radius * (end - start) / abs(end - start)
+        relative = (centre - start) / (end - start)  # real: along the leg; imag: to its right
+        if 0 < relative.real < 1 and abs(relative.imag * (end - start)) < zone.radius:
+            side = -1j if relative.imag > 0 else 1j
+            beside = centre + side * _DETOUR_RADII * zone.radius * (end - start) / abs(end - start)
             deeper = min(depth - 1, 3)
-            return _around(start, beside, zones, deeper) + _around(beside, end, zones, deeper)
+            return _detour(start, beside, zones, deeper) + _detour(beside, end, zones, deeper)
     return [end]

@@ -1,4 +1,4 @@
-"""A scenario's ``[plan]`` as a trajectory problem."""
+"""Turns a scenario's ``[plan]`` into a trajectory problem, and solves it."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from jaxsim.loading import BUILTIN_FOLDER
 from jaxsim.optimize import Flown, Problem, Solution, Variable, Verdict, solve
 from jaxsim.optimize.trajectory.problem import Point
 from jaxsim.parsers.names import indexed
-from jaxsim.scenario.route.initial_guess import sketch
+from jaxsim.scenario.route.initial_guess import guess_route
 from jaxsim.scenario.scenario import Scenario
 from jaxsim.scenario.schema.common import ABSENT
 from jaxsim.scenario.schema.plan_keys import PlanTable, Waypoint, Zone
@@ -27,18 +27,20 @@ ALTITUDE, SPEED, FUEL = "position/h-sl-ft", "velocities/vc-kts", "propulsion/tot
 _HEADING, _TRUE_SPEED, _THROTTLE = "attitude/psi-deg", "velocities/vt-fps", "fcs/throttle-cmd-norm"
 _SHOWN = (NORTH, EAST, ALTITUDE, SPEED, _HEADING, "attitude/phi-deg", FUEL)
 
-_BANK = math.radians(30)  # of the tightest turn, by default
-_SPEEDS = (0.85, 1.25)  # of the first, where jaxsim's own guidance flies
-_STEEPEST = 0.15
-_LEAST_BAND = 100.0  # feet, that its height may stray by
-_LONGEST_PLAN = 1800.0
-_LEAST_SLACK = 0.005  # of a zone's radius
-_MOST_SUBSTEPS = 300
+_DEFAULT_MAX_BANK = math.radians(30)  # sets the turn rate if the plan gives none
+_SPEED_RANGE = (0.85, 1.25)  # fractions of the initial speed, under the built-in guidance
+_MAX_CLIMB_GRADIENT = 0.15
+_ALTITUDE_BAND = 100.0  # feet by which the altitude may leave the waypoints' range
+_MAX_SECONDS = 1800.0
+_MIN_SLACK = 0.005  # as a fraction of a zone's radius
+_MAX_SUBSTEPS = 300
 
 
 @dataclass(frozen=True)
 class Route:
-    aircraft: Aircraft  # that flew it
+    """A planned route, with the aircraft that flew it and the problem that it solves."""
+
+    aircraft: Aircraft
     plan: PlanTable
     problem: Problem
     solution: Solution
@@ -47,12 +49,14 @@ class Route:
 def plan_route(
     scenario: Scenario, engine: str = "auto", progress: Callable[[int], None] | None = None
 ) -> Route:
+    """Solve the scenario's ``[plan]``. ``progress`` is called with each iteration's number."""
     planner = _Planner(scenario)
     problem = planner.problem(engine)
     plan = planner.plan
     intervals = plan.intervals or max(12, 6 * len(plan.waypoints))
-    # Between two samples, the path must cut no more than a part of the margin off a zone.
-    slack = [max(plan.margin, _LEAST_SLACK * zone.radius) for zone in plan.avoid]
+    # Zones are enforced only at samples. Space these so that the chord between two of them cuts
+    # through no more than a part of the margin.
+    slack = [max(plan.margin, _MIN_SLACK * zone.radius) for zone in plan.avoid]
     chords = (math.sqrt(zone.radius * x) for zone, x in zip(plan.avoid, slack, strict=True))
     longest_leg = max(problem.leg_shares or ()) * planner.speed * len(plan.waypoints)
     substeps = math.ceil(longest_leg / intervals / min(chords, default=math.inf))
@@ -60,11 +64,11 @@ def plan_route(
         solution = solve(
             problem,
             intervals=intervals,
-            substeps=min(max(substeps, 8), _MOST_SUBSTEPS),
+            substeps=min(max(substeps, 8), _MAX_SUBSTEPS),
             progress=progress,
         )
-    is_cut = any(solution.flown_violations[f"zone {i + 1}"] > x for i, x in enumerate(slack))
-    if is_cut and solution.converged:
+    enters_zone = any(solution.flown_violations[f"zone {i + 1}"] > x for i, x in enumerate(slack))
+    if enters_zone and solution.converged:
         solution = replace(solution, verdict=Verdict.INACCURATE.value)
     return Route(planner.aircraft, plan, problem, solution)
 
@@ -73,24 +77,24 @@ class _Planner:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario, self._text = scenario, scenario.text
         if not scenario.file.plan:
-            raise self._text.error(["plan"], f"{ABSENT}: give its waypoints")
+            raise self._text.error(["plan"], "this table is missing; add it, with its waypoints")
         self.plan = plan = scenario.file.plan
-        if scenario.file.seconds > _LONGEST_PLAN:
-            raise self._text.error(["seconds"], f"a plan takes at most {_LONGEST_PLAN:,g} s")
+        if scenario.file.seconds > _MAX_SECONDS:
+            raise self._text.error(["seconds"], f"a plan can last at most {_MAX_SECONDS:,g} s")
         self.aircraft = scenario.aircraft if plan.heading else self._guided()
         self._check()
         starts = [self._start(number) for number in range(plan.cases)]
         self._starts = jax.tree.map(lambda *each: np.stack(each), *starts)
         case = Case(self.aircraft, starts[0], 1.0)
         names = {*_SHOWN, _TRUE_SPEED, _THROTTLE, *map(self.aircraft.model.readable, plan.controls)}
-        self._first = {name: float(x) for name, x in case.at_rest(names).items()}
-        self.speed = self._first[_TRUE_SPEED]
+        self._initial = {name: float(x) for name, x in case.at_rest(names).items()}
+        self.speed = self._initial[_TRUE_SPEED]
 
     def _guided(self) -> Aircraft:
-        """The airframe, under jaxsim's own heading and height holds."""
+        """Load the airframe with the built-in heading and altitude holds as its controls."""
         file, description = self._scenario.file, self._scenario.aircraft.model.description
         if not description.is_aircraft:
-            raise self._text.error(["plan", "heading"], f"{ABSENT}: name the autopilot's setpoint")
+            raise self._text.error(["plan", "heading"], f"{ABSENT}; name the autopilot's setpoint")
         return load(
             BUILTIN_FOLDER / "guidance.xml",
             airframe=description.path,
@@ -111,25 +115,28 @@ class _Planner:
             aircraft.model.settings({plan.heading: 0.0} if plan.heading else {})
         if plan.minimize == "fuel" and not aircraft.model.airframe.equipment.tanks:
             raise self._text.error(["plan", "minimize"], f"{aircraft.name} carries no fuel")
-        for place, waypoint in enumerate(plan.waypoints):
+        for index, waypoint in enumerate(plan.waypoints):
             if plan.cases > 1 and not waypoint.within:
                 cause = "several cases can't all meet one point; give it a radius, as within = 500"
-                raise self._text.error(["plan", "waypoints", place], cause)
-        for place, zone in enumerate(plan.avoid):
+                raise self._text.error(["plan", "waypoints", index], cause)
+        for index, zone in enumerate(plan.avoid):
             for point in (Waypoint(north=0, east=0), *plan.waypoints):
                 away = math.hypot(point.north - zone.north, point.east - zone.east)
                 if away + point.within < zone.radius + plan.margin:
                     cause = (
-                        f"north {point.north:g}, east {point.east:g} lies within it, or its margin"
+                        f"the point at north {point.north:g}, east {point.east:g} lies within "
+                        "this zone or its margin"
                     )
-                    raise self._text.error(["plan", "avoid", place], cause)
+                    raise self._text.error(["plan", "avoid", index], cause)
 
     def _start(self, number: int) -> State:
-        """A case's own params and inputs go into its state. Planned ones override them."""
+        """Return a case's start with its params and inputs set. Planned values override them."""
         scenario, model = replace(self._scenario, aircraft=self.aircraft), self.aircraft.model
         for name, signal in scenario.file.inputs.items():
             if signal.steps or signal.ramps or name in model.written:
-                raise self._text.error(["inputs", name], "a plan takes only settings that are held")
+                raise self._text.error(
+                    ["inputs", name], "a plan takes only constant inputs that no component writes"
+                )
         try:
             case = scenario.case({}, scenario.case_key(number))
         except TrimError as error:
@@ -139,13 +146,19 @@ class _Planner:
         )
 
     def problem(self, engine: str) -> Problem:
-        plan, first, longest = self.plan, self._first, self._scenario.file.seconds
-        speed = first[_TRUE_SPEED]
-        turn_rate = math.radians(plan.turn_rate or 0) or GRAVITY * math.tan(_BANK) / speed
-        places = [complex(point.north, point.east) for point in plan.waypoints]
-        if (length := abs(np.diff([0, *places])).sum()) > 3 * speed * longest:
-            raise self._text.error(["seconds"], f"it is far too short for {length:,.0f} ft")
-        guess = sketch(places, plan.avoid, speed, math.radians(first[_HEADING]), turn_rate)
+        plan, initial, longest = self.plan, self._initial, self._scenario.file.seconds
+        speed = initial[_TRUE_SPEED]
+        turn_rate = (
+            math.radians(plan.turn_rate or 0) or GRAVITY * math.tan(_DEFAULT_MAX_BANK) / speed
+        )
+        positions = [complex(point.north, point.east) for point in plan.waypoints]
+        if (length := abs(np.diff([0, *positions])).sum()) > 3 * speed * longest:
+            raise self._text.error(
+                ["seconds"], f"the time is far too short for a route of {length:,.0f} ft"
+            )
+        guess = guess_route(
+            positions, plan.avoid, speed, math.radians(initial[_HEADING]), turn_rate
+        )
         unit = 1.0 if (plan.heading or "").endswith("rad") else 180 / math.pi
         headings = unit * np.interp(np.linspace(0, guess.times[-1], 200), *guess[:2])
         span = (headings.min() - 1.5 * unit, headings.max() + 1.5 * unit)
@@ -156,58 +169,58 @@ class _Planner:
         for name, given in plan.controls.items():
             spelling = self.aircraft.model.readable(name)
             bounds = (given.at_least, given.at_most)
-            controls[spelling] = Variable(bounds, guess=first[spelling], rate=given.rate)
+            controls[spelling] = Variable(bounds, guess=initial[spelling], rate=given.rate)
         limits |= {
             self.aircraft.model.readable(n): (x.at_least, x.at_most) for n, x in plan.limits.items()
         }
         zones = {
-            f"zone {place + 1}": (partial(_distance, zone), (zone.radius + plan.margin, None))
-            for place, zone in enumerate(plan.avoid)
+            f"zone {index + 1}": (partial(_distance, zone), (zone.radius + plan.margin, None))
+            for index, zone in enumerate(plan.avoid)
         }
         with self._text.at("plan", "params"):
-            numbers = self.aircraft.params(*plan.params) if plan.params else {}
-        *via, end = map(_reaching, plan.waypoints)
+            params = self.aircraft.params(*plan.params) if plan.params else {}
+        *via, end = map(_waypoint_constraints, plan.waypoints)
         return Problem(
             Flown(
                 self.aircraft, self._starts, inputs, [*_SHOWN, *self._scenario.file.record], engine
             ),
             duration=Variable((0.0, longest), guess=min(guess.times[-1], 0.98 * longest)),
             controls=controls,
-            parameters={n: Variable(sorted((x / 3, 3 * x)), guess=x) for n, x in numbers.items()},
+            parameters={n: Variable(sorted((x / 3, 3 * x)), guess=x) for n, x in params.items()},
             path=zones | limits,
             via=via,
             leg_shares=guess.legs,
             boundary=end,
-            terminal_cost=lambda p: p["t"] if plan.minimize == "time" else first[FUEL] - p[FUEL],
+            terminal_cost=lambda p: p["t"] if plan.minimize == "time" else initial[FUEL] - p[FUEL],
         )
 
     def _guidance(self, legs: list[float]) -> tuple[dict, dict, dict]:
-        """The controls, limits and inputs of a flight under jaxsim's own holds."""
-        first, heights = self._first, [self._first[ALTITUDE]]
+        """Return the controls, limits and inputs of a flight under the built-in guidance."""
+        initial, heights = self._initial, [self._initial[ALTITUDE]]
         for point in self.plan.waypoints:
             heights.append(heights[-1] if point.altitude is None else point.altitude)
         profile = np.interp(np.linspace(0, sum(legs), 200), np.cumsum([0, *legs]), heights)
-        band = (min(heights) - _LEAST_BAND, max(heights) + _LEAST_BAND)
-        climb = _STEEPEST * first[_TRUE_SPEED]
+        band = (min(heights) - _ALTITUDE_BAND, max(heights) + _ALTITUDE_BAND)
+        climb = _MAX_CLIMB_GRADIENT * initial[_TRUE_SPEED]
         controls = {
             "guidance/altitude-ft": Variable(band, guess=profile, initial=heights[0], rate=climb)
         }
         engines = len(self.aircraft.model.airframe.engines)
         if engines:
-            controls[_THROTTLE] = Variable((0.0, 1.0), guess=first[_THROTTLE], rate=0.2)
+            controls[_THROTTLE] = Variable((0.0, 1.0), guess=initial[_THROTTLE], rate=0.2)
         limits = {
-            SPEED: tuple(share * first[SPEED] for share in _SPEEDS),
-            ALTITUDE: (band[0] - _LEAST_BAND, band[1] + _LEAST_BAND),
+            SPEED: tuple(fraction * initial[SPEED] for fraction in _SPEED_RANGE),
+            ALTITUDE: (band[0] - _ALTITUDE_BAND, band[1] + _ALTITUDE_BAND),
         }
         throttles = {indexed(_THROTTLE, engine): _THROTTLE for engine in range(1, engines)}
         return controls, limits, {"guidance/engaged": 1.0, **throttles}
 
 
-def _distance(place: Zone | Waypoint, *points: Point) -> jax.Array:
-    return jnp.hypot(points[-1][NORTH] - place.north, points[-1][EAST] - place.east)
+def _distance(centre: Zone | Waypoint, *points: Point) -> jax.Array:
+    return jnp.hypot(points[-1][NORTH] - centre.north, points[-1][EAST] - centre.east)
 
 
-def _reaching(point: Waypoint) -> dict[str, Any]:
+def _waypoint_constraints(point: Waypoint) -> dict[str, Any]:
     found: dict[str, Any] = {NORTH: point.north, EAST: point.east}
     if point.within:
         found = {"distance": (partial(_distance, point), (None, point.within))}

@@ -15,7 +15,7 @@ from jaxsim.scenario.schema.common import (
 
 
 class Waypoint(TomlTable):
-    """In feet from the start."""
+    """A point to fly through. ``north`` and ``east`` are in feet from the start."""
 
     north: float
     east: float
@@ -24,18 +24,24 @@ class Waypoint(TomlTable):
 
 
 class Zone(TomlTable):
+    """A circular no-fly zone. Its centre is in feet from the start, and its radius in feet."""
+
     north: float
     east: float
     radius: Positive
 
 
 class Control(Span):
+    """The limits of a planned control, and its maximum rate of change per second."""
+
     at_least: float
     at_most: float
     rate: Positive | None = None
 
 
 class PlanTable(TomlTable):
+    """The ``[plan]`` table."""
+
     waypoints: Annotated[
         list[Waypoint], BeforeValidator(as_list), Field(min_length=1, max_length=12)
     ]

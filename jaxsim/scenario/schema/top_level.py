@@ -25,7 +25,7 @@ MAX_CASES = 2**31 - 1
 
 
 class Amount(TomlTable):
-    """A number, or one drawn for each case; added to a value of ``[start]``, if it names one."""
+    """A constant or a random draw, added to the ``[start]`` value that ``from`` names, if any."""
 
     base: str | None = Field(None, alias="from")
     value: float | None = None
@@ -53,7 +53,7 @@ Points = Annotated[list[tuple[Annotated[float, Field(ge=0)], Amount]], Field(min
 
 
 class Signal(Amount):
-    """An amount that is held; or amounts at times, held from each or joined by straight lines."""
+    """An input: one constant amount, or timed amounts joined by steps or by linear ramps."""
 
     steps: Points | None = None
     ramps: Points | None = None
@@ -67,6 +67,8 @@ class Signal(Amount):
 
 
 class ScenarioFile(TomlTable):
+    """The top-level keys of a scenario file."""
+
     aircraft: FileName = BUILTIN
     airframe: FileName | None = None
     dynamics: DynamicsName | None = None

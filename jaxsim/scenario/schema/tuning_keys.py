@@ -35,6 +35,8 @@ GOALS: dict[str, type[Goal]] = {
 
 
 class CostTerm(TomlTable):
+    """One ``[[cost]]`` table."""
+
     signal: str
     target: float | str = 0.0
     scale: Positive = 1.0
@@ -45,7 +47,7 @@ class CostTerm(TomlTable):
 
 
 class GoalTable(TomlTable):
-    """Which keys it needs depends on its kind."""
+    """One ``[[goal]]`` table. Its ``kind`` determines which other keys it needs."""
 
     kind: str
     signal: str | None = None
@@ -84,6 +86,8 @@ class GoalTable(TomlTable):
 
 
 class BoundsTable(Span):
+    """The bounds of the parameters that one pattern in ``[tune.bounds]`` matches."""
+
     sign: Annotated[Sign | None, BeforeValidator(as_word)] = None
     scale: float | None = None
 
@@ -97,6 +101,8 @@ class BoundsTable(Span):
 
 
 class Tune(TomlTable):
+    """The ``[tune]`` table."""
+
     params: Annotated[Names, Field(min_length=1)]
     bounds: dict[str, BoundsTable] = {}
     smoothness: Annotated[float, Field(ge=0)] = 0.1
