@@ -27,5 +27,5 @@ knots, baggage = jax.random.uniform(jax.random.key(0), (2, 4096))
 flights = jax.jit(jax.vmap(fly))(75 + 30 * knots, 100 * baggage)
 
 low, high = jnp.percentile(flights["position/h-sl-ft"].min(axis=1), jnp.array([5, 95]))
-print(f"{flights.stopped.sum()} aircraft stopped; the engine was {flights.engine}.")
+print(f"{flights.stopped.sum()} aircraft stopped; the back end was {flights.engine}.")
 print(f"Nine in ten sank to between {low:.0f} and {high:.0f} ft before they climbed.")

@@ -1,7 +1,7 @@
-"""The least wind gradient in which a glider can loop for ever (Zhao, 2004): 0.063587 1/s.
+"""Finds the minimum wind gradient in which a glider can loop for ever (Zhao, 2004).
 
-Feet, slugs and seconds. The wind blows along x, and the heading runs from y towards x, so y is
-the point mass's first axis and x its second.
+The answer is 0.063587 1/s. The units are feet, slugs and seconds. The wind blows along x, and the
+heading is measured from y towards x, so y is the point mass's first axis and x its second.
 """
 
 import argparse

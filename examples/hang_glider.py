@@ -1,4 +1,4 @@
-"""The longest glide through a thermal, for 100 m of height. Betts's constants give 1248.03 m."""
+"""Finds the longest glide through a thermal for 100 m of height: 1248.03 m with Betts's data."""
 
 import argparse
 from pathlib import Path
@@ -15,7 +15,7 @@ VX, VY = 13.2275675, -1.28750052
 
 def glider(p):
     from_core = (p["x"] / 100 - 2.5) ** 2
-    rise = p["vy"] - 2.5 * (1 - from_core) * jnp.exp(-from_core)  # through the air
+    rise = p["vy"] - 2.5 * (1 - from_core) * jnp.exp(-from_core)  # relative to the air
     per_speed = 0.5 * DENSITY * AREA * jnp.sqrt(p["vx"] ** 2 + rise**2) / MASS
     lift, drag = per_speed * p["cl"], per_speed * (0.034 + 0.069662 * p["cl"] ** 2)
     return {

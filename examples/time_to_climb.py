@@ -1,7 +1,7 @@
-"""An F-4's quickest climb to 65,600 ft and Mach 1 (Bryson, Desai and Hoffman, 1969).
+"""Finds an F-4's quickest climb to 65,600 ft and Mach 1 (Bryson, Desai and Hoffman, 1969).
 
-Feet, slugs and seconds, over a round Earth, with natural splines through the tables: 321.01 s.
-The tables are as in PSOPT's example of this problem.
+The units are feet, slugs and seconds. Over a round Earth, with natural splines through the tables,
+the climb takes 321.01 s. The tables are as in PSOPT's example of this problem.
 """
 
 import argparse
@@ -39,7 +39,7 @@ THRUST = 1000 * np.array([  # a row for each 0.2 of Mach
 
 
 def natural_spline(keys, values, x):
-    """Through ``values`` along their first axis."""
+    """Evaluate at ``x`` the natural cubic spline through ``values``, along their first axis."""
     pieces = CubicSpline(keys, values, bc_type="natural").c
     piece = (x >= np.array(keys[1:-1])).sum()
     a, b, c, d = jnp.asarray(pieces)[:, piece]

@@ -51,32 +51,32 @@ def pid_cost(start, targets):
 
 
 def train(steps):
-    """The mean costs of the network and of the autopilot, on unseen cases."""
+    """Train the network. Return its mean cost and the autopilot's, on unseen cases."""
     network = eqx.nn.MLP(6, 2, 12, 1, jax.nn.soft_sign, key=jax.random.key(0))
-    # A silent last layer starts it in trim, where the gradients are tame.
+    # With a zero last layer the first flights stay in trim, where the gradients are well behaved.
     last = network.layers[-1]
     network = eqx.tree_at(lambda n: n.layers[-1], network, jax.tree.map(jnp.zeros_like, last))
     optimizer = optax.chain(
         optax.clip_by_global_norm(1.0), optax.adam(optax.cosine_decay_schedule(0.02, steps))
     )
-    memory = optimizer.init(eqx.filter(network, eqx.is_array))
+    optimizer_state = optimizer.init(eqx.filter(network, eqx.is_array))
     cases = jax.jit(lambda n: jax.vmap(draw)(jax.random.split(jax.random.key(n), BATCH)))
 
     @eqx.filter_jit
-    def improve(network, memory, batch):
+    def improve(network, optimizer_state, batch):
         def mean_cost(network):
             return jax.vmap(lambda *case: network_cost(network, *case))(*batch).mean()
 
-        value, slopes = eqx.filter_value_and_grad(mean_cost)(network)
-        updates, memory = optimizer.update(slopes, memory)
-        return eqx.apply_updates(network, updates), memory, value
+        value, gradients = eqx.filter_value_and_grad(mean_cost)(network)
+        updates, optimizer_state = optimizer.update(gradients, optimizer_state)
+        return eqx.apply_updates(network, updates), optimizer_state, value
 
     for step in range(steps):
-        network, memory, value = improve(network, memory, cases(step))
+        network, optimizer_state, value = improve(network, optimizer_state, cases(step))
         if step % 50 == 0:
             print(f"step {step}: {value:.3f}", flush=True)
     unseen = [cases(steps + n) for n in range(4)]
-    ours = jnp.array([improve(network, memory, batch)[2] for batch in unseen]).mean()
+    ours = jnp.array([improve(network, optimizer_state, batch)[2] for batch in unseen]).mean()
     autopilot = jax.jit(jax.vmap(pid_cost))
     return float(ours), float(jnp.array([autopilot(*batch) for batch in unseen]).mean())
 

@@ -1,5 +1,5 @@
 <?xml version="1.0"?>
-<!-- Holds a heading and a height on any airframe, by commanding a point mass's bank and load factor. -->
+<!-- Holds a heading and an altitude on any airframe, by commanding a point mass's bank and load factor. -->
 <system name="guidance">
   <property> guidance/heading-deg </property>
   <property> guidance/altitude-ft </property>
@@ -11,7 +11,7 @@
       <input> -attitude/psi-deg </input>
       <clipto type="cyclic"> <min> -180 </min> <max> 180 </max> </clipto>
     </summer>
-    <!-- The bank that turns a quarter of the error each second. -->
+    <!-- The bank angle whose turn rate removes a quarter of the heading error per second. -->
     <fcs_function name="guidance/bank">
       <function>
         <atan>
@@ -28,7 +28,7 @@
       <input> guidance/altitude-ft </input>
       <input> -position/h-sl-ft </input>
     </summer>
-    <!-- Critically damped, at 0.3 rad/s. -->
+    <!-- The altitude loop is critically damped, with a natural frequency of 0.3 rad/s. -->
     <fcs_function name="guidance/load-factor">
       <function>
         <quotient>

@@ -1,5 +1,5 @@
 <?xml version="1.0"?>
-<!-- Altitude, heading and airspeed hold. The gains are a timid first guess: tune them. -->
+<!-- Altitude, heading and airspeed hold. The gains are a conservative first guess: tune them. -->
 <autopilot name="autopilot">
   <property> ap/altitude_hold </property>
   <property> ap/altitude_setpoint </property> <!-- ft -->

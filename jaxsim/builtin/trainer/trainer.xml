@@ -1,5 +1,5 @@
 <?xml version="1.0"?>
-<!-- A made-up two-seat trainer: low wing, fixed gear, 150 hp. It is no real aircraft. -->
+<!-- A made-up two-seat trainer: low wing, fixed gear, 150 hp. It models no real aircraft. -->
 <fdm_config name="trainer" version="2.0" release="PRODUCTION">
   <metrics>
     <wingarea unit="FT2"> 140 </wingarea>
