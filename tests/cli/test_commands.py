@@ -48,7 +48,7 @@ def test_a_bare_tune_improves_the_built_in_aircraft_in_jsbsim(jaxsim_command):
     assert "Device: " in jaxsim_command("tune").out
     page = html.parse("tuned/trainer-tuning.html")
     assert [h.text for h in page.iter("h2")] == [
-        "Numbers",
+        "Parameters",
         "Goals",
         "Cost",
         "Margins",
@@ -131,7 +131,7 @@ def test_inspect(jaxsim_command):
         "Problems: none",
     ):
         assert expected in printed
-    assert "it can't be flown: <rotor>" in jaxsim_command("inspect", "ah1s").out
+    assert "model can't be flown: <rotor>" in jaxsim_command("inspect", "ah1s").out
     assert "aero/alpha-deg" in jaxsim_command("inspect", "trainer", "--properties").out.split()
 
 
@@ -143,8 +143,8 @@ def test_inspect_lists_host_inputs_and_problems_and_draws(jaxsim_command, system
     printed = " ".join(
         jaxsim_command("inspect", path, "--diagram", tmp_path / "flow.svg").out.split()
     )
-    assert "/controls/x nothing defines it: it must be given" in printed
-    assert "or is aero/qbar-psf" in printed
+    assert "/controls/x undefined, so it must be given" in printed
+    assert "must be given; did you mean aero/qbar-psf?" in printed
     assert "controls.xml:3: <defualt> has no effect in <switch>; did you mean <default>?" in printed
     assert "/controls/x" in (tmp_path / "flow.svg").read_text()
     (tmp_path / "in.csv").write_text("t/a\n1\n")

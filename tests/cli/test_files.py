@@ -141,5 +141,5 @@ def test_ctrl_c_leaves_the_source_as_it_was_and_resumes(run, edited_trainer, mon
     monkeypatch.setattr(descent.Descent, "step", interrupted)
     run(f"{line} .", code=130)
     assert autopilot.read_bytes() == original
-    assert "Going on from" in run(f"{line} .").out
+    assert "Resuming from" in run(f"{line} .").out
     assert original != autopilot.read_bytes() == Path("unbroken/trainer/autopilot.xml").read_bytes()

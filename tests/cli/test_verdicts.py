@@ -51,11 +51,11 @@ def test_fly_judges_its_goals(jaxsim_command, goal, code, word):
 def test_no_hard_goal_passes_on_the_few_cases_that_have_a_trim(jaxsim_command):
     start = START.replace("90", "{ uniform = [20, 90] }")
     Path("s.toml").write_text(f"seconds = 1\ncases = 20\n{start}{limit(HEIGHT, 'at_most = 5000')}")
-    assert "of 20 cases have no start" in jaxsim_command("fly", "s.toml", code=1).out
+    assert "of 20 cases failed to trim" in jaxsim_command("fly", "s.toml", code=1).out
 
 
 def test_a_bare_fly_and_a_bare_verify_pass(jaxsim_command):
-    assert "Engine: fused" in jaxsim_command("fly", "-n", 8).out
+    assert "Back end: fused" in jaxsim_command("fly", "-n", 8).out
     jaxsim_command("verify", "-n", 2)
 
 
@@ -63,9 +63,7 @@ def test_verify_fails_when_the_two_plainly_part(jaxsim_command):
     gust = '[inputs]\n"atmosphere/wind-east-fps" = 40\n'
     head = 'dynamics = "point-mass"\nseconds = 3\nrecord = ["aero/beta-deg"]\n'
     Path("s.toml").write_text(head + START + gust)
-    assert (
-        "plainly part in aero/beta-deg" in jaxsim_command("verify", "s.toml", "-n", 1, code=1).out
-    )
+    assert "disagree in aero/beta-deg" in jaxsim_command("verify", "s.toml", "-n", 1, code=1).out
 
 
 @pytest.mark.parametrize("place", ["mass.xml", "../../common/mass.xml", "{folder}/mass.xml"])
@@ -103,7 +101,7 @@ def test_a_crash_of_jsbsim_is_one_error(jaxsim_command, tmp_path, monkeypatch):
     (tmp_path / "peer.py").write_text("import os, signal; os.kill(os.getpid(), signal.SIGKILL)")
     monkeypatch.setattr(peer_process, "__file__", str(tmp_path / "peer_process.py"))
     Path("s.toml").write_text(f"seconds = 1\n{START}")
-    assert "JSBSim crashed on it" in jaxsim_command("verify", "s.toml", code=2).err
+    assert "JSBSim crashed on this aircraft" in jaxsim_command("verify", "s.toml", code=2).err
 
 
 def command(*words, **options):
@@ -174,7 +172,7 @@ def test_a_replay_in_parts_is_the_same_and_holds_only_a_part(jaxsim_command, sys
     path = system(each("pid", f"{A}<kp>1</kp><ki>2</ki><kd>0.1</kd>") + noisy)
     values = np.random.default_rng(0).normal(size=60_000)
     np.savetxt("in.csv", values, header="t/a", comments="")
-    monkeypatch.setattr(columns, "_CELLS_A_PART", 499)
+    monkeypatch.setattr(columns, "_CELLS_PER_PART", 499)
     line = ("replay", path, "--inputs", "in.csv", "-o", "out.csv")
     assert "replaying 60000/60000" in jaxsim_command(*line).err
     with jax.enable_x64():
@@ -191,7 +189,7 @@ def test_a_replay_in_parts_is_the_same_and_holds_only_a_part(jaxsim_command, sys
 
 @pytest.mark.parametrize(("rate", "digits"), [(50, 2), (120, 3), (7.5, 6)])
 def test_a_replay_takes_its_step_from_the_times(jaxsim_command, system, monkeypatch, rate, digits):
-    monkeypatch.setattr(columns, "_CELLS_A_PART", 40)
+    monkeypatch.setattr(columns, "_CELLS_PER_PART", 40)
     rows = [f"{100 + row / rate:.{digits}f};1".replace(".", ",") for row in range(90)]
     Path("in.csv").write_text("\n".join(["Time;t/a", *rows]))
     path = system(f'<pid name="t/sum">{A}<ki type="rect">1</ki></pid>')

@@ -76,11 +76,11 @@ def test_the_command_finds_three_coefficients_and_an_actuators_lag(jaxsim_comman
     assert [new[key] / old[key] for key in KEYS] == approx(list(FACTORS.values()), rel=0.02)
     assert new[keys[3]] == approx(8.0, rel=0.05)
     assert new[keys[4]] == old[keys[4]]
-    assert f"left alone: {keys[4]}" in printed.err
+    assert f"unchanged: {keys[4]}" in printed.err
     assert [line for line in printed.err.splitlines() if "dropout" in line] == [
-        "warning: log.csv:303: a dropout of time was set aside",
-        "warning: log.csv:503: a dropout of position/h-sl-ft was set aside",
-        "warning: log.csv:703: a dropout of aero/alpha-deg was set aside, and on 19 more lines up "
+        "warning: log.csv:303: a dropout of time was ignored",
+        "warning: log.csv:503: a dropout of position/h-sl-ft was ignored",
+        "warning: log.csv:703: a dropout of aero/alpha-deg was ignored, and on 19 more lines up "
         "to 722",
     ]
     assert "fitting, step 2" in printed.err

@@ -186,11 +186,15 @@ def test_setpoints_and_a_gain_together(trainer):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("north = 9000", "north = 18000", ":19: plan.avoid[1]: north 18000, east 0 lies within it"),
+        (
+            "north = 9000",
+            "north = 18000",
+            ":19: plan.avoid[1]: the point at north 18000, east 0 lies",
+        ),
         ('"ap/heading_setpoint"', '"ap/heading"', ":17: plan.heading: c172x has no property"),
         (", within = 500", "", "plan.waypoints[1]: several cases can't all meet one point"),
-        ("seconds = 150", "seconds = 15", ":4: seconds: it is far too short"),
-        ('hold" = 1', 'hold" = { steps = [[1, 1]] }', "a plan takes only settings that are held"),
+        ("seconds = 150", "seconds = 15", ":4: seconds: the time is far too short"),
+        ('hold" = 1', 'hold" = { steps = [[1, 1]] }', "a plan takes only constant inputs"),
     ],
 )
 def test_a_mistake_in_a_plan_is_named(jaxsim_command, old, new, cause):

@@ -147,7 +147,7 @@ def test_a_run_resumes_to_the_same_result_and_reports_a_goal_that_it_cannot_meet
     ("old", "new", "cause"),
     [
         ('"Tracking"', '"trackin"', ":9: goal[1].kind: expected one of tracking"),
-        ("at_most = 0.2", "", ":8: goal[1].at_most: it is missing"),
+        ("at_most = 0.2", "", ":8: goal[1].at_most: this key is missing"),
         (
             "at_most = 0.2",
             "at_most = 0.2\nband = 1",

@@ -43,7 +43,7 @@ def test_one_column_with_decimal_commas(tmp_path):
         ('ap/error\n1\n""\n3\n', ":3: expected a number for ap/error, found ''"),
         ("ap/error;x\n1,234;0\n", ":2: '1,234' is ambiguous"),
         ("ap/error;x\n0,5;0\n1.234;0\n", ":3: '1.234' is ambiguous"),
-        (b"ap/error\n1\n\xb0", ":3: is not UTF-8"),
+        (b"ap/error\n1\n\xb0", ":3: the file is not UTF-8"),
     ],
 )
 def test_a_fault_or_a_doubt_is_named(text, message, tmp_path):

@@ -90,7 +90,7 @@ def test_a_file_from_windows_in_any_letter_case_reads_the_same(scenario):
     ("old", "new", "message"),
     [
         ("seconds = 1", "second = 1", ":1: second: there is no such key; the nearest are seconds"),
-        ("seconds = 1", "", "toml: seconds: it is missing"),
+        ("seconds = 1", "", "toml: seconds: this key is missing"),
         ("seconds = 1", "seconds = -1", ":1: seconds: expected greater than 0, found -1"),
         ("seconds = 1", "seconds = 1e9", ":1: seconds: a flight has 1 to 10,000,000 frames"),
         ("seconds = 1", "seconds = 1,5", ":1: not valid TOML.*decimals with a point"),
@@ -105,7 +105,7 @@ def test_a_file_from_windows_in_any_letter_case_reads_the_same(scenario):
         ('"ic/vc-kts"', "“ic/vc-kts”", ":6: not valid TOML.*plain quotes"),
         ("vc-kts", "vc-knots", ':6: start."ic/vc-knots": .*nearest are ic/vc-kts'),
         ("= 90", '= "fast"', ':6: start."ic/vc-kts": expected a valid number'),
-        ("= 90", '= { from = "ic/vc-kts" }', ":6: .*comes from itself"),
+        ("= 90", '= { from = "ic/vc-kts" }', ":6: .*defined in terms of itself"),
         ("altitude_setpoint", "altitude", ':9: inputs."ap/altitude": trainer has no property'),
         ('from = "ic/h-sl-ft"', 'from = "h"', r":9: .*\[start\] has no h"),
         ("value = 100", "steps = [[2, 0], [1, 0]]", ":9: .*1 follows 2"),
