@@ -1,4 +1,4 @@
-"""Tuning, fitting and optimal trajectories."""
+"""Controller tuning, parameter estimation and trajectory optimisation."""
 
 from jaxsim.optimize.costs import Term, mean_squares, tuning_costs
 from jaxsim.optimize.goals.goal import DelayMargin, GainMargin, Goal, PhaseMargin

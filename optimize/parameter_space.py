@@ -1,4 +1,4 @@
-"""The coordinates that an optimiser moves: one unit is a large change in any number."""
+"""The optimiser's coordinates, scaled so that one unit is a large change in any parameter."""
 
 import math
 import re
@@ -15,17 +15,31 @@ from jaxsim.core.parameter_keys import ParameterKey, matching
 Sign = Literal["same", "positive", "negative", "any"]
 
 _NEVER_NEGATIVE = re.compile(r"lag|noise|time|rate_limit.*|.*width")
-_FARTHEST = 30.0  # keeps every value within float32
+_MAX_COORDINATE = 30.0  # keeps every value within float32
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """Where a number may go.
+    """The range and scaling of one parameter, for ``tune`` and ``fit``.
 
     Attributes:
-        sign: by default the ``"same"``, unless the number is zero or a bound lies across zero.
-        scale: a large change in it. With this it moves by steps, as suits a threshold far from
-            zero; without, by factors.
+        at_least: the lower bound.
+        at_most: the upper bound.
+        sign: ``"same"``, ``"positive"``, ``"negative"`` or ``"any"``. By default a parameter keeps
+            its sign, unless it starts at zero or a bound lies on the other side of zero. A lag,
+            noise, time, rate limit or width that starts at zero stays at or above it.
+        scale: the size of a large change, in the parameter's units. With a scale the parameter
+            changes additively, which suits a threshold far from zero. Without one it changes by
+            factors.
+
+    Raises:
+        ValueError: if the sign is unknown, the bounds are out of order, or the scale isn't
+            positive.
+
+    Example:
+        >>> from jaxsim.optimize import Bounds
+        >>> Bounds(at_most=2.0).ends("ap/bank-pid/kp", 0.3)
+        (0.0, 2.0)
     """
 
     at_least: float = -math.inf
@@ -42,10 +56,22 @@ class Bounds:
             raise ValueError(f"scale must be above zero, found {self.scale}")
 
     def ends(self, name: str, start: float) -> tuple[float, float]:
+        """Return a parameter's bounds, with the rule for its sign applied.
+
+        Args:
+            name: the parameter's key.
+            start: its initial value.
+
+        Returns:
+            The lower bound and the upper bound.
+
+        Raises:
+            ModelError: if ``start`` is outside them.
+        """
         low, high, sign = self.at_least, self.at_most, self.sign
         if sign is None and not (-math.inf < low < 0 < start or start < 0 < high < math.inf):
-            is_size = _NEVER_NEGATIVE.fullmatch(ParameterKey.parse(name).kind)
-            sign = "positive" if start == 0 and is_size else "same"
+            is_magnitude = _NEVER_NEGATIVE.fullmatch(ParameterKey.parse(name).kind)
+            sign = "positive" if start == 0 and is_magnitude else "same"
         low = max(low, 0.0) if sign == "positive" or (sign == "same" and start > 0) else low
         high = min(high, 0.0) if sign == "negative" or (sign == "same" and start < 0) else high
         if not low <= start <= high:
@@ -59,22 +85,23 @@ BoundsByPattern = Mapping[str, Bounds | tuple[float, float]]
 
 @dataclass(frozen=True)
 class Space:
-    """The origin is the original numbers. Arrays have the numbers on their last axis.
+    """The map between the optimiser's coordinates and the parameters' values.
 
-    One that keeps its sign moves by its logarithm. One that may be zero moves by the inverse
-    hyperbolic sine, which is a logarithm too, once it is well past ``scale``.
+    The origin is the original values, and arrays have the parameters on their last axis. The
+    coordinate of a parameter that keeps its sign is its logarithm. That of one that may cross zero
+    is its inverse hyperbolic sine, which is also logarithmic well beyond ``scale``.
     """
 
     names: tuple[str, ...]
     original: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    scale: np.ndarray  # NaN for a number at zero, until a survey has found one
+    scale: np.ndarray  # NaN for a parameter at zero, until screening finds its scale
     is_linear: np.ndarray
 
     @staticmethod
     def of(params: Mapping[str, Any], bounds: BoundsByPattern) -> "Space":
-        """Of several patterns that match a number, the last holds."""
+        """Build the space. If several patterns match a parameter, the last one applies."""
         original = {name: float(np.asarray(value)) for name, value in params.items()}
         chosen = dict.fromkeys(original, Bounds())
         for pattern, given in bounds.items():
@@ -96,14 +123,19 @@ class Space:
         return (self.original != 0) & ((self.low >= 0) | (self.high <= 0)) & ~self.is_linear
 
     def with_scales(self, found: Mapping[int, float]) -> "Space":
-        scale = [found.get(place, known) for place, known in enumerate(self.scale)]
+        """Return a copy with new scales, which are given by parameter index."""
+        scale = [found.get(index, known) for index, known in enumerate(self.scale)]
         return replace(self, scale=np.array(scale))
 
     def values(self, x: Any, xp: Any = np) -> Any:
+        """Return the parameters' values at coordinates ``x``. ``xp`` is NumPy or ``jax.numpy``."""
         return xp.clip(self._unbounded(x, xp), self.low, self.high)
 
-    def slopes(self, x: np.ndarray) -> np.ndarray:
-        """Of the values. They go on at a bound, so that a number can leave it."""
+    def derivatives(self, x: np.ndarray) -> np.ndarray:
+        """Return each value's derivative with respect to its coordinate, by a complex step.
+
+        The derivative ignores the bounds, so that a parameter at a bound can leave it.
+        """
         return self._unbounded(x + 1e-20j, np).imag / 1e-20
 
     def _unbounded(self, x: Any, xp: Any) -> Any:
@@ -113,49 +145,55 @@ class Space:
         return xp.where(self._is_log, self.original * xp.exp(x), others)
 
     def coordinates(self, values: np.ndarray) -> np.ndarray:
+        """Return the coordinates of these values."""
         scale = np.nan_to_num(self.scale, nan=1.0)
         with np.errstate(all="ignore"):
             curved = np.arcsinh(values / scale) - np.arcsinh(self.original / scale)
             others = np.where(self.is_linear, (values - self.original) / scale, curved)
             return np.where(self._is_log, np.log(abs(values / self.original)), others)
 
-    def within(self, x: np.ndarray) -> np.ndarray:
+    def clip(self, x: np.ndarray) -> np.ndarray:
+        """Clip coordinates to the bounds."""
         ends = np.sort([self.coordinates(self.low), self.coordinates(self.high)], axis=0)
-        return np.clip(x, *ends.clip(-_FARTHEST, _FARTHEST))
+        return np.clip(x, *ends.clip(-_MAX_COORDINATE, _MAX_COORDINATE))
 
     def rounded(self, x: np.ndarray) -> np.ndarray:
-        """To four digits, or to a thousandth of a scale: more would be noise in a file."""
+        """Return the values at ``x``, rounded to four digits or to a thousandth of their scale.
+
+        Further digits would only be noise in the saved XML.
+        """
         values = self.values(x)
         sizes = np.where(self.is_linear, np.fmin(self.scale, abs(values)), abs(values))
-        places = [3 - math.floor(math.log10(size)) if size else 0 for size in sizes]
-        short = np.clip(list(map(round, values.tolist(), places)), self.low, self.high)
-        return np.where(x == 0, self.original, short)
+        decimals = [3 - math.floor(math.log10(size)) if size else 0 for size in sizes]
+        rounded = np.clip(list(map(round, values.tolist(), decimals)), self.low, self.high)
+        return np.where(x == 0, self.original, rounded)
 
     def named(self, values: Any) -> dict[str, Any]:
         return dict(zip(self.names, values, strict=True))
 
     @property
     def tables(self) -> dict[str, dict[tuple[float, ...], int]]:
-        """The places of each table's cells, by their breakpoints."""
+        """The indices of each table's cells, keyed by their breakpoints."""
         found: dict[str, dict[tuple[float, ...], int]] = defaultdict(dict)
-        for place, key in enumerate(self.keys):
+        for index, key in enumerate(self.keys):
             if key.table and key.cell:
-                found[key.table][key.cell] = place
+                found[key.table][key.cell] = index
         return found
 
-    def bends(self, is_free: np.ndarray) -> np.ndarray:
-        """Takes coordinates to how far each cell lies off the line between its two neighbours.
+    def curvature_matrix(self, is_free: np.ndarray) -> np.ndarray:
+        """Return the matrix that maps coordinates to the curvature of the tuned tables.
 
-        It is the change that is kept smooth, so a schedule's own shape costs nothing.
+        Each row gives one cell's distance from the line between its two neighbours. Coordinates
+        measure the change from the original, so a schedule's original shape costs nothing.
         """
         lines = defaultdict(list)
         for table, cells in self.tables.items():
-            for point, place in cells.items():
-                for axis, key in enumerate(point if is_free[place] else ()):
-                    lines[table, point[:axis], point[axis + 1 :]].append((key, place))
+            for point, index in cells.items():
+                for axis, key in enumerate(point if is_free[index] else ()):
+                    lines[table, point[:axis], point[axis + 1 :]].append((key, index))
         rows = []
         for line in map(sorted, lines.values()):
-            for (a, before), (b, place), (c, after) in zip(line, line[1:], line[2:], strict=False):
+            for (a, before), (b, index), (c, after) in zip(line, line[1:], line[2:], strict=False):
                 rows.append(np.zeros(len(self.names)))
-                rows[-1][[before, place, after]] = (b - c) / (c - a), 1.0, (a - b) / (c - a)
+                rows[-1][[before, index, after]] = (b - c) / (c - a), 1.0, (a - b) / (c - a)
         return np.reshape(rows, (-1, len(self.names)))

@@ -1,4 +1,4 @@
-"""What a design must do, in an engineer's words. Each is scaled so that below 1 passes."""
+"""The base classes of design goals, and the goals on stability margins."""
 
 import math
 from abc import ABC, abstractmethod
@@ -20,41 +20,71 @@ Over = Literal["mean", "tail", "worst"]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Traces:
-    """A batch of flights, from whichever simulator: a row for each case."""
+    """The recorded signals of a batch of flights, from jaxsim or JSBSim. Each case is a row.
+
+    Attributes:
+        records: each property's samples, of shape ``(cases, samples)``.
+        rest: each property's value before the first frame.
+        counts: whether each case counts in the score. It is false for a case that had no trim.
+        interval: the time between samples, in seconds.
+        seconds: the case's own length. Later samples belong to the tuner's longer flight.
+    """
 
     records: Mapping[str, Any]
-    rest: Mapping[str, Any]  # each signal before the first frame
-    counts: Any  # false for a case that had no trim
+    rest: Mapping[str, Any]
+    counts: Any
     interval: float = field(metadata={"static": True})
-    seconds: float = field(metadata={"static": True})  # what follows is the longer flight's
+    seconds: float = field(metadata={"static": True})
 
     def __getitem__(self, name: str) -> Any:
         return self.records[canonical(name) or name]
 
     def at_rest(self, name: str) -> Any:
+        """Return a property's value in each case before the first frame."""
         return self.rest[canonical(name) or name]
 
     @property
     def time(self) -> np.ndarray:
+        """The time of each sample, in seconds."""
         return self.interval * np.arange(1, next(iter(self.records.values())).shape[1] + 1)
 
 
 class Measured(NamedTuple):
-    """One of each for every case."""
+    """A goal's measurements, with one element for each case.
+
+    Attributes:
+        value: the normalised value. Below 1 passes.
+        reading: the measurement in the goal's own units.
+        surrogate: what the tuner differentiates. It is the value, unless the value's gradient is
+            zero and so of no use.
+    """
 
     value: Any
-    reading: Any  # in the goal's own units
-    guide: Any  # what gradients are taken of: the value, unless its slope is uselessly zero
+    reading: Any
+    surrogate: Any
 
 
 @dataclass(frozen=True)
 class Goal(ABC):
-    """
+    """A design requirement: the base class of every goal.
+
+    Each goal has a value, which is normalised so that below 1 passes. No goal passes if a flight
+    stops.
+
     Attributes:
-        hard: must be met, whatever that costs. A soft goal adds ``weight · value²`` to the cost.
-        over: the batch's ``"mean"``, the mean of its worst ``"tail"`` (CVaR), or its ``"worst"``.
-            By default the worst for a hard goal, a limit or a margin, and else the mean.
-        tail: the share of the cases in the tail.
+        hard: the goal is a constraint, to be met at any cost. A soft goal adds ``weight · value²``
+            to the cost.
+        over: how the cases' values are combined: their ``"mean"``, the mean of their worst
+            ``"tail"`` (CVaR), or their ``"worst"``. The default is the worst for a hard goal, a
+            limit or a margin, and otherwise the mean.
+        tail: the fraction of the cases in the tail.
+        weight: a soft goal's weight in the cost.
+        name: the goal's name in reports. The default describes what it measures.
+        unit: the unit that reports print after a reading. It is a class attribute.
+        usually_over: the default of ``over`` for a soft goal. It is a class attribute.
+
+    Raises:
+        ValueError: if an argument is out of range.
     """
 
     _: KW_ONLY
@@ -75,19 +105,23 @@ class Goal(ABC):
 
     @property
     def judged_over(self) -> Over:
+        """The value of ``over``, with its default applied."""
         return self.over or ("worst" if self.hard else self.usually_over)
 
     @property
     def label(self) -> str:
+        """The goal's name in reports: ``name``, or else ``subject``."""
         return self.name or self.subject
 
     @property
     @abstractmethod
-    def subject(self) -> str: ...
+    def subject(self) -> str:
+        """A description of what the goal measures."""
 
     @property
     @abstractmethod
-    def demand(self) -> str: ...
+    def demand(self) -> str:
+        """The requirement as text, such as ``"≤ 10 %"``."""
 
 
 def require_positive(goal: Goal, *names: str) -> None:
@@ -98,7 +132,16 @@ def require_positive(goal: Goal, *names: str) -> None:
 
 @dataclass(frozen=True)
 class SignalGoal(Goal):
-    """On one property, from ``after`` to ``until`` seconds. ``wrap`` is an angle's period."""
+    """A goal on the time history of one property.
+
+    Attributes:
+        signal: the property to measure.
+        after: the time at which the measurement begins, in seconds.
+        until: the time at which it ends, in seconds. By default it includes the whole of the
+            tuner's longer flights.
+        wrap: the signal's period, such as 360 for degrees. JSBSim's own headings, bank angles and
+            longitudes need none.
+    """
 
     signal: str
     _: KW_ONLY
@@ -114,40 +157,85 @@ class SignalGoal(Goal):
 
     @property
     def reads(self) -> list[str]:
+        """The properties that a flight must record for this goal."""
         target = getattr(self, "target", None)
         return [self.signal, *([target] if isinstance(target, str) else [])]
 
     @property
     def period(self) -> float | None:
+        """The signal's period if it is an angle that wraps, or else None."""
         return self.wrap or period_of(self.signal)
 
     @abstractmethod
-    def measure(self, traces: Traces) -> Measured: ...
+    def measure(self, traces: Traces) -> Measured:
+        """Measure the goal on each flight.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            The goal's value, reading and surrogate for each flight.
+        """
 
     def window(self, traces: Traces) -> slice:
+        """Return the samples between ``after`` and ``until``.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            A slice of the time axis.
+
+        Raises:
+            ModelError: if the window is too short to measure the goal.
+        """
         self.check_time(traces.seconds, traces.interval)
         ends = np.array([self.after, self.until or math.inf]) + traces.interval / 100
         return slice(*np.searchsorted(traces.time, ends))
 
     def check_time(self, seconds: float, interval: float) -> None:
+        """Check that a flight is long enough to measure the goal.
+
+        Args:
+            seconds: the flight's length.
+            interval: the time between samples, in seconds.
+
+        Raises:
+            ModelError: if the flight, or ``until``, ends too soon.
+        """
         if self.after + self.seconds_needed + interval > min(seconds, self.until or math.inf):
             raise ModelError(f"the flight, or until, ends too soon to show the {self.subject}")
 
     @property
     def seconds_needed(self) -> float:
+        """The time after ``after`` that the measurement needs, in seconds."""
         return 0.0
 
     def error(self, traces: Traces, target: str | float | None) -> jax.Array:
-        """With no target, from where the signal began."""
-        aim = traces.at_rest(self.signal)[:, None] if target is None else target
-        return error_from_target(traces, self.signal, aim, self.wrap)
+        """Return the signal minus a target, taken the short way round for an angle.
+
+        Args:
+            traces: the recorded flights.
+            target: a property, a number, or None for the signal's initial value.
+
+        Returns:
+            An array of shape ``(flights, samples)``.
+        """
+        desired = traces.at_rest(self.signal)[:, None] if target is None else target
+        return error_from_target(traces, self.signal, desired, self.wrap)
 
 
 @dataclass(frozen=True)
 class MarginGoal(Goal):
-    """Of the loop that is cut at the component ``loop``; by default, the least of the tuned loops'.
+    """A lower bound on a stability margin, which is measured where each flight ends.
 
-    The value is 2/(1 + margin/at_least), and above 2 where the aircraft is unstable.
+    The value is 2/(1 + margin/``at_least``), and above 2 where the aircraft is unstable.
+
+    Attributes:
+        loop: the component at whose output the loop is cut. By default the goal takes the smallest
+            margin of the tuned loops.
+        at_least: the required margin.
+        kind: the field of ``Margins`` that is measured. It is a class attribute.
     """
 
     loop: str | None = None
@@ -162,23 +250,44 @@ class MarginGoal(Goal):
         require_positive(self, "at_least")
 
     def loops(self, aircraft: Aircraft, tuned_loops: Sequence[str]) -> list[str]:
-        """Those whose margins it judges."""
+        """Return the loops whose margins the goal applies to.
+
+        Args:
+            aircraft: the aircraft that has the loops.
+            tuned_loops: the loops of the tuned parameters, which apply if ``loop`` is None.
+
+        Returns:
+            The names of the components at which the loops are cut.
+
+        Raises:
+            ModelError: if there is no such loop.
+        """
         if not (loops := check_loops(aircraft.model, self.loop or tuned_loops)):
             raise ModelError(
-                f"no tuned number is in a loop, so name one for the {self.kind} margin"
+                f"no tuned parameter is in a loop, so name a loop for the {self.kind} margin"
             )
         return loops
 
     @property
     def subject(self) -> str:
+        """A description of what the goal measures."""
         return f"{self.kind} margin of {self.loop or 'each loop'}"
 
     @property
     def demand(self) -> str:
+        """The requirement as text, such as ``"≥ 6 dB"``."""
         return f"≥ {self.at_least:g}{self.unit}"
 
     def measure(self, loops: list[Margins]) -> Measured:
-        """NaN for a case in which every loop is open."""
+        """Measure the goal on each case.
+
+        Args:
+            loops: the margins of each loop, for a batch of cases.
+
+        Returns:
+            The goal's value, reading and surrogate. They are NaN for a case in which every loop is
+            open.
+        """
         margin = np.fmin.reduce([getattr(loop, self.kind) for loop in loops])
         growth = np.where(
             margin == 0, np.nan_to_num(np.max([x.growth for x in loops], 0), nan=1.0), 0.0
@@ -188,12 +297,51 @@ class MarginGoal(Goal):
 
 
 class GainMargin(MarginGoal):
+    """A lower bound on the gain margin, which is measured where each flight ends.
+
+    The value is 2/(1 + margin/``at_least``), and above 2 where the aircraft is unstable. It also
+    takes the keywords of ``Goal``.
+
+    Attributes:
+        loop: the component at whose output the loop is cut. By default the goal takes the smallest
+            margin of the tuned loops.
+        at_least: the required margin, in dB.
+
+    Example:
+        >>> from jaxsim.optimize import GainMargin
+        >>> goal = GainMargin("ap/climb-pid", at_least=6, hard=True)
+        >>> goal.label, goal.demand
+        ('gain margin of ap/climb-pid', '≥ 6 dB')
+    """
+
     kind, unit = "gain", " dB"
 
 
 class PhaseMargin(MarginGoal):
+    """A lower bound on the phase margin, which is measured where each flight ends.
+
+    The value is 2/(1 + margin/``at_least``), and above 2 where the aircraft is unstable. It also
+    takes the keywords of ``Goal``.
+
+    Attributes:
+        loop: the component at whose output the loop is cut. By default the goal takes the smallest
+            margin of the tuned loops.
+        at_least: the required margin, in degrees.
+    """
+
     kind, unit = "phase", "°"
 
 
 class DelayMargin(MarginGoal):
+    """A lower bound on the delay margin, which is measured where each flight ends.
+
+    The value is 2/(1 + margin/``at_least``), and above 2 where the aircraft is unstable. It also
+    takes the keywords of ``Goal``.
+
+    Attributes:
+        loop: the component at whose output the loop is cut. By default the goal takes the smallest
+            margin of the tuned loops.
+        at_least: the required margin, in seconds.
+    """
+
     kind, unit = "delay", " s"

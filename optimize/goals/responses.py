@@ -1,4 +1,4 @@
-"""The goals that are read off one signal's response."""
+"""Goals that are measured on the time response of one signal."""
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, field
@@ -12,12 +12,14 @@ from jax import lax
 from jaxsim.graph.ops import wrapped
 from jaxsim.optimize.goals.goal import Measured, SignalGoal, Traces, require_positive
 
-_SETTLED = 0.05  # of the step
-_SMALLEST_STEP = 0.25  # of the batch's largest
+_SETTLING_BAND = 0.05  # as a fraction of the step
+_SMALLEST_STEP = 0.25  # as a fraction of the batch's largest step
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Capped(SignalGoal):
+class _UpperBoundGoal(SignalGoal):
+    """A goal whose value is its reading divided by ``at_most``."""
+
     at_most: float
 
     def __post_init__(self) -> None:
@@ -26,32 +28,59 @@ class _Capped(SignalGoal):
 
     @property
     def demand(self) -> str:
+        """The requirement as text, such as ``"≤ 10 %"``."""
         return f"≤ {self.at_most:g}{self.unit}"
 
     def scaled(self, reading: jax.Array) -> Measured:
+        """Normalise a reading by ``at_most``.
+
+        Args:
+            reading: each flight's measurement, in the goal's units.
+
+        Returns:
+            The goal's value, reading and surrogate for each flight.
+        """
         return Measured(reading / self.at_most, reading, reading / self.at_most)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Size(_Capped):
-    """The root mean square of something over time; or, with ``peak``, its largest size."""
+class _NormGoal(_UpperBoundGoal):
+    """A bound on a quantity's RMS over time or, with ``peak``, on its largest magnitude."""
 
     peak: bool = False
     noun: ClassVar[str]
 
     @property
     def subject(self) -> str:
+        """A description of what the goal measures."""
         return f"{'peak' if self.peak else 'RMS'} {self.noun} of {self.signal}"
 
     @abstractmethod
-    def quantity(self, traces: Traces) -> jax.Array: ...
+    def quantity(self, traces: Traces) -> jax.Array:
+        """Return the quantity whose RMS or peak is bounded.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            An array of shape ``(flights, samples)``.
+        """
 
     def measure(self, traces: Traces) -> Measured:
+        """Measure the RMS or the peak on each flight.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            The goal's value, reading and surrogate for each flight.
+        """
         window = self.window(traces)
         quantity = self.quantity(traces)[:, window]
         if self.peak:
             return self.scaled(abs(quantity).max(axis=1))
-        # A long quiet ending must not thin out the start, nor a good start hide the ending.
+        # Take the larger RMS of the case's own seconds and of the longer flight's extension, so
+        # that a long quiet ending can't dilute the start, nor a good start hide the ending.
         split = np.searchsorted(traces.time[window], traces.seconds + traces.interval / 2)
         parts = [part for part in (quantity[:, :split], quantity[:, split:]) if part.size]
         squares = jnp.stack([jnp.square(part).mean(axis=1) for part in parts])
@@ -59,45 +88,138 @@ class _Size(_Capped):
 
 
 @dataclass(frozen=True)
-class Tracking(_Size):
-    """The error from ``target``, a property or a number."""
+class Tracking(_NormGoal):
+    """An upper bound on the RMS error between a signal and its target.
+
+    It also takes the keywords of ``Goal``.
+
+    Attributes:
+        signal: the property to measure.
+        target: the signal's desired value: a property or a number.
+        at_most: the largest acceptable error, in the signal's units.
+        peak: measure the largest magnitude in place of the RMS.
+        after: the time at which the measurement begins, in seconds.
+        until: the time at which it ends, in seconds. By default it includes the whole of the
+            tuner's longer flights.
+        wrap: the signal's period, such as 360 for degrees. JSBSim's own headings, bank angles and
+            longitudes need none.
+
+    Example:
+        >>> from jaxsim.optimize import Tracking
+        >>> goal = Tracking("position/h-sl-ft", "ap/altitude_setpoint", at_most=40, after=10)
+        >>> goal.label, goal.demand, goal.judged_over
+        ('RMS error of position/h-sl-ft', '≤ 40', 'mean')
+    """
 
     target: str | float = 0.0
     noun = "error"
 
     def quantity(self, traces: Traces) -> jax.Array:
+        """Return the signal's error from ``target``.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            An array of shape ``(flights, samples)``.
+        """
         return self.error(traces, self.target)
 
 
 @dataclass(frozen=True)
-class Rejection(_Size):
-    """How far the case's disturbances push a signal from ``target``, or from where it began."""
+class Rejection(_NormGoal):
+    """An upper bound on how far the case's disturbances move a signal.
+
+    It also takes the keywords of ``Goal``.
+
+    Attributes:
+        signal: the property to measure.
+        target: the property or number that the deviation is measured from. The default is the
+            signal's initial value.
+        at_most: the largest acceptable deviation, in the signal's units.
+        peak: measure the largest magnitude, which is the default. False measures the RMS.
+        after: the time at which the measurement begins, in seconds.
+        until: the time at which it ends, in seconds. By default it includes the whole of the
+            tuner's longer flights.
+        wrap: the signal's period, such as 360 for degrees. JSBSim's own headings, bank angles and
+            longitudes need none.
+    """
 
     target: str | float | None = None
     peak: bool = field(default=True, kw_only=True)
     noun = "upset"
 
     def quantity(self, traces: Traces) -> jax.Array:
+        """Return the signal's deviation from ``target``, or from its initial value.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            An array of shape ``(flights, samples)``.
+        """
         return self.error(traces, self.target)
 
 
 @dataclass(frozen=True)
-class Effort(_Size):
-    """How far a control moves from its trim."""
+class Effort(_NormGoal):
+    """An upper bound on a control's RMS deviation from its trim value.
+
+    It also takes the keywords of ``Goal``.
+
+    Attributes:
+        signal: the property to measure.
+        at_most: the largest acceptable deviation, in the signal's units.
+        peak: measure the largest magnitude in place of the RMS.
+        after: the time at which the measurement begins, in seconds.
+        until: the time at which it ends, in seconds. By default it includes the whole of the
+            tuner's longer flights.
+        wrap: the signal's period, such as 360 for degrees. JSBSim's own headings, bank angles and
+            longitudes need none.
+    """
 
     noun = "effort"
 
     def quantity(self, traces: Traces) -> jax.Array:
+        """Return the signal's deviation from its initial value.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            An array of shape ``(flights, samples)``.
+        """
         return self.error(traces, None)
 
 
 @dataclass(frozen=True)
-class Rate(_Size):
-    """How fast a control moves, per second."""
+class Rate(_NormGoal):
+    """An upper bound on a control's RMS rate of change.
+
+    It also takes the keywords of ``Goal``.
+
+    Attributes:
+        signal: the property to measure.
+        at_most: the largest acceptable rate, in the signal's units per second.
+        peak: measure the largest magnitude in place of the RMS.
+        after: the time at which the measurement begins, in seconds.
+        until: the time at which it ends, in seconds. By default it includes the whole of the
+            tuner's longer flights.
+        wrap: the signal's period, such as 360 for degrees. JSBSim's own headings, bank angles and
+            longitudes need none.
+    """
 
     noun = "rate"
 
     def quantity(self, traces: Traces) -> jax.Array:
+        """Return the signal's rate of change per second.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            An array of shape ``(flights, samples)``.
+        """
         changes = jnp.diff(
             traces[self.signal], axis=1, prepend=traces.at_rest(self.signal)[:, None]
         )
@@ -105,10 +227,14 @@ class Rate(_Size):
 
 
 @dataclass(frozen=True)
-class _StepResponse(_Capped):
-    """A step is from the signal at ``after`` to the target at the end.
+class _StepResponse(_UpperBoundGoal):
+    """A goal on a step response.
 
-    One below ``smallest_step`` counts as that large: by default, a quarter of the batch's largest.
+    Attributes:
+        target: the commanded value: a property or a number. The step runs from the signal at
+            ``after`` to the target's last value.
+        smallest_step: a smaller step counts as this large, in the signal's units. The default is a
+            quarter of the batch's largest step.
     """
 
     target: str | float
@@ -120,34 +246,91 @@ class _StepResponse(_Capped):
         require_positive(self, "smallest_step")
 
     def response(self, traces: Traces) -> tuple[jax.Array, jax.Array]:
-        """The error, which is positive past the target, and the step's size."""
-        window, aim = self.window(traces), self.target
-        last = traces[aim][:, window][:, -1:] if isinstance(aim, str) else aim
+        """Return the error from the target, and the size of the step.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            The error, which is positive beyond the target, of shape ``(flights, samples)``; and the
+            step's magnitude, of shape ``(flights, 1)``.
+        """
+        window, target = self.window(traces), self.target
+        last = traces[target][:, window][:, -1:] if isinstance(target, str) else target
         error = wrapped(traces[self.signal][:, window] - last, self.period)
         step = lax.stop_gradient(-error[:, :1])
         largest = jnp.where(traces.counts, jnp.nan_to_num(abs(step[:, 0])), 0.0).max()
-        least = self.smallest_step or _SMALLEST_STEP * largest + 1e-12
-        return jnp.where(step < 0, -error, error), jnp.maximum(abs(step), least)
+        smallest = self.smallest_step or _SMALLEST_STEP * largest + 1e-12
+        return jnp.where(step < 0, -error, error), jnp.maximum(abs(step), smallest)
 
 
 @dataclass(frozen=True)
 class Overshoot(_StepResponse):
-    """In per cent of the step."""
+    """An upper bound on the overshoot of a step response.
+
+    It also takes the keywords of ``Goal``.
+
+    Attributes:
+        signal: the property to measure.
+        target: the commanded value: a property or a number. The step runs from the signal at
+            ``after`` to the target's last value.
+        smallest_step: a smaller step counts as this large, in the signal's units. The default is a
+            quarter of the batch's largest step.
+        at_most: the largest acceptable overshoot, in per cent of the step.
+        after: the time at which the measurement begins, in seconds.
+        until: the time at which it ends, in seconds. By default it includes the whole of the
+            tuner's longer flights.
+        wrap: the signal's period, such as 360 for degrees. JSBSim's own headings, bank angles and
+            longitudes need none.
+
+    Example:
+        >>> from jaxsim.optimize import Overshoot
+        >>> goal = Overshoot("position/h-sl-ft", "ap/altitude_setpoint", at_most=10, hard=True)
+        >>> goal.demand, goal.judged_over
+        ('≤ 10 %', 'worst')
+    """
 
     unit = " %"
 
     @property
     def subject(self) -> str:
+        """A description of what the goal measures."""
         return f"overshoot of {self.signal}"
 
     def measure(self, traces: Traces) -> Measured:
+        """Measure each flight's overshoot, in per cent of the step.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            The goal's value, reading and surrogate for each flight.
+        """
         error, step = self.response(traces)
         return self.scaled(100 * jnp.maximum((error / step).max(axis=1), 0.0))
 
 
 @dataclass(frozen=True)
 class Settling(_StepResponse):
-    """Seconds from ``after`` until the error stays within ``band``, or 5 % of the step."""
+    """An upper bound on the time until a step response stays within a band of its target.
+
+    It also takes the keywords of ``Goal``.
+
+    Attributes:
+        signal: the property to measure.
+        target: the commanded value: a property or a number. The step runs from the signal at
+            ``after`` to the target's last value.
+        smallest_step: a smaller step counts as this large, in the signal's units. The default is a
+            quarter of the batch's largest step.
+        at_most: the longest acceptable settling time, in seconds from ``after``.
+        band: the largest error that counts as settled, in the signal's units. The default is 5 % of
+            the step.
+        after: the time at which the measurement begins, in seconds.
+        until: the time at which it ends, in seconds. By default it includes the whole of the
+            tuner's longer flights.
+        wrap: the signal's period, such as 360 for degrees. JSBSim's own headings, bank angles and
+            longitudes need none.
+    """
 
     band: float | None = field(default=None, kw_only=True)
     unit = " s"
@@ -158,25 +341,50 @@ class Settling(_StepResponse):
 
     @property
     def subject(self) -> str:
+        """A description of what the goal measures."""
         return f"settling time of {self.signal}"
 
     @property
     def seconds_needed(self) -> float:
+        """The time after ``after`` that the measurement needs: ``at_most`` seconds."""
         return self.at_most
 
     def measure(self, traces: Traces) -> Measured:
+        """Measure each flight's settling time, in seconds.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            The goal's value, reading and surrogate for each flight.
+        """
         error, step = self.response(traces)
-        bands = abs(error) / (self.band or _SETTLED * step)
+        bands = abs(error) / (self.band or _SETTLING_BAND * step)
         time = traces.time[self.window(traces)] - self.after
         value, reading, _ = self.scaled(jnp.where(bands <= 1, 0.0, time).max(axis=1))
-        # The time moves in jumps. The largest error after the deadline passes 1 just when it does.
+        # The settling time is piecewise constant, so it has no useful gradient. The surrogate is
+        # the largest error after the deadline, which crosses 1 exactly when the value does.
         late = bands[:, np.searchsorted(time, self.at_most, "right") :]
         return Measured(value, reading, jnp.log2(1 + late.max(axis=1)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limit(SignalGoal):
-    """Bounds on any property. The value is the share that it uses of its room at the start."""
+    """A lower bound, an upper bound or both on any property.
+
+    The value is the fraction that the signal uses of its initial distance from the bound. It also
+    takes the keywords of ``Goal``.
+
+    Attributes:
+        signal: the property to measure.
+        at_least: the lower bound, in the signal's units.
+        at_most: the upper bound, in the signal's units.
+        after: the time at which the measurement begins, in seconds.
+        until: the time at which it ends, in seconds. By default it includes the whole of the
+            tuner's longer flights.
+        wrap: the signal's period, such as 360 for degrees. JSBSim's own headings, bank angles and
+            longitudes need none.
+    """
 
     at_least: float | None = None
     at_most: float | None = None
@@ -196,16 +404,27 @@ class Limit(SignalGoal):
 
     @property
     def subject(self) -> str:
+        """The property that is limited."""
         return self.signal
 
     @property
     def demand(self) -> str:
+        """The bounds as text, such as ``"≥ 70, ≤ 120"``."""
         return ", ".join(f"{'≤' if side > 0 else '≥'} {x:g}" for side, x in self._bounds.items())
 
     def measure(self, traces: Traces) -> Measured:
+        """Measure each flight's closest approach to a bound, or its excursion beyond one.
+
+        Args:
+            traces: the recorded flights.
+
+        Returns:
+            The goal's value, reading and surrogate for each flight.
+        """
         signal, rest = traces[self.signal][:, self.window(traces)], traces.at_rest(self.signal)
         if self.wrap:
-            # It wraps opposite the middle of two bounds; or, with one, opposite the start.
+            # Put the angle's discontinuity opposite the middle of two bounds or, if there is only
+            # one bound, opposite the initial value.
             middle = sum(self._bounds.values()) / len(self._bounds)
             rest = middle + wrapped(rest - middle, self.wrap)
             centre = middle if len(self._bounds) == 2 else rest[:, None]

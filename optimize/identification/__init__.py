@@ -1,1 +1,1 @@
-"""Estimates a model's parameters from a flight log."""
+"""Estimation of a model's parameters from a flight log."""

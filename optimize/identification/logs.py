@@ -1,4 +1,4 @@
-"""What a flight log gives: inputs, signals to match, and a first guess at its start."""
+"""A flight log, split into inputs, signals to match, and a guess at the initial conditions."""
 
 import math
 import re
@@ -15,11 +15,11 @@ from jaxsim.dynamics.initial_conditions import SPEEDS, is_rival
 from jaxsim.optimize.identification.dropouts import dropouts, timed_rows
 from jaxsim.parsers.names import SURFACES, with_unit_alias
 
-MOST_FRAMES = 500_000
+MAX_FRAMES = 500_000
 
 _SURFACE = re.compile(rf"fcs/({'|'.join(SURFACES)})-pos-(rad|deg|norm)")
 _UNITS = {"rad": 0.05, "deg": 3.0}
-# A logged property: the condition that it gives, and a large change in that.
+# For each logged property: the initial condition that it gives, and that condition's scale.
 _STEADY = {
     "position/h-sl-ft": ("ic/h-sl-ft", 200.0),
     "position/h-agl-ft": ("ic/h-agl-ft", 200.0),
@@ -41,10 +41,19 @@ _UNSTEADY = {
 
 @dataclass(frozen=True)
 class Log:
-    time: np.ndarray  # from the first row
+    """A flight log, prepared for fitting.
+
+    Attributes:
+        time: the seconds since the first row.
+        inputs: the columns that drive the flight.
+        outputs: the columns to match, with NaN where there was no reading.
+        dropouts: for each property, the indices of the given rows that were discarded.
+    """
+
+    time: np.ndarray
     inputs: dict[str, np.ndarray]
-    outputs: dict[str, np.ndarray]  # NaN where there was no reading
-    dropouts: dict[str, np.ndarray]  # by property: the given rows that were set aside
+    outputs: dict[str, np.ndarray]
+    dropouts: dict[str, np.ndarray]
 
     @staticmethod
     def of(
@@ -54,27 +63,30 @@ class Log:
         inputs: Iterable[str],
         fitted: Iterable[str],
     ) -> "Log":
-        """What a user may set is an input. So are the surfaces, if no pilot's command moves
-        and no ``fitted`` number is the controls'."""
+        """Sort the columns into inputs and outputs, and discard dropouts.
+
+        A property that a user may set is an input. So are the surface positions, if no command but
+        the throttle moves and no ``fitted`` parameter belongs to the control system.
+        """
         time = np.asarray(time, float)
         known = {aircraft.model.readable(name): np.asarray(x, float) for name, x in columns.items()}
         for name in (name for name, x in known.items() if x.shape != time.shape):
             raise ModelError(f"{name} needs one value for each of the {time.size} times")
         rows = np.flatnonzero(timed_rows(time.ravel()))
-        set_aside = {"time": np.setdiff1d(np.arange(time.size), rows)}
+        discarded = {"time": np.setdiff1d(np.arange(time.size), rows)}
         if time.ndim != 1 or len(time := time[rows]) < 2 or not (np.diff(time) > 0).all():
             raise ModelError("a log needs two or more times, which ascend")
-        if not (time[-1] - time[0]) / aircraft.dt <= MOST_FRAMES:
+        if not (time[-1] - time[0]) / aircraft.dt <= MAX_FRAMES:
             raise ModelError(
-                f"the log is longer than {MOST_FRAMES:,} frames; is its time in seconds?"
+                f"the log is longer than {MAX_FRAMES:,} frames; is its time in seconds?"
             )
         results = (
             aircraft.model.written | aircraft.model.computed | aircraft.model.layout.derived.keys()
         )
         given = {name for name in known if name not in results and aircraft.model.reads(name)}
         for name, x in known.items():
-            is_out = dropouts(x[rows], name not in results) | np.isinf(x[rows])
-            known[name], set_aside[name] = np.where(is_out, np.nan, x[rows]), rows[is_out]
+            is_dropout = dropouts(x[rows], name not in results) | np.isinf(x[rows])
+            known[name], discarded[name] = np.where(is_dropout, np.nan, x[rows]), rows[is_dropout]
         labels = {component.label for component in aircraft.model.description.components}
         needs_controls = any(
             key in aircraft.model.tunables
@@ -90,34 +102,41 @@ class Log:
         given.update(map(aircraft.model.readable, inputs))
         for name in sorted(given):
             if name not in known or not (is_read := ~np.isnan(known[name])).any():
-                raise ModelError(f"the log has no number for the input {name}")
+                raise ModelError(f"the log has no reading of the input {name}")
             known[name] = np.interp(time, time[is_read], known[name][is_read])
-        twins = {twin for name in given for twin in with_unit_alias(name)} | {TIME, FRAME_NUMBER}
+        aliases = {alias for name in given for alias in with_unit_alias(name)} | {
+            TIME,
+            FRAME_NUMBER,
+        }
         outputs = {
-            name: x for name, x in known.items() if name in results - twins and np.isfinite(x).any()
+            name: x
+            for name, x in known.items()
+            if name in results - aliases and np.isfinite(x).any()
         }
         if not outputs:
             raise ModelError("the log has no signal to match, such as velocities/q-rad_sec")
-        used = {name: x for name, x in set_aside.items() if name in ("time", *given, *outputs)}
+        used = {name: x for name, x in discarded.items() if name in ("time", *given, *outputs)}
         found = {name: x for name, x in used.items() if len(x)}
         return Log(time - time[0], {name: known[name] for name in sorted(given)}, outputs, found)
 
     def flown_by(self, aircraft: Aircraft) -> Aircraft:
-        """With the controls kept from whatever the log gives in their place."""
-        taken = {
-            twin
+        """Return a variant of the aircraft whose controls don't write the log's inputs."""
+        overridden = {
+            alias
             for name in self.inputs
             if name in aircraft.model.written
-            for twin in with_unit_alias(name)
+            for alias in with_unit_alias(name)
         }
         model = aircraft.model
-        other = model.variant(read_only=model.layout.read_only | taken) if taken else model
-        for name in sorted(taken & other.written):
+        other = (
+            model.variant(read_only=model.layout.read_only | overridden) if overridden else model
+        )
+        for name in sorted(overridden & other.written):
             raise ModelError(f"{name} can't be an input: {aircraft.name} computes it")
         return Aircraft(other)
 
     def start(self, given: Iterable[str], is_trimmed: bool) -> dict[str, tuple[float, float]]:
-        """The conditions that aren't ``given``, each with its first reading and a large change."""
+        """Return the first reading and the scale of each initial condition that isn't ``given``."""
         found: dict[str, tuple[float, float]] = {}
         for name, (condition, size) in (_STEADY | ({} if is_trimmed else _UNSTEADY)).items():
             if name in self.outputs and not any(is_rival(condition, o) for o in (*given, *found)):

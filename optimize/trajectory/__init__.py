@@ -1,1 +1,1 @@
-"""Optimal trajectories: shooting, under an augmented Lagrangian."""
+"""Trajectory optimisation by shooting, solved with an augmented Lagrangian."""

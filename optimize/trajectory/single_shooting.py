@@ -1,6 +1,7 @@
-"""Single shooting, for a loaded aircraft: one flight, frame by frame, on the usual engines.
+"""Single shooting for an aircraft: one ordinary flight, frame by frame.
 
-Its controls' memory would make a node of fifty numbers, and an autopilot keeps it well posed.
+Multiple shooting would need about fifty unknowns at each node for the control system's states, and
+an autopilot keeps single shooting well conditioned.
 """
 
 import math
@@ -16,11 +17,11 @@ from jaxsim import Case, State
 from jaxsim.backends.loop import Values
 from jaxsim.core.slots import STATUS
 from jaxsim.graph.ops import wrapped
-from jaxsim.optimize.trajectory.multiple_shooting import FINER
-from jaxsim.optimize.trajectory.nlp.nonlinear_program import Family, Rows
+from jaxsim.optimize.trajectory.multiple_shooting import REFINEMENT
+from jaxsim.optimize.trajectory.nlp.nonlinear_program import ConstraintRows, ElementFamily
 from jaxsim.optimize.trajectory.problem import TIME, Flown, Point, Problem, Variable, ends
 from jaxsim.optimize.trajectory.transcription import (
-    Reflight,
+    Resimulation,
     Transcription,
     UnknownArrays,
     violations,
@@ -43,9 +44,13 @@ def _within_case(problem: Problem) -> Problem:
 
 
 class SingleShooting(Transcription):
-    """With several starts, inequalities hold for each, and equalities and costs for their mean."""
+    """Transcription by single shooting.
 
-    is_rough = True
+    With several starts, inequalities hold for each start, and equalities and costs apply to the
+    mean.
+    """
+
+    is_nonsmooth = True
 
     def __init__(self, problem: Problem, intervals: int, substeps: int) -> None:
         super().__init__(problem := _within_case(problem), intervals, substeps)
@@ -55,7 +60,7 @@ class SingleShooting(Transcription):
         longest = ends(getattr(problem.duration, "bounds", problem.duration))[1]
         if not isinstance(longest, int | float) or not math.isfinite(longest):
             raise ValueError(
-                "with an aircraft, the duration needs a plain number for its upper bound"
+                "with an aircraft, the duration needs a finite upper bound that isn't traced"
             )
         self._every = max(round(_SAMPLE_SECONDS / aircraft.dt), 1)
         self._frames = self._every * (math.ceil(1.01 * longest / aircraft.dt / self._every) + 1)
@@ -72,18 +77,18 @@ class SingleShooting(Transcription):
         names = [*flown.record, *find_reads(call_all)]
         self._read = {name: aircraft.model.readable(name) for name in names}
 
-    def families(self) -> list[Family]:
+    def families(self) -> list[ElementFamily]:
         everything = np.append(self.nodes.ravel(), self.shared)
-        return [Family(lambda w, _: self._judge(w, self.substeps)[:2], everything[None])]
+        return [ElementFamily(lambda w, _: self._evaluate(w, self.substeps)[:2], everything[None])]
 
     def _samples(self, w: jax.Array, substeps: int) -> tuple[dict[str, jax.Array], jax.Array]:
-        """By sample and by start; and whether every aircraft was still flying at the end."""
+        """Fly ``w``. Return the samples by time and start, and whether no flight stopped."""
         aircraft, shared = self._flown.aircraft, w[self.shared]
         node_times, parameters = self.node_times(shared[: self.legs]), self.parameters(shared)
-        shares = np.arange(self.intervals * substeps + 1) / substeps
-        times = jnp.interp(shares, np.arange(self.intervals + 1.0), node_times)
+        fractions = np.arange(self.intervals * substeps + 1) / substeps
+        times = jnp.interp(fractions, np.arange(self.intervals + 1.0), node_times)
         controls = dict(zip(self.names, w[self.nodes].T, strict=True))
-        inputs = self._ramps(controls, shared[: self.legs])
+        inputs = self._interpolate_controls(controls, shared[: self.legs])
         params = {name: x for name, x in parameters.items() if not name.startswith("ic/")}
         case = self._case(inputs, params, parameters)
         starts = case.start
@@ -97,22 +102,22 @@ class SingleShooting(Transcription):
             )
             own, names = replace(case, start=start, key=key), self._read.values()
             flight, rest = own.fly(names, self._every), own.at_rest(names)
-            share, sample = jnp.modf(times / (self._every * aircraft.dt))
+            fraction, sample = jnp.modf(times / (self._every * aircraft.dt))
             found = {}
             for name, spelling in self._read.items():
                 record = jnp.append(rest[spelling], flight[spelling])
                 before, after = record[sample.astype(int)], record[sample.astype(int) + 1]
-                found[name] = before + share * wrapped(after - before, period_of(spelling))
+                found[name] = before + fraction * wrapped(after - before, period_of(spelling))
             return found, flight.stop_time - flight.first_frame * aircraft.dt > times[-1]
 
-        found, flies = jax.vmap(fly, out_axes=(1, 0))(
+        found, is_flying = jax.vmap(fly, out_axes=(1, 0))(
             starts, jnp.arange(len(starts.values[STATUS]))
         )
         common = {TIME: times} | {n: jnp.interp(times, node_times, x) for n, x in controls.items()}
-        shape = (len(times), len(flies))
+        shape = (len(times), len(is_flying))
         return found | {
             n: jnp.broadcast_to(x[:, None], shape) for n, x in common.items()
-        }, flies.all()
+        }, is_flying.all()
 
     def _case(self, controls: Values, params: Values, parameters: Values) -> Case:
         """Return the flight of these controls and parameters. Its start may be a batch."""
@@ -127,23 +132,31 @@ class SingleShooting(Transcription):
         params = {**given.params, **params}
         return replace(given, seconds=seconds, params=params, inputs=own | controls)
 
-    def _ramps(self, controls: dict[str, jax.Array], legs: jax.Array) -> dict[str, Any]:
-        """Each control in the middle of every frame. Nodes are even within a leg: no search."""
-        middles = (np.arange(self._frames) + 0.5) * self._flown.aircraft.dt
-        begins = jnp.cumsum(legs) - legs
-        place: Any = self.per_leg * sum(
-            ((middles - b) / x).clip(0, 1) for b, x in zip(begins, legs, strict=True)
-        )
-        node = jnp.minimum(place.astype(int), self.intervals - 1)
-        return {n: x[node] + (place - node) * jnp.diff(x)[node] for n, x in controls.items()}
+    def _interpolate_controls(
+        self, controls: dict[str, jax.Array], legs: jax.Array
+    ) -> dict[str, Any]:
+        """Return each control at the middle of every frame.
 
-    def _judge(self, w: jax.Array, substeps: int) -> tuple[jax.Array, Rows, dict[str, jax.Array]]:
-        shared, rows = w[self.shared], Rows()
-        samples, flies = self._samples(w, substeps)
-        marks = jax.tree.map(lambda x: x[:: self.per_leg * substeps], samples)
+        Nodes are evenly spaced within a leg, so no search is needed.
+        """
+        middles = (np.arange(self._frames) + 0.5) * self._flown.aircraft.dt
+        leg_starts = jnp.cumsum(legs) - legs
+        position: Any = self.per_leg * sum(
+            ((middles - b) / x).clip(0, 1) for b, x in zip(leg_starts, legs, strict=True)
+        )
+        node = jnp.minimum(position.astype(int), self.intervals - 1)
+        return {n: x[node] + (position - node) * jnp.diff(x)[node] for n, x in controls.items()}
+
+    def _evaluate(
+        self, w: jax.Array, substeps: int
+    ) -> tuple[jax.Array, ConstraintRows, dict[str, jax.Array]]:
+        """Return the cost, constraints and samples of ``w``. The cost is NaN if a flight stops."""
+        shared, rows = w[self.shared], ConstraintRows()
+        samples, is_flying = self._samples(w, substeps)
+        waypoints = jax.tree.map(lambda x: x[:: self.per_leg * substeps], samples)
 
         def add(constraints: Callable[..., list[tuple[str, Any, Any]]], *given: Any) -> None:
-            """``given`` have their starts on the last axis, after any samples."""
+            """Add constraints. The arrays of ``given`` have the starts on their last axis."""
             spans: list[tuple[str, Any]] = []
 
             def values(*each: dict[str, jax.Array]) -> list[Any]:
@@ -151,30 +164,36 @@ class SingleShooting(Transcription):
                 spans[:] = [(name, span) for name, _, span in found]
                 return [value for _, value, _ in found]
 
-            for value, (name, span) in zip(self._each(values, shared, *given), spans, strict=True):
+            for value, (name, span) in zip(
+                self._map_points(values, shared, *given), spans, strict=True
+            ):
                 low, high = ends(span)
                 rows.add(
                     name, value.mean(axis=given[0][TIME].ndim - 1) if low is high else value, span
                 )
 
-        def mark(number: int) -> dict[str, jax.Array]:
-            return {name: x[number] for name, x in marks.items()}
+        def waypoint(number: int) -> dict[str, jax.Array]:
+            return {name: x[number] for name, x in waypoints.items()}
 
         # No control can change the first sample.
         add(lambda point: self.on_path(point, shared), {n: x[1:] for n, x in samples.items()})
-        add(self.at_ends, mark(0), mark(-1))
+        add(self.at_ends, waypoint(0), waypoint(-1))
         for number in range(self.legs - 1):
-            add(lambda point, n=number: self.at_waypoint(n, point), mark(number + 1))
+            add(lambda point, n=number: self.at_waypoint(n, point), waypoint(number + 1))
         times = samples[TIME][::substeps, 0]
         self.add_rates(rows, jnp.diff(w[self.nodes], axis=0), jnp.diff(times))
 
-        cost = self._each(lambda last: self.end_cost(last, shared), shared, mark(-1)).mean()
+        cost = self._map_points(
+            lambda last: self.end_cost(last, shared), shared, waypoint(-1)
+        ).mean()
         if self.problem.running_cost:
-            rates = self._each(self.problem.running_cost, shared, samples).mean(axis=1)
+            rates = self._map_points(self.problem.running_cost, shared, samples).mean(axis=1)
             cost += jnp.trapezoid(rates, samples[TIME][:, 0])
-        return jnp.where(flies, cost, jnp.nan), rows, samples
+        return jnp.where(is_flying, cost, jnp.nan), rows, samples
 
-    def _each(self, function: Callable[..., Any], shared: jax.Array, *given: Any) -> Any:
+    def _map_points(self, function: Callable[..., Any], shared: jax.Array, *given: Any) -> Any:
+        """Map a function of points over every sample and start."""
+
         def of_points(*each: dict[str, jax.Array]) -> Any:
             return function(*(Point(x | self.parameters(shared)) for x in each))
 
@@ -183,20 +202,25 @@ class SingleShooting(Transcription):
             mapped = jax.vmap(mapped)
         return mapped(*given)
 
-    def complete(self, nodes: UnknownArrays, shared: UnknownArrays) -> tuple[Any, jax.Array]:
+    def scales_and_peaks(
+        self, nodes: UnknownArrays, shared: UnknownArrays
+    ) -> tuple[Any, jax.Array]:
         if not self.problem.minimax_cost:
             return nodes.scale, jnp.zeros(())
         w = jnp.concatenate([nodes.guess.ravel(), shared.guess, jnp.zeros(1)])
         samples, _ = self._samples(w, self.substeps)
-        return nodes.scale, self._each(self.problem.minimax_cost, shared.guess, samples)
+        return nodes.scale, self._map_points(self.problem.minimax_cost, shared.guess, samples)
 
-    def refly(self, w: jax.Array, scales: jax.Array) -> Reflight:
-        """Its frames are the model itself, so only the constraints have a finer grid to meet."""
-        _, rows, samples = self._judge(w, FINER * self.substeps)
+    def resimulate(self, w: jax.Array, scales: jax.Array) -> Resimulation:
+        """Evaluate the constraints on a finer grid.
+
+        The frames are the model itself, so there is no integration error to measure.
+        """
+        _, rows, samples = self._evaluate(w, REFINEMENT * self.substeps)
         common = (TIME, *self.names)
         points = {
-            name: x[::FINER, 0] if name in common or x.shape[1] == 1 else x[::FINER].T
+            name: x[::REFINEMENT, 0] if name in common or x.shape[1] == 1 else x[::REFINEMENT].T
             for name, x in samples.items()
         }
         found = violations(rows.names, rows.is_equality, rows.array())
-        return Reflight(points, found, jnp.zeros(()), jnp.zeros(()))
+        return Resimulation(points, found, jnp.zeros(()), jnp.zeros(()))

@@ -14,33 +14,46 @@ from jaxsim import ModelError
 from jaxsim.backends.devices import device_of
 from jaxsim.compiler.jax_internals import evaluate_jaxpr, is_traced
 from jaxsim.optimize.trajectory.multiple_shooting import MultipleShooting
-from jaxsim.optimize.trajectory.nlp.lagrangian import Solver, Verdict
+from jaxsim.optimize.trajectory.nlp.lagrangian import NlpSolver, Verdict
 from jaxsim.optimize.trajectory.nlp.nonlinear_program import NonlinearProgram
 from jaxsim.optimize.trajectory.problem import TIME, Problem
 from jaxsim.optimize.trajectory.single_shooting import SingleShooting
 from jaxsim.optimize.trajectory.transcription import violations
 from jaxsim.parsers.errors import suggest
 
-_MOST_ERROR = 1e-3  # of a state's scale, summed over the intervals
+_MAX_ERROR = 1e-3  # as a fraction of a state's scale, summed over the intervals
 _REFINEMENTS = (4, 16)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Solution:
-    """``solution[name]`` is ``"t"``, a state, a control or a property over time, or a parameter.
+    """The result of ``solve``.
 
-    Controls are linear between samples. With a batch, every array gains its axis in front.
+    ``solution[name]`` gives ``"t"``, a state, a control or a property over time, or a parameter. An
+    unknown name raises ``ModelError``. For a batch of problems, every array has the batch as its
+    first axis.
+
+    Attributes:
+        path: the samples over time, by name. Controls are linear between samples.
+        parameters: the optimal parameters, by name.
+        cost: the sum of the problem's costs.
+        verdict: a ``Verdict``, as an integer.
+        iterations: the number of iterations that the solver took.
+        violations: the largest violation of each constraint, in its own units.
+        flown_violations: the same, when the controls are simulated again on a finer grid.
+        error: the largest deviation of a state in that simulation, as a fraction of its scale. It
+            is zero with an aircraft.
     """
 
     path: dict[str, Any]
     parameters: dict[str, Any]
     cost: Any
-    verdict: Any  # a `Verdict`, as an integer
+    verdict: Any
     iterations: Any
-    violations: dict[str, Any]  # the worst of each constraint, in its own units
-    flown_violations: dict[str, Any]  # the same, with the controls flown again on a finer grid
-    error: Any  # how far a state then strays, as a share of its scale
+    violations: dict[str, Any]
+    flown_violations: dict[str, Any]
+    error: Any
 
     def __getitem__(self, name: str) -> Any:
         known = self.path | self.parameters
@@ -50,27 +63,29 @@ class Solution:
 
     @property
     def converged(self) -> Any:
+        """Whether the verdict is ``Verdict.CONVERGED``."""
         return self.verdict == Verdict.CONVERGED.value
 
     @property
     def duration(self) -> Any:
+        """The length of the path, in seconds."""
         return self.path[TIME][..., -1]
 
     def __str__(self) -> str:
         if np.shape(self.verdict):
             found = zip(*np.unique(self.verdict, return_counts=True), strict=True)
-            return ", ".join(f"{count} {_words(verdict)}" for verdict, count in found)
+            return ", ".join(f"{count} {_verdict_text(verdict)}" for verdict, count in found)
         worst = sorted(self.flown_violations.items(), key=lambda item: -item[1])[:3]
         missed = ", ".join(f"{name} by {size:.2g}" for name, size in worst if size > 0)
         return (
-            f"{_words(self.verdict).capitalize()} after {self.iterations} iterations: a cost of "
-            f"{self.cost:.7g} in {self.duration:.6g} s. Flown again more finely, it "
-            + (f"strays by {self.error:.1e} of its scale, and " if self.error else "")
-            + (f"misses {missed}." if missed else "meets every constraint.")
+            f"{_verdict_text(self.verdict).capitalize()} after {self.iterations} iterations: "
+            f"a cost of {self.cost:.7g} in {self.duration:.6g} s. On a finer grid, it "
+            + (f"deviates by {self.error:.1e} of its scale, and " if self.error else "")
+            + (f"violates {missed}." if missed else "meets every constraint.")
         )
 
 
-def _words(verdict: Any) -> str:
+def _verdict_text(verdict: Any) -> str:
     return Verdict(int(verdict)).name.lower().replace("_", " ")
 
 
@@ -83,19 +98,47 @@ def solve(
     iterations: int | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Solution:
-    """Finds a locally optimal path, in float64 whatever JAX's own setting.
+    """Find a locally optimal trajectory.
 
-    ``problem`` may be a function that makes one. It is then given one row of each of the ``batch``
-    arrays, and all the problems are solved in one compiled call. Within ``jit`` or ``vmap``,
-    JAX's x64 must be on.
+    The solver works in float64 whatever JAX's setting is, but within ``jit`` or ``vmap`` x64 must
+    be on. It has no reverse-mode gradient. Outside JAX's transforms, a problem whose integration
+    was too coarse is solved again with finer steps.
 
     Args:
-        intervals: between the controls' nodes: 50, or 16 with an aircraft.
-        substeps: in each, of RK4 and for path constraints: 4, or 8 with an aircraft. Outside
-            transforms, a problem that was integrated too coarsely is solved again, more finely.
-        tolerance: on scaled constraints and cost: 1e-7, or 1e-4 with an aircraft.
-        iterations: the most: 1,000, or 200 with an aircraft.
-        progress: is told the number of each iteration.
+        problem: a ``Problem``, or a function that makes one from one row of each ``batch`` array.
+        *batch: arrays with a row for each problem. All the problems are solved in one compiled
+            call.
+        intervals: the number of intervals between the controls' nodes. The default is 50, or 16
+            with an aircraft.
+        substeps: the number of RK4 steps and path-constraint samples in each interval. The default
+            is 4, or 8 with an aircraft.
+        tolerance: the tolerance on the scaled constraints and cost. The default is 1e-7, or 1e-4
+            with an aircraft.
+        iterations: the iteration limit. The default is 1,000, or 200 with an aircraft.
+        progress: a function that is called with each iteration's number.
+
+    Returns:
+        The solution. A failure to converge raises nothing: see ``Solution.verdict``.
+
+    Raises:
+        ValueError: if a setting isn't positive, the duration lacks a guess or a bound that it
+            needs, or there are over 4,000 unknowns.
+        TypeError: if ``batch`` is given with a ``Problem``, or x64 is off within a JAX transform.
+        ModelError: if a function reads an unknown name, or the dynamics don't return one rate for
+            each state.
+
+    Example:
+        >>> from jaxsim.optimize import Problem, Variable, solve
+        >>> rest_to_rest = Problem(
+        ...     lambda p: {"x": p["v"], "v": p["a"]},
+        ...     duration=1.0,
+        ...     states={"x": Variable(initial=0, final=1), "v": Variable(initial=0, final=0)},
+        ...     controls={"a": Variable()},
+        ...     running_cost=lambda p: p["a"] ** 2,
+        ... )
+        >>> solution = solve(rest_to_rest, intervals=4)
+        >>> bool(solution.converged), round(float(solution.cost), 2)
+        (True, 12.0)
     """
     settings = (intervals, substeps, tolerance, iterations)
     if not all(setting is None or setting > 0 for setting in settings):
@@ -104,10 +147,10 @@ def solve(
         raise TypeError("a batch needs a function that makes a Problem from one row of it")
     had_x64, is_staged = jnp.result_type(float) == np.float64, is_traced(jax.jit(lambda: 0)())
 
-    def run(finer: int, rows: tuple) -> Solution:
-        """It is traced afresh, as what a problem's functions read may have changed."""
+    def run(refinement: int, rows: tuple) -> Solution:
+        """Solve these rows. Trace every time, as what the problem's functions read may change."""
         is_cpu = device_of(batch).platform == "cpu"
-        solve_all = partial(_solve_all, problem, (progress, *settings), finer, is_cpu)
+        solve_all = partial(_solve_all, problem, (progress, *settings), refinement, is_cpu)
         closed, shape = jax.make_jaxpr(solve_all, return_shape=True)(rows)
         function = jax.jit(
             lambda consts, leaves: evaluate_jaxpr(closed.jaxpr, consts, *leaves),
@@ -125,28 +168,30 @@ def solve(
         return jax.tree.unflatten(jax.tree.structure(shape), function(*arguments))
 
     with jax.enable_x64():
-        batch = jax.tree.map(_widened, batch, is_leaf=lambda x: isinstance(x, list))
+        batch = jax.tree.map(_to_float64, batch, is_leaf=lambda x: isinstance(x, list))
         if is_traced(solution := run(1, batch)):
             return solution
         solution = jax.tree.map(np.array, solution)
-        for finer in _REFINEMENTS:
+        for refinement in _REFINEMENTS:
             if (is_coarse := solution.verdict == Verdict.INACCURATE.value).any():
                 rows = jax.tree.map(lambda x, chosen=is_coarse: x[chosen], batch)
-                again = jax.tree.leaves(run(finer, rows))
+                again = jax.tree.leaves(run(refinement, rows))
                 for old, new in zip(jax.tree.leaves(solution), again, strict=True):
                     old[is_coarse] = new
         return jax.tree.map(lambda x: x[()], solution)
 
 
-def _widened(x: Any) -> Any:
+def _to_float64(x: Any) -> Any:
     x = x if isinstance(x, jax.Array) else np.asarray(x)
     return x.astype(float) if not is_traced(x) and jnp.issubdtype(x.dtype, jnp.floating) else x
 
 
 @dataclass(frozen=True)
 class _Lowered:
+    """A lowered program as a cache key, which is compared by its text and its callback."""
+
     text: str
-    progress: Any  # the text names no callback
+    progress: Any  # the text doesn't identify the callback
     lowered: Any = field(compare=False)
 
 
@@ -155,29 +200,32 @@ def _compiled(program: _Lowered) -> Any:
     return program.lowered.compile()
 
 
-def _solve_all(problem: Any, settings: tuple, finer: int, is_cpu: bool, batch: tuple) -> Solution:
+def _solve_all(
+    problem: Any, settings: tuple, refinement: int, is_cpu: bool, batch: tuple
+) -> Solution:
     def solve_row(row: tuple) -> Solution:
         return _solve_one(
-            problem if isinstance(problem, Problem) else problem(*row), finer, *settings
+            problem if isinstance(problem, Problem) else problem(*row), refinement, *settings
         )
 
     if not batch:
         return solve_row(())
-    # One problem's intervals fill a CPU's vectors; and taken in turn, none waits for another.
+    # On a CPU, one problem's intervals already fill the SIMD registers, and solving the problems
+    # in sequence means that none waits for the slowest.
     return lax.map(solve_row, batch) if is_cpu else jax.vmap(solve_row)(batch)
 
 
-def _solve_one(problem: Problem, finer: int, progress: Any, *settings: Any) -> Solution:
-    is_flown = problem.has_aircraft
-    defaults: tuple = (16, 8, 1e-4, 200) if is_flown else (50, 4, 1e-7, 1000)
+def _solve_one(problem: Problem, refinement: int, progress: Any, *settings: Any) -> Solution:
+    has_aircraft = problem.has_aircraft
+    defaults: tuple = (16, 8, 1e-4, 200) if has_aircraft else (50, 4, 1e-7, 1000)
     intervals, substeps, tolerance, iterations = (
         a or b for a, b in zip(settings, defaults, strict=True)
     )
     grid = (problem, intervals, substeps)
-    shooting = SingleShooting(*grid) if is_flown else MultipleShooting(*grid, finer)
+    shooting = SingleShooting(*grid) if has_aircraft else MultipleShooting(*grid, refinement)
     guess, low, high, scales = shooting.unknowns()
-    program = NonlinearProgram(shooting.families(), guess, scales, shooting.is_rough)
-    solver = Solver(
+    program = NonlinearProgram(shooting.families(), guess, scales, shooting.is_nonsmooth)
+    solver = NlpSolver(
         program,
         low / scales,
         high / scales,
@@ -185,23 +233,25 @@ def _solve_one(problem: Problem, finer: int, progress: Any, *settings: Any) -> S
         tolerance,
         iterations,
     )
-    # Off the guess, so that a symmetric one neither hides a slope nor sits on a saddle.
+    # Perturb the guess, so that a symmetric one neither zeroes a derivative nor sits on a saddle.
     offsets = np.random.default_rng(0).uniform(-1, 1, len(guess))
-    near = solver.inside(guess / scales + (0.01 if is_flown else 0.1) * offsets)
-    program.calibrate(program.slopes(near, None))
-    found = solver.solve(solver.inside(guess / scales + 1e-3 * offsets), progress)
+    perturbed = solver.to_interior(guess / scales + (0.01 if has_aircraft else 0.1) * offsets)
+    program.calibrate(program.derivatives(perturbed, None))
+    result = solver.solve(solver.to_interior(guess / scales + 1e-3 * offsets), progress)
 
-    w, (cost, rows) = found.z * scales, program.values(found.z)
-    reflight = shooting.refly(w, scales)
-    is_coarse = (found.verdict == Verdict.CONVERGED.value) & ~(reflight.local_error < _MOST_ERROR)
-    verdict = jnp.where(is_coarse, Verdict.INACCURATE.value, found.verdict)
+    w, (cost, rows) = result.z * scales, program.values(result.z)
+    resimulation = shooting.resimulate(w, scales)
+    is_coarse = (result.verdict == Verdict.CONVERGED.value) & ~(
+        resimulation.local_error < _MAX_ERROR
+    )
+    verdict = jnp.where(is_coarse, Verdict.INACCURATE.value, result.verdict)
     return Solution(
-        path=reflight.points,
+        path=resimulation.points,
         parameters=shooting.parameters(w[shooting.shared]),
         cost=cost * program.cost_scale,
         verdict=jnp.where((low > high).any(), Verdict.INFEASIBLE.value, verdict),
-        iterations=found.taken,
+        iterations=result.iteration,
         violations=violations(program.names, program.is_equality, rows * program.row_scales),
-        flown_violations=reflight.violations,
-        error=reflight.error,
+        flown_violations=resimulation.violations,
+        error=resimulation.error,
     )

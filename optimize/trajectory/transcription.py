@@ -1,4 +1,4 @@
-"""A problem's unknowns in one vector, and what both kinds of shooting make of them."""
+"""Transcription of a problem into a vector of unknowns, shared by both kinds of shooting."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim.optimize.trajectory.nlp.nonlinear_program import Family, Rows
+from jaxsim.optimize.trajectory.nlp.nonlinear_program import ConstraintRows, ElementFamily
 from jaxsim.optimize.trajectory.problem import TIME, Constraints, Point, Problem, Variable, ends
 
-MOST_UNKNOWNS = 4000
-_SHORTEST_LEG = 1e-3  # of the guess at the duration
+MAX_UNKNOWNS = 4000
+_SHORTEST_LEG = 1e-3  # as a fraction of the guessed duration
 
 
 class UnknownArrays(NamedTuple):
-    """Of some unknowns."""
+    """The initial guesses, bounds and scales of some unknowns."""
 
     guess: Any
     low: Any
@@ -24,16 +24,17 @@ class UnknownArrays(NamedTuple):
     scale: Any
 
 
-class Reflight(NamedTuple):
-    """The controls flown again, on a finer grid. Samples lie along the first axis."""
+class Resimulation(NamedTuple):
+    """The solution's controls, simulated again on a finer grid. Time is on the first axis."""
 
     points: dict[str, jax.Array]
     violations: dict[str, jax.Array]
-    error: jax.Array
-    local_error: jax.Array  # the sum of each interval's own, which no instability magnifies
+    error: jax.Array  # the largest deviation of a state, as a fraction of its scale
+    local_error: jax.Array  # the sum of the intervals' own errors, which instability can't magnify
 
 
 def limits(span: Any) -> tuple[jax.Array, jax.Array]:
+    """Return a span's bounds as arrays, with infinity for a missing bound."""
     low, high = ends(span)
     return jnp.asarray(-jnp.inf if low is None else low, float), jnp.asarray(
         jnp.inf if high is None else high, float
@@ -41,18 +42,22 @@ def limits(span: Any) -> tuple[jax.Array, jax.Array]:
 
 
 def middle(low: jax.Array, high: jax.Array) -> jax.Array:
+    """Return the middle of two bounds or, if one is infinite, the feasible value nearest zero."""
     return jnp.where(jnp.isfinite(low + high), (low + high) / 2, jnp.clip(0.0, low, high))
 
 
-def columns_of(variable: Variable, shares: jax.Array) -> UnknownArrays:
-    """At these shares of the duration. With no guess, it goes straight between its ends."""
-    low, high = (jnp.full(len(shares), end) for end in limits(variable.bounds))
+def unknowns_of(variable: Variable, fractions: jax.Array) -> UnknownArrays:
+    """Return a variable's unknowns at these fractions of the duration.
+
+    The default guess is a straight line from its initial value to its final value.
+    """
+    low, high = (jnp.full(len(fractions), end) for end in limits(variable.bounds))
     known = []
-    for place, span in ((0, variable.initial), (-1, variable.final)):
+    for index, span in ((0, variable.initial), (-1, variable.final)):
         if span is not None:
-            least, most = limits(span)
-            low, high = low.at[place].max(least), high.at[place].min(most)
-            known.append(middle(low[place], high[place]))
+            lower, upper = limits(span)
+            low, high = low.at[index].max(lower), high.at[index].min(upper)
+            known.append(middle(low[index], high[index]))
     known = known or [middle(low[0], high[0])]
     if variable.periodic is not None and len(known) == 1:
         back = variable.periodic * (
@@ -60,20 +65,23 @@ def columns_of(variable: Variable, shares: jax.Array) -> UnknownArrays:
         )
         known = [known[0] - back, known[0] - back + variable.periodic]
     given = jnp.ravel(jnp.asarray(known if variable.guess is None else variable.guess, float))
-    guess = jnp.clip(jnp.interp(shares, np.linspace(0, 1, len(given)), given), low, high)
-    least, most = limits(variable.bounds)
+    guess = jnp.clip(jnp.interp(fractions, np.linspace(0, 1, len(given)), given), low, high)
+    lower, upper = limits(variable.bounds)
     size = jnp.where(abs(guess).max() > 0, abs(guess).max(), 1.0)
-    is_narrow = (most - least > 0) & (most - least < 100 * size)
+    is_narrow = (upper - lower > 0) & (upper - lower < 100 * size)
     return UnknownArrays(
-        guess, low, high, jnp.full(len(shares), jnp.where(is_narrow, (most - least) / 2, size))
+        guess, low, high, jnp.full(len(fractions), jnp.where(is_narrow, (upper - lower) / 2, size))
     )
 
 
 class Transcription(ABC):
-    """The vector holds each node's states and controls, then the legs' times, the parameters, and
-    the minimax cost's peak. Controls are linear between nodes."""
+    """The layout of a problem's unknowns, and the constraints that any shooting method has.
 
-    is_rough: bool
+    The vector holds each node's states and controls, and then the ``shared`` unknowns: the legs'
+    durations, the parameters, and the peak of the minimax cost. Controls are linear between nodes.
+    """
+
+    is_nonsmooth: bool
 
     def __init__(self, problem: Problem, intervals: int, substeps: int) -> None:
         self.problem, self.substeps, self.legs = problem, substeps, len(problem.via) + 1
@@ -85,30 +93,33 @@ class Transcription(ABC):
         )
         count = self.legs + len(problem.parameters) + bool(problem.minimax_cost)
         self.shared = self.nodes.size + np.arange(count)
-        if self.nodes.size + count > MOST_UNKNOWNS:
-            raise ValueError(
-                f"the problem has over {MOST_UNKNOWNS:,} unknowns; use fewer intervals"
-            )
+        if self.nodes.size + count > MAX_UNKNOWNS:
+            raise ValueError(f"the problem has over {MAX_UNKNOWNS:,} unknowns; use fewer intervals")
 
     @abstractmethod
-    def families(self) -> list[Family]: ...
+    def families(self) -> list[ElementFamily]:
+        """Return the elements of the nonlinear program."""
 
     @abstractmethod
-    def refly(self, w: jax.Array, scales: jax.Array) -> Reflight: ...
+    def resimulate(self, w: jax.Array, scales: jax.Array) -> Resimulation:
+        """Simulate the solution ``w`` again on a finer grid, to measure its errors."""
 
     @abstractmethod
-    def complete(self, nodes: UnknownArrays, shared: UnknownArrays) -> tuple[Any, jax.Array]:
-        """The nodes' scales, and the minimax cost along the guess."""
+    def scales_and_peaks(
+        self, nodes: UnknownArrays, shared: UnknownArrays
+    ) -> tuple[Any, jax.Array]:
+        """Return the nodes' scales, and the minimax cost along the guess."""
 
     def unknowns(self) -> UnknownArrays:
+        """Return the guesses, bounds and scales of the whole vector."""
         problem, one = self.problem, jnp.zeros(1)
         legs = self._legs()
-        shares = self.node_times(legs.guess) / legs.guess.sum()
+        fractions = self.node_times(legs.guess) / legs.guess.sum()
         variables = (*problem.states.values(), *problem.controls.values())
-        each = [columns_of(variable, shares) for variable in variables]
-        nodes = UnknownArrays(*jnp.array(each).reshape(-1, 4, len(shares)).transpose(1, 2, 0))
-        parts = [legs, *(columns_of(variable, one) for variable in problem.parameters.values())]
-        scale, peaks = self.complete(nodes, _joined(parts))
+        each = [unknowns_of(variable, fractions) for variable in variables]
+        nodes = UnknownArrays(*jnp.array(each).reshape(-1, 4, len(fractions)).transpose(1, 2, 0))
+        parts = [legs, *(unknowns_of(variable, one) for variable in problem.parameters.values())]
+        scale, peaks = self.scales_and_peaks(nodes, _joined(parts))
         if problem.minimax_cost:
             size = jnp.where(abs(peaks).max() > 0, abs(peaks).max(), 1.0)
             parts.append(UnknownArrays(one + peaks.max(), one - jnp.inf, one + jnp.inf, one + size))
@@ -120,9 +131,9 @@ class Transcription(ABC):
         if variable.guess is None and ends(variable.bounds)[1] is None:
             raise ValueError("a free duration needs a guess, or an upper bound")
         low, high = limits(variable.bounds)
-        guess = columns_of(replace(variable, bounds=(low.clip(0), high)), jnp.zeros(1)).guess
-        shares = jnp.asarray(self.problem.leg_shares or [1.0] * self.legs, float)
-        guess = guess * shares / shares.sum()
+        guess = unknowns_of(replace(variable, bounds=(low.clip(0), high)), jnp.zeros(1)).guess
+        fractions = jnp.asarray(self.problem.leg_shares or [1.0] * self.legs, float)
+        guess = guess * fractions / fractions.sum()
         low = jnp.maximum(low * (self.legs == 1), _SHORTEST_LEG * guess)
         return UnknownArrays(guess, low, jnp.full(self.legs, high), guess)
 
@@ -137,15 +148,16 @@ class Transcription(ABC):
         return Point({TIME: time} | named | self.parameters(shared))
 
     def on_path(self, point: Point, shared: jax.Array) -> list[tuple[str, Any, Any]]:
-        """Each constraint's name, value and span."""
-        found = evaluated(self.problem.path, point)
+        """Return each path constraint's name, value and span."""
+        found = evaluate_constraints(self.problem.path, point)
         if self.problem.minimax_cost:
             found.append(("minimax", self.problem.minimax_cost(point) - shared[-1], (None, 0.0)))
         return found
 
     def at_ends(self, first: Point, last: Point) -> list[tuple[str, Any, Any]]:
+        """Return the boundary, periodicity and duration constraints."""
         problem = self.problem
-        found = evaluated(problem.boundary, first, last)
+        found = evaluate_constraints(problem.boundary, first, last)
         for name, variable in (*problem.states.items(), *problem.controls.items()):
             if variable.periodic is not None:
                 found.append((f"periodic {name}", last[name] - first[name], variable.periodic))
@@ -156,22 +168,22 @@ class Transcription(ABC):
         return found
 
     def at_waypoint(self, number: int, point: Point) -> list[tuple[str, Any, Any]]:
-        found = evaluated(self.problem.via[number], point)
+        found = evaluate_constraints(self.problem.via[number], point)
         return [(f"waypoint {number + 1}: {name}", *rest) for name, *rest in found]  # type: ignore[misc]
 
     def end_cost(self, last: Point, shared: jax.Array) -> Any:
         cost = self.problem.terminal_cost(last) if self.problem.terminal_cost else 0.0
         return cost + (shared[-1] if self.problem.minimax_cost else 0.0)
 
-    def add_rates(self, rows: Rows, changes: Any, seconds: Any) -> None:
-        """``changes`` of the controls, along the last axis."""
-        for place, (name, control) in enumerate(self.problem.controls.items()):
+    def add_rates(self, rows: ConstraintRows, changes: Any, seconds: Any) -> None:
+        """Add the controls' rate limits. ``changes`` has the controls on its last axis."""
+        for index, (name, control) in enumerate(self.problem.controls.items()):
             if (span := control.rate) is not None:
                 span = span if isinstance(span, tuple | list) else (-span, span)
-                rows.add(f"rate of {name}", changes[..., place] / seconds, span)
+                rows.add(f"rate of {name}", changes[..., index] / seconds, span)
 
 
-def evaluated(constraints: Constraints, *points: Point) -> list[tuple[str, Any, Any]]:
+def evaluate_constraints(constraints: Constraints, *points: Point) -> list[tuple[str, Any, Any]]:
     return [
         (name, given[0](*points), given[1])
         if isinstance(given, tuple | list) and callable(given[0])
@@ -181,7 +193,7 @@ def evaluated(constraints: Constraints, *points: Point) -> list[tuple[str, Any, 
 
 
 def violations(names: Any, is_equality: Any, values: jax.Array) -> dict[str, jax.Array]:
-    """The worst under each name, in its own units."""
+    """Return the largest violation of each named constraint, in its own units."""
     names, excess = np.asarray(names), jnp.where(np.asarray(is_equality, bool), abs(values), values)
     return {
         name: excess[np.flatnonzero(names == name)].max(initial=0.0)

@@ -1,1 +1,1 @@
-"""Tunes parameters by gradient descent over batches of dispersed flights."""
+"""Parameter tuning by gradient descent over batches of dispersed flights."""

@@ -1,4 +1,4 @@
-"""Flies a batch of cases, each with its own numbers, loop gains and delays, and measures them."""
+"""Batches of flights with dispersed parameters, loop gains and delays, and their measurements."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,16 +18,18 @@ from jaxsim.core.slots import FRAMES
 from jaxsim.core.status import is_trim_failure
 from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, SignalGoal, Traces
 from jaxsim.optimize.parameter_space import Space
-from jaxsim.optimize.tuning.sampling import Drawing, Drawn, Fly
+from jaxsim.optimize.tuning.sampling import CaseSampler, Fly, SampledCases
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.user_functions import BoundFunction
 
 _LOOP_GAINS = ("kp", "ki", "kd", "gain")
-SAMPLES_SHOWN = 1800
+PLOT_SAMPLES = 1800
 
 
 @dataclass(frozen=True)
 class Robustness:
+    """The arguments of ``tune`` that disperse and lengthen the flights."""
+
     gain_spread: float
     delay: float
     stretch: float
@@ -35,24 +37,36 @@ class Robustness:
 
 
 class Outcome(NamedTuple):
-    """Of each flight. The goals are on the last axis of ``measured``."""
+    """The results of a batch, with a row for each flight.
 
-    terms: Any  # the elements of its cost, over the case's own seconds
-    later: Any  # the whole cost of the rest of a longer flight, for as many seconds
+    Attributes:
+        terms: the elements of the cost, over the case's own seconds.
+        later: the total cost of a longer flight's extension, scaled to the case's own seconds.
+        measured: the goals' measurements, with the goals on the last axis.
+        status: the flight's ``Status``.
+        counts: whether the case counts in the score. It is false for a case that has no trim even
+            with the original parameters.
+        final: the final state, if margins are needed.
+        shown: the downsampled traces for the report, in a validation.
+        choice: the back end that flew the batch.
+    """
+
+    terms: Any
+    later: Any
     measured: Measured
     status: Any
-    counts: Any  # false for a case that has no trim, even with the original numbers
+    counts: Any
     final: State | None
     shown: Traces | None
-    choice: Choice  # the back end that flew the batch
+    choice: Choice
 
     @property
     def cost(self) -> Any:
         return self.terms.sum(axis=-1) + self.later
 
 
-class Trials:
-    """``values`` have a row of numbers for each of the ``keys``."""
+class Rollouts:
+    """The compiled flights of a tuning run. ``values`` has a row of parameters for each flight."""
 
     def __init__(
         self,
@@ -63,12 +77,12 @@ class Trials:
         keys: jax.Array,
     ) -> None:
         self._fly, self._space, self.goals, self._robustness = fly, space, goals, robustness
-        self.lanes = len(keys)
-        self.draw = Drawing(fly, space, keys)
-        self.case = self.draw.case
-        self._long = jax.jit(partial(self._outcome, is_long=True, is_check=True))
-        self._forward = jax.jit(self._with_pull_back, static_argnums=2)
-        self._backward = jax.jit(lambda pull_back, weights: pull_back(weights))
+        self.batch_size = len(keys)
+        self.sample = CaseSampler(fly, space, keys)
+        self.case = self.sample.case
+        self._validate = jax.jit(partial(self._outcome, is_long=True, is_check=True))
+        self._forward = jax.jit(self._outcome_and_vjp, static_argnums=2)
+        self._backward = jax.jit(lambda vjp, weights: vjp(weights))
         self.loops, self.spread_loops = self._find_loops()
         self._margin_loops = [
             goal.loops(self.case.aircraft, self.loops)
@@ -76,43 +90,49 @@ class Trials:
             if isinstance(goal, MarginGoal) and self.case
         ]
 
-    def check(self, values: np.ndarray, keys: jax.Array) -> Outcome:
-        """The longer flights, with what a report shows of them."""
-        return self._finish(self._long(values, self.draw(values, keys)))
+    def validate(self, values: np.ndarray, keys: jax.Array) -> Outcome:
+        """Fly the longer validation flights, and keep the traces for the report."""
+        return self._finish(self._validate(values, self.sample(values, keys)))
 
     def run(
-        self, values: np.ndarray, drawn: Drawn, is_long: bool = False
+        self, values: np.ndarray, sampled: SampledCases, is_long: bool = False
     ) -> tuple[Outcome, Callable[..., np.ndarray]]:
-        """And what takes weights on each flight's cost and guides to its slopes by its numbers."""
-        outcome, pull_back = self._forward(values, drawn, is_long)
+        """Fly the batch. Return the outcome and its VJP.
 
-        def slopes(*weights: np.ndarray) -> np.ndarray:
+        The VJP takes weights on each flight's cost and surrogates, and returns each flight's
+        gradient with respect to its parameters.
+        """
+        outcome, vjp = self._forward(values, sampled, is_long)
+
+        def gradients(*weights: np.ndarray) -> np.ndarray:
             given = tuple(weight.astype(outcome.later.dtype) for weight in weights)
-            direct, by_moving = self._backward(pull_back, given)
-            return np.asarray(direct) + self.draw.slopes(values, drawn.keys, by_moving)
+            direct, cotangents = self._backward(vjp, given)
+            return np.asarray(direct) + self.sample.parameter_gradients(
+                values, sampled.keys, cotangents
+            )
 
-        return self._finish(outcome), slopes
+        return self._finish(outcome), gradients
 
-    def run_all(
+    def run_shared(
         self, values: np.ndarray, keys: jax.Array
     ) -> tuple[Outcome, Callable[..., np.ndarray]]:
-        """With one row of numbers for all."""
+        """Do as ``run`` does, with the same parameter values for every flight."""
         rows = np.tile(values, (len(keys), 1))
-        return self.run(rows, self.draw(rows, keys))
+        return self.run(rows, self.sample(rows, keys))
 
-    def costs_and_guides(
-        self, values: jax.Array, drawn: Drawn, is_long: bool
+    def costs_and_surrogates(
+        self, values: jax.Array, sampled: SampledCases, is_long: bool
     ) -> tuple[jax.Array, jax.Array]:
-        """For use within JAX's transforms."""
-        outcome = self._outcome(values, self.draw.again(values, drawn), is_long)
-        return outcome.cost, outcome.measured.guide
+        """Return each flight's cost and surrogates. This works under JAX's transforms."""
+        outcome = self._outcome(values, self.sample.resample(values, sampled), is_long)
+        return outcome.cost, outcome.measured.surrogate
 
     def margins(self, final: State | None, loops: Sequence[str]) -> dict[str, Margins]:
         assert self.case and final
         return margins(self.case.aircraft, final, loops)
 
     def _find_loops(self) -> tuple[list[str], list[str]]:
-        """Those that are reported, and those that are flown with another gain and a delay."""
+        """Return the loops to report, and the loops whose gain and delay are dispersed."""
         named = self._robustness.loops
         if not self.case:
             if named or any(isinstance(goal, MarginGoal) for goal in self.goals):
@@ -124,23 +144,23 @@ class Trials:
         loops = loops_of(aircraft.model, self._space.names)
         return loops, last_in_line(aircraft.model, loops)
 
-    def _with_pull_back(
-        self, values: jax.Array, drawn: Drawn, is_long: bool
+    def _outcome_and_vjp(
+        self, values: jax.Array, sampled: SampledCases, is_long: bool
     ) -> tuple[Outcome, Any]:
-        def flown(values: jax.Array, moving: list[jax.Array]) -> tuple[Any, Outcome]:
-            outcome = self._outcome(values, self.draw.with_moving(drawn, moving), is_long)
-            return (outcome.cost, outcome.measured.guide), outcome
+        def flown(values: jax.Array, dependent: list[jax.Array]) -> tuple[Any, Outcome]:
+            outcome = self._outcome(values, self.sample.with_dependent(sampled, dependent), is_long)
+            return (outcome.cost, outcome.measured.surrogate), outcome
 
-        _, pull_back, outcome = jax.vjp(flown, values, self.draw.moving(drawn), has_aux=True)
-        return outcome, pull_back
+        _, vjp, outcome = jax.vjp(flown, values, self.sample.dependent(sampled), has_aux=True)
+        return outcome, vjp
 
     def _outcome(
-        self, values: jax.Array, drawn: Drawn, is_long: bool, is_check: bool = False
+        self, values: jax.Array, sampled: SampledCases, is_long: bool, is_check: bool = False
     ) -> Outcome:
-        fly = partial(self._fly_case, is_long, is_check) if drawn.case else self._fly_own
-        flights, later, rest = jax.vmap(fly)(values, drawn)
+        fly = partial(self._fly_case, is_long, is_check) if sampled.case else self._fly_user_flight
+        flights, later, rest = jax.vmap(fly)(values, sampled)
         interval = flights.dt * flights.every
-        seconds = drawn.case.seconds if drawn.case else interval * flights.samples
+        seconds = sampled.case.seconds if sampled.case else interval * flights.samples
         has_trim = ~is_trim_failure(flights.status)
         records = {name: flights[name] for name in rest}
         traces, zero = Traces(records, rest, has_trim, interval, seconds), jnp.zeros(len(values))
@@ -149,19 +169,21 @@ class Trials:
             for goal in self.goals
         ]
         measured = Measured(*jnp.array(each).reshape(-1, 3, len(values)).transpose(1, 2, 0))
-        stride = max(flights.samples // SAMPLES_SHOWN, 1)
-        few = {name: x[:, stride - 1 :: stride] for name, x in records.items()}
+        stride = max(flights.samples // PLOT_SAMPLES, 1)
+        downsampled = {name: x[:, stride - 1 :: stride] for name, x in records.items()}
         terms = flights.cost.reshape(len(values), -1)
-        # Scoring has its own price for a flight that never flew, which keeps the means finite.
+        # Scoring applies its own penalty to a flight that never flew, which keeps the means finite.
         never_flew = flights.stopped & jnp.isposinf(terms).all(axis=1)
         return Outcome(
             terms=jnp.where(never_flew[:, None], 0.0, terms),
             later=jnp.where(never_flew, 0.0, later),
             measured=measured,
             status=flights.status,
-            counts=has_trim | drawn.had_trim,
-            final=flights.final if drawn.case and (is_check or self._margin_loops) else None,
-            shown=replace(traces, records=few, interval=interval * stride) if is_check else None,
+            counts=has_trim | sampled.had_trim,
+            final=flights.final if sampled.case and (is_check or self._margin_loops) else None,
+            shown=replace(traces, records=downsampled, interval=interval * stride)
+            if is_check
+            else None,
             choice=flights.choice,
         )
 
@@ -170,36 +192,38 @@ class Trials:
         return [name for goal in self.goals if isinstance(goal, SignalGoal) for name in goal.reads]
 
     def _fly_case(
-        self, is_long: bool, is_check: bool, values: jax.Array, drawn: Drawn
+        self, is_long: bool, is_check: bool, values: jax.Array, sampled: SampledCases
     ) -> tuple[Any, ...]:
-        assert drawn.case
-        params, how = self._space.named(values), self._robustness
-        own = {name: params[name] for name in drawn.handed_on}
-        case = replace(drawn.case, params={**drawn.case.params, **own})
+        """Fly one dispersed case. Return the flight, its later cost and its initial signals."""
+        assert sampled.case
+        params, robustness = self._space.named(values), self._robustness
+        forwarded_params = {name: params[name] for name in sampled.forwarded}
+        case = replace(sampled.case, params={**sampled.case.params, **forwarded_params})
         signals = self._signals
         if is_check and isinstance(case.cost, BoundFunction):
             signals += [n for n, _ in case.cost.traced.reads if n not in (TIME, FRAME_NUMBER)]
         rest = case.at_rest(map(case.aircraft.model.readable, signals))
-        shares = jax.random.uniform(jax.random.split(drawn.keys)[1], (len(self.spread_loops), 2))
-        shares = jnp.clip(
-            1.5 * shares - 0.25, 0.0, 1.0
-        )  # a third lie at the ends, where trouble is
+        fractions = jax.random.uniform(
+            jax.random.split(sampled.keys)[1], (len(self.spread_loops), 2)
+        )
+        # Put a third of the samples at the ends of the range, where instability is likeliest.
+        fractions = jnp.clip(1.5 * fractions - 0.25, 0.0, 1.0)
         changes = {
-            loop: (how.gain_spread ** (2 * gain - 1), how.delay * delay)
-            for loop, (gain, delay) in zip(self.spread_loops, shares, strict=True)
+            loop: (robustness.gain_spread ** (2 * gain - 1), robustness.delay * delay)
+            for loop, (gain, delay) in zip(self.spread_loops, fractions, strict=True)
         }
-        is_longer = is_long and round(case.frames * how.stretch) > case.frames
-        case = _lengthened(case, how.stretch) if is_longer else case
-        every = 1 if self._signals else max(case.frames // SAMPLES_SHOWN, 1)
-        flight = perturbed(case, changes, how.delay).fly(signals, every)
+        is_longer = is_long and round(case.frames * robustness.stretch) > case.frames
+        case = _lengthened(case, robustness.stretch) if is_longer else case
+        every = 1 if self._signals else max(case.frames // PLOT_SAMPLES, 1)
+        flight = perturbed(case, changes, robustness.delay).fly(signals, every)
         later = jnp.zeros(())
         if is_longer and case.cost:
             flight, later = replace(flight, cost=flight.cost[:-1]), flight.cost[-1]
         return flight, later, rest
 
-    def _fly_own(self, values: jax.Array, drawn: Drawn) -> tuple[Any, ...]:
-        """Of a flight that ``fly`` makes itself, only the numbers can be changed."""
-        params, (case_key, shift_key) = self._space.named(values), jax.random.split(drawn.keys)
+    def _fly_user_flight(self, values: jax.Array, sampled: SampledCases) -> tuple[Any, ...]:
+        """Call a ``fly`` that returns a ``Flight``. Only its parameters can be dispersed."""
+        params, (case_key, shift_key) = self._space.named(values), jax.random.split(sampled.keys)
         keys = self._space.keys
         owners = sorted({key.owner for key in keys})
         shifts = jax.random.uniform(shift_key, (len(owners),), minval=-1)
@@ -216,32 +240,36 @@ class Trials:
         return flight, jnp.zeros(()), rest
 
     def _finish(self, outcome: Outcome) -> Outcome:
-        """In NumPy, and with the margins, which no transform can take."""
+        """Convert the outcome to NumPy and add the margins, which JAX can't trace."""
         outcome = jax.tree.map(np.array, outcome)
         if self._margin_loops:
             wanted = [*self.loops, *(loop for loops in self._margin_loops for loop in loops)]
             found = self.margins(outcome.final, wanted)
             goals = ((i, goal) for i, goal in enumerate(self.goals) if isinstance(goal, MarginGoal))
-            for (place, goal), loops in zip(goals, self._margin_loops, strict=True):
+            for (index, goal), loops in zip(goals, self._margin_loops, strict=True):
                 columns = goal.measure([found[loop] for loop in loops])
                 for part, column in zip(outcome.measured, columns, strict=True):
-                    part[:, place] = column
+                    part[:, index] = column
         return outcome
 
 
 def _lengthened(case: Case, stretch: float) -> Case:
-    """The inputs hold their last values. One more element of the cost takes all that follows."""
-    more, cost = round(case.frames * stretch) - case.frames, case.cost
+    """Return the case, lengthened by the factor ``stretch``.
+
+    The inputs hold their last values. The cost gains one element, for the whole of the extension.
+    """
+    extra_frames, cost = round(case.frames * stretch) - case.frames, case.cost
     end = case.start.values.get(FRAMES, 0.0) + case.frames
 
     def split(p: Properties) -> jax.Array:
         assert cost
         terms, is_later = jnp.ravel(cost(p)), p[FRAME_NUMBER] > end
-        later = jnp.where(is_later, terms.sum() * (case.frames / more), 0.0)
+        later = jnp.where(is_later, terms.sum() * (case.frames / extra_frames), 0.0)
         return jnp.append(jnp.where(is_later, 0.0, terms), later)
 
     inputs = {
-        n: jnp.pad(x, (0, more), "edge") if jnp.shape(x) else x for n, x in case.inputs.items()
+        n: jnp.pad(x, (0, extra_frames), "edge") if jnp.shape(x) else x
+        for n, x in case.inputs.items()
     }
-    seconds = (case.frames + more) * case.aircraft.dt
+    seconds = (case.frames + extra_frames) * case.aircraft.dt
     return replace(case, seconds=seconds, inputs=inputs, cost=split if cost else None)

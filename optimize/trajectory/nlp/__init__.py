@@ -1,1 +1,1 @@
-"""A solver for nonlinear programs. It knows nothing of trajectories."""
+"""A general solver for nonlinear programs, independent of trajectories."""
