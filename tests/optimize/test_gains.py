@@ -9,9 +9,9 @@ import pytest
 import jaxsim
 from jaxsim.optimize import Term, mean_squares, tune, tuning_costs
 from jaxsim.optimize.parameter_space import Space
-from jaxsim.optimize.tuning.gradients import blended, rough_slopes
-from jaxsim.optimize.tuning.rollouts import Robustness, Trials
-from jaxsim.optimize.tuning.screening import Survey, leap
+from jaxsim.optimize.tuning.gradients import blend_gradients, zeroth_order_gradients
+from jaxsim.optimize.tuning.rollouts import Robustness, Rollouts
+from jaxsim.optimize.tuning.screening import Screening, escape_plateau
 from tests.compare import approx
 from tests.controls.samples import A, each
 
@@ -60,9 +60,9 @@ def test_a_gain_that_has_sunk_out_of_reach_is_lifted_to_where_it_matters(two_gai
         (gain,) = params.values()
         return replace(fly({}, key), cost=1 + jnp.maximum(gain - 1, 0))
 
-    trials = Trials(flat_below_one, space, [], Robustness(1, 0, 1, None), keys)
-    found = Survey(space, np.ones(1, bool), np.zeros(1, bool), np.zeros((1, 1)))
-    assert space.values(leap(trials, found, np.log([1e-3]), keys[0])) == approx([0.512])
+    rollouts = Rollouts(flat_below_one, space, [], Robustness(1, 0, 1, None), keys)
+    found = Screening(space, np.ones(1, bool), np.zeros(1, bool), np.zeros((1, 1)))
+    assert space.values(escape_plateau(rollouts, found, np.log([1e-3]), keys[0])) == approx([0.512])
 
 
 def test_it_keeps_the_original_gains_if_it_finds_none_better(two_gains):
@@ -93,7 +93,7 @@ def test_chaotic_flights_do_not_turn_the_gradient():
     ripple = np.tile(rng.random(256) < 0.1, 2)[:, None] * 0.01
     costs, slopes = 2 * x + ripple * np.sin(1e9 * x), 2 + ripple * 1e9 * np.cos(1e9 * x)
     assert abs(slopes.mean()) > 1000
-    assert blended(slopes, rough_slopes(costs, x, 0.2)) == approx([2], rel=0.25)
+    assert blend_gradients(slopes, zeroth_order_gradients(costs, x, 0.2)) == approx([2], rel=0.25)
 
 
 def test_terms_are_means_of_weighted_squares(trainer, engine):

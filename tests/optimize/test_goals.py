@@ -71,7 +71,7 @@ def test_a_goal_that_most_cases_cannot_measure_fails():
 @given(st.floats(0.5, 6))
 def test_the_guide_to_settling_passes_just_when_the_goal_does(seconds):
     found = measure(Settling("y", 1, at_most=seconds), DAMPED)
-    assert (found.guide[0] <= 1) == (found.value[0] <= 1) or abs(found.value[0] - 1) < 0.003
+    assert (found.surrogate[0] <= 1) == (found.value[0] <= 1) or abs(found.value[0] - 1) < 0.003
 
 
 def test_a_tiny_step_and_a_quiet_ending_hide_nothing():
@@ -103,7 +103,7 @@ def test_the_mean_the_tail_and_the_worst(options, value):
 )
 def test_coordinates_keep_bounds_and_signs(start, bounds, x):
     space = Space.of({"a/kp": start}, {"a/*": bounds})
-    x = space.within(np.array([x]))
+    x = space.clip(np.array([x]))
     (value,), (rounded,) = space.values(x), space.rounded(x)
     assert space.rounded(0 * x) == start
     assert bounds.at_least <= rounded <= bounds.at_most
