@@ -14,10 +14,13 @@ MODULES = ("jaxsim", "jaxsim.optimize", "jaxsim.envs", "jaxsim.scenario", "jaxsi
 
 _INTRODUCTION = """# API reference
 
-`python docs/build_api.py` writes this page from the docstrings, which `help(name)` also shows. The tests run
-every example. [Results](results.md) describes the files and plots of `jaxsim.report`.
+`python docs/build_api.py` writes this page from the docstrings, which `help(name)` also shows.
+The tests run every example.
+[Results](results.md) describes the files and plots of `jaxsim.report`.
 """
-_SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises|Example):\n((?: {4}.*\n|\n)+)", re.M)
+_SECTION = re.compile(
+    r"^(Args|Attributes|Returns|Yields|Raises|Example):\n((?: {4}.*\n|\n)+)", re.M
+)
 
 
 def public_objects(module_name: str) -> Iterator[tuple[str, Any]]:
@@ -28,10 +31,21 @@ def public_objects(module_name: str) -> Iterator[tuple[str, Any]]:
         if inspect.isclass(value) or inspect.isfunction(value):
             yield name, value
         if inspect.isclass(value):
-            for member_name, member in vars(value).items():
-                function = _function_of(member)
-                if function and not member_name.startswith("_"):
-                    yield f"{name}.{member_name}", member
+            yield from ((f"{name}.{n}", member) for n, member in _members(value, module.__all__))
+
+
+def _members(kind: type, public: list[str]) -> Iterator[tuple[str, Any]]:
+    """Yield the methods and properties of a class, with those of its bases that aren't public."""
+    members: dict[str, Any] = {}
+    for base in kind.__mro__:
+        if base is kind or (base.__module__.startswith("jaxsim") and base.__name__ not in public):
+            members = members | {n: x for n, x in vars(base).items() if n not in members}
+        else:
+            break
+    fields = getattr(kind, "__dataclass_fields__", ())
+    for name, member in members.items():
+        if _function_of(member) and not name.startswith("_") and name not in fields:
+            yield name, member
 
 
 def _function_of(member: Any) -> Any:

@@ -27,7 +27,7 @@ def load(name, dynamics="rigid-body"):
 
 
 def on_each_engine(name, **levers):
-    engines = range(len(load(name).airframe.engines))
+    engines = range(len(load(name).model.airframe.engines))
     return {indexed(f"fcs/{k}-cmd-norm", i): x for k, x in levers.items() for i in engines}
 
 

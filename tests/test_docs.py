@@ -37,9 +37,7 @@ def test_the_tuning_example():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_a_pages_python_runs(page):
     code = "\n".join(blocks(page, "python"))
     if "import torch" in code:

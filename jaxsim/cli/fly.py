@@ -23,7 +23,7 @@ from jaxsim.cli.console import (
     on_best_device,
     print_table,
 )
-from jaxsim.core.status import MOST_UNFLOWN
+from jaxsim.core.status import MAX_UNTRIMMED_FRACTION
 from jaxsim.optimize.goals.goal import MarginGoal
 from jaxsim.report.files import IN_MEMORY_FORMATS, POSE, TRACK, WRITERS, save_flights
 from jaxsim.report.findings import goal_table
@@ -147,6 +147,6 @@ class _BatchRun:
             if cases > MAX_MARGIN_CASES and any(isinstance(s.goal, MarginGoal) for s in scores):
                 print(f"Margins are measured at the end of the first {MAX_MARGIN_CASES} flights.")
         hard, total = [each for each in scores if each.goal.hard], sum(n for _, n in outcomes)
-        if hard and (untrimmed := total - self._evaluator.cases) > MOST_UNFLOWN * total:
+        if hard and (untrimmed := total - self._evaluator.cases) > MAX_UNTRIMMED_FRACTION * total:
             return [f"{untrimmed:,} of {total:,} cases failed to trim, so they can't be evaluated"]
         return [each.goal.label for each in hard if not each.passes]

@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import Any
 
 # At most this fraction of a batch may be left out for having no trim. More would bias the result.
-MOST_UNFLOWN = 0.05
+MAX_UNTRIMMED_FRACTION = 0.05
 
 
 class Status(IntEnum):

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxsim import Aircraft, Case, ModelError, State, Status
 from jaxsim.core.slots import STATUS
-from jaxsim.core.status import MOST_UNFLOWN
+from jaxsim.core.status import MAX_UNTRIMMED_FRACTION
 from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.envs.keys import draw_words, key_of
 from jaxsim.envs.task import Task
@@ -18,6 +18,7 @@ _TRIM_BATCH_SIZE = 1024
 
 def given_starts(case: Case) -> State:
     """Return a case's start, or its batch of starts, as a batch."""
+    refuse_batches(case.params, "give the case one value, and put what differs into its starts")
     is_batch = bool(jnp.shape(case.start.values[STATUS]))
     states = jax.tree.map(lambda x: np.asarray(x if is_batch else x[None]), case.start)
     for code in np.unique(states.status[states.status != 0]).tolist():
@@ -38,7 +39,7 @@ def trimmed_starts(aircraft: Aircraft, task: Task, count: int, seed: int) -> tup
     starts = jax.tree.map(lambda *values: np.concatenate(values), *parts)
     refuse_coarse_step(starts, aircraft.name, aircraft.dt)
     is_flown = starts.status == 0
-    if (lost := count - int(is_flown.sum())) > MOST_UNFLOWN * count:
+    if (lost := count - int(is_flown.sum())) > MAX_UNTRIMMED_FRACTION * count:
         cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
         raise ModelError(
             f"{lost:,} of the task's {count:,} starts can't be flown by {aircraft.name}, "

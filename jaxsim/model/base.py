@@ -228,8 +228,8 @@ def rebuild(
     return model.variant(**changes) if changes else model
 
 
-def refuse_batches(values: Mapping[str, Any]) -> None:
+def refuse_batches(values: Mapping[str, Any], advice: str = "use jax.vmap for a batch") -> None:
     """Raise ``ValueError`` unless every value is a scalar."""
     for name, value in values.items():
         if shape := jnp.shape(value):
-            raise ValueError(f"{name} has the shape {shape}; use jax.vmap for a batch")
+            raise ValueError(f"{name} has the shape {shape}; {advice}")

@@ -16,9 +16,12 @@ M = TypeVar("M", bound=Model)
 
 
 class LoadedModel(Generic[M]):
-    """The base class of ``Aircraft`` and ``Controls``. Its attribute ``model`` is internal.
+    """The base class of ``Aircraft`` and ``Controls``.
 
     It is static structure: close over it, or pass it to ``jax.jit`` as a static argument.
+
+    Attributes:
+        model: the internal description, which may change between releases.
     """
 
     def __init__(self, model: M) -> None:

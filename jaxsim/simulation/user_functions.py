@@ -27,6 +27,9 @@ class Properties:
     """The argument of a cost or a controller: ``p[name]`` is a property's value after the frame.
 
     Units are JSBSim's, and end each name. An unknown name raises ``ModelError``.
+
+    Args:
+        read: the function that looks a value up. jaxsim supplies it.
     """
 
     def __init__(self, read: Callable[[Reading], jax.Array]) -> None:

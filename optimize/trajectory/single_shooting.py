@@ -57,6 +57,9 @@ class SingleShooting(Transcription):
         flown = problem.dynamics
         assert isinstance(flown, Case | Flown)
         self._flown, aircraft = flown, flown.aircraft
+        for name in () if callable(flown.start) else problem.parameters:
+            if name.startswith("ic/"):
+                raise ValueError(f"{name} can't move a fixed start; give Flown a start function")
         longest = ends(getattr(problem.duration, "bounds", problem.duration))[1]
         if not isinstance(longest, int | float) or not math.isfinite(longest):
             raise ValueError(

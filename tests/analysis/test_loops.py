@@ -90,7 +90,7 @@ def test_a_spread_gain_keeps_the_trim(trainer):
 def test_loops_are_found_from_the_numbers(c172x):
     keys = ["ap/hdg-roll-err-c1", "fcs/hdot-command:table(0)", "fcs/altitude-hold-pid/kp"]
     loops = loops_of(
-        c172x, [*keys, "fcs/elevator-control:range-max", "fcs/roll-ap-autoswitch:threshold"]
+        c172x.model, [*keys, "fcs/elevator-control:range-max", "fcs/roll-ap-autoswitch:threshold"]
     )
     assert loops[:3] == ["fcs/heading-roll-error-lag", "fcs/hdot-command", "fcs/altitude-hold-pid"]
     assert last_in_line(c172x.model, loops[:3]) == [

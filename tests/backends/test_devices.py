@@ -1,5 +1,6 @@
 """Tests of a batch sharded over several devices, and over two processes on this machine."""
 
+import importlib
 import json
 import os
 import socket
@@ -126,5 +127,5 @@ def test_a_part_of_a_batch_fills_a_gpu(fake_gpu, monkeypatch):
 
     monkeypatch.setattr(scenario, "shard", stop)
     with pytest.raises(InterruptedError) as first_part:
-        next(scenario.load_scenario().batches(1_000_000))
+        next(importlib.import_module("jaxsim.scenario").load_scenario().batches(1_000_000))
     assert first_part.value.args[0] > 132 * 12 * 32  # an H100's threads, at 168 registers each

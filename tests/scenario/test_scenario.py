@@ -111,7 +111,7 @@ def test_a_file_from_windows_in_any_letter_case_reads_the_same(scenario):
         ("value = 100", "steps = [[2, 0], [1, 0]]", ":9: .*1 follows 2"),
         ("phi-rad", "roll", r":15: cost\[2\].signal: .*nearest are attitude/roll-rad"),
         ("scale = 0.1", "scale = 0", r":16: cost\[2\].scale: expected greater than 0"),
-        ("climb-pid", "clmb-pid", ":19: tune.params: no tunable number matches"),
+        ("climb-pid", "clmb-pid", ":19: tune.params: no tunable parameter matches"),
     ],
 )
 def test_a_mistake_is_named_with_its_key_and_line(old, new, message, scenario):

@@ -115,6 +115,8 @@ def test_an_environment_flies_a_case(trainer, start):
     assert truncated.tolist() == [False] * 9 + [True]
     with pytest.raises(ValueError, match="no start"):
         envs.make(task, trainer)
+    with pytest.raises(ValueError, match="give the case one value"):
+        envs.make(task, replace(case, params={"atmosphere/delta-T": np.zeros(3)}))
 
 
 @pytest.mark.slow
@@ -136,3 +138,6 @@ def test_a_trajectory_flies_a_case(trainer, start):
     assert solution[BANK][0] > 0.39 > 0.05 > abs(solution[BANK][-1])
     with pytest.raises(ValueError, match="running_cost"):
         optimize.Problem(replace(case, cost=lambda p: p[BANK]), **options)
+    with pytest.raises(ValueError, match="ic/vc-kts can't move a fixed start"):
+        speed = {"ic/vc-kts": optimize.Variable((80.0, 100.0))}
+        optimize.solve(optimize.Problem(case, parameters=speed, **options))
