@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from jaxsim.parsers.document import Element
 from jaxsim.parsers.expressions import Expression, Function
-from jaxsim.parsers.functions import read_function, read_latched, read_leading_functions
+from jaxsim.parsers.functions import read_function, read_latched
 from jaxsim.parsers.reader import Reader
 
 # Each axis name maps to its index (three forces, then three moments) and the frame that it implies.
@@ -31,8 +31,10 @@ class Aerodynamics:
     stall_hysteresis: tuple[float, float] | None
 
 
-def read_aerodynamics(element: Element, reader: Reader) -> Aerodynamics:
-    functions = read_leading_functions(element, reader)
+def read_aerodynamics(
+    element: Element, functions: tuple[Function, ...], reader: Reader
+) -> Aerodynamics:
+    """Read the axes. ``functions`` are the part's own, which run before them."""
     axes: list[tuple[Function, ...]] = [()] * 6
     at_cg: list[tuple[bool, ...]] = [()] * 6
     frames: dict[bool, str] = {}
@@ -45,13 +47,17 @@ def read_aerodynamics(element: Element, reader: Reader) -> Aerodynamics:
             if frame not in ("BODY", "STABILITY", "WIND"):
                 raise axis.error(f"the axis' frame is {frame!r}; use BODY, STABILITY or WIND")
         if frame and frames.setdefault(index < 3, frame) != frame:
-            raise axis.error(
-                f"the axis {axis.get('name')} is in a different frame from the others; "
-                "use one frame for all forces, and one for all moments"
-            )
-        elements = axis.children("function")
-        axes[index] = tuple(read_latched(element, reader) for element in elements)
-        at_cg[index] = tuple(element.get("apply_at_cg") == "true" for element in elements)
+            used = frames[index < 3]
+            axis.warn(f"the axis {axis.get('name')} is taken in the first axis' frame, {used}")
+        if axes[index]:
+            axis.warn(f"this {axis.get('name')} axis replaces an earlier one; merge the two")
+        # JSBSim evaluates an axis' functions at the CG last, and a moment's not at all.
+        elements = sorted(axis.children("function"), key=_is_at_cg)
+        for ignored in filter(_is_at_cg, elements if index >= 3 else ()):
+            ignored.drop("JSBSim drops a moment that has apply_at_cg; remove the attribute")
+        elements = [e for e in elements if index < 3 or not _is_at_cg(e)]
+        axes[index] = reader.obstacles.each(lambda e: read_latched(e, reader), elements)
+        at_cg[index] = tuple(map(_is_at_cg, elements))
     shift = element.child("aero_ref_pt_shift_x")
     hysteresis = _limits(element.child("hysteresis_limits"))
     return Aerodynamics(
@@ -64,6 +70,10 @@ def read_aerodynamics(element: Element, reader: Reader) -> Aerodynamics:
         alpha_limits=_limits(element.child("alphalimits")),
         stall_hysteresis=hysteresis if hysteresis and all(hysteresis) else None,
     )
+
+
+def _is_at_cg(function: Element) -> bool:
+    return function.get("apply_at_cg") == "true"
 
 
 def _limits(element: Element | None) -> tuple[float, float] | None:

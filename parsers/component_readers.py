@@ -39,6 +39,7 @@ def read_component(element: Element, section_tag: str, reader: Reader) -> c.Comp
         name=name,
         label=fields.label,
         source=element.source,
+        site=element.site,
         rule=rule,
         clip=clip,
         targets=(*(output.name() for output in outputs), name),

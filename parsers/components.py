@@ -224,6 +224,7 @@ class Component:
     name: str  # the property that the component writes
     label: str  # the name, made unique within the model
     source: Source
+    site: Site
     rule: Rule
     clip: Clip | None
     targets: tuple[str, ...]  # the property of each <output>, then `name`

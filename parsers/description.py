@@ -4,25 +4,34 @@ A model is an aircraft, a standalone control file, or a standalone control file 
 aircraft.
 """
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from lxml import etree
 
 from jaxsim.parsers.airframe import Airframe, read_airframe
 from jaxsim.parsers.components import Component, Distributor
 from jaxsim.parsers.document import Document, Element, Number
 from jaxsim.parsers.equipment import Equipment, read_equipment
-from jaxsim.parsers.errors import Diagnostic
+from jaxsim.parsers.errors import Diagnostic, ModelError
 from jaxsim.parsers.expressions import Expression
+from jaxsim.parsers.flightgear import read_set_file, root_folder
 from jaxsim.parsers.grids import Table
-from jaxsim.parsers.names import with_unit_alias
+from jaxsim.parsers.names import unindexed, with_unit_alias
+from jaxsim.parsers.parts import find_parts
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.sections import SECTION_TAGS, Section, read_sections
+from jaxsim.parsers.unsupported import why_unsupported
 
 
 @dataclass(frozen=True)
 class Description:
-    path: Path
+    path: Path  # the main file
+    entry: Path  # the file that was asked for: the main file, or a -set.xml that names it
+    folder: Path  # includes are relative to it
     is_aircraft: bool  # whether the file at `path` is an <fdm_config>
     sections: tuple[Section, ...]
     airframe: Airframe | None
@@ -33,7 +42,9 @@ class Description:
     documents: dict[Path, Document]  # the files that saving may change
     relative_paths: dict[Path, Path]  # each file's relative path in a saved aircraft's folder
     problems: tuple[Diagnostic, ...]
-    host: Path | None  # `path`, `host` and `systems` are the arguments of `read_model`
+    host_values: dict[str, float]  # the defaults that a -set.xml gives to the model's properties
+    airframe_path: Path  # the <fdm_config> that is flown, or `path` if there is none
+    host: Path | None  # `entry`, `host` and `systems` are the arguments of `read_model`
     systems: tuple[Path, ...]
 
     @property
@@ -42,7 +53,7 @@ class Description:
         return all(p.is_file() and p.read_bytes() == d.content for p, d in self.documents.items())
 
     def reread(self) -> "Description":
-        return read_model(self.path, self.host, self.systems)
+        return read_model(self.entry, self.host, self.systems)
 
     @property
     def components(self) -> list[Component]:
@@ -57,31 +68,39 @@ def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = (
     installed. ``systems`` lists extra folders to search for included ``<system>`` files.
     """
     reader = Reader(systems)
-    root = reader.open(path, Path(path.name))
-    is_aircraft = root.tag == "fdm_config"
+    root, folder, host_values = _open(path, reader)
+    main, is_aircraft = root.document.path, root.tag == "fdm_config"
     if not is_aircraft and root.tag not in SECTION_TAGS:
         kinds = ", ".join(f"<{tag}>" for tag in ("fdm_config", *SECTION_TAGS))
         raise root.error(f"expected one of {kinds}, found <{root.tag}>")
-    own_files = None
+    own_files, own_folder = None, folder
     if is_aircraft:
-        sections = _sections(root, reader)
+        sections = _sections(root, folder, reader)
     else:
-        sections = read_sections([root], path.parent, reader)
+        sections = read_sections([root], folder, reader)
         if host:
             own_files, own_definitions = set(reader.documents), dict(reader.definitions)
             reader.function_names.clear()  # the standalone file may be a copy of one of the host's
-            root = reader.open(host, Path(host.name))
+            root, folder, host_values = _open(host, reader)
             if root.tag != "fdm_config":
                 raise root.error(f"expected <fdm_config> for the airframe, found <{root.tag}>")
-            sections = _install(sections[0], _sections(root, reader))
+            for standalone in sections:
+                sections = _install(standalone, _sections(root, folder, reader))
             reader.definitions |= own_definitions
-    folder = root.document.path.parent
-    equipment = read_equipment(root, folder, reader) if root.tag == "fdm_config" else Equipment()
+    parts = find_parts(root, folder, reader) if root.tag == "fdm_config" else {}
+    equipment = read_equipment(parts, reader)
+    for component in (c for section in sections for c in section.components) if host else ():
+        for cause in filter(None, map(why_unsupported, component.writes)):
+            reader.obstacles.add(ModelError(cause, component.source))
+    airframe = read_airframe(root, parts, folder, equipment, reader) if host else None
+    reader.obstacles.raise_any()
     return Description(
-        path=path,
+        path=main,
+        entry=path,
+        folder=own_folder,
         is_aircraft=is_aircraft,
         sections=tuple(sections),
-        airframe=read_airframe(root, folder, equipment, reader) if host else None,
+        airframe=airframe,
         equipment=equipment,
         definitions=reader.definitions,
         numbers=tuple(reader.numbers),
@@ -89,20 +108,42 @@ def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = (
         documents={p: d for p, d in reader.documents.items() if not own_files or p in own_files},
         relative_paths=reader.relative_paths,
         problems=tuple(reader.problems),
+        host_values=_mentioned(host_values, reader),
+        airframe_path=root.document.path,
         host=host,
         systems=tuple(systems),
     )
 
 
-def _sections(root: Element, reader: Reader) -> list[Section]:
+def _open(path: Path, reader: Reader) -> tuple[Element, Path, dict[str, float]]:
+    """Return a model's root element, the folder of its includes, and its host's values."""
+    root = reader.open(path, Path(path.name))
+    if root.tag != "PropertyList":
+        return root, root_folder(root, reader) if root.tag == "fdm_config" else path.parent, {}
+    found = read_set_file(root, reader)
+    root = reader.open(found.model, Path(os.path.relpath(found.model, path.parent)))
+    return root, path.parent, found.values
+
+
+def _mentioned(values: dict[str, float], reader: Reader) -> dict[str, float]:
+    """Return the values that the model's files may name. A host has thousands of others."""
+    if not values:
+        return {}
+    roots = (d.root for d in reader.documents.values() if d.root.tag != "PropertyList")
+    text = " ".join(etree.tostring(root.node, encoding="unicode") for root in roots)
+    words = set(re.findall(r"\w[\w.-]*", text))
+    return {n: x for n, x in values.items() if unindexed(n).rpartition("/")[2] in words}
+
+
+def _sections(root: Element, folder: Path, reader: Reader) -> list[Section]:
     elements = root.children("system")
     for tag in SECTION_TAGS[1:]:
         elements += root.children(tag)[:1]
         for ignored in root.children(tag)[1:]:
-            ignored.warn(f"only the first <{tag}> runs, as in JSBSim; make this one a <system>")
+            ignored.drop(f"only the first <{tag}> runs, as in JSBSim; make this one a <system>")
     for ignored in root.children("channel", "property", "function"):
-        ignored.warn(f"<{ignored.tag}> has no effect in <fdm_config>; move it into a <system>")
-    return read_sections(elements, root.document.path.parent, reader)
+        ignored.drop(f"<{ignored.tag}> has no effect in <fdm_config>; move it into a <system>")
+    return read_sections(elements, folder, reader)
 
 
 def _install(standalone: Section, sections: list[Section]) -> list[Section]:

@@ -74,8 +74,10 @@ class Document:
     def for_engine(self, index: int) -> Iterator[None]:
         """Replace ``#`` in property names with an engine's index, until the block ends."""
         self.engine_index = str(index)
-        yield
-        self.engine_index = "#"
+        try:
+            yield
+        finally:
+            self.engine_index = "#"
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,15 @@ class Element:
     def warn(self, cause: str, is_harmless: bool = False) -> None:
         self.document.problems.append(Diagnostic(self.source, cause, is_harmless))
 
-    def drop(self, cause: str) -> None:
+    def drop(self, cause: str, is_harmless: bool = False) -> None:
         """Record a warning, and mark the whole element as ignored."""
-        self.warn(cause)
+        self.warn(cause, is_harmless)
         self.document.dropped.add(self.node)
+
+    def accept(self, *tags: str) -> None:
+        """Pass over these children in silence. They are valid, but don't affect free flight."""
+        for child in self.children(*tags):
+            child.document.dropped.add(child.node)
 
     def get(self, attribute: str, default: str = "") -> str:
         self.document.requested[self.node].add(f"@{attribute}")

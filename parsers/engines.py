@@ -28,6 +28,19 @@ class Supercharger:
 
 
 @dataclass(frozen=True)
+class Cooling:
+    """The data for a piston engine's temperatures and oil pressure."""
+
+    head_mass: float  # kg, of all the cylinder heads
+    cooling_factor: float  # m/s of cooling air for each knot of calibrated airspeed
+    combustion_efficiency: Grid | None  # indexed by the equivalence ratio
+    relief_pressure: float  # psi
+    relief_rpm: float  # the oil pressure reaches the relief valve's at this speed
+    design_oil_temperature: float  # K
+    viscosity_index: float  # psi/K
+
+
+@dataclass(frozen=True)
 class Piston:
     displacement: float  # in³
     max_hp: float
@@ -50,6 +63,9 @@ class Piston:
     intake_impedance: float | None
     mixture_efficiency: Grid | None
     supercharger: Supercharger | None
+    starter_rpm: float
+    starter_torque: float  # lbf·ft
+    cooling: Cooling
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,16 @@ class Spool:
     maximum: float  # speed, percent
     up: Expression | None  # spool-up rate, percent per second
     down: Expression | None  # spool-down rate, percent per second
+    spin_down: float  # time constant of the stopped engine, s
+    injection_increment: float  # water injection raises the maximum by this, percent
+
+
+@dataclass(frozen=True)
+class Injection:
+    """Water injection, which multiplies the thrust until the water is used up."""
+
+    factor: Expression
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -65,9 +91,7 @@ class Turbine:
     military_thrust: float  # lbf
     max_thrust: float
     idle_fraction: Expression  # IdleThrust, as a fraction of military thrust
-    military_fraction: (
-        Expression  # MilThrust, as a fraction of the range from idle to military thrust
-    )
+    military_fraction: Expression  # MilThrust, as a fraction of the range from idle to military
     max_fraction: Expression | None  # AugThrust, as a fraction of maximum thrust
     bypass_ratio: float
     bleed: float
@@ -76,6 +100,9 @@ class Turbine:
     augmented_tsfc: Expression
     augmentation: int  # afterburner: 0 for none, 1 at full throttle, 2 for throttles from 1 to 2
     spools: tuple[Spool, Spool]  # N1 and N2
+    windmills: bool
+    injection: Injection | None
+    has_water: bool
 
 
 @dataclass(frozen=True)
@@ -89,6 +116,10 @@ class Turboprop:
     power: Grid  # indexed by rpm and N1
     power_factor: Expression  # EnginePowerVC, a factor on the power
     efficiency: Grid | None  # indexed by N1
+    beta_range_end: float  # in reverse, the throttle moves only the blades up to here
+    reverse_power: float  # the throttle that full reverse gives
+    turbine_temperature: Grid | None  # °C, indexed by N1 and by whether the engine burns
+    temperature_lag: float  # s
 
 
 @dataclass(frozen=True)
@@ -127,12 +158,16 @@ NamedFunctions = dict[str, Expression]
 
 
 def _piston(e: Element, _: NamedFunctions, reader: Reader) -> Piston:
+    e.accept("bore", "minthrottle", "maxthrottle")  # JSBSim reads these, but never uses them
+    impedance = e.quantity("air-intake-impedance-factor", -1.0)
+    idle_rpm, max_rpm = e.positive("idlerpm", 600), e.positive("maxrpm", 2800)
+    max_hp = e.positive("maxhp", 200, "HP")
     return Piston(
         displacement=e.positive("displacement", 360, "IN3"),
-        max_hp=e.positive("maxhp", 200, "HP"),
+        max_hp=max_hp,
         cycles=e.positive("cycles", 4),
-        idle_rpm=e.positive("idlerpm", 600),
-        max_rpm=e.positive("maxrpm", 2800),
+        idle_rpm=idle_rpm,
+        max_rpm=max_rpm,
         min_map=e.positive("minmp", 6.5, "INHG"),
         max_map=e.positive("maxmp", 28.5, "INHG"),
         stroke=e.positive("stroke", 4.375, "IN"),
@@ -144,13 +179,22 @@ def _piston(e: Element, _: NamedFunctions, reader: Reader) -> Piston:
         static_friction=e.quantity("static-friction", 1.5, "HP"),
         dynamic_fmep=e.quantity("dynamic-fmep", 18400, "PA"),
         static_fmep=e.quantity("static-fmep", 46500, "PA"),
-        spark_fail_drop=e.quantity("sparkfaildrop", 0.0),
+        spark_fail_drop=min(max(e.quantity("sparkfaildrop", 0.0), 0.0), 1.0),
         bsfc=e.positive("bsfc", unit="LBS/HP*HR") if e.child("bsfc") else None,
-        intake_impedance=e.quantity("air-intake-impedance-factor", 0.0)
-        if e.child("air-intake-impedance-factor")
-        else None,
+        intake_impedance=impedance if impedance >= 0 else None,
         mixture_efficiency=named_grid(e, "MIXTURE", 1, reader),
         supercharger=_supercharger(e),
+        starter_rpm=e.positive("starter-rpm", 2 * idle_rpm),
+        starter_torque=e.quantity("starter-torque", 0.4 * max_hp),
+        cooling=Cooling(
+            head_mass=e.positive("cylinder-head-mass", 2, "KG") * e.positive("cylinders", 4),
+            cooling_factor=e.quantity("cooling-factor", 0.5144444),
+            combustion_efficiency=named_grid(e, "COMBUSTION", 1, reader),
+            relief_pressure=e.positive("oil-pressure-relief-valve-psi", 60, "PSI"),
+            relief_rpm=e.positive("oil-pressure-rpm-max", 0.75 * max_rpm),
+            design_oil_temperature=e.quantity("design-oil-temp-degK", 358, "DEGK"),
+            viscosity_index=e.quantity("oil-viscosity-index", 0.25),
+        ),
     )
 
 
@@ -164,6 +208,8 @@ def _supercharger(e: Element) -> Supercharger | None:
         if boost <= 0 or e.quantity(f"ratedpower{n}", 0.0, "HP") <= 0 or altitude < min_altitude:
             break
         stages.append(BoostStage(boost, e.positive(f"ratedrpm{n}", 2500), altitude))
+    e.accept(*(f"rated{x}{n}" for x in ("boost", "altitude", "power", "rpm") for n in (1, 2, 3)))
+    e.accept("takeoffboost", "boostoverride", "boostmanual", "boost-loss-factor")
     if not stages:
         return None
     return Supercharger(
@@ -180,17 +226,23 @@ def _turbine(e: Element, named: NamedFunctions, reader: Reader) -> Turbine:
         low, high = e.quantity(f"idlen{n}", idle), e.quantity(f"maxn{n}", 100.0)
         if high <= low:
             raise e.error(f"<maxn{n}> must be above <idlen{n}>")
-        return Spool(low, high, named.get(f"N{n}SpoolUp"), named.get(f"N{n}SpoolDown"))
+        up, down = named.get(f"N{n}SpoolUp"), named.get(f"N{n}SpoolDown")
+        increment = e.quantity(f"injection-N{n}-inc", 0.0)
+        return Spool(low, high, up, down, e.positive(f"n{n}spindown", 2.0), increment)
 
-    method = int(e.quantity("augmethod", 0))
-    method = method if method == 2 or (method == 1 and e.quantity("augmented", 0) == 1) else 0
+    # These describe the start, and jaxsim's engines are already running.
+    e.accept(*(tag.format(n) for tag in ("ignitionn{}", "n{}spinup", "n{}startrate") for n in "12"))
+    method, is_augmented = int(e.quantity("augmethod", 0)), e.quantity("augmented", 0) == 1
+    method = method if method in (1, 2) else 0
+    has_afterburner = method == 2 or (method == 1 and is_augmented)
+    is_injected, seconds = e.quantity("injected", 0) == 1, e.quantity("injection-time", 30.0)
     tsfc = _number_or_function(e.child("tsfc"), 0.8, reader)
     return Turbine(
         military_thrust=e.positive("milthrust", 10_000, "LBS"),
         max_thrust=e.quantity("maxthrust", 10_000, "LBS"),
         idle_fraction=_required(e, named, "IdleThrust"),
         military_fraction=_required(e, named, "MilThrust"),
-        max_fraction=_required(e, named, "AugThrust") if method else None,
+        max_fraction=_required(e, named, "AugThrust") if has_afterburner else None,
         bypass_ratio=max(e.quantity("bypassratio", 0.0), 0.0),
         bleed=e.quantity("bleed", 0.0),
         tsfc=tsfc,
@@ -198,6 +250,11 @@ def _turbine(e: Element, named: NamedFunctions, reader: Reader) -> Turbine:
         augmented_tsfc=_number_or_function(e.child("atsfc"), 1.7, reader),
         augmentation=method,
         spools=(spool(1, 30.0), spool(2, 60.0)),
+        windmills=not e.quantity("disable-windmill", 0.0),
+        injection=Injection(named["Injection"], seconds)
+        if is_injected and "Injection" in named
+        else None,
+        has_water=bool(e.child("injection-time")),
     )
 
 
@@ -207,6 +264,7 @@ def _turboprop(e: Element, named: NamedFunctions, reader: Reader) -> Turboprop:
             named = {"EnginePowerVC": read_table(table, reader)} | named
     if not (power := named_grid(e, "EnginePowerRPM_N1", 2, reader)):
         raise e.error(f"<{e.tag}> needs the table EnginePowerRPM_N1")
+    e.accept("startern1", "maxstartingtime", "idlefuelflow")  # the start's, and an obsolete one
     torque = e.child("ielumaxtorque")
     return Turboprop(
         idle_n1=e.quantity("idlen1", 30.0),
@@ -218,19 +276,24 @@ def _turboprop(e: Element, named: NamedFunctions, reader: Reader) -> Turboprop:
         power=power,
         power_factor=_required(e, named, "EnginePowerVC"),
         efficiency=named_grid(e, "CombustionEfficiency_N1", 1, reader),
+        beta_range_end=min(max(e.quantity("betarangeend", 0.0) / 100, 0.0), 0.99999),
+        reverse_power=e.quantity("reversemaxpower", 0.0) / 100,
+        turbine_temperature=named_grid(e, "ITT_N1", 2, reader),
+        temperature_lag=e.positive("itt_delay", 0.05),
     )
 
 
 def _brushless(e: Element, *_: object) -> Brushless:
     return Brushless(
-        max_volts=e.positive("maxvolts"),
+        max_volts=e.positive("maxvolts", unit="VOLTS"),
         rpm_per_volt=e.positive("velocityconstant"),
-        resistance=e.positive("coilresistance"),
+        resistance=e.positive("coilresistance", unit="OHMS"),
         no_load_current=e.required("noloadcurrent").number(),
     )
 
 
 def _rocket(e: Element, _: NamedFunctions, reader: Reader) -> LiquidRocket | SolidRocket:
+    e.accept("maxthrottle")  # JSBSim reads it, but never uses it
     isp = _number_or_function(e.required("isp"), 0.0, reader)
     if table := e.child("thrust_table"):
         variation = e.child("variation")
@@ -238,8 +301,10 @@ def _rocket(e: Element, _: NamedFunctions, reader: Reader) -> LiquidRocket | Sol
             1 + (variation.quantity(tag, 0.0) if variation else 0)
             for tag in ("thrust", "total_isp")
         )
+        e.accept("minthrottle")
         buildup = e.quantity("builduptime", 0.0)
         return SolidRocket(isp, read_grid(table, 1, reader), buildup, thrust * total, total)
+    e.accept("builduptime")
     if e.child("slfuelflowmax"):
         fuel = e.positive("slfuelflowmax", unit="LBS/SEC")
         oxidiser = e.quantity("sloxiflowmax", 0.0, "LBS/SEC")

@@ -3,31 +3,36 @@
 These parts are read even if jaxsim can't fly the airframe.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
 from jaxsim.parsers.document import Element
-from jaxsim.parsers.mass import Payload, Tank, Triplet, read_payload, read_tank
+from jaxsim.parsers.mass import Payload, Triplet, read_payload
+from jaxsim.parsers.parts import Part
 from jaxsim.parsers.reader import Reader
-from jaxsim.parsers.sections import Declaration, read_declarations
+from jaxsim.parsers.sections import Declaration
+from jaxsim.parsers.tanks import Tank, read_tank
 
-# JSBSim loads these parts in this order, before the controls.
-_EARLY_PARTS = (
-    "mass_balance",
-    "ground_reactions",
-    "external_reactions",
-    "buoyant_forces",
-    "propulsion",
+# These elements of a <contact> act only on the ground.
+_GROUND_TAGS = (
+    *("spring_coeff", "damping_coeff", "damping_coeff_rebound", "strut_force"),
+    *("brake_group", "orientation", "table"),
 )
 
 
 @dataclass(frozen=True)
 class Contact:
-    stem: str  # prefix of the contact's property names
+    is_wheel: bool  # a BOGEY, as opposed to a point of the structure
     max_steer: float  # degrees
+    is_castered: bool
     location: Triplet
     retracts: bool
+    friction: dict[str, float]  # the static, dynamic and rolling coefficients
+
+    @property
+    def prefix(self) -> str:
+        """The start of the contact's property names, without its index."""
+        return "gear/unit" if self.is_wheel else "contact/unit"
 
 
 @dataclass(frozen=True)
@@ -41,30 +46,34 @@ class Equipment:
     late_declarations: tuple[Declaration, ...] = ()  # in <aerodynamics>, loaded after the controls
 
 
-def read_equipment(root: Element, folder: Path, reader: Reader) -> Equipment:
-    within = partial(reader.within, root, folder)
+def read_equipment(parts: Mapping[str, Part], reader: Reader) -> Equipment:
+    def within(tag: str, child: str) -> list[Element]:
+        return parts[tag].children(child) if tag in parts else []
 
-    def declarations(*tags: str) -> tuple[Declaration, ...]:
-        parts = (part for tag in tags for part in reader.parts(root, tag, folder))
-        return tuple(declaration for part in parts for declaration in read_declarations(part))
-
+    each = reader.obstacles.each
+    early = each(Part.declarations, (p for tag, p in parts.items() if tag != "aerodynamics"))
+    late = each(Part.declarations, (p for tag, p in parts.items() if tag == "aerodynamics"))
     return Equipment(
-        has_propulsion=bool(root.child("propulsion")),
+        has_propulsion="propulsion" in parts,
         engine_count=len(within("propulsion", "engine")),
-        tanks=tuple(map(read_tank, within("propulsion", "tank"))),
-        payloads=tuple(map(read_payload, within("mass_balance", "pointmass"))),
-        contacts=tuple(map(_contact, within("ground_reactions", "contact"))),
-        early_declarations=declarations(*_EARLY_PARTS),
-        late_declarations=declarations("aerodynamics"),
+        tanks=each(lambda tank: read_tank(tank, reader), within("propulsion", "tank")),
+        payloads=each(read_payload, within("mass_balance", "pointmass")),
+        contacts=each(_contact, within("ground_reactions", "contact")),
+        early_declarations=sum(early, ()),
+        late_declarations=sum(late, ()),
     )
 
 
 def _contact(element: Element) -> Contact:
-    stem = "gear/unit" if element.get("type") == "BOGEY" else "contact/unit"
-    location = element.child("location")
+    element.accept(*_GROUND_TAGS)
+    is_wheel, location = element.get("type") == "BOGEY", element.child("location")
+    max_steer, usual = element.quantity("max_steer", 0.0, "DEG"), 0.0 if is_wheel else 1.0
+    friction = {"static": usual, "dynamic": usual, "rolling": 0.0}
     return Contact(
-        stem,
-        element.quantity("max_steer", 0.0, "DEG"),
-        location.triplet("IN") if location else (0.0, 0.0, 0.0),
-        bool(element.quantity("retractable", 0.0)),
+        is_wheel=is_wheel,
+        max_steer=max_steer,
+        is_castered=bool(element.quantity("castered", max_steer == 360)),
+        location=location.triplet("IN") if location else (0.0, 0.0, 0.0),
+        retracts=element.quantity("retractable", 0.0) >= 1,
+        friction={kind: element.quantity(f"{kind}_friction", x) for kind, x in friction.items()},
     )

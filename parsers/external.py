@@ -32,7 +32,7 @@ class ExternalLoad:
 
 def read_external_load(element: Element, reader: Reader) -> ExternalLoad:
     function, direction = element.child("function"), element.child("direction")
-    x, y, z = (direction.quantity(axis, 0.0) if direction else 0.0 for axis in "xyz")
+    x, y, z = direction.triplet("IN") if direction else (0.0, 0.0, 0.0)
     norm, location = math.hypot(x, y, z) or 1.0, element.child("location")
     position = location.triplet("IN") if location else (0.0, 0.0, 0.0)
     return ExternalLoad(

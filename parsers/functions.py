@@ -56,7 +56,8 @@ def read_leading_functions(parent: Element, reader: Reader) -> tuple[Function, .
     functions = []
     for function in parent.children("function"):
         if (kind := function.get("type", "pre")) == "pre":
-            functions.append(read_latched(function, reader))
+            with reader.obstacles.noted():
+                functions.append(read_latched(function, reader))
         elif kind == "template":
             before = reader.sizes["operands"]
             body = _Parser(reader, in_template=True).body(function)

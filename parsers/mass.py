@@ -1,4 +1,4 @@
-"""Parsers for ``<mass_balance>`` and fuel tanks.
+"""Parser for ``<mass_balance>``.
 
 Weights are in lb. Locations are in the structural frame, in inches.
 """
@@ -6,20 +6,10 @@ Weights are in lb. Locations are in the structural frame, in inches.
 from dataclasses import dataclass
 
 from jaxsim.parsers.document import Element
+from jaxsim.parsers.errors import closest
 
 Triplet = tuple[float, float, float]
 _ORIGIN = (0.0, 0.0, 0.0)
-
-AVGAS = 6.02
-# Fuel density in lb/gal for each <type> of a tank.
-_FUEL_DENSITY = {
-    **dict.fromkeys(("JET-A", "JET-A1", "F-35"), 6.74),
-    **dict.fromkeys(("JET-B", "JP-4", "F-40", "AVTAG"), 6.48),
-    **dict.fromkeys(("JP-5", "F-44", "AVCAT"), 6.81),
-    **dict.fromkeys(("JP-8", "JP-8+100", "F-34"), 6.66),
-    **{"JP-1": 6.76, "JP-2": 6.38, "JP-3": 6.34, "JP-6": 6.55, "JP-7": 6.61},
-    **{"AVGAS": AVGAS, "RP-1": 6.73, "T-1": 6.88, "ETHANOL": 6.58, "HYDRAZINE": 8.61},
-}
 
 
 @dataclass(frozen=True)
@@ -43,29 +33,6 @@ class Payload:
 
 
 @dataclass(frozen=True)
-class Grain:
-    """A solid propellant grain, with dimensions in feet. One with no bore burns from its end."""
-
-    radius: float
-    length: float
-    bore_radius: float | None
-
-
-@dataclass(frozen=True)
-class Tank:
-    capacity: float
-    contents: float
-    density: float
-    location: Triplet
-    drain: Triplet
-    gyration: float  # inertia per slug about each axis, in ft²
-    priority: float  # engines draw from the tanks with the lowest non-zero priority
-    unusable: float  # lb
-    holds_oxidiser: bool
-    grain: Grain | None
-
-
-@dataclass(frozen=True)
 class MassBalance:
     empty_weight: float
     empty_cg: Triplet
@@ -81,47 +48,29 @@ def read_mass_balance(element: Element) -> MassBalance:
         weight = element.positive("emptywt", unit="LBS")
     return MassBalance(
         empty_weight=weight,
-        empty_cg=named_location(element, "CG"),
+        empty_cg=named_locations(element, "CG")[0],
         inertia=_inertia(element),
     )
 
 
-def read_tank(element: Element) -> Tank:
-    location = element.required("location").triplet("IN")
-    drain, fuel = element.child("drain_location"), element.child("type")
-    radius = element.quantity("radius", 0.0, "IN") / 12
-    contents = element.quantity("contents", 0.0, "LBS")
-    capacity = element.quantity("capacity", 0.0, "LBS")
-    density = element.quantity("density", 6.6, "LBS/GAL")
-    density = _FUEL_DENSITY.get(fuel.text, 6.6) if fuel else density
-    return Tank(
-        capacity=max(capacity, contents, 1e-5),
-        contents=contents,
-        density=density,
-        location=location,
-        drain=drain.triplet("IN") if drain else location,
-        gyration=0.4 * radius**2 * element.quantity("inertia_factor", 1.0),
-        priority=float(int(element.quantity("priority", 1.0))),
-        unusable=element.quantity("unusable", 0.0) * density,
-        holds_oxidiser=element.get("type") == "OXIDIZER",
-        grain=_grain(grain, radius) if (grain := element.child("grain_config")) else None,
-    )
+def named_locations(parent: Element, *names: str) -> list[Triplet]:
+    """Return the last ``<location>`` of each name, or the origin if there is none."""
+    found = dict.fromkeys(names, _ORIGIN)
+    for location in parent.children("location"):
+        if (name := location.get("name")) in found:
+            found[name] = location.triplet("IN")
+        else:
+            cause = f"the location named {name!r} is ignored; use {', '.join(names)}"
+            location.drop(cause, is_harmless=not closest(name, names))
+    return list(found.values())
 
 
-def _grain(element: Element, radius: float) -> Grain | None:
-    length, bore = (
-        element.quantity("length", 0.0, "IN"),
-        element.quantity("bore_diameter", 0.0, "IN"),
-    )
-    kinds = {"CYLINDRICAL": bore / 24, "ENDBURNING": None}
-    if element.get("type") not in kinds:
-        raise element.error(f"a <grain_config> of type {element.get('type')!r} is not supported")
-    return Grain(radius, length / 12, kinds[element.get("type")])
-
-
-def named_location(parent: Element, name: str) -> Triplet:
-    locations = [child for child in parent.children("location") if child.get("name") == name]
-    return locations[-1].triplet("IN") if locations else _ORIGIN
+def own_location(parent: Element) -> Triplet:
+    """Return the ``<location>`` of a tank or a thruster."""
+    if location := parent.child("location"):
+        return location.triplet("IN")
+    parent.warn(f"<{parent.tag}> has no <location>, so it is at the origin, as in JSBSim")
+    return _ORIGIN
 
 
 def _inertia(element: Element) -> Inertia:
@@ -152,4 +101,6 @@ def _gyration(form: Element) -> tuple[float, float]:
         "sphere": (2 * r2 / 3, 2 * r2 / 3),
         "ball": (2 * r2 / 5, 2 * r2 / 5),
     }
-    return shapes.get(form.get("shape"), (0.0, 0.0))
+    if (shape := form.get("shape")) not in shapes:
+        form.warn(f"the shape {shape!r} is unknown, so it adds no inertia; use {', '.join(shapes)}")
+    return shapes.get(shape, (0.0, 0.0))

@@ -6,21 +6,28 @@ from pathlib import Path
 
 from jaxsim.parsers.document import Element, Ref
 from jaxsim.parsers.engines import CORES, Core
-from jaxsim.parsers.expressions import Function
 from jaxsim.parsers.functions import read_latched
 from jaxsim.parsers.grids import Grid
 from jaxsim.parsers.lookup_tables import named_grid
-from jaxsim.parsers.mass import Triplet
+from jaxsim.parsers.mass import Triplet, own_location
 from jaxsim.parsers.names import indexed
+from jaxsim.parsers.parts import PartFunctions
 from jaxsim.parsers.reader import Reader
+from jaxsim.parsers.sections import Declaration, read_declarations
 
 
 @dataclass(frozen=True)
 class Blades:
-    """The pitch range and governor of a variable-pitch propeller."""
+    """A propeller's pitch range and governor."""
 
     pitch: tuple[float, float]  # minimum and maximum, in degrees
-    governed_rpm: tuple[float, float] | None
+    reverse_pitch: float
+    rpm_range: tuple[float, float]  # of the governor, from an advance lever of 0 to one of 1
+    is_governed: bool
+
+    @property
+    def is_variable(self) -> bool:
+        return self.pitch[0] != self.pitch[1]
 
 
 @dataclass(frozen=True)
@@ -37,19 +44,23 @@ class Propeller:
     power: Grid
     thrust_mach: Grid | None  # indexed by the blade tips' Mach number
     power_mach: Grid | None
-    blades: Blades | None
+    thrust_rpm: Grid | None  # indexed by the propeller's rpm
+    power_rpm: Grid | None
+    blades: Blades
 
 
 @dataclass(frozen=True)
 class Engine:
     name: str  # prefix of the engine's property names
     core: Core
-    functions: tuple[Function, ...]  # evaluated before the engine
+    functions: PartFunctions
+    declarations: tuple[Declaration, ...]
     feeds: tuple[int, ...]  # indices of the tanks that feed the engine
     location: Triplet  # the thruster's location
     roll: float  # the thruster's roll, pitch and yaw, in radians
     pitch: float
     yaw: float
+    pointing: Triplet | None  # the thrust's direction in body axes, which replaces those angles
     propeller: Propeller | None
     nozzle_area: float | None  # ft²
 
@@ -68,26 +79,39 @@ def read_engine(
                 "numbered from 0"
             )
         feeds = ()
-    orient = mount.child("orient")
+    orient, pointing = mount.child("orient"), mount.child("pointing")
     roll, pitch, yaw = orient.triplet("RAD") if orient else (0.0, 0.0, 0.0)
+    for ignored in element.children("location", "orient"):
+        cause = f"an engine's <{ignored.tag}> is ignored, as in JSBSim; only its thruster's counts"
+        ignored.drop(cause, is_harmless=True)
     with core.document.for_engine(index):
-        functions = {
-            function.get("name"): read_latched(function, reader, prefix=name)
+        functions = [
+            (function, read_latched(function, reader, prefix=name))
             for function in core.children("function")
-        }
-        named = {key: Ref(f.name, f.source) for key, f in functions.items() if f.name}
-        return Engine(
+        ]
+        pre = {e.get("name"): f for e, f in functions if e.get("type") != "post"}
+        named = {key: Ref(f.name, f.source) for key, f in pre.items() if f.name}
+        engine = Engine(
             name=name,
             core=CORES[core.tag](core, dict(named), reader),
-            functions=tuple(functions.values()),
+            functions=PartFunctions(
+                tuple(f for e, f in functions if e.get("type") != "post"),
+                tuple(f for e, f in functions if e.get("type") == "post"),
+            ),
+            declarations=read_declarations(core),
             feeds=feeds,
-            location=mount.required("location").triplet("IN"),
+            location=own_location(mount),
             roll=roll,
             pitch=pitch,
             yaw=yaw,
+            pointing=pointing.triplet("RAD") if pointing else None,
             propeller=_propeller(thruster, mount, reader) if thruster.tag == "propeller" else None,
             nozzle_area=thruster.positive("area", unit="FT2") if thruster.tag == "nozzle" else None,
         )
+    for table in (*core.children("table"), *thruster.children("table")):
+        if not table.document.requested[table.node] & {"tableData", "independentVar"}:
+            table.drop(f"the table {table.get('name')!r} is unknown here, so it is ignored")
+    return engine
 
 
 def _definition(element: Element, tags: Collection[str], folder: Path, reader: Reader) -> Element:
@@ -105,13 +129,15 @@ def _definition(element: Element, tags: Collection[str], folder: Path, reader: R
 
 
 def _propeller(e: Element, mount: Element, reader: Reader) -> Propeller:
-    pitch, blades = (e.quantity("minpitch", 0.0), e.quantity("maxpitch", 0.0)), None
-    if pitch[0] != pitch[1]:
-        is_governed = e.quantity("constspeed", 1 if e.child("maxrpm") else 0)
-        rpm = (e.quantity("minrpm", 0.0), e.quantity("maxrpm", 0.0))
-        blades = Blades(pitch, rpm if is_governed else None)
+    e.accept("numblades")
+    blades = Blades(
+        pitch=(e.quantity("minpitch", 0.0), e.quantity("maxpitch", 0.0)),
+        reverse_pitch=e.quantity("reversepitch", 0.0),
+        rpm_range=(e.quantity("minrpm", 0.0), e.quantity("maxrpm", 0.0)),
+        is_governed=bool(int(e.quantity("constspeed", 1 if e.child("maxrpm") else 0))),
+    )
     thrust, power = (
-        named_grid(e, name, 1 + bool(blades), reader) for name in ("C_THRUST", "C_POWER")
+        named_grid(e, name, 1 + blades.is_variable, reader) for name in ("C_THRUST", "C_POWER")
     )
     if thrust is None or power is None:
         raise e.error("<propeller> needs the tables C_THRUST and C_POWER")
@@ -128,5 +154,7 @@ def _propeller(e: Element, mount: Element, reader: Reader) -> Propeller:
         power=power,
         thrust_mach=named_grid(e, "CT_MACH", 1, reader),
         power_mach=named_grid(e, "CP_MACH", 1, reader),
+        thrust_rpm=named_grid(e, "CT_RPM_FACTOR", 1, reader),
+        power_rpm=named_grid(e, "CP_RPM_FACTOR", 1, reader),
         blades=blades,
     )

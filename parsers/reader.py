@@ -13,12 +13,14 @@ from jaxsim.parsers.document import Document, Element, Number, Param, Site
 from jaxsim.parsers.errors import Diagnostic
 from jaxsim.parsers.expressions import Expression, Template
 from jaxsim.parsers.grids import Table
+from jaxsim.parsers.obstacles import LimitError, Obstacles
 
 MAX_COMPONENTS = 50_000
 MAX_OPERANDS = 1_000_000  # total over all functions; a template counts each time it is applied
 MAX_CELLS = 2_000_000  # total over all tables
 
 _LIMITS = {"components": MAX_COMPONENTS, "operands": MAX_OPERANDS, "table cells": MAX_CELLS}
+_LIMITS["host properties"] = 1_000_000  # a file counts each time it is included
 
 # JSBSim looks for an included file in these subfolders of the aircraft's folder, and then in one
 # shared folder under JSBSim's root. A copy of a shared file is saved in the second subfolder.
@@ -40,9 +42,8 @@ class Reader:
     def __init__(self, systems: Sequence[Path] = ()) -> None:
         self.systems = systems  # extra folders to search for a <system>
         self.documents: dict[Path, Document] = {}
-        self.relative_paths: dict[
-            Path, Path
-        ] = {}  # each file's relative path in an aircraft's folder
+        self.relative_paths: dict[Path, Path] = {}  # of each file, in an aircraft's folder
+        self.obstacles = Obstacles()
         self.definitions: dict[str, Expression] = {}  # evaluated again at every read
         self.function_names: set[str] = set()
         self.templates: dict[str, Template] = {}
@@ -63,6 +64,12 @@ class Reader:
             )
         ]
 
+    @property
+    def airframe_documents(self) -> list[Document]:
+        """The included files that hold a part of the airframe, an engine or a thruster."""
+        others = ("fdm_config", "PropertyList", "system", "autopilot", "flight_control")
+        return [d for d in self.documents.values() if d.root.tag not in others]
+
     def open(self, path: Path, relative_path: Path) -> Element:
         if path not in self.documents:
             self.documents[path], self.relative_paths[path] = Document(path), relative_path
@@ -75,7 +82,8 @@ class Reader:
         """
         self.sizes[what] += amount
         if self.sizes[what] > _LIMITS[what]:
-            raise element.error(f"the model exceeds the limit of {_LIMITS[what]:,} {what}")
+            cause = f"the model exceeds the limit of {_LIMITS[what]:,} {what}"
+            raise LimitError(cause, element.source)
 
     def unique(self, name: str) -> str:
         """Return ``name``, then ``name#2`` and so on, as JSBSim lets components share a name."""
@@ -86,8 +94,10 @@ class Reader:
     def owning(self, owner: str | None) -> Iterator[None]:
         """Name the parameters that are read inside the block after this component or function."""
         self._owner = owner
-        yield
-        self._owner = None
+        try:
+            yield
+        finally:
+            self._owner = None
 
     def key(self, kind: str, site: Site) -> str | None:
         """Return the parameter key for the value at ``site``, or None if it has no owner.
@@ -110,9 +120,23 @@ class Reader:
 
     def include(self, element: Element, folder: Path) -> Element | None:
         """Return the root of the file that the element's ``file=`` names, or None without one."""
-        if not (file := element.get("file")):
+        if not element.get("file"):
             return None
-        file += "" if file.endswith(".xml") else ".xml"
+        if found := self.find(element, folder):
+            return self.open(*found)
+        candidates = self._candidates(element, folder)
+        tried = ", ".join(str(path) for path, _ in candidates)
+        if element.tag == "system":
+            tried += "; name its folder with --systems, or systems= in Python"
+        raise element.error(f"can't find {candidates[0][1]}; tried {tried}")
+
+    def find(self, element: Element, folder: Path) -> tuple[Path, Path] | None:
+        """Return an included file's path, and its relative path in an aircraft's folder."""
+        # Unlike Path.is_file, os.path.isfile never raises on an invalid name.
+        return next((c for c in self._candidates(element, folder) if os.path.isfile(c[0])), None)
+
+    def _candidates(self, element: Element, folder: Path) -> list[tuple[Path, Path]]:
+        file = f"{element.get('file').removesuffix('.xml')}.xml"
         local, shared = _FOLDERS.get(element.tag, (("",), None))
         candidates = [(folder / name / file, Path(name, file)) for name in local]
         if shared:
@@ -120,13 +144,7 @@ class Reader:
             extra = self.systems if element.tag == "system" else ()
             others = [*extra, *(root / shared for root in roots if root)]
             candidates += [(other / file, Path(local[1], file)) for other in others]
-        for path, relative_path in candidates:
-            if os.path.isfile(path):  # unlike Path.is_file, this never raises on an invalid name
-                return self.open(path, relative_path)
-        tried = ", ".join(str(path) for path, _ in candidates)
-        if element.tag == "system":
-            tried += "; name its folder with --systems, or systems= in Python"
-        raise element.error(f"can't find {file}; tried {tried}")
+        return candidates
 
     def resolve(self, element: Element, folder: Path) -> Element:
         """Return the included file's root, which must have the same tag, or else the element."""
@@ -136,13 +154,3 @@ class Reader:
                 f"<{element.tag}> includes {root.document.path}, whose root is a <{root.tag}>"
             )
         return root
-
-    def within(self, root: Element, folder: Path, tag: str, *children: str) -> list[Element]:
-        """Return the elements with the tags ``children`` inside the aircraft's first ``tag``."""
-        return [
-            child for part in self.parts(root, tag, folder) for child in part.children(*children)
-        ]
-
-    def parts(self, root: Element, tag: str, folder: Path) -> list[Element]:
-        """Return a list of the aircraft's first ``tag``, if any, with its include resolved."""
-        return [self.resolve(part, folder) for part in root.children(tag)[:1]]

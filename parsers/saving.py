@@ -44,14 +44,14 @@ def save(model: Description, edits: list[Edit], folder: Path, overwrite: bool) -
             else:
                 shutil.copyfile(content, partial)
             partial.chmod(plan.modes[path] | stat.S_IWUSR)
-    return _destination_folder(model, folder) / model.path.name
+    return _destination_folder(model, folder) / model.entry.name
 
 
 def plan_saving(model: Description, edits: list[Edit], folder: Path, overwrite: bool) -> SavePlan:
     """Return what ``save`` would write, or raise ``ModelError`` if any of it is not allowed."""
     destination, documents, sources = _destination_folder(model, folder), {}, {}
     if is_in_place(model, folder) and not overwrite:
-        raise _own_file_error(destination / model.path.name)
+        raise _own_file_error(destination / model.entry.name)
     stock = stock_root()
     for path, content in edited_documents(model, edits).items():
         target = Path(os.path.normpath(destination / model.relative_paths[path]))
@@ -61,7 +61,7 @@ def plan_saving(model: Description, edits: list[Edit], folder: Path, overwrite: 
             cause = f"this file's include path leads out of {folder}, so it can't be saved there"
             raise ModelError(cause, Source(path))
         # JSBSim finds its stock engines and systems itself, so unchanged ones aren't copied.
-        shared = stock and path.is_relative_to(stock) and not path.is_relative_to(model.path.parent)
+        shared = stock and path.is_relative_to(stock) and not path.is_relative_to(model.folder)
         if is_changed or not (shared or is_outside):
             documents[target], sources[target] = content, path
     others = {} if is_in_place(model, folder) else dict(_other_files(model, destination))
@@ -116,8 +116,8 @@ def edited_documents(model: Description, edits: list[Edit]) -> dict[Path, bytes]
 
 def is_in_place(model: Description, folder: Path) -> bool:
     """Return whether saving to ``folder`` would change the model's own files."""
-    main = _destination_folder(model, folder) / model.path.name
-    return main.exists() and model.path.exists() and main.samefile(model.path)
+    main = _destination_folder(model, folder) / model.entry.name
+    return main.exists() and model.entry.exists() and main.samefile(model.entry)
 
 
 def _own_file_error(path: Path) -> ModelError:
@@ -154,7 +154,7 @@ def _other_files(model: Description, destination: Path) -> Iterator[tuple[Path, 
 
     Hidden files are skipped, and so are earlier saves and their reports.
     """
-    source, name = model.path.parent.resolve(), model.path.stem
+    source, name = model.folder.resolve(), model.path.stem
     if not model.is_aircraft or source.name != name:
         return
     for root, folders, files in os.walk(source):
@@ -177,6 +177,6 @@ def _internal_link_target(model: Description, path: Path) -> Path | None:
 
     Links that point outside the folder are copied as files.
     """
-    if path.is_symlink() and path.resolve().is_relative_to(model.path.parent.resolve()):
+    if path.is_symlink() and path.resolve().is_relative_to(model.folder.resolve()):
         return Path(os.path.relpath(path.resolve(), path.parent))
     return None

@@ -59,14 +59,18 @@ class Section:
 def read_sections(elements: list[Element], folder: Path, reader: Reader) -> list[Section]:
     # An element's own channels run before those of the file that it includes.
     # Includes don't nest, so file= on the root of a standalone file is ignored.
-    bodies = [e if e == e.document.root else reader.resolve(e, folder) for e in elements]
-    parts = [list(dict.fromkeys(pair)) for pair in zip(elements, bodies, strict=True)]
+    def with_body(element: Element) -> list[Element]:
+        body = element if element == element.document.root else reader.resolve(element, folder)
+        return list(dict.fromkeys((element, body)))
+
+    parts = reader.obstacles.each(with_body, elements)
     for channel in (c for pair in parts for part in pair for c in part.children("channel")):
         reader.count("components", len(channel.node), channel)
-    sections = [_section(pair, reader) for pair in parts]
+    sections = reader.obstacles.each(lambda pair: _section(pair, reader), parts)
     for part in dict.fromkeys(part for pair in parts for part in pair):
         report_unread(part)
-    return sections
+        part.document.dropped.add(part.node)  # the airframe's report must not repeat this one
+    return list(sections)
 
 
 def _section(parts: list[Element], reader: Reader) -> Section:
@@ -113,10 +117,9 @@ def _channel(channel: Element, section_tag: str, reader: Reader) -> Channel:
             f"execrate must be 1 to {_MAX_EXECRATE:,}, found {channel.get('execrate')}"
         )
     execute = channel.get("execute")
-    components = (
-        read_component(child, section_tag, reader)
-        for child in channel.children()
-        if child.tag not in DOCUMENTATION_TAGS
+    components = reader.obstacles.each(
+        lambda child: read_component(child, section_tag, reader),
+        (child for child in channel.children() if child.tag not in DOCUMENTATION_TAGS),
     )
     return Channel(
         name=channel.get("name"),

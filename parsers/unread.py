@@ -1,4 +1,4 @@
-"""Warnings about content in a section that no parser read, which JSBSim silently ignores."""
+"""Warnings about content that no parser read, which JSBSim silently ignores."""
 
 from jaxsim.parsers.component_readers import READERS
 from jaxsim.parsers.document import DOCUMENTATION_TAGS, TEXT, Element
@@ -16,10 +16,22 @@ _ADVICE = {
     "table": "use a <scheduled_gain> or an <fcs_function>",
 }
 _HARMLESS = ("init", "radius")
+# These are (parent, tag) pairs that look as if they would change the flight, with their advice.
+_MISPLACED = {
+    **{("propeller", tag): "move it into the <thruster>" for tag in ("sense", "p_factor")},
+    **{("engine", tag): "move it into the engine's file" for tag in ("function", "property")},
+    ("tank", "unusable"): "did you mean <unusable-volume>?",
+    ("aerodynamics", "table"): "put it in a <function>",
+    ("axis", "table"): "put it in a <function>",
+}
 
 
-def report_unread(element: Element) -> None:
-    """Warn about unread attributes, text and children of an element, recursively."""
+def report_unread(element: Element, is_airframe: bool = False) -> None:
+    """Warn about unread attributes, text and children of an element, recursively.
+
+    Airframes often hold notes and obsolete elements. An unknown tag in one is therefore harmless,
+    unless it is misspelt or misplaced.
+    """
     document = element.document
     if element.node in document.dropped:
         return
@@ -34,9 +46,15 @@ def report_unread(element: Element) -> None:
         if child.tag in _COMMENTARY_TAGS:
             continue
         if node in document.used:
-            report_unread(child)
+            report_unread(child, is_airframe and child.tag != "function")
         elif child.tag in tags:
             child.warn(f"only the first <{child.tag}> of a <{element.tag}> is used; remove one")
+        elif is_airframe:
+            suggestion = closest(child.tag, tags - {c.tag for c in element.node}, cutoff=0.8)
+            advice = _MISPLACED.get((element.tag, child.tag))
+            advice = advice or (suggestion and f"did you mean <{suggestion}>?")
+            cause = f"<{child.tag}> has no effect in <{element.tag}>, as in JSBSim"
+            child.warn(f"{cause}; {advice or 'remove it'}", is_harmless=not advice)
         else:
             cause = f"<{child.tag}> has no effect in <{element.tag}>; {_advice(child.tag, tags)}"
             child.warn(cause, is_harmless=child.tag in _HARMLESS)

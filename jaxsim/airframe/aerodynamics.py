@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
 
-from jaxsim.airframe.constants import DEGREES_PER_RADIAN
 from jaxsim.airframe.load_stage import LoadStage
 from jaxsim.airframe.mass import Mass
+from jaxsim.airframe.metrics import REFERENCE_POINT, declare_metrics
 from jaxsim.airframe.motion import Motion
 from jaxsim.controls.functions import declare_functions, evaluate, latch
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.graph.factoring import factored_sum
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, checked_later, where
+from jaxsim.graph.ops import at_least, checked_later, divide, equal, nonzero, where
 from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers.aerodynamics import Aerodynamics
 from jaxsim.parsers.airframe import Metrics
 from jaxsim.parsers.expressions import Function
+
+_MIN_ALPHA, _MAX_ALPHA = "aero/alpha-min-rad", "aero/alpha-max-rad"
 
 
 @dataclass(frozen=True)
@@ -30,25 +32,12 @@ class AerodynamicsStage(LoadStage):
     kind = "aero"
 
     def declare(self, layout: Layout) -> None:
-        metrics, functions = self.metrics, scaled_functions(self.model)
+        functions = scaled_functions(self.model)
         declare_functions(functions.values(), layout)
         layout.declare_settings(dict.fromkeys(functions, 1.0))
-        layout.declare_constants(
-            {
-                "metrics/Sw-sqft": metrics.wing_area,
-                "metrics/bw-ft": metrics.span,
-                "metrics/cbarw-ft": metrics.chord,
-                "metrics/iw-rad": metrics.incidence,
-                "metrics/iw-deg": metrics.incidence * DEGREES_PER_RADIAN,
-                "metrics/Sh-sqft": metrics.horizontal_tail_area,
-                "metrics/lh-ft": metrics.horizontal_tail_arm,
-                "metrics/Sv-sqft": metrics.vertical_tail_area,
-                "metrics/lv-ft": metrics.vertical_tail_arm,
-                **Vector(*metrics.reference_point).named("metrics/aero-rp-{}-in"),
-                **Vector(*metrics.eye_point).named("metrics/eyepoint-{}-in"),
-                **Vector(*metrics.visual_point).named("metrics/visualrefpoint-{}-in"),
-            }
-        )
+        lowest, highest = self.model.alpha_limits or (0.0, 0.0)
+        layout.declare_settings({_MIN_ALPHA: lowest, _MAX_ALPHA: highest})
+        declare_metrics(self.metrics, layout)
 
     def load(self, frame: Frame) -> Load:
         motion, mass = frame.require(Motion), frame.require(Mass)
@@ -68,9 +57,13 @@ def _evaluate_scaled(functions: Sequence[Function], frame: Frame) -> list[Value]
 def _aerodynamic_load(
     model: Aerodynamics, metrics: Metrics, motion: Motion, mass: Mass, frame: Frame
 ) -> Load:
+    # The lift coefficient is the previous frame's lift over this frame's dynamic pressure.
+    qbar, area = frame["aero/qbar-psf"], metrics.wing_area
+    lift = frame["forces/fwz-aero-lbs"] / at_least(qbar * area, area) if area else 0.0
+    frame["aero/cl-squared"] = where(qbar > 1.0, lift * lift, frame["aero/cl-squared"])
     _evaluate_scaled(model.functions, frame)  # these read the previous frame's qbar-area and ci2vel
     _publish_inputs(model, metrics, motion, frame)
-    sums, at_cg, qbar = [], [], frame["aero/qbar-psf"]
+    sums, at_cg = [], []
     for functions, flags in zip(model.axes, model.at_cg, strict=True):
         terms = _evaluate_scaled(functions, frame)
         sums.append(checked_later(factored_sum(terms, qbar)))
@@ -89,31 +82,38 @@ def _aerodynamic_load(
     if model.moment_frame in frames:
         moment = frames[model.moment_frame].compose(moment)
     shift = evaluate(model.reference_shift, frame) if model.reference_shift else 0.0
-    arm = mass.arm(metrics.reference_point) - Vector(shift * metrics.chord)
+    arm = mass.arm(frame.vector(REFERENCE_POINT)) - Vector(shift * metrics.chord)
     moment += arm.cross(force - in_body(at_cg))
 
-    drag, side, lift = -in_wind_axes.x, in_wind_axes.y, -in_wind_axes.z
-    frame.update(Vector(drag, side, lift).named("forces/fw{}-aero-lbs"))
+    _publish_components(Load(force, moment), in_wind_axes, motion, frame)
     return Load(force, moment)
+
+
+def _publish_components(load: Load, in_wind_axes: Vector, motion: Motion, frame: Frame) -> None:
+    """Publish the load in wind and stability axes. Drag and lift are positive."""
+    in_stability_axes = motion.stability_axes.resolve(load.force)
+    for letter, (x, y, z) in (("w", in_wind_axes), ("s", in_stability_axes)):
+        frame.update(Vector(-x, y, -z).named(f"forces/f{letter}{{}}-aero-lbs"))
+    for name, axes in (("wind", motion.wind_axes), ("stab", motion.stability_axes)):
+        moment = axes.resolve(load.moment)
+        frame.update(moment.named(f"moments/{{}}-{name}-aero-lbsft", ("roll", "pitch", "yaw")))
+    drag, _, lift = in_wind_axes
+    frame["forces/lod-norm"] = where(nonzero(drag), abs(divide(lift, drag)), 0.0)
 
 
 def _publish_inputs(model: Aerodynamics, metrics: Metrics, motion: Motion, frame: Frame) -> None:
     alpha, qbar = motion.alpha, frame["aero/qbar-psf"]
     per_speed = 1.0 / motion.airspeed
-    qbar_area = frame["aero/qbar-area"] = qbar * metrics.wing_area
+    frame["aero/qbar-area"] = qbar * metrics.wing_area
     frame["aero/bi2vel"] = per_speed * (metrics.span / 2)
     frame["aero/ci2vel"] = per_speed * (metrics.chord / 2)
     frame["aero/alpha-wing-rad"] = alpha + metrics.incidence
-    # The lift coefficient is the previous frame's lift over this frame's dynamic pressure.
-    lift = frame["forces/fwz-aero-lbs"] / at_least(qbar_area, metrics.wing_area)
-    frame["aero/cl-squared"] = where(qbar > 1.0, lift * lift, frame["aero/cl-squared"])
 
-    stalled = warning = 0.0
+    stalled = 0.0
     if model.stall_hysteresis:
         low, high = model.stall_hysteresis
         stalled = where(alpha > high, 1.0, where(alpha < low, 0.0, frame["aero/stall-hyst-norm"]))
-    lowest, highest = model.alpha_limits or (0.0, 0.0)
-    if highest:
-        warning = at_least(10.0 * (alpha / highest - 0.85), 0.0)
+    has_no_limit = equal(frame[_MAX_ALPHA], 0.0)
+    highest = where(has_no_limit, 1.0, frame[_MAX_ALPHA])
+    warning = where(has_no_limit, 0.0, at_least(10.0 * (alpha / highest - 0.85), 0.0))
     frame["aero/stall-hyst-norm"], frame["systems/stall-warn-norm"] = stalled, warning
-    frame["aero/alpha-min-rad"], frame["aero/alpha-max-rad"] = lowest, highest

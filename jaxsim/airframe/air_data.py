@@ -1,15 +1,24 @@
 """Air data, rates and load factors: the properties that the controls read one frame late."""
 
+import math
 from dataclasses import dataclass
 
 from jaxsim.airframe.atmosphere import SEA_LEVEL_DENSITY, Air
-from jaxsim.airframe.constants import DEGREES_PER_RADIAN, FPS_PER_KNOT, GRAVITY, METRES_PER_FOOT
+from jaxsim.airframe.constants import (
+    DEGREES_PER_RADIAN,
+    FPS_PER_KNOT,
+    FREEZING,
+    GRAVITY,
+    METRES_PER_FOOT,
+)
 from jaxsim.airframe.mass import Mass
+from jaxsim.airframe.metrics import REFERENCE_POINT
 from jaxsim.airframe.motion import Motion, publish_angle
 from jaxsim.airframe.pitot import calibrated_speed, impact_ratio
+from jaxsim.core.earth import meridian_place
 from jaxsim.core.frame import Frame
 from jaxsim.core.stage import Stage
-from jaxsim.graph.ops import atan2, cos, length, sin, sqrt, wrap_angle
+from jaxsim.graph.ops import atan2, cos, length, sin, sqrt, wrap_angle, wrapped
 from jaxsim.graph.vectors import Vector
 from jaxsim.parsers.airframe import Metrics
 
@@ -29,7 +38,9 @@ def _update_air_data(metrics: Metrics, motion: Motion, air: Air, mass: Mass, fra
     speed, (u, v, w) = motion.airspeed, motion.air_velocity
     qbar, mach = 0.5 * air.density * speed * speed, speed * (1.0 / air.sound_speed)
     height = frame["position/h-agl-ft"]
-    reference_height = height - motion.body.compose(mass.arm(metrics.reference_point)).z
+    reference_height = height - motion.body.compose(mass.arm(frame.vector(REFERENCE_POINT))).z
+    per_span = 1 / metrics.span if metrics.span else math.inf
+    total_temperature = air.temperature * (1.0 + 0.2 * mach * mach)
     speeds = {
         "vt": speed,
         "vtrue": speed,
@@ -51,19 +62,21 @@ def _update_air_data(metrics: Metrics, motion: Motion, air: Air, mass: Mass, fra
             "aero/alphadot-deg_sec": motion.alpha_rate * DEGREES_PER_RADIAN,
             "aero/betadot-rad_sec": motion.beta_rate,
             "aero/betadot-deg_sec": motion.beta_rate * DEGREES_PER_RADIAN,
-            "aero/h_b-cg-ft": height / metrics.span,
-            "aero/h_b-mac-ft": reference_height / metrics.span,
+            "aero/h_b-cg-ft": height * per_span,
+            "aero/h_b-mac-ft": reference_height * per_span,
             # This lift is the previous frame's.
             "forces/load-factor": frame["forces/fwz-aero-lbs"] / mass.weight,
             "velocities/mach": mach,
             "velocities/machU": u / air.sound_speed,
             "propulsion/pt-lbs_sqft": air.pressure + air.pressure * impact_ratio(mach),
-            "propulsion/tat-r": air.temperature * (1.0 + 0.2 * mach * mach),
+            "propulsion/tat-r": total_temperature,
+            "propulsion/tat-c": (total_temperature - FREEZING) / 1.8,
             **motion.air_velocity.named("velocities/{}-aero-fps", "uvw"),
             **motion.air_rates.named("velocities/{}-aero-rad_sec", "pqr"),
         }
     )
     _publish_path(motion, frame)
+    _publish_visual_point(motion.body.compose(mass.arm(metrics.visual_point)), motion, frame)
     _publish_load_factors(mass.arm(metrics.eye_point), motion, frame)
 
 
@@ -86,6 +99,17 @@ def _publish_path(motion: Motion, frame: Frame) -> None:
             ),
         }
     )
+
+
+def _publish_visual_point(offset: Vector, motion: Motion, frame: Frame) -> None:
+    """Publish the position of the point at this offset from the CG, in north, east and down."""
+    position, (north, east, down) = motion.position, offset
+    out, up = meridian_place(position.latitude, position.geodetic_height - down)
+    out, up = out - north * sin(position.latitude), up + north * cos(position.latitude)
+    longitude = wrapped(position.longitude + atan2(east, out), 2 * math.pi)
+    frame["position/vrp-gc-latitude_deg"] = atan2(up, length(out, east)) * DEGREES_PER_RADIAN
+    frame["position/vrp-longitude_deg"] = longitude * DEGREES_PER_RADIAN
+    frame["position/vrp-radius-ft"] = length(out, east, up)
 
 
 def _publish_load_factors(eye: Vector, motion: Motion, frame: Frame) -> None:

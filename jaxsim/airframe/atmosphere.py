@@ -1,19 +1,17 @@
-"""The 1976 US standard atmosphere: dry, up to 282,000 ft, with a uniform temperature offset."""
+"""The 1976 US standard atmosphere: dry, up to 282,000 ft, with offsets to its temperature."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxsim.airframe.constants import GRAVITY, METRES_PER_FOOT
-from jaxsim.airframe.motion import Motion
-from jaxsim.core.frame import Frame
-from jaxsim.core.layout import Layout
-from jaxsim.core.stage import Stage
 from jaxsim.graph.lookup import choose, interval, pick
-from jaxsim.graph.nodes import Value, is_constant
-from jaxsim.graph.ops import equal, exp, log, sqrt, where
+from jaxsim.graph.nodes import Value, is_constant, is_exactly
+from jaxsim.graph.ops import exp, log, sqrt, times
 
-TEMPERATURE_OFFSET = "atmosphere/delta-T"  # °R
+GRADIENT_TOP = 298_556.4304  # geopotential ft; a graded temperature offset fades out there
 CEILING = 282_000.0  # geometric ft
 GAS_CONSTANT = 1716.557158
 SEA_LEVEL_PRESSURE = 2116.228
@@ -27,9 +25,6 @@ _HEIGHTS = np.array(  # geopotential
 )
 _TEMPERATURES = np.array([518.67, 389.97, 389.97, 411.57, 487.17, 487.17, 386.37, 336.5028])
 _LAPSE_RATES = np.diff(_TEMPERATURES) / np.diff(_HEIGHTS)
-# In each layer ln P = a + b·ln T + c·height/T: b is zero where T is constant, and c elsewhere.
-_B = np.array([-GRAVITY / (GAS_CONSTANT * lapse) if lapse else 0.0 for lapse in _LAPSE_RATES])
-_C = np.where(_LAPSE_RATES == 0, -GRAVITY / GAS_CONSTANT, 0.0)
 
 
 @dataclass(frozen=True)
@@ -77,40 +72,78 @@ def standard_air(altitude: Value, warmer: Value = 0.0) -> Air:
         >>> standard_air(10_000.0, warmer=27.0).density < air.density
         True
     """
-    height = altitude * _EARTH_RADIUS / (_EARTH_RADIUS + altitude)
-    layer = interval(_HEIGHTS[:-1], height)
-    bases = [temperature + warmer for temperature in _TEMPERATURES.tolist()]
-
-    def of_layer(values: list[Value]) -> Value:
-        return pick(np.array(values), layer) if is_constant(warmer) else choose(values, layer)
-
-    def per_base(values: np.ndarray) -> Value:
-        return of_layer([x / base for x, base in zip(values.tolist(), bases, strict=False)])
-
-    above = height - pick(_HEIGHTS[:-1], layer)
-    ratio = 1.0 + per_base(_LAPSE_RATES) * above
-    decay = exp(pick(_B, layer) * log(ratio) + per_base(_C) * above)
-    temperature, pressure = of_layer(bases[:-1]) * ratio, of_layer(_base_pressures(bases)) * decay
-    density = pressure / (GAS_CONSTANT * temperature)
-    return Air(temperature, pressure, density, sqrt(1.4 * GAS_CONSTANT * temperature))
+    return air_of(*temperature_and_pressure(altitude, warmer), GAS_CONSTANT)
 
 
-def _base_pressures(bases: list[Value]) -> list[Value]:
-    pressures: list[Value] = [SEA_LEVEL_PRESSURE]
-    for i, depth in enumerate(np.diff(_HEIGHTS[:-1]).tolist()):
-        log_ratio = _B[i].item() * log(bases[i + 1] / bases[i]) + _C[i].item() * depth / bases[i]
-        pressures.append(pressures[-1] * exp(log_ratio))
-    return pressures
+def air_of(temperature: Value, pressure: Value, gas_constant: Value) -> Air:
+    density = pressure / (gas_constant * temperature)
+    return Air(temperature, pressure, density, sqrt(1.4 * gas_constant * temperature))
 
 
-def _standard_altitude(value: Value, is_density: bool) -> Value:
+def geopotential(altitude: Value) -> Value:
+    return altitude * _EARTH_RADIUS / (_EARTH_RADIUS + altitude)
+
+
+def temperature_and_pressure(
+    altitude: Value, warmer: Value, gradient: Value = 0.0
+) -> tuple[Value, Value]:
+    """Compute both for an offset of ``warmer``, plus ``gradient`` °R/ft below ``GRADIENT_TOP``."""
+    height, is_graded = geopotential(altitude), not is_exactly(gradient, 0.0)
+    index = interval(_HEIGHTS[:-1], height)
+    is_standard = is_exactly(warmer, 0.0) and not is_graded
+    layers = _STANDARD_LAYERS if is_standard else _layers(warmer, gradient)
+
+    def of_layer(values: Sequence[Value]) -> Value:
+        is_known = all(map(is_constant, values))
+        return pick(np.array(values), index) if is_known else choose(values, index)
+
+    layer = _Layer(*map(of_layer, zip(*layers, strict=True)))
+    ratio, decay = layer.ratios(height - pick(_HEIGHTS[:-1], index), is_graded)
+    return layer.temperature * ratio, layer.pressure * decay
+
+
+class _Layer(NamedTuple):
+    """A layer's values at its base, and the coefficients of ln(P/P₀) within it."""
+
+    temperature: Value
+    pressure: Value
+    relative_lapse: Value  # per ft
+    exponent: Value  # on T/T₀; 0 in a layer that is isothermal on a standard day
+    decay_rate: Value  # per ft, in such a layer; 0 in the others
+
+    def ratios(self, above: Value, is_graded: bool) -> tuple[Value, Value]:
+        """Return T/T₀ and P/P₀ at this height above the base."""
+        x, linear = times(self.relative_lapse, above), times(self.decay_rate, above)
+        if is_graded:  # a series for ln(1 + x)/x, as that layer's exponent would be unbounded
+            linear = times(linear, 1.0 - x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x / 5))))
+        return 1.0 + x, exp(times(self.exponent, log(1.0 + x)) + linear)
+
+
+def _layers(warmer: Value, gradient: Value) -> list[_Layer]:
+    layers, pressure, hydrostatic = [], SEA_LEVEL_PRESSURE, -GRAVITY / GAS_CONSTANT
+    columns = (_HEIGHTS[:-1], np.diff(_HEIGHTS), _TEMPERATURES[:-1], _LAPSE_RATES)
+    for base, depth, standard, lapse in np.transpose(columns).tolist():
+        temperature = standard + warmer + times(gradient, GRADIENT_TOP - base)
+        exponent = hydrostatic / (lapse - gradient) if lapse else 0.0
+        decay_rate = 0.0 if lapse else hydrostatic / temperature
+        relative_lapse = times(lapse - gradient, 1.0 / temperature)
+        layers.append(_Layer(temperature, pressure, relative_lapse, exponent, decay_rate))
+        pressure = pressure * layers[-1].ratios(depth, not is_exactly(gradient, 0.0))[1]
+    return layers
+
+
+_STANDARD_LAYERS = _layers(0.0, 0.0)
+
+
+def standard_altitude(value: Value, is_density: bool) -> Value:
     """Return the altitude at which the standard atmosphere has this density or pressure."""
     temperatures = _TEMPERATURES[:-1]
-    bases = np.array(_base_pressures(_TEMPERATURES.tolist()))
+    bases = np.array([each.pressure for each in _STANDARD_LAYERS])
     bases /= GAS_CONSTANT * temperatures if is_density else 1
     layer, is_isothermal = interval(-bases, -value), _LAPSE_RATES == 0
     log_ratio = log(value / pick(bases, layer))
-    powers = np.where(is_isothermal, 0.0, 1 / np.where(is_isothermal, 1.0, _B - is_density))
+    exponents = np.array([each.exponent for each in _STANDARD_LAYERS])
+    powers = np.where(is_isothermal, 0.0, 1 / np.where(is_isothermal, 1.0, exponents - is_density))
     lapse_scales = np.where(
         is_isothermal, 0.0, temperatures / np.where(is_isothermal, 1.0, _LAPSE_RATES)
     )
@@ -119,45 +152,3 @@ def _standard_altitude(value: Value, is_density: bool) -> Value:
     above += pick(isothermal_scales, layer) * log_ratio
     height = pick(_HEIGHTS[:-1], layer) + above
     return height * _EARTH_RADIUS / (_EARTH_RADIUS - height)
-
-
-class AtmosphereStage(Stage):
-    """The stage that provides the ``Air`` at the aircraft's altitude."""
-
-    def declare(self, layout: Layout) -> None:
-        layout.declare_settings({TEMPERATURE_OFFSET: 0.0})
-
-    def step(self, frame: Frame) -> None:
-        frame.provide(Air, _update_atmosphere(frame.require(Motion).position.altitude, frame))
-
-
-def _update_atmosphere(altitude: Value, frame: Frame) -> Air:
-    warmer = frame[TEMPERATURE_OFFSET]
-    air, sea, is_standard = (
-        standard_air(altitude, warmer),
-        standard_air(0.0, warmer),
-        equal(warmer, 0.0),
-    )
-    frame.update(
-        {
-            "atmosphere/T-R": air.temperature,
-            "atmosphere/P-psf": air.pressure,
-            "atmosphere/rho-slugs_ft3": air.density,
-            "atmosphere/a-fps": air.sound_speed,
-            "atmosphere/T-sl-R": sea.temperature,
-            "atmosphere/P-sl-psf": SEA_LEVEL_PRESSURE,
-            "atmosphere/rho-sl-slugs_ft3": sea.density,
-            "atmosphere/a-sl-fps": sea.sound_speed,
-            "atmosphere/theta": air.temperature / sea.temperature,
-            "atmosphere/delta": air.pressure / SEA_LEVEL_PRESSURE,
-            "atmosphere/sigma": air.density / sea.density,
-            "atmosphere/a-ratio": air.sound_speed / sea.sound_speed,
-            "atmosphere/density-altitude": where(
-                is_standard, altitude, _standard_altitude(air.density, True)
-            ),
-            "atmosphere/pressure-altitude": where(
-                is_standard, altitude, _standard_altitude(air.pressure, False)
-            ),
-        }
-    )
-    return air

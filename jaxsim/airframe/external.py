@@ -7,7 +7,7 @@ from jaxsim.airframe.inertial import local_axes
 from jaxsim.airframe.load_stage import LoadStage
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
-from jaxsim.controls.functions import declare_functions, evaluate, latch
+from jaxsim.controls.functions import evaluate
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.graph.ops import checked_later
@@ -28,11 +28,9 @@ class ExternalLoadsStage(LoadStage):
     kind = "external"
 
     def declare(self, layout: Layout) -> None:
-        declare_functions(self.airframe.functions["external_reactions"], layout)
         layout.declare_settings(_settings(self.airframe.external_loads))
 
     def load(self, frame: Frame) -> Load:
-        latch(self.airframe.functions["external_reactions"], frame, finite=True)
         motion, mass = frame.require(Motion), frame.require(Mass)
         return _external_load(self.airframe.external_loads, motion, mass, frame)
 

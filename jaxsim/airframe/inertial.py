@@ -4,12 +4,20 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from jaxsim.airframe.constants import DEGREES_PER_RADIAN
+from jaxsim.airframe.motion import TERRAIN
 from jaxsim.core.clock import TIME
 from jaxsim.core.earth import GRAVITATIONAL_PARAMETER, ROTATION_RATE, meridian_place
 from jaxsim.core.frame import Frame
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, length, sqrt
+from jaxsim.graph.ops import atan2, length, sqrt, where, wrap_angle
 from jaxsim.graph.vectors import NED, Axes, Vector
+
+_ORBITAL_ELEMENTS = (
+    *("specific-angular-momentum-ft2_sec", "inclination-deg", "right-ascension-deg"),
+    *("eccentricity", "argument-of-perigee-deg", "true-anomaly-deg"),
+    *("apoapsis-radius-ft", "periapsis-radius-ft", "period-sec"),
+)
 
 
 def local_axes(frame: Frame, is_inertial: bool = True) -> Axes:
@@ -36,13 +44,39 @@ def _velocity(frame: Frame, is_inertial: bool) -> Vector:
     return local_axes(frame, is_inertial).compose(frame.vector("velocities/v-{}-fps", NED) + spin)
 
 
-def _apsis(side: float, frame: Frame) -> Value:
-    """Return the orbit's apoapsis radius if ``side`` is 1, or its periapsis radius if it is -1."""
+def _orbit(frame: Frame) -> dict[str, Value]:
+    """Return the osculating orbit's elements, by their names under ``orbital/``."""
     position, velocity = _position(frame, True), _velocity(frame, True)
-    momentum = position.cross(velocity) * GRAVITATIONAL_PARAMETER**-0.5
-    semi_latus = momentum.dot(momentum)
-    inverse_axis = 2.0 / length(*position) - velocity.dot(velocity) / GRAVITATIONAL_PARAMETER
-    return (1.0 + side * sqrt(at_least(1.0 - semi_latus * inverse_axis, 1e-30))) / inverse_axis
+    momentum, outward = position.cross(velocity), position * (1.0 / length(*position))
+    node, normal = Vector(-momentum.y, momentum.x), momentum * (1.0 / length(*momentum))
+    perigee = velocity.cross(momentum) * (1 / GRAVITATIONAL_PARAMETER) - outward
+    eccentricity = length(*perigee)
+    semi_latus = momentum.dot(momentum * (1 / GRAVITATIONAL_PARAMETER))
+    axis = semi_latus / (1.0 - eccentricity * eccentricity)
+    period = 2 * math.pi * axis * sqrt(abs(axis) / GRAVITATIONAL_PARAMETER)
+
+    def degrees_between(a: Vector, b: Vector) -> Value:
+        return wrap_angle(atan2(normal.dot(a.cross(b)), a.dot(b))) * DEGREES_PER_RADIAN
+
+    return {
+        "specific-angular-momentum-ft2_sec": length(*momentum),
+        "inclination-deg": atan2(length(*node), momentum.z) * DEGREES_PER_RADIAN,
+        "right-ascension-deg": atan2(node.y, node.x) * DEGREES_PER_RADIAN,
+        "eccentricity": eccentricity,
+        "argument-of-perigee-deg": degrees_between(node * (1.0 / length(*node)), perigee),
+        "true-anomaly-deg": degrees_between(perigee, outward),
+        "apoapsis-radius-ft": semi_latus / (1.0 - eccentricity),
+        "periapsis-radius-ft": semi_latus / (1.0 + eccentricity),
+        "period-sec": where(eccentricity < 1.0, period, 0.0),
+    }
+
+
+def _element(name: str, frame: Frame) -> Value:
+    return _orbit(frame)[name]
+
+
+def _terrain_radius(frame: Frame) -> Value:
+    return length(*meridian_place(frame["position/lat-geod-rad"], frame[TERRAIN]))
 
 
 def _component(
@@ -67,6 +101,6 @@ PROPERTIES: dict[str, Callable[[Frame], Value]] = {
         length(*_meridian_coordinates(f)) - f["position/h-sl-ft"]
     ),
     "velocities/eci-velocity-mag-fps": lambda frame: length(*_velocity(frame, True)),
-    "orbital/apoapsis-radius-ft": partial(_apsis, 1.0),
-    "orbital/periapsis-radius-ft": partial(_apsis, -1.0),
+    "metrics/terrain-radius": _terrain_radius,
+    **{f"orbital/{name}": partial(_element, name) for name in _ORBITAL_ELEMENTS},
 }

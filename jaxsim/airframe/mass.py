@@ -1,19 +1,20 @@
 """Weight, centre of gravity and inertia, from the empty aircraft, its payloads and its tanks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxsim.airframe.constants import POUNDS_PER_SLUG
 from jaxsim.controls.built_ins import initial_values
-from jaxsim.controls.functions import declare_functions, latch
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.core.stage import Stage
 from jaxsim.graph.nodes import Value, is_constant
-from jaxsim.graph.ops import times
+from jaxsim.graph.ops import in_float32, times, where
 from jaxsim.graph.vectors import Axes, Vector, structural_arm
 from jaxsim.parsers.airframe import Airframe
-from jaxsim.parsers.mass import Tank, Triplet
+from jaxsim.parsers.mass import Triplet
 from jaxsim.parsers.names import indexed, tank_name
+from jaxsim.parsers.tanks import Tank
+from jaxsim.parsers.units import POUNDS_PER_SLUG
 
 EXTRA_WEIGHT = "inertia/empty-weight-offset-lbs"
 CG_OFFSET, INERTIA_SCALE = "inertia/cg-{}-offset-in", "inertia/i{}-scale"
@@ -22,6 +23,8 @@ DISPERSIONS = {
     **Vector().named(CG_OFFSET),
     **Vector(1.0, 1.0, 1.0).named(INERTIA_SCALE, ("xx", "yy", "zz")),
 }
+LOCAL_INERTIA = "local-i{0}{0}-slug_ft2"
+_CG = "inertia/cg-{}-in"
 _ELEMENTS = ("xx", "yy", "zz", "xy", "xz", "yz")
 
 
@@ -63,8 +66,10 @@ class MassStage(Stage):
 
     def declare(self, layout: Layout) -> None:
         equipment = self.airframe.equipment
-        declare_functions(self.airframe.functions["mass_balance"], layout)
         layout.declare_settings(initial_values(equipment) | DISPERSIONS)
+        for index, tank in enumerate(equipment.tanks):
+            location = Vector(*tank.location).named(f"{tank_name(index)}/{{}}-position")
+            layout.declare_settings(location)
 
     def step(self, frame: Frame) -> None:
         frame.provide(Mass, _update_mass(self.airframe, frame))
@@ -79,10 +84,10 @@ def _update_mass(airframe: Airframe, frame: Frame) -> Mass:
 
     Moments are taken about the empty CG, so that a fixed part adds only constants.
     """
-    latch(airframe.functions["mass_balance"], frame, finite=True)
     balance, payloads = airframe.mass, airframe.equipment.payloads
     origin, empty = Vector(*balance.empty_cg), balance.empty_weight + frame[EXTRA_WEIGHT]
-    parts = [_tank_part(tank, i, frame) for i, tank in enumerate(airframe.equipment.tanks)]
+    tanks = airframe.equipment.tanks
+    parts = [_tank_part(tank, index, frame) for index, tank in enumerate(tanks)]
     for i, payload in enumerate(payloads):
         names = (indexed(f"inertia/pointmass-location-{axis}-inches", i) for axis in "XYZ")
         weight = frame[indexed("inertia/pointmass-weight-lbs", i)]
@@ -91,6 +96,10 @@ def _update_mass(airframe: Airframe, frame: Frame) -> Mass:
     j = {k: getattr(balance.inertia, k) for k in _ELEMENTS}
     j |= {k: j[k] * frame[INERTIA_SCALE.format(k)] for k in _ELEMENTS[:3]}
     j = {k: j[k] + sum(getattr(payload.inertia, k) for payload in payloads) for k in j}
+    for index, tank in enumerate(tanks):
+        if tank.inertia_functions:
+            own = tank_inertia(tank, index, frame)
+            j |= {k: j[k] + x for k, x in zip(_ELEMENTS, own, strict=False)}
     weight, moment = empty, Vector()
     for part in sorted(parts, key=lambda part: not is_constant(part.weight)):
         arm = structural_arm(part.location, origin)
@@ -102,10 +111,13 @@ def _update_mass(airframe: Airframe, frame: Frame) -> Mass:
         j[k] -= about_origin
     offset = Vector(*(frame[CG_OFFSET.format(axis)] for axis in "xyz"))
     cg = origin + offset + Vector(shift.x * -12.0, shift.y * 12.0, shift.z * -12.0)
+    if tanks and not frame.in_trim:
+        lag = _tank_inertia_lag(parts[: len(tanks)], cg, offset, frame)
+        j = {k: where(in_float32(), j[k], j[k] + lag[k]) for k in j}
     rows = (("xx", "xy", "xz"), ("xy", "yy", "yz"), ("xz", "yz", "zz"))
     mass = Mass(weight, cg, Axes(*(Vector(*(j[k] for k in row)) for row in rows)))
 
-    frame.update(cg.named("inertia/cg-{}-in"))
+    frame.update(cg.named(_CG))
     frame.update({f"inertia/i{k}-slugs_ft2": -v if k in ("xy", "yz") else v for k, v in j.items()})
     frame["inertia/weight-lbs"], frame["inertia/mass-slugs"] = weight, mass.slugs
     frame["inertia/empty-weight-lbs"] = empty
@@ -123,12 +135,39 @@ def _unit_inertia(a: Vector, b: Vector, own: tuple[Value, Value] = (0.0, 0.0)) -
     return dict(zip(_ELEMENTS, (*moments, *products), strict=True))
 
 
+def _tank_inertia_lag(
+    tanks: Sequence[_Part], cg: Vector, offset: Vector, frame: Frame
+) -> dict[str, Value]:
+    """Return what JSBSim adds to the inertia by taking the tanks about the previous frame's CG.
+
+    While fuel burns, this is too small for float32 to show, so only float64 pays for it.
+    """
+    change, moment = structural_arm(cg, frame.vector(_CG)), Vector()
+    for tank in tanks:
+        arm = structural_arm(tank.location + offset, cg) + change * 0.5
+        moment += arm * (tank.weight / POUNDS_PER_SLUG)
+    one, other = _unit_inertia(moment, change), _unit_inertia(change, moment)
+    return {k: one[k] + other[k] for k in _ELEMENTS}
+
+
+def tank_inertia(tank: Tank, index: int, frame: Frame) -> Vector:
+    """Return a tank's moments of inertia about its own centre, in slug·ft²."""
+    if tank.inertia_functions:
+        return frame.vector(f"{tank_name(index)}/{LOCAL_INERTIA}")
+    part = _tank_part(tank, index, frame)
+    axial, transverse = part.gyration
+    return Vector(axial, transverse, transverse) * (part.weight / POUNDS_PER_SLUG)
+
+
 def _tank_part(tank: Tank, index: int, frame: Frame) -> _Part:
     fuel, drain = tank_contents(index, frame), Vector(*tank.drain)
-    location = drain + (Vector(*tank.location) - drain) * (fuel / tank.capacity)
+    full = frame.vector(f"{tank_name(index)}/{{}}-position")
+    location = drain + (full - drain) * (fuel / tank.capacity)
+    if tank.inertia_functions:
+        return _Part(fuel, location)
     if not (grain := tank.grain):
         return _Part(fuel, location, (tank.gyration, tank.gyration))
-    remaining = fuel / (tank.contents or tank.capacity)
+    remaining = fuel / (POUNDS_PER_SLUG * tank.density * grain.cubic_inches)
     outer, length = grain.radius**2, grain.length
     if grain.bore_radius is None:
         squares, length = outer, length * remaining

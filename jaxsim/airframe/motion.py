@@ -68,6 +68,7 @@ def publish_motion(motion: Motion, frame: Frame) -> None:
             "position/h-sl-ft": position.altitude,
             "position/h-sl-meters": position.altitude * METRES_PER_FOOT,
             "position/geod-alt-ft": position.geodetic_height,
+            "position/geod-alt-km": position.geodetic_height * (METRES_PER_FOOT / 1000),
             "position/h-agl-ft": height,
             "position/h-agl-km": height * (METRES_PER_FOOT / 1000),
             **position.from_start.named("position/from-start-neu-{}-ft", "neu"),

@@ -24,6 +24,9 @@ LOW_WIND = "atmosphere/turbulence/milspec/windspeed_at_20ft_AGL-fps"
 SIGMA, SCALE = "atmosphere/turbulence/sigma-fps", "atmosphere/turbulence/scale-ft"
 ROTATION = "atmosphere/turbulence/rotation-scale"
 SETTINGS = {KIND: 3.0, SEVERITY: 0.0, LOW_WIND: 0.0, SIGMA: 0.0, SCALE: 1750.0, ROTATION: 1.0}
+# Only JSBSim's Culp model reads these.
+SETTINGS |= {"atmosphere/turb-rate": 10.0, "atmosphere/turb-gain": 1.0}
+SETTINGS |= {"atmosphere/turb-rhythmicity": 0.1}
 _OWNER = "turbulence"
 
 # The RMS intensity in ft/s, by height and severity, from figure 7 of MIL-F-8785C. Severities 1 to 7

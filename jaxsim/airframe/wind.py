@@ -9,13 +9,30 @@ from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.core.memory import Memory
 from jaxsim.graph.nodes import Value, is_exactly
-from jaxsim.graph.ops import at_least, clamp, cos, equal, exp, log, nonzero, sqrt, times, where
+from jaxsim.graph.ops import (
+    at_least,
+    atan2,
+    clamp,
+    cos,
+    equal,
+    exp,
+    length,
+    log,
+    nonzero,
+    sin,
+    sqrt,
+    times,
+    where,
+    wrap_angle,
+)
 from jaxsim.graph.vectors import NED, Axes, Vector
 
 TOTAL, ROUGH = "atmosphere/total-wind-{}-fps", "atmosphere/turb-{}-fps"
 WIND, GUST = "atmosphere/wind-{}-fps", "atmosphere/gust-{}-fps"
 SHEAR = "atmosphere/shear/{}-fps_ft"
 EXPONENT, REFERENCE = "atmosphere/shear/exponent", "atmosphere/shear/reference-agl-ft"
+SPEED, DIRECTION = "atmosphere/wind-mag-fps", "atmosphere/psiw-rad"  # it blows towards that
+_DEFAULT_SPAN = 30.0  # ft, for the turbulence of a body that has no wing
 _COSINE = "atmosphere/cosine-gust/"
 SETTINGS = {
     **{pattern.format(axis): 0.0 for pattern in (WIND, GUST, SHEAR) for axis in NED},
@@ -43,7 +60,35 @@ class Wind:
 def declare_wind(layout: Layout) -> None:
     layout.declare_settings(SETTINGS)
     layout.declare_memory("cosine-gust", ("start", "left", *NED))
+    layout.declare_memory("steady-wind", ["direction"])
+    layout.derived |= {SPEED: _speed, DIRECTION: _direction}
+    layout.setters |= {SPEED: _set_speed, DIRECTION: _set_direction}
     turbulence.declare_turbulence(layout)
+
+
+def _speed(frame: Frame) -> Value:
+    return length(*frame.vector(WIND, NED))
+
+
+def _direction(frame: Frame) -> Value:
+    """Return the steady wind's direction or, in a calm, the last one that was set."""
+    north, east, _ = frame.vector(WIND, NED)
+    is_calm = abs(north) + abs(east) < 1e-9
+    blowing = wrap_angle(atan2(east, where(is_calm, 1.0, north)))
+    return where(is_calm, Memory(frame, "steady-wind")["direction"], blowing)
+
+
+def _set_speed(frame: Frame, speed: Value) -> None:
+    _blow(speed, _direction(frame), frame)
+
+
+def _set_direction(frame: Frame, direction: Value) -> None:
+    _blow(_speed(frame), direction, frame)
+
+
+def _blow(speed: Value, direction: Value, frame: Frame) -> None:
+    Memory(frame, "steady-wind")["direction"] = direction
+    frame.update((Vector(cos(direction), sin(direction)) * speed).named(WIND, NED))
 
 
 def mean_wind(altitude: Value, frame: Frame) -> Vector:
@@ -60,7 +105,7 @@ def update_wind(altitude: Value, body: Axes, heading: Value, span: float, frame:
     Turbulence is aligned with ``heading``, and is traversed at the previous frame's airspeed.
     """
     height, airspeed = altitude - frame[TERRAIN], frame["velocities/vt-fps"]
-    turbulent, rates = turbulence.turbulence(height, airspeed, span, frame)
+    turbulent, rates = turbulence.turbulence(height, airspeed, span or _DEFAULT_SPAN, frame)
     turbulent = Axes.turned(0.0, 0.0, heading).compose(turbulent)
     total = mean_wind(altitude, frame) + _cosine_gust(body, frame) + turbulent
     frame.update(turbulent.named(ROUGH, NED))

@@ -47,9 +47,9 @@ def declare_built_ins(equipment: Equipment, layout: Layout) -> None:
             feather = indexed(f"fcs/feather-{end}-norm", engine)
             layout.setters[feather] = partial(set_flag, feather)
     wheels = {
-        indexed("fcs/steer-pos-deg", index): contact.max_steer
+        indexed("fcs/steer-pos-deg", index): 0.0 if contact.is_castered else contact.max_steer
         for index, contact in enumerate(equipment.contacts)
-        if contact.max_steer
+        if contact.max_steer or contact.is_castered
     }
     layout.setters[_STEER] = partial(_steer, wheels)
     layout.defaults |= dict.fromkeys([*zero, *wheels], 0.0) | dict.fromkeys(
@@ -103,7 +103,7 @@ def _declare_types(equipment: Equipment, layout: Layout) -> None:
         contents = f"{tank_name(index)}/contents-lbs"
         convert([contents], partial(at_most, high=tank.capacity))
     for index, contact in enumerate(equipment.contacts):
-        convert([f"{indexed(contact.stem, index)}/WOW"], _flag)
+        convert([f"{indexed(contact.prefix, index)}/WOW"], _flag)
 
 
 def _flag(value: Value) -> Value:

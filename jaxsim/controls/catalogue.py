@@ -61,3 +61,12 @@ INTEGERS = """
     simulation/integrator/{rate,position}/{rotational,translational}
     atmosphere/{turb-type,randomseed,turbulence/milspec/severity}
 """
+# The airframe computes these in every frame, but JSBSim lets a file write to them in between. Some
+# are states, which carry on from the written value; the others hold it until they are computed.
+RECOMPUTED = """
+    aero/qbar-area atmosphere/turb-{north,east,down}-fps {gear,contact}/unit/AGL-ft
+    propulsion/total-{fuel,oxidizer}-lbs
+    propulsion/engine/{n1,n2,itt-c,engtemp-c,ielu_intervent,combustion_efficiency,isp}
+    propulsion/engine/{power-hp,boostloss-hp,map-pa,map-inhg,current-amperes,{y,z}-position}
+    propulsion/engine/{advance-ratio,prop-induced-velocity_fps,propeller-power-ftlbps}
+"""

@@ -37,11 +37,19 @@ class _PropertyTree:
         self._existing: set[str] = set()
         self._early_copies: list[Copied] = []
         for name in (*layout.defaults, *layout.derived, *layout.conversions, *self._initial):
+            if name not in layout.created_on_demand:
+                self._mark_existing(name)
+        # The host creates its properties before the model loads, so its values take precedence.
+        self._from_host = model.host_values.keys() - self._existing - layout.read_only
+        for name in sorted(self._from_host):
             self._mark_existing(name)
+            layout.defaults[name] = model.host_values[name]
         for name, expression in model.definitions.items():
             layout.derived[name] = partial(evaluate, expression)
 
         self._declare(model.equipment.early_declarations)
+        for engine in model.airframe.engines if model.airframe else ():
+            self._declare(engine.declarations)
         for section in model.sections:
             self._declare(section.declarations)
             self._add_functions(section.pre_functions)
@@ -69,8 +77,7 @@ class _PropertyTree:
 
     def _create(self, name: str) -> None:
         self._mark_existing(name)
-        if not self.layout.is_unmodelled(name):
-            self.layout.defaults.setdefault(name, self._initial.get(name, 0.0))
+        self.layout.defaults.setdefault(name, self._initial.get(name, 0.0))
 
     def _declare(self, declarations: Iterable[Declaration]) -> None:
         layout = self.layout
@@ -78,10 +85,10 @@ class _PropertyTree:
             name, value = declaration.name, declaration.value
             if name in self._existing and not declaration.overrides:
                 self._create(name)
-                if value and value != layout.defaults.get(name):
+                if value and value != layout.defaults.get(name) and name not in self._from_host:
                     cause = f"{name} exists already, so its value here is ignored, as in JSBSim"
                     self._report(declaration.source, f"{cause}; give it as a param")
-            elif not layout.is_unmodelled(name):
+            else:
                 # With no airframe, the declaration replaces the value that JSBSim would compute.
                 if name in layout.read_only:
                     cause = f"JSBSim computes {name}, and ignores this declaration; remove it"
@@ -114,9 +121,8 @@ class _PropertyTree:
             length = line_length(rule.delay, h, layout.defaults)
             layout.lengths[slot_name(component.label, LINE)] = length
         for target in component.writes:
-            if target in layout.read_only or (
-                target in layout.derived and target != component.name
-            ):
+            is_derived = target in layout.derived and target not in layout.setters
+            if target in layout.read_only or (is_derived and target != component.name):
                 cause = f"{target} is read-only, so the write to it is dropped, as in JSBSim"
                 self._report(component.source, f"{cause} (with no airframe it reads 0); rename it")
         for target in component.targets:

@@ -39,12 +39,12 @@ def meridian_place(latitude: Value, height: Value) -> tuple[Value, Value]:
     )
 
 
-def gravitation(latitude: Value, height: Value) -> Vector:
+def gravitation(latitude: Value, height: Value, is_oblate: Value = True) -> Vector:
     """Return the J2 gravitation (north, east, down), without the centrifugal acceleration."""
     out, up = (part / EQUATORIAL_RADIUS for part in meridian_place(latitude, height))
     per_square = 1.0 / (out * out + up * up)
     central = per_square * ops.sqrt(per_square) * (GRAVITATIONAL_PARAMETER / EQUATORIAL_RADIUS**2)
-    oblateness = 1.5 * _J2 * per_square
+    oblateness = where(is_oblate, 1.5 * _J2, 0.0) * per_square
     common = 1.0 + oblateness * (1.0 - 5.0 * up * up * per_square)
     inward, southward = central * out * common, central * up * (common + 2.0 * oblateness)
     s, c = sin(latitude), cos(latitude)

@@ -139,8 +139,6 @@ class Frame:
         return value
 
     def _undefined(self, name: str, source: Source | None) -> ModelError:
-        if self.layout.is_unmodelled(name):
-            return ModelError(f"JSBSim's {name} is not supported; give it as an input", source)
         known = (n for n in (*self.layout.defaults, *self.layout.derived) if not is_slot(n))
         cause = (
             f"{name} is read, but nothing defines it: declare it, give it as an input, or hold all "

@@ -40,7 +40,7 @@ class Layout:
     replaceable: set[str] = field(default_factory=set)  # outputs that an input may replace
     declarations: dict[str, Declaration] = field(default_factory=dict)  # those that took effect
     diagnostics: list[Diagnostic] = field(default_factory=list)
-    is_unmodelled: Callable[[str], bool] = lambda _: False  # JSBSim computes it, and jaxsim doesn't
+    created_on_demand: set[str] = field(default_factory=set)  # settings that a file may declare
     # The model variants that analyse feedback loops change these two fields.
     probes: dict[str, float] = field(default_factory=dict)  # the longest delay, by component
     is_ideal: bool = False  # derivatives pass straight through backlash, deadbands and rate limits
@@ -74,6 +74,4 @@ class Layout:
 
     def defines(self, name: str) -> bool:
         """Return whether a property or a declared slot has a value before anything sets one."""
-        if name in self.defaults or is_slot(name) or name in self.branches:
-            return True
-        return self.zero_missing and not self.is_unmodelled(name)
+        return name in self.defaults or is_slot(name) or name in self.branches or self.zero_missing

@@ -99,7 +99,7 @@ class State:
         Returns:
             A new state, in which the written names are neither constant nor frozen.
         """
-        frame = Frame(layout)
+        frame = Frame(layout, self.held.get)
         frame.update(settings)
         return replace(
             self,

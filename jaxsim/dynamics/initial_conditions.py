@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from jaxsim.airframe.atmosphere import SEA_LEVEL_DENSITY, TEMPERATURE_OFFSET, standard_air
+from jaxsim.airframe.ambient import ambient_air
+from jaxsim.airframe.atmosphere import SEA_LEVEL_DENSITY
 from jaxsim.airframe.constants import FPS_PER_KNOT
 from jaxsim.airframe.motion import ORIGIN_ALTITUDE, ORIGIN_LATITUDE, ORIGIN_LONGITUDE, TERRAIN
 from jaxsim.airframe.pitot import true_speed
@@ -150,7 +151,7 @@ def read_conditions(given: Mapping[str, Value], frame: Frame) -> Initial:
             raise ModelError(f"{parts[0]} and {name} both give the velocity; keep one")
         velocity, pitch = Vector(*(given.get(name, 0.0) for name in VELOCITY)), 0.0
         speed, alpha, beta = air_angles(velocity)
-    air = standard_air(altitude, frame[TEMPERATURE_OFFSET])
+    air = ambient_air(altitude, frame)
     speeds: Rules = {
         "ic/vc-kts": lambda v: true_speed(v * FPS_PER_KNOT, air) * where(v < 0.0, -1.0, 1.0),
         "ic/ve-kts": lambda v: v * FPS_PER_KNOT * sqrt(SEA_LEVEL_DENSITY / air.density),

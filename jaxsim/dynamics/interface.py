@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from jaxsim.airframe.mass import Mass
-from jaxsim.airframe.motion import Motion
+from jaxsim.airframe.motion import GeodeticPosition, Motion
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.core.slots import slot_name
@@ -19,6 +19,8 @@ from jaxsim.graph.vectors import Load, Vector
 BALANCED = "trim balanced"  # 1 while trim assumes that the aircraft is in equilibrium
 SPECIFIC_FORCE = "specific-force {}"  # the previous frame's non-gravitational force per unit mass
 AXES = ("lift", "thrust", "side", "pitch", "roll", "yaw")  # the equations that trim may balance
+GRAVITY_MODEL, GRAVITY_TORQUE = "simulation/gravity-model", "simulation/gravitational-torque"
+GRAVITY_OPTIONS = {GRAVITY_MODEL: 1.0, GRAVITY_TORQUE: 0.0}  # model 0 leaves out the J2 term
 LINEAR_STATES = (
     *("velocities/vt-fps", "aero/alpha-rad", "aero/beta-rad"),
     *(f"velocities/{axis}-rad_sec" for axis in "pqr"),
@@ -100,6 +102,9 @@ class Dynamics(Protocol):
 
     def observe(self, frame: Frame) -> Instant:
         """Return the motion that the states describe."""
+
+    def gravitation(self, position: GeodeticPosition, frame: Frame) -> Vector:
+        """Return the gravitational acceleration, in north, east and down."""
 
     def respond(self, instant: Any, load: Load, mass: Mass, frame: Frame) -> None:
         """Write the states' rates, the accelerations and the status."""

@@ -107,6 +107,12 @@ class AccelerationsStage(Stage):
     def step(self, frame: Frame) -> None:
         instant, load, mass = frame.require(Instant), frame.require(Load), frame.require(Mass)
         self.dynamics.respond(instant, load, mass, frame)
+        body, position = instant.motion.body, instant.motion.position
+        gravitation = self.dynamics.gravitation(position, frame)
+        frame.update((body.resolve(gravitation) * mass.slugs).named("forces/fb{}-weight-lbs"))
+        acceleration = body.compose(frame.vector(SPECIFIC_FORCE)) + gravitation
+        acceleration = inertial.local_axes(frame).compose(acceleration)
+        frame.update(acceleration.named("accelerations/{}idot-ft_sec2", "uvw"))
 
     def trim_residuals(self, frame: Frame) -> dict[str, Value]:
         residuals = {axis: frame[imbalance_name(axis)] for axis in AXES}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from jaxsim.airframe.atmosphere import CEILING
 from jaxsim.airframe.constants import GRAVITY
+from jaxsim.airframe.contacts import clearance
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import ORIGIN_LATITUDE, ORIGIN_LONGITUDE, GeodeticPosition, Motion
 from jaxsim.airframe.wind import mean_wind, update_wind, wind_axes
@@ -22,6 +23,9 @@ from jaxsim.dynamics import quaternion
 from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.dynamics.interface import (
     AXES,
+    GRAVITY_MODEL,
+    GRAVITY_OPTIONS,
+    GRAVITY_TORQUE,
     LINEAR_STATES,
     SPECIFIC_FORCE,
     Instant,
@@ -32,16 +36,16 @@ from jaxsim.dynamics.interface import (
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import (
     asin,
-    at_least,
     atan2,
     cos,
     length,
+    nonzero,
     sin,
     where,
     wrap_angle,
     wrapped,
 )
-from jaxsim.graph.vectors import NED, Axes, Load, Vector, structural_arm
+from jaxsim.graph.vectors import NED, Axes, Load, Vector
 from jaxsim.parsers.airframe import Airframe
 
 POSITION = (
@@ -83,7 +87,7 @@ class RigidBody:
         self._span, self._contacts = airframe.metrics.span, airframe.equipment.contacts
 
     def declare(self, layout: Layout) -> None:
-        layout.declare_settings(dict.fromkeys(self.states, 0.0))
+        layout.declare_settings(dict.fromkeys(self.states, 0.0) | GRAVITY_OPTIONS)
         layout.declare_slots(*map(_TURN.format, "xyz"))
         for names, weights in _ADAMS_BASHFORTH:
             for name in names:
@@ -152,17 +156,22 @@ class RigidBody:
             specific_force=frame.vector(SPECIFIC_FORCE),
             angular_acceleration=frame.vector(_PQR_DOT, "pqr"),
         )
-        gravity = earth.gravitation(position.latitude, position.geodetic_height)
+        gravity = self.gravitation(position, frame)
         frame["accelerations/gravity-ft_sec2"] = length(gravity.x, gravity.z)
         out, _ = earth.meridian_place(position.latitude, position.geodetic_height)
         centrifugal = Vector(earth_rate.z, 0.0, -earth_rate.x) * (out * earth.ROTATION_RATE)
         field = gravity + centrifugal - (earth_rate * 2.0).cross(velocity)
         return RigidBodyInstant(motion, body.resolve(earth_rate), field)
 
+    def gravitation(self, position: GeodeticPosition, frame: Frame) -> Vector:
+        is_oblate = nonzero(frame[GRAVITY_MODEL])
+        return earth.gravitation(position.latitude, position.geodetic_height, is_oblate)
+
     def respond(self, instant: RigidBodyInstant, load: Load, mass: Mass, frame: Frame) -> None:
         motion, body = instant.motion, instant.motion.body
         omega, specific_force = motion.inertial_rates, load.force * mass.per_slug
-        omega_dot = mass.inertia.solve(load.moment - omega.cross(mass.inertia.compose(omega)))
+        moment = load.moment + _gravity_gradient_torque(motion, mass, frame)
+        omega_dot = mass.inertia.solve(moment - omega.cross(mass.inertia.compose(omega)))
         if is_balanced(frame):
             # Like JSBSim's trim, this assumes a straight path and neglects the Earth's curvature.
             needed = motion.rates.cross(motion.air_velocity) - body.resolve(instant.field)
@@ -201,18 +210,22 @@ class RigidBody:
         frame[STATUS] = self._status(motion, mass, (*acceleration, *omega_dot), frame)
 
     def _status(self, motion: Motion, mass: Mass, rates: tuple[Value, ...], frame: Frame) -> Value:
-        down = Vector(*(axis.z for axis in motion.body))
-        to_origin = down.dot(mass.arm(Vector()))
-        is_down, lowest = frame["gear/gear-pos-norm"] > 0.99, -to_origin
-        for contact in self._contacts:
-            depth = down.dot(structural_arm(Vector(*contact.location), Vector()))
-            lowest = where(is_down if contact.retracts else True, at_least(lowest, depth), lowest)
         limits = {
             Status.POLE: abs(motion.position.latitude) > _MAX_LATITUDE,
             Status.TOO_HIGH: motion.position.altitude > CEILING,
-            Status.GROUND: frame["position/h-agl-ft"] <= lowest + to_origin,
+            Status.GROUND: clearance(self._contacts, motion, mass, frame) <= 0.0,
         }
         return stop_status(limits, rates)
+
+
+def _gravity_gradient_torque(motion: Motion, mass: Mass, frame: Frame) -> Vector:
+    latitude = motion.position.latitude
+    out, up = earth.meridian_place(latitude, motion.position.geodetic_height)
+    lean = latitude - atan2(up, out)
+    outward = motion.body.resolve(Vector(sin(lean), 0.0, cos(lean)))
+    gradient = 3.0 * frame["accelerations/gravity-ft_sec2"] / length(out, up)
+    gradient = where(nonzero(frame[GRAVITY_TORQUE]), gradient, 0.0)
+    return outward.cross(mass.inertia.compose(outward)) * gradient
 
 
 def _earth_rate(latitude: Value) -> Vector:

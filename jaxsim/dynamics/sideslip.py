@@ -53,7 +53,7 @@ class Wiring:
     """
 
     def __init__(self, written: Mapping[str, Value]) -> None:
-        self._written = written
+        self.written = written
         # An aircraft may give its rudder a non-standard property name.
         own = (name for name in written if re.search(r"rudder[\w-]*-(rad|deg)$", name))
         self.to_rudder = self.sources({*RUDDER, *own})
@@ -63,7 +63,7 @@ class Wiring:
         found, seen = set(names), dict[int, Node]()
         pending = list(found)
         while pending:
-            nodes = ancestors([self._written.get(name) for name in pending], seen)
+            nodes = ancestors([self.written.get(name) for name in pending], seen)
             pending = [n.name for n in nodes if isinstance(n, Input) and n.name not in found]
             found.update(pending)
         return found
@@ -75,8 +75,8 @@ class Wiring:
     @cached_property
     def yaw_inputs(self) -> set[str]:
         """The properties whose only effect is to yaw the aircraft."""
-        others = self.sources(filter(_OTHER_CONTROLS.search, self._written))
-        own = self.to_rudder - others - self._written.keys()
+        others = self.sources(filter(_OTHER_CONTROLS.search, self.written))
+        own = self.to_rudder - others - self.written.keys()
         return _YAWING | {name for name in own if _COMMAND.fullmatch(name)}
 
 

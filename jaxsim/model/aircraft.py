@@ -102,7 +102,7 @@ class Aircraft(LoadedModel[AircraftModel]):
         Raises:
             ModelError: if the file can't be read, or describes no possible flight.
         """
-        beside = self.model.description.path.parent / file
+        beside = self.model.description.airframe_path.parent / file
         candidates = (Path(file), beside, Path(f"{beside}.xml"))
         path = next(filter(Path.is_file, candidates), Path(file))
         written, crabs = read_initial(path), trim or not self.dynamics.can_slip

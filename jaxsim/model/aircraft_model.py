@@ -10,15 +10,16 @@ from typing import Any, Literal, get_args
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim.airframe.unmodelled import is_acted_on_by_jsbsim_alone, is_computed_by_jsbsim_alone
+from jaxsim.airframe.run_settings import STARTING_CONDITIONS, declare_run_settings
 from jaxsim.compiler.jax_internals import is_traced
+from jaxsim.controls import catalogue
 from jaxsim.controls.channels import ControlsStage
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.core.slots import FRAMES, STATUS, is_cell
 from jaxsim.core.stage import Stages
 from jaxsim.core.state import State
-from jaxsim.dynamics.interface import Dynamics
+from jaxsim.dynamics.interface import GRAVITY_OPTIONS, Dynamics
 from jaxsim.dynamics.point_mass import attitude_commands
 from jaxsim.dynamics.point_mass.attitude_commands import Command
 from jaxsim.dynamics.point_mass.coordinated import Coordinated
@@ -33,7 +34,7 @@ from jaxsim.model.base import LoadOptions, Model, rebuild
 from jaxsim.model.stages import aircraft_stages, controls_stages
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.errors import ModelError
-from jaxsim.parsers.names import canonical
+from jaxsim.parsers.names import canonical, unindexed
 
 DynamicsName = Literal["point-mass", "rigid-body"]
 DYNAMICS = get_args(DynamicsName)
@@ -60,7 +61,10 @@ class AircraftModel(Model):
         # No force on a point mass depends on the rudder, but a later flight may record it.
         self.essential = (*self.dynamics.states, FRAMES, *sorted(self.wiring.to_rudder))
         super().__init__(description, options)
-        self._refuse_unmodelled_writes()
+        # Only those of the start's conditions that the XML reads are kept, so others cost nothing.
+        self.remembered = sorted(self.needed.intersection(STARTING_CONDITIONS))
+        self.layout.declare_constants(dict.fromkeys(self.remembered, 0.0))
+        self.computed |= self.layout.constants
 
     def _declare_stages(self) -> Stages:
         """Declare the airframe first: as in JSBSim, the controls find its properties in place."""
@@ -68,11 +72,14 @@ class AircraftModel(Model):
             aircraft_stages(self.description, self.airframe, self.dynamics),
             self.layout,
         )
-        layout.is_unmodelled = is_computed_by_jsbsim_alone
+        declare_run_settings(layout)
         (airframe_stages := stages.without(ControlsStage)).declare(layout)
         outputs = self.survey(airframe_stages)[0] - layout.settings
         self.computed = outputs | layout.constants
         layout.defaults |= dict.fromkeys(outputs, 0.0)
+        # JSBSim drops a write to any other property that it computes.
+        writable = set(catalogue.expand(catalogue.RECOMPUTED))
+        layout.read_only |= {name for name in self.computed if unindexed(name) not in writable}
         ControlsStage(self.description).declare(layout)
         return stages
 
@@ -81,6 +88,8 @@ class AircraftModel(Model):
             return options.dynamics, options.dynamics_reason
         if self.command != "surfaces":
             return "point-mass", "it is commanded by attitude"
+        if option := min(self.wiring.written.keys() & GRAVITY_OPTIONS, default=None):
+            return "rigid-body", f"the controls write {option}"
         if signal := self.wiring.lateral_source(self.wiring.to_rudder):
             return "rigid-body", f"the controls move the rudder by feedback of {signal}"
         return "point-mass", "nothing needs sideslip"
@@ -136,13 +145,6 @@ class AircraftModel(Model):
             )
         if jnp.shape(state.values[STATUS]):
             raise ValueError("start holds a batch of aircraft; fly it under jax.vmap")
-
-    def _refuse_unmodelled_writes(self) -> None:
-        for component in self.description.components:
-            for target in sorted(set(component.writes) - self.layout.read_only):
-                if target in self.computed or is_acted_on_by_jsbsim_alone(target):
-                    cause = f"a control that writes to {target} is not supported"
-                    raise ModelError(cause, component.source)
 
 
 def needs_sideslip(name: str) -> ModelError:

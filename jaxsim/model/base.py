@@ -165,12 +165,12 @@ class Model:
     def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Check a user's properties and parameters, and key them by the names a frame reads."""
         settings: dict[str, Any] = {}
-        keys: dict[str, str] = {}
+        keys, derived = dict[str, str](), self.layout.derived
         for key, value in given.items():
             name = canonical_key(key)
             if tunable := self.tunable(key):
                 name, value = tunable.name, value if tunable.sign > 0 else -value
-            elif name in self.computed or name in self.layout.derived:
+            elif name in self.computed or (name in derived and name not in self.layout.setters):
                 raise ModelError(f"{key} can't be set: {self.name} computes it")
             elif is_slot(name) or not self._is_property(name):
                 known = (*self.tunables_like(key), *set(self.properties) - self.computed)

@@ -2,13 +2,14 @@
 
 from jaxsim.airframe.aerodynamics import AerodynamicsStage
 from jaxsim.airframe.air_data import AirDataStage
-from jaxsim.airframe.atmosphere import AtmosphereStage
+from jaxsim.airframe.ambient import AtmosphereStage
 from jaxsim.airframe.contacts import ContactsStage
 from jaxsim.airframe.external import ExternalLoadsStage
 from jaxsim.airframe.mass import MassStage
+from jaxsim.airframe.part_functions import FunctionsStage
 from jaxsim.controls.channels import ControlsStage
 from jaxsim.core.clock import ClockStage
-from jaxsim.core.stage import Stages
+from jaxsim.core.stage import Stage, Stages
 from jaxsim.dynamics.interface import Dynamics
 from jaxsim.dynamics.motion_stages import (
     AccelerationsStage,
@@ -18,26 +19,38 @@ from jaxsim.dynamics.motion_stages import (
 )
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.description import Description
+from jaxsim.parsers.parts import PartFunctions
 from jaxsim.propulsion.powerplant import PropulsionStage
 
 
 def aircraft_stages(description: Description, airframe: Airframe, dynamics: Dynamics) -> Stages:
-    """Return the stages of a whole aircraft."""
+    def functions(part: str) -> PartFunctions:
+        return airframe.functions.get(part, PartFunctions())
+
+    def with_functions(part: str, stage: Stage) -> Stage:
+        own = functions(part)
+        return Stages(FunctionsStage(own.pre), stage, FunctionsStage(own.post))
+
+    external: Stage = ExternalLoadsStage(airframe)
     return Stages(
         ClockStage(),
         PropagationStage(dynamics),
         KinematicsStage(dynamics),
         AtmosphereStage(),
         ControlsStage(description),
-        MassStage(airframe),
+        with_functions("mass_balance", MassStage(airframe)),
         TotalLoadStage(
             dynamics,
             AirDataStage(airframe.metrics),
-            PropulsionStage(airframe),
+            with_functions("propulsion", PropulsionStage(airframe)),
             AerodynamicsStage(airframe.aerodynamics, airframe.metrics),
-            ContactsStage(airframe.equipment.contacts),
-            ExternalLoadsStage(airframe),
+            FunctionsStage(functions("aerodynamics").post),
+            with_functions("ground_reactions", ContactsStage(airframe.equipment.contacts)),
+            # With no load to compute, JSBSim evaluates these functions only when they are read.
+            with_functions("external_reactions", external) if airframe.external_loads else external,
+            FunctionsStage(functions("metrics").pre),
         ),
+        FunctionsStage(functions("metrics").post),
         AccelerationsStage(dynamics),
     )
 

@@ -35,6 +35,11 @@ class Running:
         return Memory(self.frame, self.engine.name)
 
     @property
+    def gauges(self) -> Memory:
+        """Memory that the thrust doesn't depend on. Only a flight that reads it carries it."""
+        return Memory(self.frame, gauges_of(self.engine))
+
+    @property
     def rpm(self) -> Value:
         """The speed of the engine's shaft, as the previous frame left it."""
         propeller = self.engine.propeller
@@ -55,3 +60,7 @@ class Output:
     effort: Value  # power in ft·lbf/s, or thrust in lbf: as in JSBSim, a thruster takes either
     fuel_flow: Value = 0.0  # lb/s
     oxidiser_flow: Value = 0.0
+
+
+def gauges_of(engine: Engine) -> str:
+    return f"{engine.name}/gauges"

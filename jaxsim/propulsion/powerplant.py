@@ -3,52 +3,65 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from jaxsim.airframe.atmosphere import Air
 from jaxsim.airframe.load_stage import LoadStage
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion
+from jaxsim.controls.built_ins import set_flag
 from jaxsim.controls.functions import declare_functions, latch
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
-from jaxsim.core.memory import Memory
+from jaxsim.core.memory import MOVE_ERROR, Memory
 from jaxsim.core.slots import slot_name
 from jaxsim.core.stage import TrimUnknown
 from jaxsim.core.status import Status
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, cos, equal, nonzero, where
-from jaxsim.graph.vectors import Axes, Load
+from jaxsim.graph.ops import at_least, equal, indicator, nonzero, times, where
+from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers import engines as e
 from jaxsim.parsers.airframe import Airframe
-from jaxsim.parsers.mass import AVGAS
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.propulsion import Engine
-from jaxsim.propulsion import electric, propeller, rocket
-from jaxsim.propulsion.engine_run import SPEED, Output, Running
-from jaxsim.propulsion.piston import INTAKE, MAGNETOS, PISTON_SLOTS, piston, piston_settings
-from jaxsim.propulsion.propeller import ACCELERATION, BALANCE, PROPELLER_SLOTS, first_balance
+from jaxsim.propulsion import blades, electric, rocket
+from jaxsim.propulsion.blades import BALANCE, first_balance
+from jaxsim.propulsion.engine_run import SPEED, Output, Running, gauges_of
+from jaxsim.propulsion.piston import (
+    INTAKE,
+    MAGNETOS,
+    PISTON_SLOTS,
+    STARTER,
+    piston,
+    piston_settings,
+)
+from jaxsim.propulsion.piston_temperatures import TEMPERATURE_SLOTS
+from jaxsim.propulsion.propeller import ACCELERATION, PROPELLER_SLOTS
 from jaxsim.propulsion.tanks import Fuel, declare_tanks
-from jaxsim.propulsion.turbine import CUTOFF, TURBINE_SLOTS, turbine
+from jaxsim.propulsion.thrusters import thruster_load, thruster_settings
+from jaxsim.propulsion.turbine import CUTOFF, FLAGS, TURBINE_SLOTS, turbine, turbine_settings
 from jaxsim.propulsion.turboprop import LIMITED, TURBOPROP_SLOTS, turboprop
 
+_DEFAULT_FUEL_DENSITY = 6.0  # lb/gal
+_IMPULSES = {"total-impulse": "thrust-lbs", "total-vac-impulse": "vacuum-thrust_lbs"}
 _MIN_BALANCE = 0.025  # a propeller counts as turning from this value of its trim unknown
 
 
 class _EngineRule(NamedTuple):
     update: Callable[[Any, Running], Output]
     slots: Sequence[str] = ()  # the memory that the update uses
+    settings: Callable[[Any], dict[str, float]] = lambda _: {}  # what a user may set, with defaults
 
 
 _RULES: dict[type, _EngineRule] = {
-    e.Piston: _EngineRule(piston, PISTON_SLOTS),
-    e.Turbine: _EngineRule(turbine, TURBINE_SLOTS),
-    e.Turboprop: _EngineRule(turboprop, TURBOPROP_SLOTS),
+    e.Piston: _EngineRule(piston, PISTON_SLOTS, piston_settings),
+    e.Turbine: _EngineRule(turbine, TURBINE_SLOTS, turbine_settings),
+    e.Turboprop: _EngineRule(turboprop, TURBOPROP_SLOTS, lambda _: {"reverser": 0.0}),
     e.Electric: _EngineRule(electric.electric),
     e.Brushless: _EngineRule(electric.brushless),
-    e.LiquidRocket: _EngineRule(rocket.liquid, rocket.LIQUID_SLOTS),
-    e.SolidRocket: _EngineRule(rocket.solid, rocket.SOLID_SLOTS),
+    e.LiquidRocket: _EngineRule(rocket.liquid, rocket.LIQUID_SLOTS, rocket.rocket_settings),
+    e.SolidRocket: _EngineRule(rocket.solid, rocket.SOLID_SLOTS, rocket.rocket_settings),
 }
 
 
@@ -61,14 +74,10 @@ class PropulsionStage(LoadStage):
     kind = "prop"
 
     def declare(self, layout: Layout) -> None:
-        declare_functions(self.airframe.functions["propulsion"], layout)
         declare_tanks(self.airframe.equipment.tanks, layout)
-        layout.declare_settings({MAGNETOS: 3.0, CUTOFF: 0.0})
+        layout.declare_settings({MAGNETOS: 3.0, CUTOFF: 0.0, STARTER: 0.0})
         for engine in self.airframe.engines:
-            declare_functions(engine.functions, layout)
-            layout.declare_settings({f"{engine.name}/{n}": x for n, x in _settings(engine).items()})
-            layout.declare_memory(engine.name, _RULES[type(engine.core)].slots)
-            layout.declare_memory(engine.name, PROPELLER_SLOTS if engine.propeller else ())
+            _declare_engine(engine, layout)
 
     def load(self, frame: Frame) -> Load:
         motion, air, mass = frame.require(Motion), frame.require(Air), frame.require(Mass)
@@ -117,20 +126,19 @@ class PropulsionStage(LoadStage):
         return residuals
 
 
-def _settings(engine: Engine) -> dict[str, float]:
-    """Return the engine's own properties that a user may set, with their defaults."""
-    core, settings = engine.core, {"pitch-angle-rad": engine.pitch, "yaw-angle-rad": engine.yaw}
-    if isinstance(core, e.Piston):
-        settings |= piston_settings(core)
-    elif isinstance(core, e.Turbine):
-        settings |= {"seized": 0.0, "bleed-factor": core.bleed}
-    elif isinstance(core, e.LiquidRocket):
-        settings["mixture-ratio"] = core.mixture_ratio
-    if engine.propeller and engine.propeller.blades:
-        settings["blade-angle"] = engine.propeller.blades.pitch[0]
-    elif not engine.propeller and engine.nozzle_area is None:
-        settings["reverser-angle-rad"] = 0.0
-    return settings
+def _declare_engine(engine: Engine, layout: Layout) -> None:
+    rule, name = _RULES[type(engine.core)], engine.name
+    declare_functions((*engine.functions.pre, *engine.functions.post), layout)
+    settings = rule.settings(engine.core) | thruster_settings(engine)
+    layout.declare_settings({f"{name}/{leaf}": value for leaf, value in settings.items()})
+    layout.declare_constants(Vector(*engine.location).named(f"{name}/{{}}-reference-position"))
+    for flag in settings.keys() & {*FLAGS, "reverser"}:
+        layout.setters[f"{name}/{flag}"] = partial(set_flag, f"{name}/{flag}")
+    layout.declare_memory(name, ("fed", *rule.slots))
+    layout.declare_memory(name, PROPELLER_SLOTS if engine.propeller else ())
+    layout.declare_memory(gauges_of(engine), TEMPERATURE_SLOTS)
+    for total in ("fuel-used-lbs", *_IMPULSES):
+        layout.declare_memory(f"{name}/{total}", [MOVE_ERROR])
 
 
 def lagging_states(engine: Engine) -> dict[str, str]:
@@ -142,7 +150,7 @@ def lagging_states(engine: Engine) -> dict[str, str]:
         states["n1"] = f"{engine.name}/n1"
     if engine.propeller:
         states["propeller-rps"] = slot_name(engine.name, SPEED)
-        if engine.propeller.blades and engine.propeller.blades.governed_rpm:
+        if engine.propeller.blades.is_variable and engine.propeller.blades.is_governed:
             states["blade-angle"] = f"{engine.name}/blade-angle"
     return {f"{engine.name}/{leaf}": stored for leaf, stored in states.items()}
 
@@ -150,24 +158,33 @@ def lagging_states(engine: Engine) -> dict[str, str]:
 def _propulsive_load(
     airframe: Airframe, motion: Motion, air: Air, mass: Mass, frame: Frame
 ) -> Load:
-    latch(airframe.functions["propulsion"], frame, finite=True)
-    load, fuel = Load(), Fuel(airframe.equipment.tanks, frame)
+    load, fuel = Load(), Fuel(airframe, frame)
+    # As in JSBSim, the last fuel tank gives the density for every engine.
+    densities = [tank.density for tank in airframe.equipment.tanks if not tank.holds_oxidiser]
+    density = densities[-1] if densities else _DEFAULT_FUEL_DENSITY
     for index, engine in enumerate(airframe.engines):
-        supply, oxidiser = (fuel.supply(engine.feeds, kind) for kind in (False, True))
-        is_fed = _any(supply) & (_any(oxidiser) if oxidiser else True)
+        is_rocket = isinstance(engine.core, e.LiquidRocket | e.SolidRocket)
+        supply = fuel.supply(engine.feeds, oxidiser=False)
+        oxidiser = fuel.supply(engine.feeds, oxidiser=True) if is_rocket else {}
+        has_supply = _any(supply) & (_any(oxidiser) if oxidiser else True)
+        # The engine learns of empty tanks a frame late.
+        is_fed = Memory(frame, engine.name).exchange("fed", indicator(has_supply)) > 0.0
         run = Running(engine, index, frame, air, is_fed)
         if engine.propeller and frame.in_trim:
-            fastest = engine.core.max_rpm if isinstance(engine.core, e.Piston) else None
-            propeller.settle(engine.propeller, fastest, run)
+            blades.settle(engine.propeller, run)
+        latch(engine.functions.pre, frame, finite=True)
         run["set-running"] = 1.0
-        latch(engine.functions, frame, finite=True)
         output = _RULES[type(engine.core)].update(engine.core, run)
-        load += _thruster_load(output.effort, motion, mass, run)
-        fuel.draw(engine.feeds, supply, output.fuel_flow)
-        fuel.draw(engine.feeds, oxidiser, output.oxidiser_flow)
-        density = airframe.equipment.tanks[next(iter(supply))].density if supply else AVGAS
-        run["fuel-flow-rate-pps"] = output.fuel_flow
-        run["fuel-flow-rate-gph"] = output.fuel_flow * (3600 / density)
+        load += thruster_load(output.effort, motion, mass, run)
+        for total, rate in _IMPULSES.items() if is_rocket else ():
+            _accumulate(total, times(run[rate], frame.elapsed), run)
+        latch(engine.functions.post, frame, finite=True)
+
+        flow = run["fuel-flow-rate-pps"] = where(has_supply, output.fuel_flow, 0.0)
+        fuel.draw(engine.feeds, supply, flow)
+        fuel.draw(engine.feeds, oxidiser, where(has_supply, output.oxidiser_flow, 0.0))
+        run["fuel-flow-rate-gph"] = flow * (3600 / density)
+        _accumulate("fuel-used-lbs", 0.0 if is_rocket else times(flow, fuel.seconds), run)
     fuel.burn()
     return load
 
@@ -176,15 +193,6 @@ def _any(supply: dict[int, Value]) -> Value:
     return reduce(operator.or_, supply.values(), False)
 
 
-def _thruster_load(effort: Value, motion: Motion, mass: Mass, run: Running) -> Load:
-    engine = run.engine
-    axes = Axes.turned(engine.roll, run["pitch-angle-rad"], run["yaw-angle-rad"])
-    arm = mass.arm(engine.location)
-    if engine.propeller:
-        return propeller.propeller_load(engine.propeller, effort, axes, arm, motion, run)
-    if engine.nozzle_area is None:
-        run["thrust-lbs"] = effort * cos(run["reverser-angle-rad"])
-    else:
-        run["thrust-lbs"] = at_least(effort - run.air.pressure * engine.nozzle_area, 0.0)
-    force = axes.x * run["thrust-lbs"]
-    return Load(force, arm.cross(force))
+def _accumulate(leaf: str, amount: Value, run: Running) -> None:
+    name = f"{run.engine.name}/{leaf}"
+    Memory(run.frame, name).move(name, amount)

@@ -27,13 +27,11 @@ def boosted(charger: Supercharger, intake: Value, ambient: Value, run: Running) 
     return at_most(pressure, choose(rated, stage) + where(run.lever("throttle") > 0.98, extra, 0.0))
 
 
-def driving_hp(charger: Supercharger, intake: Value, manifold: Value, volume_flow: Value) -> Value:
-    """Return the power that driving the supercharger takes from the engine, in hp."""
+def driving_hp(intake: Value, manifold: Value, volume_flow: Value) -> Value:
+    """Return the power that compressing this flow adiabatically takes."""
     exponent = (_HEAT_RATIO - 1) / _HEAT_RATIO
-    if charger.loss_factor <= 0:
-        return 0.0
     heating = exp(log(manifold / intake) * exponent) - 1.0
-    return intake * volume_flow * heating * (charger.loss_factor / (exponent * WATTS_PER_HP))
+    return intake * volume_flow * heating / (exponent * WATTS_PER_HP)
 
 
 def _stage(charger: Supercharger, ambient: Value, run: Running) -> Value:

@@ -1,4 +1,4 @@
-"""A turboprop, with its torque limiter."""
+"""A turboprop, with its torque limiter, its reverse range and its temperatures."""
 
 import math
 
@@ -7,37 +7,71 @@ import numpy as np
 from jaxsim.airframe.constants import FOOT_POUNDS_PER_HP
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_most, indicator, nonzero, where
+from jaxsim.graph.ops import at_least, at_most, indicator, nonzero, where
 from jaxsim.parsers.engines import Turboprop
 from jaxsim.parsers.grids import Grid
+from jaxsim.propulsion.blades import is_reversed
 from jaxsim.propulsion.engine_run import Output, Running
-from jaxsim.propulsion.turbine import keeps_running
+from jaxsim.propulsion.turbine import keeps_running, slew
 
 LIMITED = "ielu_intervent"
-TURBOPROP_SLOTS = ("out", "throttle")
+TURBOPROP_SLOTS = ("out", "throttle", "fuel-flow")
+_DRAG_HP = 0.012  # of a stopped engine that windmills
 _EFFICIENCY_BY_N1 = Grid(
     (np.array([60.0, 82, 96, 100, 104, 110]),), np.array([12 / 52, 12 / 30, 12 / 16, 1, 1.5, 6])
 )
 
 
 def turboprop(engine: Turboprop, run: Running) -> Output:
-    is_running, n1 = keeps_running(run), run["n1"]
+    is_running, before = keeps_running(run), run["n1"]
     target = engine.idle_n1 + _limited_throttle(engine, run) * (engine.max_n1 - engine.idle_n1)
-    target = where(is_running, target, run.frame["aero/qbar-psf"] / 15.0)
-    rising, falling = (1 - math.exp(-run.frame.dt / (engine.lag * k)) for k in (1, 2.4))
-    # At equilibrium the derivative uses the slower rate, so that a linear model errs towards lag.
-    moved = n1 + (target - n1) * where(target > n1, rising, falling)
-    n1 = run["n1"] = target if run.frame.in_trim else moved
+    driven = _relaxed(before, target, engine.lag, 2.4 * engine.lag, run)
+    windmilling = run.frame["aero/qbar-psf"] / 15.0
+    windmilling = _relaxed(before, windmilling, 2.5 * engine.lag, 5 * engine.lag, run)
+    n1 = run["n1"] = where(is_running, driven, windmilling)
     hp = interpolate(engine.power, run.rpm, n1) * run.evaluate(engine.power_factor)
-    hp = run["power-hp"] = where(is_running, at_most(hp, engine.max_hp), 0.0)
+    hp = at_most(hp, engine.max_hp)
+    run["power-hp"] = where(is_running, hp, where(run.rpm > 5.0, -_DRAG_HP, 0.0))
     efficiency = interpolate(engine.efficiency or _EFFICIENCY_BY_N1, n1)
-    return Output(hp * FOOT_POUNDS_PER_HP, hp / efficiency * (engine.psfc / 3600))
+    run["combustion_efficiency"] = where(is_running, efficiency, run["combustion_efficiency"])
+    dying = slew(run.memory["fuel-flow"], 0.0, 0.0, 800.0, run)
+    run.memory["fuel-flow"] = where(is_running, hp / efficiency * engine.psfc, dying)  # lb/h
+    if engine.turbine_temperature:
+        _update_temperatures(engine, engine.turbine_temperature, is_running, before, run)
+    return Output(run["power-hp"] * FOOT_POUNDS_PER_HP, run.memory["fuel-flow"] / 3600)
+
+
+def _relaxed(value: Value, target: Value, rising: float, falling: float, run: Running) -> Value:
+    """Move a value towards its target, with one time constant for rising and one for falling."""
+    if run.frame.in_trim:
+        return target
+    up, down = (1 - math.exp(-run.frame.dt / seconds) for seconds in (rising, falling))
+    # At equilibrium the derivative uses the slower rate, so that a linear model errs towards lag.
+    return value + (target - value) * where(target > value, up, down)
+
+
+def _update_temperatures(
+    engine: Turboprop, table: Grid, is_running: Value, previous_n1: Value, run: Running
+) -> None:
+    """Update the inter-turbine temperature, which rises as N1 accelerates, and the casing's."""
+    n1, outside = run["n1"], run.frame["propulsion/tat-c"]
+    lead = 0.0 if run.frame.in_trim else 300.0 * (n1 - previous_n1)
+    burning = interpolate(table, n1 + lead, 1.0)
+    inside = burning if run.frame.in_trim else run["itt-c"]
+    run["engtemp-c"] = _relaxed(run["engtemp-c"], where(is_running, inside, outside), 300, 400, run)
+    soaking = interpolate(table, n1, 0.1) + at_least(1.0 - n1 / 20, 0.0) * run["engtemp-c"]
+    lag = engine.temperature_lag
+    run["itt-c"] = _relaxed(run["itt-c"], where(is_running, burning, soaking), lag, 1.2 * lag, run)
 
 
 def _limited_throttle(engine: Turboprop, run: Running) -> Value:
     """Return the limited throttle. Excess torque ramps it down, and it then ramps back up."""
     throttle, dt = run.lever("throttle"), run.frame.dt
+    if run.engine.propeller:
+        beyond_beta = at_least(throttle - engine.beta_range_end, 0.0) / (1 - engine.beta_range_end)
+        throttle = where(is_reversed(run), beyond_beta * engine.reverse_power, throttle)
     if engine.max_torque <= 0 or not run.engine.propeller:
+        run[LIMITED] = run[LIMITED]  # with no limiter, it keeps whatever was written to it
         return throttle
     is_over = abs(run["propeller-torque-ftlb"]) > engine.max_torque
     if run.frame.in_trim:

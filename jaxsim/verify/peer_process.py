@@ -82,9 +82,7 @@ def _host_inputs(aircraft: Aircraft) -> list[str]:
     frame = Frame(layout, lambda n: None if is_cell(n) else read.setdefault(n, Input(n)))
     aircraft.model.stages.run(frame)
     undefined = read.keys() - layout.defaults.keys() - layout.branches
-    return sorted(
-        name for name in undefined if not is_slot(name) and not layout.is_unmodelled(name)
-    )
+    return sorted(name for name in undefined if not is_slot(name))
 
 
 def _startup_data(aircraft: Aircraft) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from jaxsim.core.slots import STATUS
 from jaxsim.core.status import Status
 from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.dynamics.interface import (
+    GRAVITY_OPTIONS,
     LINEAR_STATES,
     SPECIFIC_FORCE,
     is_balanced,
@@ -90,6 +91,7 @@ class Coordinated:
 
     def declare(self, layout: Layout) -> None:
         layout.declare_settings(self._settings)
+        layout.declare_constants(GRAVITY_OPTIONS)
         for name in STATES:
             layout.declare_memory(name, ("rate", MOVE_ERROR) if name in _COMPENSATED else ["rate"])
         layout.declare_memory(ALPHA, ["gust"])
@@ -163,6 +165,9 @@ class Coordinated:
             angular_acceleration=Vector(p_rate, q_rate),
         )
         return PointMassInstant(motion, gamma, bank, field)
+
+    def gravitation(self, position: GeodeticPosition, frame: Frame) -> Vector:
+        return Vector(z=GRAVITY)
 
     def respond(self, instant: PointMassInstant, load: Load, mass: Mass, frame: Frame) -> None:
         motion, rates = instant.motion, free_rates(instant, load, mass)

@@ -97,7 +97,7 @@ class _Planner:
             raise self._text.error(["plan", "heading"], f"{ABSENT}; name the autopilot's setpoint")
         return load(
             BUILTIN_FOLDER / "guidance.xml",
-            airframe=description.path,
+            airframe=description.entry,
             dt=file.dt,
             systems=self._scenario.systems,
             zero_missing=file.zero_missing,
