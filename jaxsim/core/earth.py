@@ -39,6 +39,13 @@ def meridian_place(latitude: Value, height: Value) -> tuple[Value, Value]:
     )
 
 
+def radial_stretch(latitude: Value) -> Value:
+    """Return the ratio of JSBSim's altitude, which is along the radius, to geodetic height."""
+    flattened = sin(latitude) * ECCENTRICITY_SQUARED
+    tilt = flattened * cos(latitude)
+    return 1.0 + tilt * tilt * (0.5 + flattened * sin(latitude))
+
+
 def gravitation(latitude: Value, height: Value, is_oblate: Value = True) -> Vector:
     """Return the J2 gravitation (north, east, down), without the centrifugal acceleration."""
     out, up = (part / EQUATORIAL_RADIUS for part in meridian_place(latitude, height))

@@ -60,4 +60,5 @@ def display_name(name: str) -> str:
 
 
 FRAMES, FRAMES_EXCESS = slot_name("clock", "frames"), slot_name("clock", "excess")
+BALANCED = "trim balanced"  # 1 while trim assumes that the aircraft is in equilibrium
 STATUS = slot_name("flight", "status")

@@ -9,14 +9,13 @@ from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import GeodeticPosition, Motion
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
-from jaxsim.core.slots import slot_name
+from jaxsim.core.slots import BALANCED, slot_name
 from jaxsim.core.status import Status
 from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import where
 from jaxsim.graph.vectors import Load, Vector
 
-BALANCED = "trim balanced"  # 1 while trim assumes that the aircraft is in equilibrium
 SPECIFIC_FORCE = "specific-force {}"  # the previous frame's non-gravitational force per unit mass
 AXES = ("lift", "thrust", "side", "pitch", "roll", "yaw")  # the equations that trim may balance
 GRAVITY_MODEL, GRAVITY_TORQUE = "simulation/gravity-model", "simulation/gravitational-torque"

@@ -11,11 +11,10 @@ from jaxsim.airframe.motion import Motion, declare_motion, publish_motion
 from jaxsim.airframe.wind import declare_wind
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
-from jaxsim.core.slots import STATUS
+from jaxsim.core.slots import BALANCED, STATUS
 from jaxsim.core.stage import Stage, Stages
 from jaxsim.dynamics.interface import (
     AXES,
-    BALANCED,
     SPECIFIC_FORCE,
     Dynamics,
     Instant,

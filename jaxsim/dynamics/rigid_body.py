@@ -99,7 +99,7 @@ class RigidBody:
         latitude, body = frame[ORIGIN_LATITUDE] + frame[POSITION[0]], Axes.turned(*start.euler)
         velocity = body.compose(wind_axes(start.alpha, start.beta).x * start.airspeed)
         values = (
-            start.altitude / _radial_stretch(latitude),
+            start.altitude / earth.radial_stretch(latitude),
             *(velocity + mean_wind(start.altitude, frame)),
             *quaternion.from_euler(start.euler),
             *(start.body_rates + body.resolve(_earth_rate(latitude))),
@@ -232,13 +232,6 @@ def _earth_rate(latitude: Value) -> Vector:
     return Vector(cos(latitude), 0.0, -sin(latitude)) * earth.ROTATION_RATE
 
 
-def _radial_stretch(latitude: Value) -> Value:
-    """Return the ratio of JSBSim's altitude, which is along the radius, to geodetic height."""
-    flattened = sin(latitude) * earth.ECCENTRICITY_SQUARED
-    tilt = flattened * cos(latitude)
-    return 1.0 + tilt * tilt * (0.5 + flattened * sin(latitude))
-
-
 def _position(frame: Frame) -> GeodeticPosition:
     north, east, height = (frame[name] for name in POSITION)
     start, longitude = frame[ORIGIN_LATITUDE], frame[ORIGIN_LONGITUDE] + east
@@ -251,7 +244,7 @@ def _position(frame: Frame) -> GeodeticPosition:
         return diameter * asin(chord / diameter)
 
     return GeodeticPosition(
-        altitude=height * _radial_stretch(start + north),
+        altitude=height * earth.radial_stretch(start + north),
         geodetic_height=height,
         latitude=start + north,
         longitude=wrapped(longitude, 2 * math.pi),

@@ -104,7 +104,8 @@ class Coordinated:
             rates = Axes.turned(bank, gamma, 0.0).resolve(Vector(z=turn))
             p, q, _ = wind_axes(start.alpha, 0.0).compose(rates)
         else:
-            along, right, below = Axes.turned(*start.euler).carry(wind_axes(start.alpha, 0.0))
+            body = Axes.turned(*start.euler)
+            along, right, below = body.carry(wind_axes(start.alpha, start.beta))
             gamma, chi = asin(-along.z), wrap_angle(atan2(along.y, along.x))
             bank, (p, q, _) = atan2(right.z, below.z), start.body_rates
         values = (start.altitude, start.airspeed, gamma, chi, start.alpha, bank, p, q)
