@@ -1,107 +1,141 @@
-"""Parser for ``<initialize>`` files, which returns initial conditions as ``ic/`` properties."""
+"""Parser for ``<initialize>`` files, in both versions of the format."""
 
 import math
-from collections.abc import Collection
+import warnings
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxsim.parsers.document import Document, Element
-from jaxsim.parsers.units import factors_to
+from jaxsim.parsers.errors import ModelWarning
+from jaxsim.parsers.unread import report_unread
 
-# Each tag maps to its property and that property's unit, which is also the default in the file.
-_VALUES = {
-    "altitude": ("ic/h-agl-ft", "FT"),
-    "altitudeAGL": ("ic/h-agl-ft", "FT"),
-    "altitudeMSL": ("ic/h-sl-ft", "FT"),
-    "elevation": ("ic/terrain-elevation-ft", "FT"),
-    "longitude": ("ic/long-gc-rad", "RAD"),
-    "vc": ("ic/vc-kts", "KTS"),
-    "vt": ("ic/vt-kts", "KTS"),
-    "mach": ("ic/mach", None),
-    "roc": ("ic/roc-fps", "FT/SEC"),
-    "psi": ("ic/psi-true-rad", "RAD"),
-    **{angle: (f"ic/{angle}-rad", "RAD") for angle in ("phi", "theta")},
-    **{angle: (f"ic/{angle}-deg", "DEG") for angle in ("alpha", "beta", "gamma")},
-    **{f"v{axis}": (f"ic/v{axis[0]}-fps", "FT/SEC") for axis in ("north", "east", "down")},
-    **{f"{axis}body": (f"ic/{axis}-fps", "FT/SEC") for axis in "uvw"},
+# Each tag maps to its unit, which is also the default in the file.
+_VERSION_1 = {
+    **dict.fromkeys(("longitude", "phi", "theta", "psi"), "RAD"),
+    **dict.fromkeys(("gamma", "alpha", "beta", "winddir"), "DEG"),
+    **dict.fromkeys(("ubody", "vbody", "wbody", "vnorth", "veast", "vdown", "roc"), "FT/SEC"),
+    **dict.fromkeys(("vc", "vt", "vground", "vwind", "hwind", "xwind"), "KTS"),
+    "mach": None,
+    "elevation": "FT",
 }
-# From each of these groups, JSBSim uses only the first listed tag that the file has.
-_ALTERNATIVES = (("altitude", "altitudeAGL", "altitudeMSL"), ("mach", "vt", "vc"), ("roc", "gamma"))
-_GROUPS = ("position", "orientation", "velocity", "attitude_rate")
-_WINDS = ("vwind", "winddir", "hwind", "xwind")
-_IGNORED = ("running", "trim", "description", "documentation", "fileheader", "output")
+# Each of version 2's vectors maps to its unit and its frames.
+_VECTORS = {
+    "position": ("FT", ("ECEF", "ECI")),
+    "orientation": ("RAD", ("LOCAL", "ECEF", "ECI")),
+    "velocity": ("FT/SEC", ("BODY", "LOCAL", "ECEF", "ECI")),
+    "attitude_rate": ("RAD/SEC", ("BODY", "LOCAL", "ECEF", "ECI")),
+}
+_EARTH_RATE = 7.292115e-5  # rad/s
 
 
-def read_initial(path: Path) -> dict[str, float]:
+class FramedVector(NamedTuple):
+    """Three components or Euler angles, and the name of the frame that they are given in."""
+
+    frame: str
+    parts: tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class InitializeFile:
+    """What JSBSim reads from an ``<initialize>`` file, by tag, in each tag's default unit.
+
+    A geodetic latitude is stored as ``"geodetic latitude"``. Only version 2 has ``vectors``.
+    """
+
+    values: dict[str, float] = field(default_factory=dict)
+    vectors: dict[str, FramedVector] = field(default_factory=dict)
+
+
+def read_initial(path: Path) -> InitializeFile:
+    """Read the file, and give a ``ModelWarning`` for each part of it that JSBSim ignores."""
     root = Document(path).root
     if root.tag != "initialize":
         raise root.error(f"expected <initialize>, found <{root.tag}>")
-    conditions = {"ic/h-agl-ft": 0.0}
-    if root.number(root.get("version", "1")) < 2:
-        _read_values(root, conditions, (*_IGNORED, *_WINDS))
-        return conditions | _wind(root)
-    for element in root.children():
-        if element.tag in _GROUPS:
-            _read_group(element, conditions)
-        elif element.tag == "elevation":
-            _read_value(element, conditions)
-        elif element.tag not in _IGNORED:
-            raise element.error(f"<{element.tag}> has no effect in version 2 of <initialize>")
-    return conditions
+    version = root.number(root.get("version", "1"))
+    if not 1 <= version < 3:
+        raise root.error(f"the version of <initialize> is {version:g}; use 1 or 2")
+    file = _read_version_1(root) if version < 2 else _read_version_2(root)
+    # Engines always run, the caller decides on trim, and only a pull-up trim reads <targetNlf>.
+    root.children("running", "trim", "targetNlf")
+    report_unread(root)
+    for problem in root.document.problems:
+        if not problem.is_harmless:
+            warnings.warn(str(problem), ModelWarning, stacklevel=3)
+    return file
 
 
-def _read_values(
-    parent: Element, conditions: dict[str, float], skipped: Collection[str] = ()
-) -> None:
-    overridden = [tag for group in _ALTERNATIVES for tag in [*filter(parent.child, group)][1:]]
-    for element in parent.children():
-        if element.tag not in (*skipped, *overridden):
-            _read_value(element, conditions)
+def _read_version_1(root: Element) -> InitializeFile:
+    height = _height(root, "altitude", "altitudeAGL", "altitudeMSL")
+    return InitializeFile(_values(root, _VERSION_1) | height | _latitude(root))
 
 
-def _read_value(element: Element, conditions: dict[str, float]) -> None:
-    if element.tag == "latitude":
-        kind = "geod" if element.get("type") in ("geod", "geodetic") else "gc"
-        conditions[f"ic/lat-{kind}-rad"] = element.number() * element.factor("RAD")
-        return
-    if element.tag not in _VALUES:
-        raise element.error(f"<{element.tag}> is not supported in an <initialize> file")
-    name, unit = _VALUES[element.tag]
-    if name == "ic/h-sl-ft":
-        conditions.pop("ic/h-agl-ft", None)
-    conditions[name] = element.number() * element.factor(unit)
+def _read_version_2(root: Element) -> InitializeFile:
+    _check_rotation_rate(root)
+    file = InitializeFile(_values(root, {"elevation": "FT"}))
+    earth_angle = root.quantity("earth_position_angle", 0.0, "RAD")
+    earth_angle = root.quantity("planet_position_angle", earth_angle, "RAD")
+    file.values["earth_position_angle"] = earth_angle
+    root.required("position")
+    for tag, (unit, frames) in _VECTORS.items():
+        if not (element := root.child(tag)):
+            continue
+        frame = element.get("frame").upper()
+        if tag == "attitude_rate" and not frame:
+            if any(element.triplet(unit)):
+                element.drop('an <attitude_rate> with no frame is ignored; give frame="BODY"')
+        elif frame not in frames:
+            raise element.error(f"the frame of <{tag}> is {frame!r}; use {', '.join(frames)}")
+        elif (tag, frame) == ("position", "ECEF") and not any(map(element.child, "xyz")):
+            file.values.update(_geographic_position(element))
+        else:
+            file.vectors[tag] = FramedVector(frame, element.triplet(unit))
+        if (tag, frame) == ("velocity", "ECI") and earth_angle:
+            element.warn(
+                "as in JSBSim, an ECI <velocity> is not rotated by the Earth's position angle; "
+                'give it with frame="ECEF"'
+            )
+    return file
 
 
-def _read_group(element: Element, conditions: dict[str, float]) -> None:
-    """Read a position, orientation, velocity or attitude rate of a version 2 file."""
-    frames = {"position": ["ECEF"], "orientation": ["LOCAL"], "velocity": ["BODY", "LOCAL"]}
-    frame = element.get("frame").upper()
-    if frame not in frames.get(element.tag, [frame]):
-        known = " or ".join(frames[element.tag])
-        raise element.error(f"a <{element.tag}> is supported only in the frame {known}")
-    axes = ("vn", "ve", "vd") if frame == "LOCAL" else "uvw"
-    if element.tag == "position":
-        return _read_values(element, conditions)
-    names, unit = {
-        "orientation": (("phi-rad", "theta-rad", "psi-true-rad"), "RAD"),
-        "velocity": ([f"{axis}-fps" for axis in axes], "FT/SEC"),
-        "attitude_rate": (("p-rad_sec", "q-rad_sec", "r-rad_sec"), "RAD/SEC"),
-    }[element.tag]
-    values = element.triplet(unit)
-    if element.tag == "attitude_rate" and any(values) and frame != "BODY":
-        raise element.error("an <attitude_rate> is supported only in the frame BODY")
-    conditions |= {f"ic/{name}": x for name, x in zip(names, values, strict=True)}
+def _values(parent: Element, units: dict[str, str | None]) -> dict[str, float]:
+    return {tag: parent.quantity(tag, 0.0, units[tag]) for tag in units if parent.child(tag)}
 
 
-def _wind(root: Element) -> dict[str, float]:
-    """Return the wind's properties. As in JSBSim, the wind blows towards ``winddir``."""
-    speed = root.quantity("vwind", 0.0, "KTS") * factors_to("FT/SEC")["KTS"]
-    direction = math.radians(root.quantity("winddir", 0.0, "DEG"))
-    for tag in ("hwind", "xwind"):
-        if (element := root.child(tag)) and (speed or element.number()):  # even 0 overrides <vwind>
-            raise element.error(f"<{tag}> is not supported; give only <vwind> and <winddir>")
-    if not speed:
+def _height(parent: Element, *tags: str) -> dict[str, float]:
+    """Return the value of the first of ``tags`` that is present. JSBSim ignores the others."""
+    found = [element for tag in tags if (element := parent.child(tag))]
+    for element in found[1:]:
+        element.drop(f"<{element.tag}> has no effect beside <{found[0].tag}>; remove one")
+    return _values(parent, {element.tag: "FT" for element in found[:1]})
+
+
+def _latitude(parent: Element) -> dict[str, float]:
+    if not (element := parent.child("latitude")):
         return {}
-    return {
-        "atmosphere/wind-north-fps": speed * math.cos(direction),
-        "atmosphere/wind-east-fps": speed * math.sin(direction),
-    }
+    latitude = element.number() * element.factor("RAD")
+    if abs(latitude) > math.pi / 2:
+        unit = element.get("unit", "RAD")
+        advice = "" if unit == "DEG" else '; if it is in degrees, give unit="DEG"'
+        raise element.error(f"the <latitude> {element.text} {unit} is beyond ±90°{advice}")
+    is_geodetic = element.get("type") in ("geod", "geodetic")
+    return {"geodetic latitude" if is_geodetic else "latitude": latitude}
+
+
+def _geographic_position(position: Element) -> dict[str, float]:
+    if not (height := _height(position, "radius", "altitudeAGL", "altitudeMSL")):
+        raise position.error(
+            "<position> needs an <altitudeMSL>, an <altitudeAGL>, a <radius>, or <x>, <y> and <z>"
+        )
+    return height | _values(position, {"longitude": "RAD"}) | _latitude(position)
+
+
+def _check_rotation_rate(root: Element) -> None:
+    if not (element := root.child("planet_rotation_rate")):
+        return
+    # JSBSim writes this rate's unit as an angle's.
+    rate = element.number() * element.factor("RAD/SEC" if "/" in element.get("unit") else "RAD")
+    if not math.isclose(rate, _EARTH_RATE, rel_tol=1e-5):
+        raise element.error(
+            f"<planet_rotation_rate> is supported only with the Earth's value, {_EARTH_RATE} rad/s"
+        )

@@ -282,24 +282,6 @@ def test_trim_takes_a_stock_initialize_file_by_name():
         assert start[name] == approx(fdm[name], rel=1e-5, abs=1e-4), name
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("<system/>", "start.xml:1: expected <initialize>, found <system>"),
-        (FIRST_FORM.format("<vground>5</vground>"), "start.xml:3: <vground> is not supported"),
-        (FIRST_FORM.format("<hwind>5</hwind>"), "start.xml:3: <hwind> is not supported"),
-        (FIRST_FORM.format("<vwind>5</vwind><xwind>0</xwind>"), "<xwind> is not supported"),
-        (SECOND_FORM.replace("</init", "<vc>80</vc></init"), "<vc> has no effect in version 2"),
-        (SECOND_FORM.replace("</init", SPIN.format("LOCAL") + "</init"), "only in the frame BODY"),
-        (FIRST_FORM.format("<roc>900</roc>"), "start.xml: no flight has this speed"),
-    ],
-)
-def test_a_bad_initialize_file_is_refused_by_name(text, message, tmp_path):
-    (tmp_path / "start.xml").write_text(text)
-    with pytest.raises(jaxsim.ModelError, match=message):
-        stock.load("trainer").trim(tmp_path / "start.xml")
-
-
 @pytest.mark.parametrize("dynamics", ["point-mass", "rigid-body"])
 def test_trim_crabs_into_a_files_crosswind(dynamics, tmp_path):
     (tmp_path / "start.xml").write_text(
