@@ -1,7 +1,7 @@
 """``load`` and ``load_controls``, which find a model by name or by path and build it."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -10,8 +10,10 @@ from jaxsim.dynamics.point_mass.attitude_commands import Command
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.model.aircraft_model import DYNAMICS, AircraftModel
 from jaxsim.model.base import LoadOptions, Model
+from jaxsim.model.lever import LeverSpec, named_levers
 from jaxsim.parsers.description import read_model
 from jaxsim.parsers.errors import ModelError, suggest
+from jaxsim.parsers.flightgear import main_file
 from jaxsim.parsers.reader import stock_root
 from jaxsim.simulation.replay import Controls
 
@@ -43,6 +45,7 @@ def load(
     command: Command | None = None,
     systems: NameOrPath | Sequence[NameOrPath] = (),
     zero_missing: bool = False,
+    levers: Mapping[str, LeverSpec] | None = None,
 ) -> Aircraft:
     """Load an aircraft from its JSBSim XML.
 
@@ -51,8 +54,9 @@ def load(
 
     Args:
         model: a file, an aircraft's folder, the built-in ``"trainer"``, or the name of an aircraft
-            in the ``jsbsim`` package. A stand-alone ``<autopilot>``, ``<system>`` or
-            ``<flight_control>`` file flies the ``airframe``.
+            in the ``jsbsim`` package. A FlightGear ``-set.xml`` gives its model, with the host's
+            default values. A stand-alone ``<autopilot>``, ``<system>`` or ``<flight_control>``
+            file flies the ``airframe``.
         dynamics: ``"point-mass"``, which is faster and has no sideslip, or ``"rigid-body"``. The
             default is the point mass, unless the controls move the rudder by feedback.
         dt: the time step, in seconds.
@@ -63,13 +67,16 @@ def load(
         systems: more folders to search for the files that ``<system>`` includes.
         zero_missing: hold at zero each property that is read but that nothing defines or gives,
             such as those that FlightGear would supply. By default such a property is an error.
+        levers: what trim moves for ``"pitch"``, ``"roll"``, ``"yaw"`` or ``"thrust"``: a property,
+            a list of them, or a mapping from each to its change at full travel. By default, trim
+            finds them itself.
 
     Returns:
         The aircraft.
 
     Raises:
         ModelError: if a file is missing or invalid, ``dt`` isn't positive, or the options don't
-            suit the model.
+            suit the model. One error lists every obstacle in the files.
         ValueError: if ``command`` is none of its three values.
 
     Example:
@@ -84,7 +91,9 @@ def load(
         description = read_model(locate(model), locate(airframe or BUILTIN), _folders(systems))
         if airframe and description.is_aircraft:
             raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
-        options = LoadOptions(float(dt), zero_missing, dynamics, command)
+        options = LoadOptions(
+            float(dt), zero_missing, dynamics, command, named_levers(levers or {})
+        )
         return Aircraft(AircraftModel(description, options))
 
 
@@ -146,7 +155,7 @@ def locate(model: NameOrPath, relative_to: Path = Path()) -> Path:
         if candidate and candidate.is_file():
             return candidate
     if path.is_dir():
-        raise ModelError(f"the folder {path} holds no {path.resolve().name}.xml")
+        return main_file(path)
     if path.suffix or len(Path(model).parts) > 1:
         raise ModelError(f"there is no file {path}")
     hint = "" if stock else "; JSBSim's own aircraft come with `pip install jsbsim`"

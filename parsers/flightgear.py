@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxsim.parsers.document import Element
+from jaxsim.parsers.errors import ModelError
 from jaxsim.parsers.names import canonical, indexed, to_number
 from jaxsim.parsers.reader import Reader
+from jaxsim.parsers.syntax import read_bytes
 
 _MAX_DEPTH = 3  # of the main file below the root folder
 _FLAGS = {"true": 1.0, "false": 0.0}
@@ -19,6 +21,17 @@ class SetFile:
 
     model: Path  # the <fdm_config>
     values: dict[str, float]  # the numbers and flags of the host's property tree
+
+
+def main_file(folder: Path) -> Path:
+    """Return a folder's only ``-set.xml`` or, if it has none, its only ``<fdm_config>``."""
+    files = sorted(path for path in folder.glob("*.xml") if path.is_file())
+    found = [path for path in files if path.stem.endswith("-set")]
+    found = found or [path for path in files if b"<fdm_config" in read_bytes(path)]
+    if len(found) == 1:
+        return found[0]
+    choices = f"; name one of {', '.join(path.name for path in found)}" if found else ""
+    raise ModelError(f"the folder {folder} holds no {folder.resolve().name}.xml{choices}")
 
 
 def root_folder(main: Element, reader: Reader) -> Path:

@@ -36,6 +36,7 @@ class Status(IntEnum):
         TRIM_SIDE: no bank angle or turn rate balances the side force.
         TRIM_JUMP: the forces are discontinuous where they would balance, as at a switch or a stall.
         TRIM_STEP: the time step is too long for the airframe's fastest mode.
+        TRIM_PROPELLER: a propeller has no steady speed at an untrimmed start.
 
     Example:
         >>> import jaxsim
@@ -74,6 +75,7 @@ class Status(IntEnum):
     TRIM_SIDE = 20
     TRIM_JUMP = 21
     TRIM_STEP = 22
+    TRIM_PROPELLER = 23
 
     @property
     def cause(self) -> str:
@@ -137,5 +139,6 @@ _CAUSES = {
     Status.TRIM_YAW: "no trim: the rudder can't balance the yawing moment",
     Status.TRIM_UNSETTLED: "no trim: a feedback loop within the controls doesn't come to rest",
     Status.TRIM_JUMP: "no trim: the forces jump past their balance, as at a switch or a stall",
+    Status.TRIM_PROPELLER: "no start: a propeller has no steady speed",
     Status.TRIM_ENGINE: "no trim: an engine doesn't run; check its mixture, magnetos and fuel",
 }

@@ -18,7 +18,8 @@ from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.base import refuse_batches
 from jaxsim.model.loaded import LoadedModel
-from jaxsim.model.trim.equations import steady_states
+from jaxsim.model.trim.diagnosis import explain
+from jaxsim.model.trim.equations import pose, steady_states, trim_inputs
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.initial import read_initial
 
@@ -44,8 +45,9 @@ class Aircraft(LoadedModel[AircraftModel]):
     def trim(self, conditions: Conditions, params: Mapping[str, ArrayLike] | None = None) -> State:
         """Find steady flight with the engines running. This works under ``vmap`` and ``grad``.
 
-        Trim moves α, the throttles, and the pitch trim, aileron and rudder commands. Filters start
-        steady, actuators at their commands, and integrators at zero.
+        Trim moves α and one lever each for pitch, roll, yaw and thrust. It finds them itself,
+        unless ``load`` was given ``levers``. Filters start steady, and actuators at their commands.
+        Integrators start at zero or, in an engaged autopilot, at the values that hold the trim.
 
         Args:
             conditions: an altitude and a speed, such as ``ic/h-sl-ft`` and ``ic/vc-kts``, with any
@@ -59,7 +61,8 @@ class Aircraft(LoadedModel[AircraftModel]):
             state's ``status``, which every flight from that state reports.
 
         Raises:
-            TrimError: if there is no steady flight at these conditions.
+            TrimError: if there is no steady flight at these conditions. The message gives the
+                residuals, any lever at its limit, and what keeps any engine from running.
             ModelError: if a name is unknown, two conditions conflict, or ``dt`` is too coarse.
 
         Example:
@@ -83,7 +86,8 @@ class Aircraft(LoadedModel[AircraftModel]):
             The state, for ``simulate``.
 
         Raises:
-            TrimError: if the conditions are on the ground, or beyond the equations' range.
+            TrimError: if the conditions are on the ground, or beyond the equations' range, or a
+                propeller has no steady speed.
             ModelError: if a name is unknown, two conditions conflict, or ``dt`` is too coarse.
         """
         return self._initial_state(conditions, params, is_trimmed=False)
@@ -126,7 +130,10 @@ class Aircraft(LoadedModel[AircraftModel]):
         if not is_traced(code) and (status := Status(int(code))):
             refuse_coarse_step(state, self.name, self.dt)
             asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())
-            raise TrimError(f"{self.name} at {asked}: {status.cause}", status)
+            given = trim_inputs(self.model, conditions, params)
+            posed = self.model.cached(pose, frozenset(given), is_trimmed)
+            details = explain(self.model, posed, given, status)
+            raise TrimError(f"{self.name} at {asked}: {status.cause}{details}", status)
         return state
 
 

@@ -65,6 +65,8 @@ class AircraftModel(Model):
         self.remembered = sorted(self.needed.intersection(STARTING_CONDITIONS))
         self.layout.declare_constants(dict.fromkeys(self.remembered, 0.0))
         self.computed |= self.layout.constants
+        for _, lever in options.levers:
+            self.settings(dict(lever.travel))  # this raises for a name that can't be set
 
     def _declare_stages(self) -> Stages:
         """Declare the airframe first: as in JSBSim, the controls find its properties in place."""
@@ -74,7 +76,9 @@ class AircraftModel(Model):
         )
         declare_run_settings(layout)
         (airframe_stages := stages.without(ControlsStage)).declare(layout)
-        outputs = self.survey(airframe_stages)[0] - layout.settings
+        written, read = self.survey(airframe_stages)
+        outputs = written - layout.settings
+        self.effectors = sorted(read & self.wiring.written.keys() - outputs)  # such as the surfaces
         self.computed = outputs | layout.constants
         layout.defaults |= dict.fromkeys(outputs, 0.0)
         # JSBSim drops a write to any other property that it computes.

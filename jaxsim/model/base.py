@@ -21,6 +21,7 @@ from jaxsim.core.state import State
 from jaxsim.dynamics.point_mass.attitude_commands import Command
 from jaxsim.graph.nodes import Input
 from jaxsim.graph.program import input_names
+from jaxsim.model.lever import Lever
 from jaxsim.model.stages import controls_stages
 from jaxsim.model.tunables import Tunable, find_inner_parameters, find_tunables
 from jaxsim.parsers.description import Description
@@ -40,6 +41,7 @@ class LoadOptions:
     zero_missing: bool = False
     dynamics: str | None = None
     command: Command | None = None
+    levers: tuple[tuple[str, Lever], ...] = ()  # those that the user named, with their axes
     dynamics_reason: str = "it was asked for"
 
     def __post_init__(self) -> None:

@@ -15,7 +15,7 @@ from jaxsim.controls.functions import declare_functions, latch
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.core.memory import MOVE_ERROR, Memory
-from jaxsim.core.slots import slot_name
+from jaxsim.core.slots import BALANCED, slot_name
 from jaxsim.core.stage import TrimUnknown
 from jaxsim.core.status import Status
 from jaxsim.graph.nodes import Value
@@ -121,7 +121,7 @@ class PropulsionStage(LoadStage):
                     has_failed, at_least(acceleration, at_rest), acceleration
                 )
         # Trim reads the throttles' effect from the first propeller's residual, so that is the sum.
-        if names := [engine.name for engine in engines if engine.propeller]:
+        if frame[BALANCED] and (names := [engine.name for engine in engines if engine.propeller]):
             residuals[names[0]] = sum(residuals[name] for name in names)
         return residuals
 

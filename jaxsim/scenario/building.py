@@ -13,6 +13,7 @@ from jaxsim.analysis.feedback import check_loops
 from jaxsim.dynamics.initial_conditions import is_condition, is_rival, refuse_impossible
 from jaxsim.loading import BUILTIN_FOLDER, locate
 from jaxsim.model.aircraft import Aircraft, suited_to
+from jaxsim.model.lever import named_levers
 from jaxsim.optimize import Term
 from jaxsim.optimize.goals.goal import MarginGoal, SignalGoal
 from jaxsim.optimize.parameter_space import Space
@@ -87,6 +88,8 @@ def _load_aircraft(text: ScenarioText, file: ScenarioFile, systems: list[Path]) 
         model = locate(file.aircraft, text.path.parent)
     with text.at("airframe"):
         airframe = locate(file.airframe, text.path.parent) if file.airframe else None
+    with text.at("levers"):
+        named_levers(file.levers)
     with text.at("aircraft"):
         aircraft = load(
             model,
@@ -96,6 +99,7 @@ def _load_aircraft(text: ScenarioText, file: ScenarioFile, systems: list[Path]) 
             command=file.command,
             systems=systems,
             zero_missing=file.zero_missing,
+            levers=file.levers,
         )
     return suited_to(aircraft, *_names_used(file, aircraft))
 

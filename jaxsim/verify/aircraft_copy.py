@@ -13,6 +13,7 @@ from jaxsim.airframe.mass import CG_OFFSET, DISPERSIONS, EXTRA_WEIGHT, INERTIA_S
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.document import Document, Element
 from jaxsim.parsers.saving import edited_documents
+from jaxsim.verify.installation import install_controls
 
 
 def is_in_xml(aircraft: Aircraft, key: str) -> bool:
@@ -43,36 +44,45 @@ def write_copy(aircraft: Aircraft, params: Mapping[str, float], folder: Path) ->
     """
     saved = {_saving_key(aircraft, key): x for key, x in params.items() if key not in DISPERSIONS}
     model, dispersions = aircraft.model.description, {**DISPERSIONS, **params}
+    contents = edited_documents(model, aircraft.model.edits(saved))
     # Nest the copy deeply enough that an include with ".." in its path stays within the folder.
     depth = max(relative.parts.count("..") for relative in model.relative_paths.values())
-    home = Path(folder, *["up"] * depth, model.path.stem)
+    home = Path(folder, *["up"] * depth, model.airframe_path.stem)
     copies = {
-        path: Path(os.path.normpath(home / relative))
-        if not relative.is_absolute()
-        else home / f"{i}.xml"
+        path: home / f"{i}.xml"
+        if relative.is_absolute()
+        else Path(os.path.normpath(home / relative))
         for i, (path, relative) in enumerate(model.relative_paths.items())
     }
-    for path, content in edited_documents(model, aircraft.model.edits(saved)).items():
-        root = Document(path, content).root
+    copies[model.airframe_path] = home / model.airframe_path.name  # where JSBSim looks for it
+    roots = {path: Document(path, contents.get(path)).root for path in copies}
+    if not model.is_aircraft:
+        copies[model.path] = home / "installed" / model.path.name
+        install_controls(model, roots, f"installed/{model.path.name}")
+    for path, root in roots.items():
+        if root.tag == "PropertyList":
+            continue
         for element in root.children("input", "output") if root.tag == "fdm_config" else ():
             root.node.remove(element.node)
         for element in [Element(node, root.document) for node in root.node.iter()]:
-            if not (file := element.get("file")):  # an include is dispersed in its own file
-                _disperse(element, dispersions)
-            elif (included := Path(file.removesuffix(".xml") + ".xml")).is_absolute():
+            _disperse(element, dispersions, is_whole=not element.get("file"))
+            if (included := Path(element.get("file").removesuffix(".xml") + ".xml")).is_absolute():
                 element.node.set("file", str(copies.get(included, included)))
         copies[path].parent.mkdir(parents=True, exist_ok=True)
         copies[path].write_bytes(etree.tostring(root.node))
-    return copies[model.path]
+    return copies[model.airframe_path]
 
 
-def _disperse(element: Element, params: Mapping[str, float]) -> None:
-    """Apply the weight, inertia and centre-of-gravity dispersions to one element, in place."""
+def _disperse(element: Element, params: Mapping[str, float], is_whole: bool) -> None:
+    """Apply the weight, inertia and centre-of-gravity dispersions to one element, in place.
+
+    An element that includes a file isn't whole: that file has the rest of its content.
+    """
     if element.tag == "mass_balance":
         for moment in element.children("ixx", "iyy", "izz"):
             moment.node.text = repr(moment.number() * params[INERTIA_SCALE.format(moment.tag[1:])])
         pounds = element.quantity("emptywt", 0.0, "LBS") + params[EXTRA_WEIGHT]
-        if params[EXTRA_WEIGHT]:
+        if params[EXTRA_WEIGHT] and (is_whole or element.child("emptywt")):
             for old in element.children("emptywt"):
                 element.node.remove(old.node)
             etree.SubElement(element.node, "emptywt").text = repr(pounds)

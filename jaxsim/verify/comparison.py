@@ -9,21 +9,19 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxsim import Aircraft, Case, Flight, State, Status, TrimError
+from jaxsim import Case, Flight, Status, TrimError
 from jaxsim.airframe import turbulence, wind
-from jaxsim.airframe.motion import publish_motion
 from jaxsim.backends.memory_limits import require_memory
-from jaxsim.core.frame import Frame
-from jaxsim.dynamics.initial_conditions import TURNS, is_condition
+from jaxsim.dynamics.initial_conditions import is_condition
 from jaxsim.graph.vectors import NED
-from jaxsim.model.trim.equations import moved_levers
-from jaxsim.parsers.engines import Turboprop
 from jaxsim.parsers.names import period_of, unindexed
 from jaxsim.scenario import Scenario
 from jaxsim.verify.aircraft_copy import as_in_copy, is_in_xml, write_copy
 from jaxsim.verify.peer_process import STATE, PeerJob, fly_in_jsbsim, require_jsbsim
+from jaxsim.verify.peer_start import held_values, starting_state, why_no_trim
 
 _WINDS = {wind.WIND.format(axis): wind.TOTAL.format(axis) for axis in NED}
+_WIND_SETTINGS = (*wind.SETTINGS, wind.SPEED, wind.DIRECTION)
 _TURBULENCE = [wind.ROUGH.format(axis) for axis in NED]
 _MIN_RANGE = 1e-4  # relative to 1 + a signal's magnitude; float32 resolves little below that
 _DIVERGED = (Status.DIVERGED, Status.RUNAWAY)
@@ -153,15 +151,17 @@ def compare(
     )
     notes: list[str] = []
     flown: list[_CaseTraces] = []
+    failure: TrimError | None = None
     for case in range(cases):
         try:
             flown.append(_fly_both(scenario, case, params or {}, engine, notes))
         except TrimError as error:
             notes.append(f"case {case} is left out: {error.status.cause}")
+            failure = failure or error
         if progress:
             progress(case + 1)
     if not flown:
-        raise scenario.text.error(["start"], notes[0])
+        raise scenario.text.error(["start"], str(failure))
     ours = {name: np.array([traces.ours[name] for traces in flown]) for name in flown[0].ours}
     theirs = {name: np.array([traces.theirs[name] for traces in flown]) for name in flown[0].theirs}
     rest = {name: np.array([traces.rest[name] for traces in flown]) for name in ours}
@@ -176,10 +176,8 @@ def compare(
 
 def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
     aircraft, error = scenario.aircraft, scenario.text.error
-    if not aircraft.model.description.is_aircraft or aircraft.model.command != "surfaces":
-        raise error(
-            ["aircraft"], "JSBSim flies only a whole aircraft that is controlled by its surfaces"
-        )
+    if aircraft.model.command != "surfaces":
+        raise error(["aircraft"], "JSBSim flies only an aircraft that its surfaces control")
     for section in ("params", "inputs"):
         for name in getattr(scenario.file, section).keys() & aircraft.dynamics.states:
             advice = "for an upset, use [start] with trim = false"
@@ -228,24 +226,28 @@ def _fly_peer(
 
     def for_peer(values: Mapping[str, Any], skipped: Container[str] = ()) -> dict[str, Any]:
         named = aircraft.model.settings({n: x for n, x in values.items() if n not in skipped})
-        names = (name for name in named if name not in wind.SETTINGS)
+        names = (name for name in named if name not in _WIND_SETTINGS)
         return {name: as_in_copy(name, np.asarray(named[name])[()], in_xml) for name in names}
 
     settings, changes = for_peer(given, in_xml), for_peer(params, in_xml)
     inputs = for_peer(drawn.inputs) | {name: np.asarray(flight[t]) for name, t in _WINDS.items()}
-    state = _starting_state(aircraft, drawn.start)
+    state = starting_state(aircraft, drawn.start, [*STATE.values(), *_WINDS.values()])
     winds = {name: state[total] for name, total in _WINDS.items()}
-    why_not = _why_no_trim(scenario, conditions, winds)
+    held, kept = held_values(aircraft.model, conditions, drawn.start, scenario.file.trim)
+    why_not = why_no_trim(scenario, conditions, winds, held | kept)
     with tempfile.TemporaryDirectory() as folder:
         job = PeerJob(
             copy=str(write_copy(aircraft, in_xml, Path(folder))),
             conditions={name: state[source] for name, source in STATE.items()},
             settings=settings,
             may_trim=not why_not,
-            held=winds | {name: float(x) for name, x in moved_levers(drawn.start).items()},
+            held=winds | held,
+            kept=kept,
             changes=changes,
             inputs=inputs,
-            record=[name for name in scenario.record if name not in (*wind.SETTINGS, *_TURBULENCE)],
+            record=[
+                name for name in scenario.record if name not in (*_WIND_SETTINGS, *_TURBULENCE)
+            ],
             frames=scenario.frames,
             every=scenario.every,
         )
@@ -255,28 +257,3 @@ def _fly_peer(
     notes += [f"{name} doesn't run in JSBSim" for name in flown.stopped_engines]
     notes += [f"JSBSim has no {n} to compare" for n in scenario.record if n not in flown.records]
     return flown.records
-
-
-def _starting_state(aircraft: Aircraft, start: State) -> dict[str, float]:
-    held = {name: np.asarray(value).tolist() for name, value in start.held.items()}
-    frame = Frame(aircraft.model.layout, held.get, in_trim=True)
-    publish_motion(aircraft.dynamics.observe(frame).motion, frame)
-    return {name: frame[name] for name in (*STATE.values(), *_WINDS.values())}
-
-
-def _why_no_trim(
-    scenario: Scenario, conditions: Mapping[str, Any], winds: Mapping[str, float]
-) -> str | None:
-    """Return why JSBSim's own trim can't be trusted for this case, or None if it can."""
-    aircraft = scenario.aircraft
-    obstacles = {
-        "the case isn't trimmed": not scenario.file.trim,
-        "[params] changes the XML": any(is_in_xml(aircraft, n) for n in scenario.file.params),
-        "there is wind": any(winds.values()),
-        "the case starts in a turn": any(name in conditions for name in TURNS),
-        "the aircraft has no engine": not aircraft.model.airframe.engines,
-        "JSBSim's turboprops fall to idle after a trim": any(
-            isinstance(engine.core, Turboprop) for engine in aircraft.model.airframe.engines
-        ),
-    }
-    return next((reason for reason, holds in obstacles.items() if holds), None)

@@ -32,7 +32,7 @@ class Peer:
         # Components keep the step that they load with, and a channel's execute property must
         # exist when it loads, so both are set first.
         fdm.set_dt(job.dt)
-        self.set({name: 0.0 for name in job.from_host if not self.has(name)})
+        self.set({name: x for name, x in job.from_host.items() if not self.has(name)})
         try:
             is_loaded, cause = fdm.load_model(copy.stem), "it gives no reason"
         except jsbsim.BaseError as error:
@@ -62,9 +62,8 @@ class Peer:
         """Hold the aircraft at the job's state, with fuel and integrals fixed, until it settles."""
         fdm, job = self._fdm, self._job
         settings = job.settings | job.held
-        kept = {name: settings.get(name, fdm[name]) for name in job.tanks}
-        kept |= dict.fromkeys(filter(self.has, job.integrals), 0.0)
-        self._begin(settings)
+        kept = {name: value for name, value in job.kept.items() if self.has(name)}
+        self._begin(settings | kept)
         fdm.set_trim_status(True)
         unlit = dict.fromkeys(job.rocket_throttles, 0.0)
         self._run_stationary(round(_SETTLING_SECONDS / job.dt), kept | unlit)

@@ -18,7 +18,7 @@ from jaxsim.graph.nodes import Input
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.engines import Piston, SolidRocket, Turbine, Turboprop
 from jaxsim.parsers.errors import ModelError, Source
-from jaxsim.parsers.names import indexed, tank_name
+from jaxsim.parsers.names import indexed
 
 # JSBSim's initial conditions, in the order to set them, and the properties that give each.
 STATE = {
@@ -42,6 +42,7 @@ class PeerJob:
     settings: dict[str, float]  # set before the start
     may_trim: bool
     held: dict[str, float]  # also set if JSBSim starts from jaxsim's state, not its own trim
+    kept: dict[str, float]  # the fuel and the integrals, which are then fixed while it settles
     changes: dict[str, float]  # set after the start
     inputs: dict[str, Any]
     record: list[str]
@@ -76,20 +77,21 @@ def fly_in_jsbsim(aircraft: Aircraft, job: PeerJob) -> PeerResult:
     return PeerResult(**found)
 
 
-def _host_inputs(aircraft: Aircraft) -> list[str]:
-    """Return the properties that nothing defines. JSBSim needs even those that no result uses."""
+def _host_inputs(aircraft: Aircraft) -> dict[str, float]:
+    """Return the host's properties. JSBSim needs even those that no result uses."""
     layout, read = aircraft.model.layout, dict[str, Input]()
     frame = Frame(layout, lambda n: None if is_cell(n) else read.setdefault(n, Input(n)))
     aircraft.model.stages.run(frame)
     undefined = read.keys() - layout.defaults.keys() - layout.branches
-    return sorted(name for name in undefined if not is_slot(name))
+    zeros = {name: 0.0 for name in sorted(undefined) if not is_slot(name)}
+    given = aircraft.model.description.host_values
+    return zeros | {n: x for n, x in given.items() if layout.defaults.get(n) == x}
 
 
 def _startup_data(aircraft: Aircraft) -> dict[str, Any]:
     """Return the time step and the property names that ``peer.py`` needs to start the aircraft."""
-    engines, tanks = aircraft.model.airframe.engines, aircraft.model.airframe.equipment.tanks
+    engines = aircraft.model.airframe.engines
     rockets = [i for i, engine in enumerate(engines) if isinstance(engine.core, SolidRocket)]
-    components = aircraft.model.description.components
     return {
         "dt": aircraft.dt,
         "from_host": _host_inputs(aircraft),
@@ -98,7 +100,5 @@ def _startup_data(aircraft: Aircraft) -> dict[str, Any]:
         "rocket_throttles": [indexed("fcs/throttle-cmd-norm", index) for index in rockets],
         "mixtures": {indexed("fcs/mixture-cmd-norm", i): 1.0 for i in range(len(engines))},
         "must_run": [e.name for e in engines if isinstance(e.core, Piston | Turbine | Turboprop)],
-        "tanks": [f"{tank_name(index)}/contents-lbs" for index in range(len(tanks))],
-        "integrals": [f"{each.name}/initial-integrator-value" for each in components],
         "integrators": INTEGRATORS,
     }

@@ -1,7 +1,4 @@
-"""The equations of steady flight: the unknowns that trim adjusts, and their residuals.
-
-A lever is the control property that trim adjusts to balance one axis.
-"""
+"""The equations of steady flight: the unknowns that trim adjusts, and their residuals."""
 
 import math
 import warnings
@@ -12,58 +9,41 @@ from jax.typing import ArrayLike
 
 from jaxsim.airframe.aerodynamics import AerodynamicsStage
 from jaxsim.airframe.air_data import AirDataStage
-from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion, publish_motion
-from jaxsim.controls.channels import ControlsStage
 from jaxsim.core.frame import Frame
-from jaxsim.core.slots import is_override, slot_name
+from jaxsim.core.slots import is_override
 from jaxsim.core.state import State
-from jaxsim.dynamics.initial_conditions import (
-    CLIMBS,
-    CONDITIONS,
-    RATES,
-    SIDESLIPS,
-    Initial,
-    is_condition,
-    is_possible,
-    read_conditions,
-)
-from jaxsim.dynamics.interface import BALANCED
+from jaxsim.dynamics.initial_conditions import RATES, SIDESLIPS, is_condition, is_possible
 from jaxsim.dynamics.stiffness import LONGEST_STEP, longest_step
 from jaxsim.graph.nodes import Input, Value, is_constant
-from jaxsim.graph.ops import atan, indicator, tan
-from jaxsim.graph.program import Program, computable, input_names
+from jaxsim.graph.ops import indicator
+from jaxsim.graph.program import Program, computable
 from jaxsim.graph.vectors import Load
 from jaxsim.model.aircraft_model import AircraftModel, needs_sideslip
 from jaxsim.model.trim import newton
+from jaxsim.model.trim.governors import controlled_blades
+from jaxsim.model.trim.integrators import pair_integrators, preload_residuals
+from jaxsim.model.trim.levers import choose_levers
+from jaxsim.model.trim.settling import Freedoms, Settled, glides, settle, trial_name
 from jaxsim.model.trim.solve import TrimProblem, residual_name
 from jaxsim.parsers.errors import ModelError, ModelWarning
-from jaxsim.parsers.names import indexed, unindexed
 
-# A property that is read before it is written delays a value by a frame. This many passes carry a
-# value through every such delay. Work that repeats between passes is merged, so they cost little.
-_PASSES = 10
-_SETTLING_TOLERANCE = 0.01  # g and rad/s², on the change between the last two passes
-
-_THROTTLES = ("fcs/throttle-cmd-norm", "fcs/throttle-pos-norm")
-# For each axis, the first of these that is free and has an effect is the one that trim moves.
-_LEVERS = {
-    "pitch": ("fcs/pitch-trim-cmd-norm", "fcs/elevator-cmd-norm", "fcs/elevator-pos-rad"),
-    "roll": ("fcs/aileron-cmd-norm", "fcs/roll-trim-cmd-norm", "fcs/left-aileron-pos-rad"),
-    "yaw": ("fcs/rudder-cmd-norm", "fcs/yaw-trim-cmd-norm", "fcs/rudder-pos-rad"),
-}
-
-_Levers = Mapping[str, tuple[str, bool]]  # by axis: the lever, and whether it is pinned
+Range = tuple[float, float, float]  # an unknown's bounds, and its first guess
 
 
 @dataclass(frozen=True)
-class _Settled:
-    """The result of running trim frames until their values stop changing."""
+class Posed:
+    """A trim problem, with what it was built from."""
 
-    imbalances: dict[str, Value]
-    stored: dict[str, Value]  # what the state must hold
-    lost: set[str]  # the axes whose levers the controls overwrote
+    problem: TrimProblem
+    freedoms: Freedoms
+    frame: Frame  # the settled frame, in terms of the conditions and the unknowns
+
+    @property
+    def moved(self) -> tuple[str, ...]:
+        """The equations that have an unknown."""
+        return self.problem.equations[: len(self.problem.unknowns)]
 
 
 def steady_states(
@@ -76,9 +56,7 @@ def steady_states(
 
     Untraced arrays give a batch of states, with nothing to compile.
     """
-    given: dict[str, Value] = {n: v for n, v in conditions.items() if is_condition(n)}
-    given |= model.settings({n: v for n, v in conditions.items() if n not in given})
-    given |= model.settings(params or {})
+    given = trim_inputs(model, conditions, params)
     for name in given:
         if name in model.dynamics.states:
             raise ModelError(f"trim sets {name} itself; to disturb it, give it in params=")
@@ -88,167 +66,118 @@ def steady_states(
             raise ModelError(f"trim sets {name} itself; give ic/turn-rate-deg_sec, or use start")
     model.refuse_rudder({} if is_trimmed else given)
     model.warn_of_unused([name for name in given if name in model.written])
-    problem = model.cached(_build_problem, frozenset(given), is_trimmed)
+    problem = model.cached(pose, frozenset(given), is_trimmed).problem
     return replace(problem.solve(given), signature=model.signature)
 
 
-def _build_problem(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> TrimProblem:
+def trim_inputs(
+    model: AircraftModel,
+    conditions: Mapping[str, ArrayLike],
+    params: Mapping[str, ArrayLike] | None,
+) -> dict[str, Value]:
+    """Return the conditions and the settings together, by the names that a frame reads."""
+    given: dict[str, Value] = {n: v for n, v in conditions.items() if is_condition(n)}
+    given |= model.settings({n: v for n, v in conditions.items() if n not in given})
+    return given | model.settings(params or {})
+
+
+def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Posed:
     """Build the equations for the conditions and settings of these ``names``.
 
-    Unless the start ``is_trimmed``, only the stages' own unknowns are solved for.
+    Unless the start ``is_trimmed``, only the engines are brought to rest.
     """
     of_stages = model.stages.trim_unknowns(is_trimmed)
     following = [unknown.equation for unknown in of_stages if unknown.follows_throttle]
     monotonic = {"thrust": following[0]} if following else {}
-    # By equation: the bounds and the initial guess of the unknown that is paired with it.
-    ranges: dict[str, tuple[float, float, float]] = {}
     if is_trimmed:
-        levers, settled = _choose_levers(model, names, monotonic)
-        low, high = model.alpha_limits
-        ranges["lift"] = (low, high, min(max(0.03, low), high))
-        ranges |= {"side": (-0.5, 0.5, 0.0)} if model.dynamics.can_slip else {}
-        ranges |= {a: (0.0, 1.0, 0.7) if a == "thrust" else (-1.0, 1.0, 0.0) for a in levers}
-        ranges |= {"thrust": (-1.5, 0.0, -0.05)} if _glides(model, names) else {}
+        freedoms, settled = choose_levers(model, names, monotonic)
     else:
-        settled = _settle(model, names, None)
+        settled = settle(model, names, freedoms := Freedoms(is_trimmed=False))
+    freedoms, settled = _with_integrators(model, names, freedoms, settled)
+
+    ranges = _flight_ranges(model, names, freedoms) if is_trimmed else {}
     ranges |= {each.equation: (each.low, each.high, each.guess) for each in of_stages}
+    ranges |= dict.fromkeys(freedoms.preloaded, (-1.0, 1.0, 0.0))
     equations = list(ranges)
     unknowns = tuple(
-        newton.Unknown(_trial(name), *ranges[name], equations.index(monotonic.get(name, name)))
+        newton.Unknown(
+            trial_name(name),
+            *ranges[name],
+            monotonic_residual=equations.index(monotonic.get(name, name)),
+            is_optional=name in freedoms.preloaded,
+        )
         for name in equations
     )
     # These equations must hold too, although they have no unknown.
     equations += [name for name in model.dynamics.balances if is_trimmed and name not in ranges]
     equations += ["torque", "unsettled", "stopped engines", "range", "step"]
 
-    known, leaves = (
-        computable(settled.stored),
-        (*model.dynamics.states, *model.dynamics.reported, LONGEST_STEP),
-    )
-    constants = {n: v for n, v in known.items() if is_constant(v) and n not in leaves and v == v}
+    imbalances, longest = dict(settled.imbalances), _longest_step(model, settled.frame)
+    imbalances["step"] = indicator(longest < model.dt)
     for name in sorted(names):
-        settled.imbalances["range"] += 1.0 - indicator(is_possible(name, Input(name)))
-    residuals = {residual_name(name): settled.imbalances[name] for name in equations}
-    return TrimProblem(
+        imbalances["range"] += 1.0 - indicator(is_possible(name, Input(name)))
+    stored = {LONGEST_STEP: longest} | _stored(model, settled.frame)
+    known = computable(stored)
+    leaves = (*model.dynamics.states, *model.dynamics.reported, LONGEST_STEP)
+    constants = {n: v for n, v in known.items() if is_constant(v) and n not in leaves and v == v}
+    residuals = {residual_name(name): imbalances[name] for name in equations}
+    problem = TrimProblem(
         unknowns=unknowns,
         equations=tuple(equations),
-        residuals=Program.of({n: settled.imbalances[n] for n in equations[: len(unknowns)]}),
+        residuals=Program.of({name: imbalances[name] for name in ranges}),
         state=Program.of(residuals | {n: v for n, v in known.items() if n not in constants}),
         constants=model.non_default(constants),
-        frozen=frozenset(settled.stored.keys() - known.keys()),
+        frozen=frozenset(stored.keys() - known.keys()),
         failures=tuple((each.equation, each.failure) for each in of_stages),
         must_balance=is_trimmed,
     )
+    return Posed(problem, freedoms, settled.frame)
 
 
-def _choose_levers(
-    model: AircraftModel, names: frozenset[str], monotonic: Mapping[str, str]
-) -> tuple[_Levers, _Settled]:
-    """Choose for each axis the first lever that affects it and that nothing overwrites."""
-    # A lever that the controls write is the last resort. It is then pinned during the trim.
-    axes = _LEVERS | ({"thrust": _THROTTLES} if model.airframe.engines else {})
-    options = {
-        axis: [(lever, is_held) for is_held in (False, True) for lever in levers]
-        for axis, levers in axes.items()
-    }
-    while True:
-        levers = {axis: choices[0] for axis, choices in options.items() if choices}
-        settled = _settle(model, names, levers)
-        dependencies = {
-            axis: input_names([settled.imbalances[monotonic.get(axis, axis)]]) for axis in levers
-        }
-        if not (
-            useless := {axis for axis in levers if _trial(axis) not in dependencies[axis]}
-            | settled.lost
-        ):
-            break
-        for axis in useless:
-            options[axis].pop(0)
-    for lever in (lever for lever, is_held in levers.values() if is_held):
-        cause = f"the controls write {lever}, so they take it over from trim in the first frame"
-        warnings.warn(cause, ModelWarning, stacklevel=5)
-    return levers, settled
+def _flight_ranges(
+    model: AircraftModel, names: frozenset[str], freedoms: Freedoms
+) -> dict[str, Range]:
+    low, high = model.alpha_limits
+    ranges = {"lift": (low, high, min(max(0.03, low), high))}
+    ranges |= {"side": (-0.5, 0.5, 0.0)} if model.dynamics.can_slip else {}
+    for axis in freedoms.levers:
+        ranges[axis] = (0.0, 1.0, 0.7) if axis == "thrust" else (-1.0, 1.0, 0.0)
+    ranges |= {freedoms.slips_for: (-0.3, 0.3, 0.0)} if freedoms.slips_for else {}
+    return ranges | ({"thrust": (-1.5, 0.0, -0.05)} if glides(model, names) else {})
 
 
-def moved_levers(state: State) -> dict[str, Value]:
-    """Return a state's values of the throttles and of every axis's levers."""
-    levers = {*_THROTTLES, *(lever for axis in _LEVERS.values() for lever in axis)}
-    return {name: x for name, x in state.values.items() if unindexed(name) in levers}
+def _with_integrators(
+    model: AircraftModel, names: frozenset[str], freedoms: Freedoms, settled: Settled
+) -> tuple[Freedoms, Settled]:
+    """Add the integrators that must start away from zero, and warn of levers that none holds."""
+    pinned = [lever.names[0] for lever in freedoms.levers.values() if lever.is_pinned]
+    blades = list(controlled_blades(model))
+    pairs = pair_integrators(model, settled.frame, [*pinned, *blades])
+    if not freedoms.is_trimmed:
+        pairs = {label: condition for label, condition in pairs.items() if condition in blades}
+    for name in (name for name in pinned if name not in pairs.values()):
+        cause = f"the controls write {name}, so they take it over from trim in the first frame"
+        warnings.warn(cause, ModelWarning, stacklevel=7)
+    if not pairs:
+        return freedoms, settled
+    settled = settle(model, names, freedoms := replace(freedoms, preloaded=tuple(pairs)))
+    imbalances = settled.imbalances | preload_residuals(model, settled.frame, pairs)
+    return freedoms, replace(settled, imbalances=imbalances)
 
 
-def _trial(equation: str) -> str:
-    return slot_name("trial", equation)
+def _stored(model: AircraftModel, frame: Frame) -> dict[str, Value]:
+    """Return what the state must hold: the memory, the settings, and what it reports."""
 
+    def is_setting(name: str) -> bool:
+        return name in model.layout.defaults or name in model.needed or is_override(name)
 
-def _glides(model: AircraftModel, names: frozenset[str]) -> bool:
-    return not model.airframe.engines and names.isdisjoint(CLIMBS)
-
-
-def _with_unknowns(model: AircraftModel, names: frozenset[str], start: Initial) -> Initial:
-    """Return the initial conditions with trim's unknowns in them.
-
-    The side force is balanced by the bank angle or, if that is given, by the turn rate.
-    """
-    if start.roll is not None and start.turn_rate is not None:
-        raise ModelError("the bank and the rate of turn both give the turn; keep one")
-    start = replace(start, alpha=Input(_trial("lift")), given_pitch=None)
-    if _glides(model, names):
-        start = replace(start, flight_path=Input(_trial("thrust")))
-    if not model.dynamics.can_slip:
-        return start
-    extra, rate_per_tan_bank = Input(_trial("side")), GRAVITY / start.airspeed
-    if start.roll is not None:
-        return replace(start, turn_rate=(tan(start.roll) + extra) * rate_per_tan_bank)
-    coordinated = 0.0 if start.turn_rate is None else atan(start.turn_rate / rate_per_tan_bank)
-    return replace(start, roll=coordinated + extra)
-
-
-def _settle(model: AircraftModel, names: frozenset[str], levers: _Levers | None) -> _Settled:
-    """Run trim frames until they settle. ``levers`` is None for an untrimmed start."""
-    engines, dynamics = model.airframe.engines, model.dynamics
-    frame = Frame(model.layout, in_trim=True)
-    frame[BALANCED] = float(levers is not None)
-    model.stages.begin_trim(frame)
-    frame.update({name: Input(name) for name in sorted(names) if name not in CONDITIONS})
-    start = read_conditions({name: Input(name) for name in names if name in CONDITIONS}, frame)
-    start = start if levers is None else _with_unknowns(model, names, start)
-    frame.update(dict.fromkeys(dynamics.track, 0.0) | dynamics.initial(start, frame))
-    for unknown in model.stages.trim_unknowns(is_trimmed=levers is not None):
-        frame[unknown.slot] = Input(_trial(unknown.equation))
-
-    trials = {}
-    pinned: dict[str, Value] = {}
-    for axis, (lever, is_held) in (levers or {}).items():
-        for index in range(len(engines) if axis == "thrust" else 1):
-            name = indexed(lever, index)
-            trials[axis, name] = frame[name] = Input(_trial(axis))
-            pinned |= {name: frame[name]} if is_held else {}
-    frame.pinned = pinned
-    # The airframe goes first, so that the controls never latch on air data that isn't there yet.
-    for _ in range(2):
-        model.stages.without(ControlsStage).run(frame)
-    for _ in range(_PASSES - 1):
-        model.stages.run(frame)
-    before = model.stages.trim_residuals(frame)
-    model.stages.run(frame)
-    imbalances = model.stages.trim_residuals(frame)
-    change = sum(abs(imbalances[name] - before[name]) for name in dynamics.balances)
-    imbalances["unsettled"] = indicator(change > _SETTLING_TOLERANCE)
-    longest = _longest_step(model, frame)
-    imbalances["step"] = indicator(longest < model.dt)
-    stored = {LONGEST_STEP: longest} | {
+    return {
         name: value
         for name, value in frame.values.items()
         if name in model.carried
-        or name in dynamics.reported
-        or (name not in model.written and _is_setting(model, name))
+        or name in model.dynamics.reported
+        or (name not in model.written and is_setting(name))
     }
-    lost = {axis for (axis, name), trial in trials.items() if frame[name] is not trial}
-    return _Settled(imbalances, stored, lost)
-
-
-def _is_setting(model: AircraftModel, name: str) -> bool:
-    return name in model.layout.defaults or name in model.needed or is_override(name)
 
 
 def _longest_step(model: AircraftModel, settled: Frame) -> Value:

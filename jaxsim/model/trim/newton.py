@@ -22,6 +22,7 @@ class Unknown:
     high: float
     guess: float
     monotonic_residual: int  # the index of a residual that is monotonic in this unknown
+    is_optional: bool = False  # if its equation can't be met, it keeps its guess, which is 0
 
 
 class _NewtonIterate(NamedTuple):
@@ -39,6 +40,28 @@ def solve(
     ``residuals`` takes points along its first axis. ``xp`` is ``jax.numpy`` or ``numpy``. NumPy
     solves a whole ``batch`` of problems, whose axes follow that of the points.
     """
+    is_optional = np.array([unknown.is_optional for unknown in unknowns], bool)
+
+    def attempt(_: Any, last: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+        x, jacobian = _iterate(residuals, unknowns, last[2], xp, batch)
+        return x, jacobian, last[2] | is_optional & is_unmet(residuals(x[None])[0], jacobian, xp)
+
+    size = len(unknowns)
+    first = xp.zeros((*batch, size)), xp.zeros((*batch, size, size)), xp.zeros((*batch, size), bool)
+    if not is_optional.any():
+        return _iterate(residuals, unknowns, first[2], xp, batch)
+    # The second attempt leaves out the optional unknowns that failed in the first.
+    found = attempt(1, attempt(0, first)) if xp is np else lax.fori_loop(0, 2, attempt, first)
+    return found[:2]
+
+
+def _iterate(
+    residuals: Callable[[Any], Any],
+    unknowns: Sequence[Unknown],
+    is_left_out: Any,
+    xp: Any,
+    batch: tuple[int, ...],
+) -> tuple[Any, Any]:
     size = len(unknowns)
     low, high, guess = (
         np.array([getattr(u, k) for u in unknowns], xp.result_type(float))
@@ -71,7 +94,7 @@ def solve(
             change = xp.clip(free, (low - old.x) / span, (high - old.x) / span)
             return held | (change != free), change
 
-        step = monotonic_derivatives(jacobian) == 0, xp.zeros_like(old.x)
+        step = (monotonic_derivatives(jacobian) == 0) | is_left_out, xp.zeros_like(old.x)
         step = bound(2, bound(1, bound(0, step))) if xp is np else lax.fori_loop(0, 3, bound, step)
         longest = abs(step[1]).max(axis=-1, keepdims=True)
         change = step[1] * xp.minimum(1.0, _MAX_STEP / (longest + epsilon))

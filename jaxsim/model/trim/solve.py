@@ -17,6 +17,7 @@ from jaxsim.core.status import Status
 from jaxsim.graph.program import Program
 from jaxsim.model.trim import newton
 
+_START_TOLERANCE = 0.01  # on a propeller's residual: 6 rpm/s
 _FAILURES = {  # by equation: when its residual is negative, and when it is positive
     "lift": (Status.TRIM_LIFT, Status.TRIM_NEGATIVE_LIFT),
     "thrust": (Status.TRIM_THRUST, Status.TRIM_IDLE),
@@ -61,6 +62,11 @@ class TrimProblem:
 
     def root(self, given: Mapping[str, Any], xp: Any, batch: tuple[int, ...] = ()) -> Any:
         """Return the solved unknowns, and the state's values with its status."""
+        x, jacobian, values, remaining = self.search(given, xp, batch)
+        return x, self.kept(values) | {STATUS: self._status(x, remaining, jacobian, xp)}
+
+    def search(self, given: Mapping[str, Any], xp: Any, batch: tuple[int, ...] = ()) -> Any:
+        """Return the unknowns, their Jacobian, the state's values and every residual."""
         run = Program.eager if xp is np else evaluate
 
         def stacked(found: Mapping[str, Any], names: Iterable[str], shape: tuple[int, ...]) -> Any:
@@ -73,8 +79,7 @@ class TrimProblem:
         at_points = residuals if xp is np else jax.vmap(residuals)
         x, jacobian = newton.solve(at_points, self.unknowns, xp, batch)
         values = run(self.state, self.named(x, given))
-        remaining = stacked(values, map(residual_name, self.equations), batch)
-        return x, self.kept(values) | {STATUS: self._status(x, remaining, jacobian, xp)}
+        return x, jacobian, values, stacked(values, map(residual_name, self.equations), batch)
 
     def kept(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Return the results of the ``state`` program without the residuals."""
@@ -82,7 +87,9 @@ class TrimProblem:
         return {name: value for name, value in values.items() if name not in residuals}
 
     def _status(self, x: Any, residuals: Any, jacobian: Any, xp: Any) -> Any:
-        is_unmet = newton.is_unmet(residuals, jacobian, xp)
+        count, optional = len(self.unknowns), [unknown.is_optional for unknown in self.unknowns]
+        is_required = ~np.array(optional + [False] * (len(self.equations) - count))
+        is_unmet = newton.is_unmet(residuals, jacobian, xp) & is_required
         status = xp.zeros(x.shape[:-1])
         fails = {equation: is_unmet[..., i] for i, equation in enumerate(self.equations)}
         failures = _FAILURES | {equation: (code, code) for equation, code in self.failures}
@@ -92,7 +99,7 @@ class TrimProblem:
             status = status if equation == "step" else xp.where(fails[equation], code, status)
         low, high = (xp.array([getattr(u, end) for u in self.unknowns]) for end in ("low", "high"))
         is_inside = ((x - low > 1e-6) & (high - x > 1e-6)).all(-1)
-        is_unconverged = is_unmet[..., : len(self.unknowns)].any(-1) & is_inside
+        is_unconverged = is_unmet[..., :count].any(-1) & is_inside
         status = xp.where(is_unconverged, float(Status.TRIM_JUMP), status)
         is_too_fast = (status == Status.TRIM_IDLE.value) | (
             status == Status.TRIM_NEGATIVE_LIFT.value
@@ -102,7 +109,10 @@ class TrimProblem:
         status = xp.where(
             fails["stopped engines"] & ~is_too_fast, float(Status.TRIM_ENGINE), status
         )
-        status = status if self.must_balance else xp.zeros(())
+        if not self.must_balance:  # a propeller may be at rest, but it may not be running away
+            is_off = ~(abs(residuals[..., :count]) < _START_TOLERANCE) & is_required[:count]
+            is_off &= (x - low > 1e-6) | (residuals[..., :count] > 0)
+            status = xp.where(is_off.any(-1), float(Status.TRIM_PROPELLER), 0.0)
         status = xp.where(fails["step"] & (status == 0), float(Status.TRIM_STEP), status)
         return xp.where(fails["range"], float(Status.TRIM_CONDITIONS), status)
 
@@ -142,10 +152,12 @@ def _root_jvp(problem: TrimProblem, primals: Any, tangents: Any) -> tuple[Any, A
     if len(x):
         matrix = jax.jacrev(residuals)(x, given)
         has_no_effect = (matrix == 0).all(axis=0)  # a lever at rest in its deadband
-        matrix = jnp.where(
-            is_trimmed, matrix + jnp.diag(has_no_effect.astype(float)), jnp.eye(len(x))
-        )
-        _, residual_tangent = jax.jvp(partial(residuals, x), (given,), (changes,))
+        left, residual_tangent = jax.jvp(partial(residuals, x), (given,), (changes,))
+        is_optional = np.array([unknown.is_optional for unknown in problem.unknowns])
+        is_left_out = is_optional & (x == 0) & ((left != 0) | has_no_effect)
+        matrix += jnp.diag(has_no_effect.astype(float))
+        matrix = jnp.where(is_trimmed & ~is_left_out[:, None], matrix, jnp.eye(len(x)))
+        residual_tangent = jnp.where(is_left_out, 0.0, residual_tangent)
         moved = -jnp.linalg.solve(matrix, residual_tangent)
     _, changed = jax.jvp(state, (x, given), (moved, changes))
     return (x, values), (moved, changed | {STATUS: jnp.zeros(())})

@@ -75,6 +75,7 @@ class ScenarioFile(TomlTable):
     command: Command | None = None
     systems: Annotated[list[FileName], BeforeValidator(as_list)] = []
     zero_missing: bool = False
+    levers: dict[str, str | list[str] | dict[str, float]] = {}
     dt: Positive = DEFAULT_DT
     seconds: Positive
     sample_seconds: Positive = 0.1

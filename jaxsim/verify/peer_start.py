@@ -1,0 +1,72 @@
+"""How JSBSim is brought to the state that a jaxsim flight starts from."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxsim import Aircraft, State
+from jaxsim.airframe.motion import publish_motion
+from jaxsim.controls.pid import INTEGRAL
+from jaxsim.core.frame import Frame
+from jaxsim.core.memory import Memory
+from jaxsim.dynamics.initial_conditions import TURNS
+from jaxsim.model.aircraft_model import AircraftModel
+from jaxsim.model.trim.equations import pose, trim_inputs
+from jaxsim.model.trim.levers import USUAL_LEVERS
+from jaxsim.parsers.engines import Turboprop
+from jaxsim.parsers.names import tank_name, unindexed
+from jaxsim.scenario import Scenario
+from jaxsim.verify.aircraft_copy import is_in_xml
+
+_USUAL = {name for names in USUAL_LEVERS.values() for name in names}
+
+
+def _frame_of(model: AircraftModel, start: State) -> Frame:
+    held = {name: np.asarray(value).tolist() for name, value in start.held.items()}
+    return Frame(model.layout, held.get, in_trim=True)
+
+
+def starting_state(aircraft: Aircraft, start: State, names: Iterable[str]) -> dict[str, float]:
+    """Return properties of the start's motion."""
+    frame = _frame_of(aircraft.model, start)
+    publish_motion(aircraft.dynamics.observe(frame).motion, frame)
+    return {name: frame[name] for name in names}
+
+
+def held_values(
+    model: AircraftModel, conditions: Mapping[str, Any], start: State, is_trimmed: bool
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Return the levers that trim moved, and what must stay fixed while JSBSim settles."""
+    given, frame = trim_inputs(model, conditions, None), _frame_of(model, start)
+    levers = model.cached(pose, frozenset(given), is_trimmed).freedoms.levers.values()
+    tanks = (f"{tank_name(i)}/contents-lbs" for i in range(len(model.airframe.equipment.tanks)))
+    kept = {name: frame[name] for name in tanks}
+    for name, label in model.layout.owners.items():
+        if name.endswith("/initial-integrator-value"):
+            kept[name] = Memory(frame, label)[INTEGRAL]
+    return {name: frame[name] for lever in levers for name in lever.names}, kept
+
+
+def why_no_trim(
+    scenario: Scenario,
+    conditions: Mapping[str, Any],
+    winds: Mapping[str, float],
+    held: Mapping[str, float],
+) -> str | None:
+    """Return why JSBSim's own trim can't be trusted for this case, or None if it can."""
+    aircraft, engines = scenario.aircraft, scenario.aircraft.model.airframe.engines
+    own = (n for n, x in held.items() if x and unindexed(n) not in _USUAL and "contents" not in n)
+    lever = next(own, None)
+    obstacles = {
+        "the case isn't trimmed": not scenario.file.trim,
+        f"JSBSim's trim can't move {lever}": lever,
+        "[params] changes the XML": any(is_in_xml(aircraft, n) for n in scenario.file.params),
+        "there is wind": any(winds.values()),
+        "the case starts in a turn": any(name in conditions for name in TURNS),
+        "the aircraft has no engine": not engines,
+        "JSBSim's turboprops fall to idle after a trim": any(
+            isinstance(engine.core, Turboprop) for engine in engines
+        ),
+    }
+    return next((reason for reason, holds in obstacles.items() if holds), None)
