@@ -60,8 +60,8 @@ def read_airframe(
         return parts[tag].children(*children) if tag in parts else []
 
     def rate(tag: str, default: float) -> float:
-        given = parts["propulsion"].quantity(tag, default, "LBS/MIN") if equipment.tanks else 0.0
-        return given / 60
+        part = parts.get("propulsion")
+        return (part.quantity(tag, default, "LBS/MIN") if part else default) / 60
 
     for unsupported in (*root.children("planet", "child"), *within("buoyant_forces", "gas_cell")):
         obstacles.add(unsupported.error(f"<{unsupported.tag}> is not supported"))

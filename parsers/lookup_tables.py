@@ -41,6 +41,7 @@ def named_grid(parent: Element, name: str, dimensions: int, reader: Reader) -> G
 
 
 def read_grid(parent: Element, dimensions: int, reader: Reader) -> Grid:
+    parent.get("type")  # "internal" says that the engine supplies the inputs, as it does here
     slices = parent.children("tableData")
     if dimensions <= 2:
         for extra in slices[1:]:

@@ -23,8 +23,8 @@ _LIMITS = {"components": MAX_COMPONENTS, "operands": MAX_OPERANDS, "table cells"
 _LIMITS["host properties"] = 1_000_000  # a file counts each time it is included
 
 # JSBSim looks for an included file in these subfolders of the aircraft's folder, and then in one
-# shared folder under JSBSim's root. A copy of a shared file is saved in the second subfolder.
-_ENGINE_FOLDERS = (("", "Engines", "engines", "Engine", "engine"), "engine")
+# shared folder under JSBSim's root. A copy of a shared file is saved in the capitalised subfolder.
+_ENGINE_FOLDERS = (("Engines", "engines", "Engine", "engine"), "engine")
 _FOLDERS = {
     "system": (("", "Systems", "systems"), "systems"),
     "engine": _ENGINE_FOLDERS,
@@ -141,9 +141,11 @@ class Reader:
         candidates = [(folder / name / file, Path(name, file)) for name in local]
         if shared:
             roots = [folder.absolute().parent.parent, stock_root()]
-            extra = self.systems if element.tag == "system" else ()
+            # An engine may lie beside the main file, if its users set JSBSim's engine path.
+            is_system = element.tag == "system"
+            extra, saved_in = (self.systems, "Systems") if is_system else ([folder], "Engines")
             others = [*extra, *(root / shared for root in roots if root)]
-            candidates += [(other / file, Path(local[1], file)) for other in others]
+            candidates += [(other / file, Path(saved_in, file)) for other in others]
         return candidates
 
     def resolve(self, element: Element, folder: Path) -> Element:

@@ -3,8 +3,11 @@
 It only ever runs copies without the top-level <input> and <output>, which open sockets and files.
 """
 
+import os
+import pickle
 import shutil
 import tempfile
+import warnings
 from pathlib import Path
 
 import jsbsim
@@ -89,6 +92,26 @@ def run(fdm, inputs, record, steps=None, every=1):
         if (k + 1) % every == 0:
             rows.append([fdm[name] for name in record])
     return dict(zip(record, np.array(rows).T, strict=True))
+
+
+def in_a_copy(function):
+    """Calls a function in a fork of this process, so that any JSBSim in it stays as it is."""
+    reading, writing = os.pipe()
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # JAX warns of a fork, but the copy never uses it
+        child = os.fork()
+    if not child:
+        try:
+            with open(writing, "wb") as pipe:
+                pickle.dump(function(), pipe)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        result = pickle.load(pipe)
+    os.waitpid(child, 0)
+    return result
 
 
 def start_without_controls(fdm):

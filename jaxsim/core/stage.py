@@ -19,6 +19,7 @@ class TrimUnknown:
     high: float
     guess: float
     failure: Status  # what trim reports if there is no solution between the bounds
+    second_guess: float | None = None  # for a second attempt, if the first fails
     follows_throttle: bool = False  # the residual grows with the throttle, even if thrust doesn't
 
 

@@ -84,7 +84,6 @@ class TotalLoadStage(Stages):
     def _sum_loads(self, frame: Frame) -> None:
         frame.provide(Load, Load())
         super().step(frame)
-        frame.update(load_properties(frame.require(Load), "total"))
 
     def _load_at(self, before: Frame, motion: Motion) -> Load:
         trial = before.fork()
@@ -105,6 +104,7 @@ class AccelerationsStage(Stage):
 
     def step(self, frame: Frame) -> None:
         instant, load, mass = frame.require(Instant), frame.require(Load), frame.require(Mass)
+        frame.update(load_properties(load, "total"))
         self.dynamics.respond(instant, load, mass, frame)
         body, position = instant.motion.body, instant.motion.position
         gravitation = self.dynamics.gravitation(position, frame)

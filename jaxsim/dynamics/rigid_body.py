@@ -38,6 +38,7 @@ from jaxsim.graph.ops import (
     asin,
     atan2,
     cos,
+    in_float32,
     length,
     nonzero,
     sin,
@@ -171,6 +172,7 @@ class RigidBody:
         motion, body = instant.motion, instant.motion.body
         omega, specific_force = motion.inertial_rates, load.force * mass.per_slug
         moment = load.moment + _gravity_gradient_torque(motion, mass, frame)
+        frame.update(moment.named("moments/{}-total-lbsft", "lmn"))
         omega_dot = mass.inertia.solve(moment - omega.cross(mass.inertia.compose(omega)))
         if is_balanced(frame):
             # Like JSBSim's trim, this assumes a straight path and neglects the Earth's curvature.
@@ -202,7 +204,11 @@ class RigidBody:
             east / ((east_radius + height) * cos(latitude)),
         )
         transport = Vector(eastward * cos(latitude), -northward, -(eastward * sin(latitude)))
-        frame.update((motion.rates - body.resolve(transport)).named(_TURN))
+        turn = motion.rates - body.resolve(transport)
+        # JSBSim turns the body and the local axes one after the other. Only float64 can tell.
+        coning = turn.cross(omega) * (0.5 * frame.dt)
+        turn = Vector(*(where(in_float32(), x, x + y) for x, y in zip(turn, coning, strict=True)))
+        frame.update(turn.named(_TURN))
         rates = (northward, eastward, -down, *(acceleration - transport.cross(motion.velocity)))
         for name, rate in zip((*POSITION, *VELOCITY), rates, strict=True):
             for age in range(3 if name in POSITION else 2):
@@ -236,11 +242,9 @@ def _position(frame: Frame) -> GeodeticPosition:
     north, east, height = (frame[name] for name in POSITION)
     start, longitude = frame[ORIGIN_LATITUDE], frame[ORIGIN_LONGITUDE] + east
 
-    def over_ground(north: Value, east: Value) -> Value:
-        chord, diameter = (
-            length(*earth.displacement(start, north, east, 0.0)),
-            2 * earth.MEAN_RADIUS,
-        )
+    def over_ground(latitude: Value, north: Value, east: Value) -> Value:
+        chord = length(*earth.displacement(latitude, north, east, 0.0))
+        diameter = 2 * earth.MEAN_RADIUS
         return diameter * asin(chord / diameter)
 
     return GeodeticPosition(
@@ -249,5 +253,9 @@ def _position(frame: Frame) -> GeodeticPosition:
         latitude=start + north,
         longitude=wrapped(longitude, 2 * math.pi),
         from_start=earth.displacement(start, north, east, height),
-        distances=Vector(over_ground(north, 0.0), over_ground(0.0, east), over_ground(north, east)),
+        distances=Vector(
+            over_ground(start, north, 0.0),
+            over_ground(start + north, 0.0, east),
+            over_ground(start, north, east),
+        ),
     )

@@ -21,6 +21,7 @@ _YAWING = {
     *(*RUDDER, "fcs/rudder-cmd-norm", "fcs/yaw-trim-cmd-norm"),
     *("moments/n-extra-lbsft", "forces/fby-extra-lbs"),
 }
+_USUAL_SURFACE = re.compile(r"fcs/(elevator|\w+-aileron|rudder)-pos-")
 _OTHER_CONTROLS = re.compile(r"(elevator|aileron|flap|speedbrake|spoiler|throttle)\S*-pos")
 # A command is not a memory slot, a failure flag, or an airframe property that may schedule a gain.
 _COMMAND = re.compile(r"(?!(atmosphere|gear|inertia|position|propulsion|simulation)/|.*/malf)\S+")
@@ -71,6 +72,15 @@ class Wiring:
     def lateral_source(self, names: Iterable[str]) -> str | None:
         """Return a lateral-directional signal that any of these names depends on, or None."""
         return min(filter(_LATERAL.match, self.sources(names)), default=None)
+
+    def unusual_surface(self, aerodynamic_inputs: Iterable[str]) -> str | None:
+        """Return a surface that the controls move, if none has one of JSBSim's own names.
+
+        A point mass must hold the rudder still, and can't tell which of such surfaces that is.
+        """
+        moved = self.written.keys() & aerodynamic_inputs
+        is_usual = any(map(_USUAL_SURFACE.search, moved))
+        return None if is_usual else min(moved, default=None)
 
     @cached_property
     def yaw_inputs(self) -> set[str]:

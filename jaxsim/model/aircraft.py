@@ -137,7 +137,9 @@ class Aircraft(LoadedModel[AircraftModel]):
         return state
 
 
-def suited_to(aircraft: Aircraft, settings: Collection[str], reads: Collection[str]) -> Aircraft:
+def suited_to(
+    aircraft: Aircraft, settings: Collection[str], reads: Collection[str], is_piloted: bool = True
+) -> Aircraft:
     """Return the aircraft with dynamics that suit these properties, unless the user chose."""
-    model = aircraft.model.suited_to(settings, reads)
+    model = aircraft.model.suited_to(settings, reads, is_piloted)
     return aircraft if model is aircraft.model else Aircraft(model)

@@ -32,6 +32,8 @@ from jaxsim.dynamics.sideslip import (
 from jaxsim.graph.nodes import Input
 from jaxsim.model.base import LoadOptions, Model, rebuild
 from jaxsim.model.stages import aircraft_stages, controls_stages
+from jaxsim.parsers.airframe import Airframe
+from jaxsim.parsers.components import references
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.errors import ModelError
 from jaxsim.parsers.names import canonical, unindexed
@@ -76,9 +78,10 @@ class AircraftModel(Model):
         )
         declare_run_settings(layout)
         (airframe_stages := stages.without(ControlsStage)).declare(layout)
-        written, read = self.survey(airframe_stages)
+        written, self.airframe_inputs = self.survey(airframe_stages)
         outputs = written - layout.settings
-        self.effectors = sorted(read & self.wiring.written.keys() - outputs)  # such as the surfaces
+        # These are what the controls move, such as the surfaces and the throttles.
+        self.effectors = sorted(self.airframe_inputs & self.wiring.written.keys() - outputs)
         self.computed = outputs | layout.constants
         layout.defaults |= dict.fromkeys(outputs, 0.0)
         # JSBSim drops a write to any other property that it computes.
@@ -96,14 +99,21 @@ class AircraftModel(Model):
             return "rigid-body", f"the controls write {option}"
         if signal := self.wiring.lateral_source(self.wiring.to_rudder):
             return "rigid-body", f"the controls move the rudder by feedback of {signal}"
+        if surface := self.wiring.unusual_surface(_aerodynamic_inputs(self.airframe)):
+            return "rigid-body", f"its surfaces have names of their own, such as {surface}"
         return "point-mass", "nothing needs sideslip"
 
     @cached_property
     def as_rigid_body(self) -> "AircraftModel":
         return self.with_dynamics("rigid-body", "it was asked for")
 
-    def suited_to(self, settings: Collection[str], reads: Collection[str] = ()) -> "AircraftModel":
-        """Return the model with the dynamics that these properties need, unless the user chose."""
+    def suited_to(
+        self, settings: Collection[str], reads: Collection[str], is_piloted: bool
+    ) -> "AircraftModel":
+        """Return the model with the dynamics that these properties need, unless the user chose.
+
+        Unless it ``is_piloted`` from outside, only the aircraft's own controls can hold its bank.
+        """
         names = [canonical(name) or name for name in (*settings, *reads)]
         given = names[: len(settings)]
         if self.options.dynamics or self.command != "surfaces":
@@ -116,6 +126,8 @@ class AircraftModel(Model):
         )
         if need and not self.dynamics.can_slip:
             return self.with_dynamics("rigid-body", f"{need} needs sideslip")
+        if not (is_piloted or self.dynamics.can_slip or self.wiring.lateral_source(self.effectors)):
+            return self.with_dynamics("rigid-body", "no control loop holds the wings level")
         return self
 
     def with_dynamics(self, dynamics: str, reason: str) -> "AircraftModel":
@@ -149,6 +161,10 @@ class AircraftModel(Model):
             )
         if jnp.shape(state.values[STATUS]):
             raise ValueError("start holds a batch of aircraft; fly it under jax.vmap")
+
+
+def _aerodynamic_inputs(airframe: Airframe) -> list[str]:
+    return references((airframe.aerodynamics.functions, airframe.aerodynamics.axes))
 
 
 def needs_sideslip(name: str) -> ModelError:

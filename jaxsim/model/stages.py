@@ -48,9 +48,8 @@ def aircraft_stages(description: Description, airframe: Airframe, dynamics: Dyna
             with_functions("ground_reactions", ContactsStage(airframe.equipment.contacts)),
             # With no load to compute, JSBSim evaluates these functions only when they are read.
             with_functions("external_reactions", external) if airframe.external_loads else external,
-            FunctionsStage(functions("metrics").pre),
         ),
-        FunctionsStage(functions("metrics").post),
+        with_functions("metrics", Stage()),
         AccelerationsStage(dynamics),
     )
 

@@ -97,6 +97,8 @@ class PropulsionStage(LoadStage):
                 high=1.0,
                 guess=first_balance(engine.propeller),
                 failure=Status.TRIM_ENGINE,
+                # In fast flight, a fixed-pitch propeller at the first guess is beyond its tables.
+                second_guess=None if engine.propeller.blades.is_variable else 0.7,
                 follows_throttle=True,
             )
             for engine in self.airframe.engines
@@ -111,7 +113,7 @@ class PropulsionStage(LoadStage):
             is_cut = equal(frame[indexed("fcs/mixture-cmd-norm", index)], 0.0)
             is_seized = nonzero(frame.values.get(f"{engine.name}/seized", 0.0))
             has_failed = (is_cut | is_seized) & (len(engines) > 1)
-            is_stopped = 1.0 - frame[f"{engine.name}/set-running"]
+            is_stopped = 1.0 - frame[f"{engine.name}/set-running"] if can_stop(engine) else 0.0
             residuals["stopped engines"] += where(has_failed, 0.0, is_stopped)
             residuals["torque"] += frame.values.get(f"{engine.name}/{LIMITED}", 0.0)
             if engine.propeller:  # a failed engine's propeller may windmill, or come to rest
@@ -124,6 +126,11 @@ class PropulsionStage(LoadStage):
         if frame[BALANCED] and (names := [engine.name for engine in engines if engine.propeller]):
             residuals[names[0]] = sum(residuals[name] for name in names)
         return residuals
+
+
+def can_stop(engine: Engine) -> bool:
+    """Return whether the engine is of a kind that must be started, and reports that it runs."""
+    return isinstance(engine.core, e.Piston | e.Turbine | e.Turboprop)
 
 
 def _declare_engine(engine: Engine, layout: Layout) -> None:
@@ -173,7 +180,7 @@ def _propulsive_load(
         if engine.propeller and frame.in_trim:
             blades.settle(engine.propeller, run)
         latch(engine.functions.pre, frame, finite=True)
-        run["set-running"] = 1.0
+        run["set-running"] = 0.0  # as in JSBSim, a motor or a rocket never reports it
         output = _RULES[type(engine.core)].update(engine.core, run)
         load += thruster_load(output.effort, motion, mass, run)
         for total, rate in _IMPULSES.items() if is_rocket else ():

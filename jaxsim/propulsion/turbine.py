@@ -23,7 +23,7 @@ FLAGS = ("seized", "stalled", "injection_cmd")
 def turbine(engine: Turbine, run: Running) -> Output:
     memory, lever, is_seized = run.memory, run.lever("throttle"), nonzero(run["seized"])
     is_stalled = nonzero(run["stalled"]) & negate(is_seized)
-    is_running = keeps_running(run, is_seized) & negate(is_stalled)
+    is_running = keeps_running(run, is_seized, is_stalled) & negate(is_stalled)
     is_injecting = nonzero(run["injection_cmd"]) & (run["InjWaterNorm"] > 0.0)
     is_injecting = is_injecting & is_running if engine.injection else False
     progress = _spool(engine, is_running, is_stalled, is_injecting, run)
@@ -64,9 +64,9 @@ def turbine_settings(engine: Turbine) -> dict[str, float]:
     return settings | {"bleed-factor": engine.bleed, "InjWaterNorm": float(engine.has_water)}
 
 
-def keeps_running(run: Running, has_failed: Value = False) -> Value:
+def keeps_running(run: Running, has_failed: Value = False, is_stalled: Value = False) -> Value:
     """Latch any flame-out, and return whether the engine is still running."""
-    stops = negate(run.is_fed) | has_failed | nonzero(run.frame[CUTOFF])
+    stops = (negate(run.is_fed) | has_failed | nonzero(run.frame[CUTOFF])) & negate(is_stalled)
     run.memory["out"] = where(stops, 1.0, 0.0 if run.frame.in_trim else run.memory["out"])
     run["set-running"] = 1.0 - run.memory["out"]
     return run.memory["out"] <= 0.0

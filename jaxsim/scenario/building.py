@@ -101,7 +101,7 @@ def _load_aircraft(text: ScenarioText, file: ScenarioFile, systems: list[Path]) 
             zero_missing=file.zero_missing,
             levers=file.levers,
         )
-    return suited_to(aircraft, *_names_used(file, aircraft))
+    return suited_to(aircraft, *_names_used(file, aircraft), is_piloted=bool(file.plan))
 
 
 def _names_used(file: ScenarioFile, aircraft: Aircraft) -> tuple[list[str], list[str]]:

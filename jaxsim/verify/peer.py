@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-_SETTLING_SECONDS = 60
-_PROPAGATE_ENABLED = "simulation/models/FGPropagate/enabled"
+_CRANKING_SECONDS, _SETTLING_SECONDS = 10, 60
+_STARTER = "propulsion/starter_cmd"
+_ENABLED = "simulation/models/FG{}/enabled"
 
 
 class Peer:
@@ -66,12 +67,14 @@ class Peer:
         self._begin(settings | kept)
         fdm.set_trim_status(True)
         unlit = dict.fromkeys(job.rocket_throttles, 0.0)
+        if self.stopped_engines:  # JSBSim's own start takes long steps, which can stall a piston
+            self._run_stationary(round(_CRANKING_SECONDS / job.dt), kept | unlit | {_STARTER: 1.0})
+            self.set({_STARTER: settings.get(_STARTER, 0.0)})
         self._run_stationary(round(_SETTLING_SECONDS / job.dt), kept | unlit)
         fdm.set_trim_status(False)
-        # Integrators that are off still fill their histories.
-        self.set(dict.fromkeys(job.integrators, 0))
-        self._run_with_clock_stopped(3, kept)
-        self.set(job.integrators | kept | {name: settings.get(name, 0.0) for name in unlit})
+        self._run_stationary(2, kept | unlit)  # a rocket's flow starts only outside trim
+        self.set(kept | {name: settings.get(name, 0.0) for name in unlit})
+        fill_integrator_histories(fdm)
 
     def fly(self, record: Sequence[str]) -> np.ndarray:
         """Fly the job. Return a row for each recorded property, which is NaN after a failure."""
@@ -95,16 +98,13 @@ class Peer:
         return [name for name in self._job.must_run if not self._fdm[f"{name}/set-running"]]
 
     def _run_stationary(self, frames: int, kept: Mapping[str, float]) -> None:
-        self._fdm[_PROPAGATE_ENABLED] = 0
-        self._run_with_clock_stopped(frames, kept)
-        self._fdm[_PROPAGATE_ENABLED] = 1
-
-    def _run_with_clock_stopped(self, frames: int, kept: Mapping[str, float]) -> None:
         """Run frames at time zero, so that controls that depend on the time don't advance."""
+        self._fdm[_ENABLED.format("Propagate")] = 0
         for _ in range(frames):
             self.set(kept)
             self._fdm.set_sim_time(-self._job.dt)
             self._fdm.run()
+        self._fdm[_ENABLED.format("Propagate")] = 1
 
     def _begin(self, settings: dict[str, float]) -> None:
         self.set(settings | self._job.conditions)
@@ -112,6 +112,20 @@ class Peer:
         for index in self._job.started_engines:
             self._fdm["propulsion/set-running"] = index
         self.set(self._job.mixtures | settings)
+
+
+def fill_integrator_histories(fdm: Any) -> None:
+    """Give the multistep integrators the present rates as their past, by steps of no length."""
+    dt, paused = fdm.get_delta_t(), [_ENABLED.format(model) for model in ("FCS", "Propulsion")]
+    fdm.set_dt(1e-15)
+    for name in paused:
+        fdm[name] = 0
+    for _ in range(3):
+        fdm.run()
+    for name in paused:
+        fdm[name] = 1
+    fdm.set_dt(dt)
+    fdm.set_sim_time(0.0)
 
 
 def finish(result: dict[str, Any]) -> None:

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.controls.built_ins import INTEGRATORS
 from jaxsim.core.frame import Frame
 from jaxsim.core.slots import is_cell, is_slot
 from jaxsim.graph.nodes import Input
 from jaxsim.model.aircraft import Aircraft
-from jaxsim.parsers.engines import Piston, SolidRocket, Turbine, Turboprop
+from jaxsim.parsers.engines import SolidRocket
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.names import indexed
+from jaxsim.propulsion.powerplant import can_stop
 
 # JSBSim's initial conditions, in the order to set them, and the properties that give each.
 STATE = {
@@ -99,6 +99,5 @@ def _startup_data(aircraft: Aircraft) -> dict[str, Any]:
         "started_engines": [index for index in range(len(engines)) if index not in rockets],
         "rocket_throttles": [indexed("fcs/throttle-cmd-norm", index) for index in rockets],
         "mixtures": {indexed("fcs/mixture-cmd-norm", i): 1.0 for i in range(len(engines))},
-        "must_run": [e.name for e in engines if isinstance(e.core, Piston | Turbine | Turboprop)],
-        "integrators": INTEGRATORS,
+        "must_run": [engine.name for engine in engines if can_stop(engine)],
     }

@@ -57,7 +57,7 @@ def why_no_trim(
     """Return why JSBSim's own trim can't be trusted for this case, or None if it can."""
     aircraft, engines = scenario.aircraft, scenario.aircraft.model.airframe.engines
     own = (n for n, x in held.items() if x and unindexed(n) not in _USUAL and "contents" not in n)
-    lever = next(own, None)
+    lever = next(own, "").removesuffix("/initial-integrator-value")
     obstacles = {
         "the case isn't trimmed": not scenario.file.trim,
         f"JSBSim's trim can't move {lever}": lever,

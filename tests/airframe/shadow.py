@@ -72,8 +72,8 @@ class Shadow:
         for name in (name for name in self.shared if not _UNSHARED.search(name)):
             ours, theirs = np.array([[side[name] for side in row] for row in rows], float).T
             errors[name] = abs(ours - theirs).max()
-            sizes[_whole(name)] = max(sizes[_whole(name)], abs(theirs).max())
-        return {name: error / sizes[_whole(name)] for name, error in errors.items()}
+            sizes[whole_of(name)] = max(sizes[whole_of(name)], abs(theirs).max())
+        return {name: error / sizes[whole_of(name)] for name, error in errors.items()}
 
     def _step(self, inputs):
         for name, value in inputs.items():
@@ -114,10 +114,12 @@ class Shadow:
         return before | {name: _number(value) for name, value in frame.values.items()}
 
 
-def _whole(name):
+def whole_of(name):
     """The vector or the tensor that it is a part of."""
     name = re.sub(r"^inertia/i..-", "inertia/", name)
-    return re.sub(r"^(forces/f[bw]|moments/|accelerations/(N|.-pilot-)?).", r"\1", name)
+    name = re.sub(r"^(aero/term).*|^(moments/)(roll|pitch|yaw)", r"\1\2.", name)
+    name = re.sub(r"^velocities/[uvw]((-aero)?-fps)", r"velocities/\1", name)
+    return re.sub(r"^(forces/f[bws]|moments/|accelerations/(N|.-pilot-)?).", r"\1", name)
 
 
 def _number(value):

@@ -15,6 +15,7 @@ from jaxsim.parsers.engines import Piston
 from jaxsim.parsers.names import indexed, tank_name
 from jaxsim.parsers.propulsion import Engine
 from jaxsim.propulsion.piston import MAGNETOS
+from jaxsim.propulsion.powerplant import can_stop
 from jaxsim.propulsion.turbine import CUTOFF
 
 _UNITS = {
@@ -47,7 +48,20 @@ def explain(model: AircraftModel, posed: Posed, given: Mapping[str, Any], status
     for axis in left.keys() & {"pitch", "roll", "yaw", "thrust"} - set(posed.moved):
         advice = f'name one, as in levers={{"{axis}": NAME}}'
         lines.append(f"No property was found that controls the {axis}; {advice}.")
+    lines += _held_at_zero(model, given)
     return "".join(f"\n  {line}" for line in lines)
+
+
+def _held_at_zero(model: AircraftModel, given: Mapping[str, Any]) -> list[str]:
+    """Name the host's properties that the airframe itself reads, as they may be factors."""
+    names = sorted(set(model.missing).intersection(model.airframe_inputs).difference(given))
+    if not names:
+        return []
+    listed = ", ".join(names[:_MAX_SWITCHES]) + " and others" * (len(names) > _MAX_SWITCHES)
+    description = model.description
+    has_set = description.entry == description.path and any(description.folder.glob("*-set.xml"))
+    advice = " Load the aircraft's -set.xml to get FlightGear's values." * has_set
+    return [f"zero_missing holds these at 0, and the airframe reads them: {listed}.{advice}"]
 
 
 class _Values:
@@ -91,7 +105,7 @@ def _at_limit(equation: str, posed: Posed, values: _Values) -> list[str]:
 
 def _engine(engine: Engine, index: int, values: _Values) -> Iterator[str]:
     """Yield what keeps an engine from running, if it doesn't run."""
-    if values[f"{engine.name}/set-running"]:
+    if not can_stop(engine) or values[f"{engine.name}/set-running"]:
         return
     is_piston, mixture = isinstance(engine.core, Piston), indexed("fcs/mixture-pos-norm", index)
     if is_piston:

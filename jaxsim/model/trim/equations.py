@@ -98,12 +98,15 @@ def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Posed
     ranges = _flight_ranges(model, names, freedoms) if is_trimmed else {}
     ranges |= {each.equation: (each.low, each.high, each.guess) for each in of_stages}
     ranges |= dict.fromkeys(freedoms.preloaded, (-1.0, 1.0, 0.0))
-    equations = list(ranges)
+    equations, slopes = list(ranges), {"lift": 1.0, "thrust": -1.0 if glides(model, names) else 1.0}
+    second_guesses = {each.equation: each.second_guess for each in of_stages}
     unknowns = tuple(
         newton.Unknown(
             trial_name(name),
             *ranges[name],
             monotonic_residual=equations.index(monotonic.get(name, name)),
+            second_guess=second_guesses.get(name),
+            slope=slopes.get(name, 0.0),
             is_optional=name in freedoms.preloaded,
         )
         for name in equations

@@ -8,8 +8,10 @@ import numpy as np
 from jax import lax
 
 _MAX_ITERATIONS = 40
-_FIRST_PERTURBATION = 0.1  # of an unknown's range: wide enough to span a stick's deadband
-_MAX_STEP = 0.25  # of an unknown's range
+# These are fractions of an unknown's range, in the first attempt and in the second. The first
+# perturbation spans a stick's deadband. The second attempt is careful not to leap over a root.
+_FIRST_PERTURBATION, _MAX_STEP = (0.1, 0.002), (0.25, 0.04)
+_MIN_RATIO = 1e-3  # a derivative that shrinks by more than this in one step counts as vanishing
 _TOLERANCE = 1e-5  # on a residual, relative to its change over the unknowns' whole ranges
 
 
@@ -22,6 +24,8 @@ class Unknown:
     high: float
     guess: float
     monotonic_residual: int  # the index of a residual that is monotonic in this unknown
+    second_guess: float | None = None  # where a second attempt starts, if not from the guess
+    slope: float = 0.0  # the sign that its own residual's derivative should have, if that is known
     is_optional: bool = False  # if its equation can't be met, it keeps its guess, which is 0
 
 
@@ -32,6 +36,13 @@ class _NewtonIterate(NamedTuple):
     count: Any
 
 
+class _Attempt(NamedTuple):
+    x: Any
+    jacobian: Any
+    is_left_out: Any  # the optional unknowns whose equations couldn't be met
+    is_open: Any  # whether another attempt may do better
+
+
 def solve(
     residuals: Callable[[Any], Any], unknowns: Sequence[Unknown], xp: Any, batch: tuple[int, ...]
 ) -> tuple[Any, Any]:
@@ -40,28 +51,53 @@ def solve(
     ``residuals`` takes points along its first axis. ``xp`` is ``jax.numpy`` or ``numpy``. NumPy
     solves a whole ``batch`` of problems, whose axes follow that of the points.
     """
-    is_optional = np.array([unknown.is_optional for unknown in unknowns], bool)
-
-    def attempt(_: Any, last: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-        x, jacobian = _iterate(residuals, unknowns, last[2], xp, batch)
-        return x, jacobian, last[2] | is_optional & is_unmet(residuals(x[None])[0], jacobian, xp)
-
     size = len(unknowns)
-    first = xp.zeros((*batch, size)), xp.zeros((*batch, size, size)), xp.zeros((*batch, size), bool)
-    if not is_optional.any():
-        return _iterate(residuals, unknowns, first[2], xp, batch)
-    # The second attempt leaves out the optional unknowns that failed in the first.
-    found = attempt(1, attempt(0, first)) if xp is np else lax.fori_loop(0, 2, attempt, first)
-    return found[:2]
+    low, high, slope, is_optional = (
+        np.array([getattr(u, k) for u in unknowns]) for k in ("low", "high", "slope", "is_optional")
+    )
+
+    def attempt(index: Any, last: _Attempt) -> _Attempt:
+        x, jacobian = _iterate(residuals, unknowns, last, index, xp)
+        left = residuals(x[None])[0]
+        unmet = is_unmet(left, jacobian, xp)
+        has_failed = (unmet & ~is_optional).any(-1, keepdims=True)
+        # An unknown at a bound that its residual says isn't far enough is a failure for good.
+        is_short = (x > high - 1e-6) & (slope * left < 0) | (x < low + 1e-6) & (slope * left > 0)
+        is_final = (is_short & unmet).any(-1, keepdims=True)
+        is_left_out = unmet & is_optional & ~has_failed
+        is_taken = last.is_open & ((index == 0) | ~has_failed | is_final)
+        return _Attempt(
+            x=xp.where(is_taken, x, last.x),
+            jacobian=xp.where(is_taken[..., None], jacobian, last.jacobian),
+            is_left_out=is_left_out,
+            is_open=has_failed & ~is_final | is_left_out.any(-1, keepdims=True),
+        )
+
+    found = _Attempt(
+        xp.zeros((*batch, size)),
+        xp.zeros((*batch, size, size)),
+        xp.zeros((*batch, size), bool),
+        xp.ones((*batch, 1), bool),
+    )
+    if size and xp is not np:
+        found = lax.fori_loop(0, 2, attempt, found)
+    for index in range(2) if size and xp is np else ():
+        found = attempt(index, found) if found.is_open.any() else found
+    return found.x, found.jacobian
 
 
 def _iterate(
     residuals: Callable[[Any], Any],
     unknowns: Sequence[Unknown],
-    is_left_out: Any,
+    last: _Attempt,
+    index: Any,
     xp: Any,
-    batch: tuple[int, ...],
 ) -> tuple[Any, Any]:
+    """Run Newton's method from the guesses, for the problems that are still open."""
+    is_careful, batch = (index > 0) & ~last.is_left_out.any(-1, keepdims=True), last.x.shape[:-1]
+    first_delta, max_step = (
+        xp.where(is_careful, b, a) for a, b in (_FIRST_PERTURBATION, _MAX_STEP)
+    )
     size = len(unknowns)
     low, high, guess = (
         np.array([getattr(u, k) for u in unknowns], xp.result_type(float))
@@ -76,14 +112,14 @@ def _iterate(
         return xp.where(is_monotonic, jacobian, 0.0).sum(axis=-2)
 
     def improve(old: _NewtonIterate) -> _NewtonIterate:
-        delta = xp.where(old.count == 0, _FIRST_PERTURBATION, epsilon**0.5)
+        delta = xp.where(old.count == 0, first_delta, epsilon**0.5)
         delta = xp.where(old.x + delta * span > high, -delta, delta)
         values = residuals(old.x + directions * delta * span)
         jacobian = xp.moveaxis(values[1:] - values[0], 0, -1) / delta[..., None, :]
         # Past a stall or a limit the derivative changes sign or vanishes. The last valid Jacobian
         # column then leads back, or to the bound.
         previous = monotonic_derivatives(old.jacobian)
-        is_good = (monotonic_derivatives(jacobian) * previous > 0) | (previous == 0)
+        is_good = monotonic_derivatives(jacobian) * previous >= _MIN_RATIO * previous * previous
         jacobian = xp.where(is_good[..., None, :], jacobian, old.jacobian)
 
         def bound(_: Any, step: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -94,10 +130,10 @@ def _iterate(
             change = xp.clip(free, (low - old.x) / span, (high - old.x) / span)
             return held | (change != free), change
 
-        step = (monotonic_derivatives(jacobian) == 0) | is_left_out, xp.zeros_like(old.x)
+        step = (monotonic_derivatives(jacobian) == 0) | last.is_left_out, xp.zeros_like(old.x)
         step = bound(2, bound(1, bound(0, step))) if xp is np else lax.fori_loop(0, 3, bound, step)
         longest = abs(step[1]).max(axis=-1, keepdims=True)
-        change = step[1] * xp.minimum(1.0, _MAX_STEP / (longest + epsilon))
+        change = step[1] * xp.minimum(1.0, max_step / (longest + epsilon))
         x = xp.clip(old.x + change * span, low, high)
         moved = abs((x - old.x) / span).max(axis=-1, keepdims=True)
         return _NewtonIterate(x, jacobian, moved, old.count + 1)
@@ -105,13 +141,14 @@ def _iterate(
     def is_moving(iterate: _NewtonIterate) -> Any:
         return (iterate.change > 50 * epsilon) & (iterate.count < _MAX_ITERATIONS)
 
-    x = xp.broadcast_to(guess, (*batch, size))
+    second = np.array([u.guess if u.second_guess is None else u.second_guess for u in unknowns])
+    x = xp.where(is_careful, second.astype(guess.dtype), guess)
     iterate = _NewtonIterate(
-        x, xp.zeros((*batch, size, size)), xp.ones((*batch, 1)), xp.zeros((), int)
+        x, xp.zeros((*batch, size, size)), last.is_open.astype(guess.dtype), xp.zeros((), int)
     )
-    if size and xp is not np:
+    if xp is not np:
         iterate = lax.while_loop(lambda iterate: is_moving(iterate)[0], improve, iterate)
-    while size and xp is np and (moves := is_moving(iterate)).any():
+    while xp is np and (moves := is_moving(iterate)).any():
         new = improve(iterate)
         iterate = _NewtonIterate(
             np.where(moves, new.x, iterate.x),
