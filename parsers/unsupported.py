@@ -11,7 +11,7 @@ _REFUSED = {
     "holds the aircraft on the ground": r"forces/hold-down",
     "starts or selects an engine": r"propulsion/(set-running|engine/set-running|active_engine)",
     "controls the run itself": r"""simulation/(terminate|reset|pause|frame|do_simple_trim
-        |do_linearization|models/.*|integrator/.*)""",
+        |do_linearization|models/.*)""",
 }
 _PATTERNS = {reason: re.compile(pattern, re.VERBOSE) for reason, pattern in _REFUSED.items()}
 

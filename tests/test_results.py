@@ -66,7 +66,7 @@ def test_a_replay_has_each_aircraft_until_it_stops(flights, tmp_path):
     assert lines[6].endswith(r"Name=mine\, too 0\,Title=x")
     metres = float(lines[-1].split("|")[2])
     assert metres == pytest.approx(0.3048 * float(flights[HEIGHT][2, -1]), abs=1e-3)
-    with pytest.raises(jaxsim.ModelError, match="needs these recorded"):
+    with pytest.raises(jaxsim.ModelError, match="needs these properties to be recorded"):
         save_flights(path, replace(flights, records={}))
     plot_tracks(tmp_path / "tracks.svg", flights)
     assert "<svg" in (tmp_path / "tracks.svg").read_text()

@@ -51,7 +51,7 @@ class Mass:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Lump:
     weight: Value
     location: Vector
     # The squared radii of gyration, about the x axis and about a transverse axis.
@@ -91,7 +91,7 @@ def _update_mass(airframe: Airframe, frame: Frame) -> Mass:
     for i, payload in enumerate(payloads):
         names = (indexed(f"inertia/pointmass-location-{axis}-inches", i) for axis in "XYZ")
         weight = frame[indexed("inertia/pointmass-weight-lbs", i)]
-        parts.append(_Part(weight, Vector(*(frame[name] for name in names)), payload.gyration))
+        parts.append(_Lump(weight, Vector(*(frame[name] for name in names)), payload.gyration))
 
     j = {k: getattr(balance.inertia, k) for k in _ELEMENTS}
     j |= {k: j[k] * frame[INERTIA_SCALE.format(k)] for k in _ELEMENTS[:3]}
@@ -136,7 +136,7 @@ def _unit_inertia(a: Vector, b: Vector, own: tuple[Value, Value] = (0.0, 0.0)) -
 
 
 def _tank_inertia_lag(
-    tanks: Sequence[_Part], cg: Vector, offset: Vector, frame: Frame
+    tanks: Sequence[_Lump], cg: Vector, offset: Vector, frame: Frame
 ) -> dict[str, Value]:
     """Return what JSBSim adds to the inertia by taking the tanks about the previous frame's CG.
 
@@ -159,18 +159,18 @@ def tank_inertia(tank: Tank, index: int, frame: Frame) -> Vector:
     return Vector(axial, transverse, transverse) * (part.weight / POUNDS_PER_SLUG)
 
 
-def _tank_part(tank: Tank, index: int, frame: Frame) -> _Part:
+def _tank_part(tank: Tank, index: int, frame: Frame) -> _Lump:
     fuel, drain = tank_contents(index, frame), Vector(*tank.drain)
     full = frame.vector(f"{tank_name(index)}/{{}}-position")
     location = drain + (full - drain) * (fuel / tank.capacity)
     if tank.inertia_functions:
-        return _Part(fuel, location)
+        return _Lump(fuel, location)
     if not (grain := tank.grain):
-        return _Part(fuel, location, (tank.gyration, tank.gyration))
+        return _Lump(fuel, location, (tank.gyration, tank.gyration))
     remaining = fuel / (POUNDS_PER_SLUG * tank.density * grain.cubic_inches)
     outer, length = grain.radius**2, grain.length
     if grain.bore_radius is None:
         squares, length = outer, length * remaining
     else:
         squares = 2 * outer - (outer - grain.bore_radius**2) * remaining
-    return _Part(fuel, location, (0.5 * squares, (3.0 * squares + length * length) / 12.0))
+    return _Lump(fuel, location, (0.5 * squares, (3.0 * squares + length * length) / 12.0))

@@ -1,11 +1,15 @@
 """JSBSim's properties that describe a run: its options, and the conditions that it started from."""
 
+import operator
+from functools import reduce
+
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN, FPS_PER_KNOT
 from jaxsim.controls.built_ins import INTEGRATORS
 from jaxsim.controls.catalogue import expand
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import equal
 from jaxsim.graph.vectors import NED, Axes
 
 _MODELS = """simulation/models/FG{Inertial,Propagate,Input,Atmosphere,Winds,FCS,MassBalance}/enabled
@@ -13,7 +17,6 @@ _MODELS = """simulation/models/FG{Inertial,Propagate,Input,Atmosphere,Winds,FCS,
     simulation/models/FG{GroundReactions,ExternalReactions,BuoyantForces}/enabled"""
 # jaxsim always runs as JSBSim does with these values, so they can be read but not set.
 _FIXED = {
-    **INTEGRATORS,
     **dict.fromkeys(expand(_MODELS), 1.0),
     **dict.fromkeys(expand("simulation/{terminate,pause,disperse,reset} forces/hold-down"), 0.0),
     **dict.fromkeys(
@@ -61,9 +64,14 @@ def declare_run_settings(layout: Layout) -> None:
     layout.declare_settings(dict.fromkeys(expand(_INERT), 0.0))
 
 
+def is_frozen(frame: Frame) -> Value:
+    """Return whether an integrator is turned off, which is how a file freezes the aircraft."""
+    return reduce(operator.or_, (equal(frame[name], 0.0) for name in INTEGRATORS))
+
+
 def starting_conditions(frame: Frame) -> dict[str, Value]:
     """Return the ``ic/`` properties that describe the flight in this frame."""
     body = Axes.turned(*frame.vector("attitude/{}-rad", ("phi", "theta", "psi")))
     wind = body.resolve(frame.vector("atmosphere/wind-{}-fps", NED)).named("ic/vw-b{}-fps")
     found = {name: frame[source] * factor for name, (source, factor) in _STARTS.items()}
-    return found | wind | {"ic/targetNlf": 0.0}
+    return found | wind | {"ic/targetNlf": 1.0}

@@ -95,6 +95,7 @@ def _declare_types(equipment: Equipment, layout: Layout) -> None:
         layout.read_only |= set(expand(catalogue.PROPULSION_READ_ONLY))
         layout.write_only |= set(expand(catalogue.PROPULSION_WRITE_ONLY))
         convert(expand(catalogue.PROPULSION_FLAGS), _flag)
+        convert(expand(catalogue.PROPULSION_INTEGER_FLAGS), lambda x: _flag(to_int32(x)))
     layout.read_only |= set(each("propulsion/engine", engines, catalogue.ENGINE_READ_ONLY))
     layout.read_only |= set(each("propulsion/tank", tanks, catalogue.TANK_READ_ONLY))
     convert(each("propulsion/engine", engines, "set-running"), _flag)
@@ -104,6 +105,8 @@ def _declare_types(equipment: Equipment, layout: Layout) -> None:
         convert([contents], partial(at_most, high=tank.capacity))
     for index, contact in enumerate(equipment.contacts):
         convert([f"{indexed(contact.prefix, index)}/WOW"], _flag)
+        if contact.is_castered:
+            layout.read_only.add(indexed("fcs/steer-pos-deg", index))
 
 
 def _flag(value: Value) -> Value:

@@ -55,7 +55,8 @@ WRITE_ONLY = """
 PROPULSION_WRITE_ONLY = "propulsion/{magneto_cmd,fuel_freeze,set-running}"
 
 FLAGS = "simulation/{terminate,pause,gravitational-torque} forces/hold-down ground/solid"
-PROPULSION_FLAGS = "propulsion/{starter_cmd,cutoff_cmd,refuel,fuel_dump}"
+PROPULSION_FLAGS = "propulsion/{refuel,fuel_dump}"
+PROPULSION_INTEGER_FLAGS = "propulsion/{starter_cmd,cutoff_cmd}"  # 0.5 is truncated, so it is off
 INTEGERS = """
     simulation/{gravity-model,randomseed,trim-completed}
     simulation/integrator/{rate,position}/{rotational,translational}

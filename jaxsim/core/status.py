@@ -22,6 +22,7 @@ class Status(IntEnum):
         DIVERGED: a force or a moment was infinite or NaN.
         POLE: a rigid body came within 0.1° of a pole.
         RUNAWAY: the accelerations passed a million ft/s² or rad/s².
+        FROZEN: a property under ``simulation/integrator/`` was set to 0, to freeze the aircraft.
         TRIM_CONDITIONS: the initial conditions are on the ground, too high, without airspeed,
             vertical, at a pole or not finite.
         TRIM_LIFT: no angle of attack within its limits gives enough lift.
@@ -61,6 +62,7 @@ class Status(IntEnum):
     DIVERGED = 6
     POLE = 7
     RUNAWAY = 8
+    FROZEN = 9
     # Result files store these codes. Those from 10 to 49 are kept for failures of trim.
     TRIM_CONDITIONS = 10
     TRIM_LIFT = 11
@@ -123,6 +125,7 @@ _CAUSES = {
     Status.TOO_HIGH: "left the standard atmosphere",
     Status.DIVERGED: "a force or a moment was infinite or not a number",
     Status.RUNAWAY: "its accelerations passed the limit of a million, in ft/s² or rad/s²",
+    Status.FROZEN: "was frozen by a 0 under simulation/integrator/",
     Status.TRIM_STEP: "no start: dt is too coarse for the airframe's fastest mode",
     Status.POLE: "came within 0.1° of a pole, where north has no meaning",
     Status.TRIM_SIDE: "no trim: no bank or rate of turn balances the side force",

@@ -8,11 +8,13 @@ from jaxsim.airframe import inertial
 from jaxsim.airframe.load_stage import load_properties
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion, declare_motion, publish_motion
+from jaxsim.airframe.run_settings import is_frozen
 from jaxsim.airframe.wind import declare_wind
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.core.slots import BALANCED, STATUS
 from jaxsim.core.stage import Stage, Stages
+from jaxsim.core.status import Status
 from jaxsim.dynamics.interface import (
     AXES,
     SPECIFIC_FORCE,
@@ -23,7 +25,7 @@ from jaxsim.dynamics.interface import (
 )
 from jaxsim.dynamics.sideslip import declare_trimmed_rudder, rudder_as_trimmed
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import indicator, nonzero
+from jaxsim.graph.ops import equal, indicator, nonzero, where
 from jaxsim.graph.vectors import Load
 
 
@@ -106,6 +108,8 @@ class AccelerationsStage(Stage):
         instant, load, mass = frame.require(Instant), frame.require(Load), frame.require(Mass)
         frame.update(load_properties(load, "total"))
         self.dynamics.respond(instant, load, mass, frame)
+        is_flying = equal(frame[STATUS], 0.0)
+        frame[STATUS] = where(is_frozen(frame) & is_flying, float(Status.FROZEN), frame[STATUS])
         body, position = instant.motion.body, instant.motion.position
         gravitation = self.dynamics.gravitation(position, frame)
         frame.update((body.resolve(gravitation) * mass.slugs).named("forces/fb{}-weight-lbs"))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import atan2, cos, length, sin, times
+from jaxsim.graph.ops import atan2, cos, length, sin, times, where
 
 NED = ("north", "east", "down")
 
@@ -85,9 +85,13 @@ class Axes:
     @property
     def euler(self) -> Vector:
         """The roll, pitch and yaw that ``turned`` takes."""
-        nose = self.x
+        nose, right, below = self
         pitch = atan2(-nose.z, length(nose.x, nose.y))
-        return Vector(atan2(self.y.z, self.z.z), pitch, atan2(nose.y, nose.x))
+        # With the nose vertical, only roll and yaw together are defined. Measuring the roll from
+        # the yaw's own direction keeps the pair right, however rounding has chosen that direction.
+        north = where(abs(nose.x) + abs(nose.y) > 0.0, nose.x, 1.0)
+        roll = atan2(below.x * nose.y - below.y * north, right.y * north - right.x * nose.y)
+        return Vector(roll, pitch, atan2(nose.y, north))
 
     def solve(self, vector: Vector) -> Vector:
         """Solve A·x = ``vector`` for x. The axes needn't be orthogonal."""

@@ -19,11 +19,11 @@ from jaxsim.core.slots import BALANCED, slot_name
 from jaxsim.core.stage import TrimUnknown
 from jaxsim.core.status import Status
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, equal, indicator, nonzero, times, where
+from jaxsim.graph.ops import at_least, equal, indicator, negate, nonzero, times, where
 from jaxsim.graph.vectors import Load, Vector
 from jaxsim.parsers import engines as e
 from jaxsim.parsers.airframe import Airframe
-from jaxsim.parsers.names import indexed
+from jaxsim.parsers.names import indexed, tank_name
 from jaxsim.parsers.propulsion import Engine
 from jaxsim.propulsion import blades, electric, rocket
 from jaxsim.propulsion.blades import BALANCE, first_balance
@@ -173,7 +173,9 @@ def _propulsive_load(
         is_rocket = isinstance(engine.core, e.LiquidRocket | e.SolidRocket)
         supply = fuel.supply(engine.feeds, oxidiser=False)
         oxidiser = fuel.supply(engine.feeds, oxidiser=True) if is_rocket else {}
-        has_supply = _any(supply) & (_any(oxidiser) if oxidiser else True)
+        # As in JSBSim, a rocket whose oxidiser tanks are all deselected burns without them.
+        selected = {tank: nonzero(frame[f"{tank_name(tank)}/priority"]) for tank in oxidiser}
+        has_supply = _any(supply) & (_any(oxidiser) | negate(_any(selected)))
         # The engine learns of empty tanks a frame late.
         is_fed = Memory(frame, engine.name).exchange("fed", indicator(has_supply)) > 0.0
         run = Running(engine, index, frame, air, is_fed)

@@ -18,7 +18,7 @@ from jaxsim.verify.peer import fill_integrator_histories
 from jaxsim.verify.peer_process import STATE
 from jaxsim.verify.peer_start import starting_state
 from tests import oracle
-from tests.airframe.shadow import whole_of
+from tests.airframe.shadow import engine_temperatures, whole_of
 
 _SETTLING_FRAMES = 7200
 # JSBSim counts its settling frames, and its log level and seeds are its own. It leaves a
@@ -27,7 +27,6 @@ _SETTLING_FRAMES = 7200
 _OWN = re.compile(r"simulation/(frame|jsbsim-debug)|.*(randomseed|side_friction_coeff|cutoff_cmd)")
 # These take minutes to settle, or add up while JSBSim does, so ours start from JSBSim's.
 _SLOW = re.compile(r".*/(engtemp-c|oil-pressure-psi|fuel-used-lbs|total-(vac-)?impulse)")
-_TEMPERATURES = {"cht": "head", "oil-temperature": "oil"}
 
 
 def catalogue(fdm):
@@ -89,15 +88,9 @@ class Lockstep:
 
     def ours(self, inputs, frames):
         """An input may be an array, which makes a batch. Time is the last axis of each result."""
-        model, slow = (
-            self.aircraft.model,
-            {n: self.fdm[n] for n in self.readable if _SLOW.fullmatch(n)},
-        )
-        for name in self.readable:
-            if found := re.fullmatch(r"(.*)/(cht|oil-temperature)-degF", name):
-                slow[f"{found[1]}/gauges {_TEMPERATURES[found[2]]}"] = (
-                    self.fdm[name] + 459.4
-                ) / 1.8
+        model = self.aircraft.model
+        slow = {name: self.fdm[name] for name in self.readable if _SLOW.fullmatch(name)}
+        slow |= engine_temperatures(self.fdm, self.readable)
         with jax.enable_x64():
             inputs, start = model.settings(inputs), self.start.assign(slow, model.layout)
             run = Run.of(model, start, {}, dict.fromkeys(inputs, np.zeros(())), 1, self.readable)

@@ -19,8 +19,12 @@ from jaxsim.graph.program import Program
 from jaxsim.graph.vectors import Vector
 from jaxsim.propulsion.engine_run import SPEED
 
-# These depend on where and when the flight began, or hold what was last written to them.
-_UNSHARED = re.compile("from-start|set-running|position/epa|/eci-[xyz]|simulation/frame")
+# These depend on where and when the flight began, or hold what was last written to them. JSBSim
+# leaves a wheel's side friction uninitialised, and gives a calm the direction of a rounding error.
+_UNSHARED = re.compile(
+    "from-start|set-running|position/epa|/eci-[xyz]|simulation/frame|side_friction|psiw-rad"
+)
+_TEMPERATURES = {"cht": "head", "oil-temperature": "oil"}
 
 
 class GivenControls(Stage):
@@ -61,6 +65,7 @@ class Shadow:
                 self.values[slot_name(engine.name, SPEED)] = rpm / 60
             flow = fdm[f"{engine.name}/fuel-flow-rate-pps"]
             self.values[slot_name(engine.name, "fuel-flow")] = flow * 3600
+        self.values |= engine_temperatures(fdm, self.shared)
 
     def differences(self, inputs, frames):
         """The largest in each property that both have, as a share of its, or its vector's, size."""
@@ -71,6 +76,7 @@ class Shadow:
         errors, sizes = {}, defaultdict(lambda: 1e-3)
         for name in (name for name in self.shared if not _UNSHARED.search(name)):
             ours, theirs = np.array([[side[name] for side in row] for row in rows], float).T
+            ours, theirs = np.clip([ours, theirs], -1e30, 1e30)  # a dry engine's AFR is infinite
             errors[name] = abs(ours - theirs).max()
             sizes[whole_of(name)] = max(sizes[whole_of(name)], abs(theirs).max())
         return {name: error / sizes[whole_of(name)] for name, error in errors.items()}
@@ -112,6 +118,12 @@ class Shadow:
         stages = self.aircraft.model.stages.without(ClockStage, PropagationStage)
         stages.replacing(ControlsStage, GivenControls(written)).run(frame)
         return before | {name: _number(value) for name, value in frame.values.items()}
+
+
+def engine_temperatures(fdm, names):
+    """Return JSBSim's cylinder-head and oil temperatures, as our memory slots in kelvin."""
+    found = filter(None, (re.fullmatch(r"(.*)/(cht|oil-temperature)-degF", n) for n in names))
+    return {f"{m[1]}/gauges {_TEMPERATURES[m[2]]}": (fdm[m[0]] + 459.4) / 1.8 for m in found}
 
 
 def whole_of(name):

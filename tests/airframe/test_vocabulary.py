@@ -16,8 +16,8 @@ from tests.airframe.random_airframes import RandomAirframe, tag
 SEEDS = range(int(os.environ.get("JAXSIM_EXAMPLES", "20")))
 # The elements that JSBSim's readers ask for, by their parent. The random airframes must have each.
 ELEMENTS = {
-    "fdm_config": """aerodynamics external_reactions fileheader ground_reactions mass_balance metrics
-        propulsion""",
+    "fdm_config": """aerodynamics external_reactions fileheader ground_reactions mass_balance
+        metrics propulsion""",
     "metrics": """chord function htailarea htailarm location vtailarea vtailarm wing_incidence
         wingarea wingspan""",
     "mass_balance": "emptywt function ixx ixy ixz iyy iyz izz location pointmass",
@@ -36,8 +36,8 @@ ELEMENTS = {
     "nozzle": "area",
     "propeller": """constspeed cp_factor ct_factor diameter gearratio ixx maxpitch maxrpm minpitch
         minrpm numblades reversepitch table""",
-    "tank": """capacity contents density drain_location grain_config inertia_factor location priority
-        radius standpipe temperature type unusable-volume""",
+    "tank": """capacity contents density drain_location grain_config inertia_factor location
+        priority radius standpipe temperature type unusable-volume""",
     "grain_config": "bore_diameter ixx iyy izz length",
     "brushless_dc_motor": "coilresistance maxvolts noloadcurrent velocityconstant",
     "electric_engine": "power",
@@ -52,10 +52,10 @@ ELEMENTS = {
     "rocket_engine": """builduptime isp maxthrottle minthrottle mixtureratio propflowmax
         slfuelflowmax sloxiflowmax thrust_table variation""",
     "variation": "thrust total_isp",
-    "turbine_engine": """atsfc augmented augmethod bleed bypassratio disable-windmill function idlen1
-        idlen2 ignitionn1 ignitionn2 injected injection-N1-inc injection-N2-inc injection-time maxn1
-        maxn2 maxthrust milthrust n1spindown n1spinup n1startrate n2spindown n2spinup n2startrate
-        tsfc""",
+    "turbine_engine": """atsfc augmented augmethod bleed bypassratio disable-windmill function
+        idlen1 idlen2 ignitionn1 ignitionn2 injected injection-N1-inc injection-N2-inc
+        injection-time maxn1 maxn2 maxthrust milthrust n1spindown n1spinup n1startrate n2spindown
+        n2spinup n2startrate tsfc""",
     "turboprop_engine": """betarangeend function idlefuelflow idlen1 ielumaxtorque itt_delay maxn1
         maxpower maxstartingtime n1idle_max_delay psfc reversemaxpower startern1 table""",
 }
@@ -63,13 +63,29 @@ ELEMENTS = {
 REFUSED = re.compile(
     r"""ic/.* | forces/hold-down | position/(h-.*|(lat|long)-gc-.*)
     | propulsion/(active_engine|(engine/)?set-running)
-    | simulation/(do_.*|frame|integrator/.*|models/.*|pause|reset|terminate)""",
+    | simulation/(do_.*|frame|models/.*|pause|reset|terminate)""",
     re.VERBOSE,
 )
-# JSBSim answers a write to these with a file or a report, or with a turbulence model of its own.
+# JSBSim answers a write to these with a file or a report, or with a scheme or a turbulence model
+# of its own.
 UNTRIED = re.compile(
-    r"simulation/(write-state|jsbsim-debug).*|inertia/print.*|.*/severity|.*turb-type"
+    r"simulation/(write-state|jsbsim-debug|integrator).*|inertia/print.*|.*/severity|.*turb-type"
 )
+# JSBSim applies parts of a write to these within the frame. We apply all of it in the next one, so
+# what they describe is compared afterwards.
+DEFERRED = re.compile(
+    r"""atmosphere/((SL-graded-)?delta-T|P-sl-psf|RH|dew-point-R|vapor-.*|wind-(north|east)-fps)
+    | position/terrain-.* | orbital/.* | simulation/gravity-model | gear/unit/WOW""",
+    re.VERBOSE,
+)
+DESCRIBED = re.compile(
+    r"""atmosphere/(T-R|P-psf|rho-slugs_ft3|a-fps|psiw-rad|total-wind-.*) | position/h-agl-ft
+    | accelerations/gravity-.* | gear/wow""",
+    re.VERBOSE,
+)
+# JSBSim stops updating a fuel flow that is cut off or frozen, and a running turbine clears the
+# starter.
+STALE = re.compile(r"propulsion/(tank/priority|fuel_freeze|cutoff_cmd|starter_cmd)")
 
 
 def assert_flies_as_in_jsbsim(airframe, folder):
@@ -129,21 +145,44 @@ def test_a_control_that_writes_any_other_property_acts_as_in_jsbsim(part, everyt
     names = [n for n in names if "W" in access[n] or not re.match(r"t/|aero/term|.*\[", n)][part::4]
     pair = Lockstep(airframe.write(tmp_path, writer(names)), airframe.conditions)
     now = np.array([pair.fdm[name] if "R" in access[name] else 0.0 for name in names])
-    values = np.where(now == 0, 1.0, np.where(now == 1, 0.0, 0.97 * np.minimum(now, 1e30)))
+    values = np.where(
+        (now == 0) | (now == -1), 1.0, np.where(now == 1, 0.0, 0.97 * np.minimum(now, 1e30))
+    )
     numbers = np.arange(1.0, len(names) + 1)
     ours, wrong = pair.ours({"t/which": numbers, "t/value": values}, 6), {}
     for index, name in enumerate(names):
         inputs = {"t/which": numbers[index], "t/value": values[index]}
         theirs = oracle.in_a_copy(lambda x=inputs: oracle.run(pair.fdm, x, pair.readable, 6))
-        errors = differences({n: x[index] for n, x in ours.items()}, theirs)
+        frames = slice(None)
+        if DEFERRED.fullmatch(unindexed(name)):
+            frames, theirs = slice(1, None), {n: x for n, x in theirs.items() if DESCRIBED.match(n)}
+        if STALE.fullmatch(unindexed(name)):
+            theirs = {n: x for n, x in theirs.items() if not re.search("flow-rate|starter_cmd", n)}
+        errors = differences(
+            {n: x[index, frames] for n, x in ours.items()},
+            {n: x[frames] for n, x in theirs.items()},
+        )
         if not all(error < 1e-6 for error in errors.values()):
             wrong[name] = max(errors.items(), key=lambda item: np.nan_to_num(item[1], nan=np.inf))
-    assert wrong == {}
+    assert not wrong, "\n".join(map(str, wrong.items()))
+
+
+@pytest.mark.parametrize("dynamics", ["point-mass", "rigid-body"])
+def test_a_flight_ends_when_an_integrator_is_turned_off(dynamics):
+    aircraft = jaxsim.load("trainer", dynamics=dynamics)
+    start = aircraft.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
+    schemes = np.where(np.arange(24) < 12, 2.0, 0.0)
+    flight = jaxsim.simulate(
+        aircraft, start, seconds=0.2, inputs={"simulation/integrator/rate/rotational": schemes}
+    )
+    assert flight.status == jaxsim.Status.FROZEN
+    assert flight.stop_time == pytest.approx(13 / 120)
 
 
 def test_controls_read_the_conditions_of_the_start(everything, tmp_path):
     airframe, access = everything
     names = [name for name in access if name.startswith("ic/")]
+    names.remove("ic/vw-dir-deg")  # in a calm, JSBSim gives the direction of its rounding errors
     functions = (tag("function", tag("p", n), name=f"t/ic{i}") for i, n in enumerate(names))
     path = RandomAirframe(2).write(tmp_path, tag("system", *functions, name="s"))
     start = {name: x for name, x in airframe.conditions.items() if name.startswith("ic/")}

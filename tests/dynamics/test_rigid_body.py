@@ -328,3 +328,16 @@ def test_a_torque_limit_or_a_switch_may_leave_no_trim(name, conditions, status):
     with pytest.raises(jaxsim.TrimError) as caught:
         stock.load(name).trim({"ic/h-sl-ft": 4000, "gear/gear-cmd-norm": 0} | conditions)
     assert caught.value.status == status
+
+
+@pytest.mark.parametrize("pitch", [90.0, 89.9999, -90.0])
+def test_roll_and_yaw_together_give_the_heading_of_a_vertical_nose(pitch):
+    aircraft = jaxsim.load("trainer", dynamics="rigid-body")
+    for heading in (0.0, 40.0, 130.0, 270.0):
+        given = {"ic/theta-deg": pitch, "ic/psi-true-deg": heading, "ic/u-fps": 150.0}
+        start = aircraft.start({"ic/h-sl-ft": 9000.0, **given})
+        flight = jaxsim.simulate(
+            aircraft, start, seconds=1 / 120, record=["attitude/psi-deg", "attitude/phi-deg"]
+        )
+        found = flight["attitude/psi-deg"] - np.sign(pitch) * flight["attitude/phi-deg"]
+        assert abs((found[0] - heading + 180) % 360 - 180) < 0.01

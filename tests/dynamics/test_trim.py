@@ -37,6 +37,7 @@ def at(knots, feet=4000.0, **more):
         ("trainer", at(65, 9000)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*CamelProp.*<p_factor>")
 def test_agrees_with_jsbsim(name, conditions):
     state, fdm = jaxsim.load(name).trim(conditions), oracle.trimmed(name, conditions)
     assert np.degrees(state[ALPHA]) == approx(fdm["aero/alpha-deg"], abs=0.1)

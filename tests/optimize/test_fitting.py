@@ -112,7 +112,7 @@ def test_a_log_of_surfaces_that_starts_within_a_manoeuvre(rigid):
         ("t,fcs/elevator-cmd-norm\n0,0\n1,1\n", "no signal to match"),
         ("t,aero/alpha-deg\n0,1\n1,1\n", "no position/h-sl-ft to start from"),
         ("t,aero/alpha-deg\n0,1\n1e9,1\n", "longer than 500,000 frames"),
-        ("t,aero/alpha-deg,fcs/flap-cmd-norm\n0,1,nan\n1,1,\n", "no number for the input"),
+        ("t,aero/alpha-deg,fcs/flap-cmd-norm\n0,1,nan\n1,1,\n", "no reading of the input"),
         ("t,aero/alpha-rad\ns,deg\n0,1\n1,1\n", "log.csv:2: aero/alpha-rad is in rad, but"),
         ("t,aero/alpha-rad\nms,rad\n0,1\n1,1\n", "log.csv:2: t is in s, but its column is in ms"),
     ],

@@ -45,7 +45,7 @@ _JUNK = [
         (b"", 1, "the file is empty"),
         (b"time,x\n0,1\n", 1, "not XML: it doesn't start with <"),
         (b"\x89PNG\r\n\x1a\n\0\0", 1, "not XML"),
-        (b"<PropertyList>\n</PropertyList>", 1, "found <PropertyList>"),
+        (b"<PropertyList>\n</PropertyList>", 1, "no <sim><aero>"),
         (b"<system>\n<channel>\n<summer na", 3, "truncated"),
         (b"<system>\n<channel>\n<summer/>\n", 4, "truncated"),
         ("<system>\n<channel name=“a”/>\n</system>".encode(), 2, r'type plain ones \("\)'),
@@ -161,4 +161,5 @@ def test_a_damaged_file_runs_or_raises_a_model_error(tmp_path, seed):
                 StepRequest(none, (), none, inputs, tuple(controls.model.outputs), False),
             )
         except jaxsim.ModelError as error:
-            assert error.source.line and "\n" not in str(error)
+            located = [line for line in str(error).splitlines() if not line.startswith("These")]
+            assert error.source.line and all(re.search(r"damaged.xml:\d", x) for x in located)

@@ -157,31 +157,26 @@ def test_an_unsupported_or_missing_aircraft_is_rejected_with_the_reason(name, me
         jaxsim.load(name)
 
 
-def test_a_control_that_writes_an_unmodelled_property_is_rejected(system):
-    path = system('<summer name="t/x"><output>atmosphere/P-sl-psf</output></summer>')
-    with pytest.raises(
-        jaxsim.ModelError, match="xml:3: a control that writes to atmosphere/P-sl-psf"
-    ):
+def test_a_control_that_moves_the_aircraft_is_refused(system):
+    path = system('<summer name="t/x"><output>position/h-sl-ft</output></summer>')
+    with pytest.raises(jaxsim.ModelError, match=r"xml:3: a write to position/h-sl-ft is not supp"):
         jaxsim.load(path)
 
 
-def test_declaring_an_unmodelled_property_does_not_make_it_readable(system):
+def test_declaring_a_computed_property_does_not_hide_it(system):
     name = "propulsion/engine/egt-degF"
     aircraft = jaxsim.load(
         system(each("summer", f"<input>{name}</input>"), f"<property>{name}</property>")
     )
     start = aircraft.trim({"ic/h-sl-ft": 4000, "ic/vc-kts": 90})
-    with pytest.raises(jaxsim.ModelError, match=f"xml:3: JSBSim's {name} is not supported"):
-        jaxsim.simulate(aircraft, start, seconds=1, record=["t/summer0"])
+    flight = jaxsim.simulate(aircraft, start, seconds=0.1, record=["t/summer0", name])
+    assert flight["t/summer0"][-1] == flight[name][-2] > 500
 
 
-def test_every_read_only_property_of_jsbsim_is_modelled_refused_or_zero_in_flight(c172x):
-    fdm = oracle.trimmed("c172x", {"ic/h-sl-ft": 4000, "ic/vc-kts": 90})
-    fdm.run()
-    read_only = {line.split()[0] for line in fdm.get_property_catalog() if line.endswith("(R)")}
-    others = {name for name in read_only - set(c172x.properties) if not name.startswith("ic/")}
-    assert "forces/fbx-weight-lbs" in others
-    assert not {name for name in others if fdm[name] and not c172x.model.layout.is_unmodelled(name)}
+def test_every_read_only_property_of_the_c172x_is_modelled(c172x):
+    catalogue = oracle.load("c172x").get_property_catalog()
+    read_only = {line.split()[0] for line in catalogue if line.endswith("(R)")}
+    assert {n for n in read_only - set(c172x.properties) if not n.startswith("ic/")} == set()
 
 
 def test_replay_warns_of_a_column_that_nothing_reads(system):
