@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 _CRANKING_SECONDS, _SETTLING_SECONDS = 10, 60
+_SPIN_UP_FRAMES = 300
 _STARTER = "propulsion/starter_cmd"
 _ENABLED = "simulation/models/FG{}/enabled"
 
@@ -67,6 +68,10 @@ class Peer:
         self._begin(settings | kept)
         fdm.set_trim_status(True)
         unlit = dict.fromkeys(job.rocket_throttles, 0.0)
+        # A light propeller diverges if it leaves rest in full steps, so the steps start tiny.
+        for fraction in np.geomspace(1e-7, 1.0, _SPIN_UP_FRAMES):
+            fdm.set_dt(job.dt * fraction)
+            self._run_stationary(1, kept | unlit)
         if self.stopped_engines:  # JSBSim's own start takes long steps, which can stall a piston
             self._run_stationary(round(_CRANKING_SECONDS / job.dt), kept | unlit | {_STARTER: 1.0})
             self.set({_STARTER: settings.get(_STARTER, 0.0)})
@@ -102,7 +107,7 @@ class Peer:
         self._fdm[_ENABLED.format("Propagate")] = 0
         for _ in range(frames):
             self.set(kept)
-            self._fdm.set_sim_time(-self._job.dt)
+            self._fdm.set_sim_time(-self._fdm.get_delta_t())
             self._fdm.run()
         self._fdm[_ENABLED.format("Propagate")] = 1
 

@@ -84,7 +84,12 @@ def _host_inputs(aircraft: Aircraft) -> dict[str, float]:
     aircraft.model.stages.run(frame)
     undefined = read.keys() - layout.defaults.keys() - layout.branches
     zeros = {name: 0.0 for name in sorted(undefined) if not is_slot(name)}
-    given = aircraft.model.description.host_values
+    description = aircraft.model.description
+    # A channel's switch must exist when the channel loads, even if a later component defines it.
+    channels = (channel for section in description.sections for channel in section.channels)
+    switches = {c.execute.name for c in channels if c.execute} - layout.derived.keys()
+    zeros |= {name: layout.defaults.get(name, 0.0) for name in sorted(switches)}
+    given = description.host_values
     return zeros | {n: x for n, x in given.items() if layout.defaults.get(n) == x}
 
 
