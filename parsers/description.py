@@ -18,7 +18,7 @@ from jaxsim.parsers.document import Document, Element, Number
 from jaxsim.parsers.equipment import Equipment, read_equipment
 from jaxsim.parsers.errors import Diagnostic, ModelError
 from jaxsim.parsers.expressions import Expression
-from jaxsim.parsers.flightgear import read_set_file, root_folder
+from jaxsim.parsers.flightgear import copied_by_host, read_set_file, root_folder
 from jaxsim.parsers.grids import Table
 from jaxsim.parsers.names import unindexed, with_unit_alias
 from jaxsim.parsers.parts import find_parts
@@ -43,6 +43,7 @@ class Description:
     relative_paths: dict[Path, Path]  # each file's relative path in a saved aircraft's folder
     problems: tuple[Diagnostic, ...]
     host_values: dict[str, float]  # the defaults that a -set.xml gives to the model's properties
+    host_settings: dict[str, float]  # and those that FlightGear would copy into JSBSim's own
     airframe_path: Path  # the <fdm_config> that is flown, or `path` if there is none
     host: Path | None  # `entry`, `host` and `systems` are the arguments of `read_model`
     systems: tuple[Path, ...]
@@ -108,18 +109,19 @@ def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = (
         documents={p: d for p, d in reader.documents.items() if not own_files or p in own_files},
         relative_paths=reader.relative_paths,
         problems=tuple(reader.problems),
-        host_values=_mentioned(host_values, reader),
+        host_values=_mentioned(host_values or {}, reader),
+        host_settings={} if host_values is None else copied_by_host(host_values, equipment),
         airframe_path=root.document.path,
         host=host,
         systems=tuple(systems),
     )
 
 
-def _open(path: Path, reader: Reader) -> tuple[Element, Path, dict[str, float]]:
-    """Return a model's root element, the folder of its includes, and its host's values."""
+def _open(path: Path, reader: Reader) -> tuple[Element, Path, dict[str, float] | None]:
+    """Return a model's root element, the folder of its includes, and any set file's values."""
     root = reader.open(path, Path(path.name))
     if root.tag != "PropertyList":
-        return root, root_folder(root, reader) if root.tag == "fdm_config" else path.parent, {}
+        return root, root_folder(root, reader) if root.tag == "fdm_config" else path.parent, None
     found = read_set_file(root, reader)
     root = reader.open(found.model, Path(os.path.relpath(found.model, path.parent)))
     return root, path.parent, found.values

@@ -1,5 +1,7 @@
 """Errors and warnings about a user's files, and the source locations that they report."""
 
+import inspect
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -69,6 +71,14 @@ class ModelWarning(UserWarning):
     file, the line and the likely correction. To make these warnings errors, call
     ``warnings.simplefilter("error", jaxsim.ModelWarning)``.
     """
+
+
+def warn(message: str) -> None:
+    """Give a ``ModelWarning``, and attribute it to the nearest caller outside jaxsim."""
+    level, caller = 1, inspect.currentframe()
+    while caller and caller.f_globals.get("__name__", "").startswith("jaxsim."):
+        level, caller = level + 1, caller.f_back
+    warnings.warn(message, ModelWarning, stacklevel=level)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

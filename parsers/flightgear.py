@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxsim.parsers.document import Element
+from jaxsim.parsers.equipment import Equipment
 from jaxsim.parsers.errors import ModelError
-from jaxsim.parsers.names import canonical, indexed, to_number
+from jaxsim.parsers.names import canonical, indexed, tank_name, to_number
 from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.syntax import read_bytes
 
@@ -56,6 +57,20 @@ def read_set_file(root: Element, reader: Reader) -> SetFile:
     if not os.path.isfile(model):
         raise aero.error(f"can't find the model {model}")
     return SetFile(model, tree.values())
+
+
+def copied_by_host(values: dict[str, float], equipment: Equipment) -> dict[str, float]:
+    """Return the propeller levers and the fuel that FlightGear copies into JSBSim's properties."""
+    copied = {}
+    for index in range(equipment.engine_count):
+        lever = f"{indexed('/controls/engines/engine', index)}/propeller-pitch"
+        copied[indexed("fcs/advance-cmd-norm", index)] = values.get(lever, 1.0)
+    for index, tank in enumerate(equipment.tanks):
+        level = f"{indexed('/consumables/fuel/tank', index)}/level-"
+        pounds = values.get(f"{level}lbs") or values.get(f"{level}gal_us", 0.0) * tank.density
+        if pounds > 0:
+            copied[f"{tank_name(index)}/contents-lbs"] = min(pounds, tank.capacity)
+    return copied
 
 
 class _PropertyList:

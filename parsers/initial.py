@@ -1,13 +1,12 @@
 """Parser for ``<initialize>`` files, in both versions of the format."""
 
 import math
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxsim.parsers.document import Document, Element
-from jaxsim.parsers.errors import ModelWarning
+from jaxsim.parsers.errors import warn
 from jaxsim.parsers.unread import report_unread
 
 # Each tag maps to its unit, which is also the default in the file.
@@ -61,7 +60,7 @@ def read_initial(path: Path) -> InitializeFile:
     report_unread(root)
     for problem in root.document.problems:
         if not problem.is_harmless:
-            warnings.warn(str(problem), ModelWarning, stacklevel=3)
+            warn(str(problem))
     return file
 
 

@@ -1,7 +1,6 @@
 """Linear models about a state, by automatic differentiation."""
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -33,7 +32,7 @@ from jaxsim.graph.program import Program
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.specialise import input_name, needed_state, output_name
-from jaxsim.parsers.errors import ModelError, ModelWarning
+from jaxsim.parsers.errors import ModelError, warn
 from jaxsim.propulsion.powerplant import lagging_states
 from jaxsim.propulsion.tanks import FREEZE
 
@@ -109,7 +108,7 @@ def linearize(
                 f"{name} acts through the controls: use closed_loop=True, or an input that the "
                 "airframe reads, such as fcs/elevator-pos-rad or fcs/throttle-pos-norm"
             )
-        warnings.warn(f"a small change of {name} has no effect here", ModelWarning, stacklevel=2)
+        warn(f"a small change of {name} has no effect here")
     kept = coupled(jacobian, len(named), size)
     lags = {v: k for e in model.airframe.engines for k, v in lagging_states(e).items()}
     if not closed_loop:

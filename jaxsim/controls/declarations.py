@@ -44,6 +44,7 @@ class _PropertyTree:
         for name in sorted(self._from_host):
             self._mark_existing(name)
             layout.defaults[name] = model.host_values[name]
+        layout.defaults |= model.host_settings
         for name, expression in model.definitions.items():
             layout.derived[name] = partial(evaluate, expression)
 

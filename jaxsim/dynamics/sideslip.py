@@ -5,7 +5,7 @@ rudder's own small rolling moment is left, which has the opposite sign.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, KeysView, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -59,15 +59,15 @@ class Wiring:
         own = (name for name in written if re.search(r"rudder[\w-]*-(rad|deg)$", name))
         self.to_rudder = self.sources({*RUDDER, *own})
 
-    def sources(self, names: Iterable[str]) -> set[str]:
-        """Return these names and every name that they depend on."""
-        found, seen = set(names), dict[int, Node]()
+    def sources(self, names: Iterable[str]) -> KeysView[str]:
+        """Return these names and every name that they depend on, with the fewest frames first."""
+        found, seen = dict.fromkeys(names), dict[int, Node]()
         pending = list(found)
         while pending:
             nodes = ancestors([self.written.get(name) for name in pending], seen)
-            pending = [n.name for n in nodes if isinstance(n, Input) and n.name not in found]
-            found.update(pending)
-        return found
+            pending = sorted({n.name for n in nodes if isinstance(n, Input)} - found.keys())
+            found |= dict.fromkeys(pending)
+        return found.keys()
 
     def lateral_source(self, names: Iterable[str]) -> str | None:
         """Return a lateral-directional signal that any of these names depends on, or None."""

@@ -26,7 +26,7 @@ from jaxsim.model.stages import controls_stages
 from jaxsim.model.tunables import Tunable, find_inner_parameters, find_tunables
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.edits import Edit
-from jaxsim.parsers.errors import ModelError, ModelWarning, suggest
+from jaxsim.parsers.errors import ModelError, ModelWarning, suggest, warn
 
 _MAX_WARNINGS = 10
 
@@ -70,7 +70,7 @@ class Model:
         if len(shown) > _MAX_WARNINGS + 1:
             shown[_MAX_WARNINGS:] = [f"`jaxsim inspect` lists all {len(shown)} of these problems"]
         for message in shown:
-            warnings.warn(message, ModelWarning, stacklevel=4)
+            warn(message)
 
     def __reduce__(self) -> tuple:
         """Pickle the model so that it is rebuilt from its files' contents as they were loaded."""
@@ -198,7 +198,7 @@ class Model:
                 else "nothing reads it"
             )
             cause = f"setting {owner_of(name)} has no effect: {why}"
-            warnings.warn(cause, ModelWarning, stacklevel=4)
+            warn(cause)
 
     def non_default(self, constants: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
         """Return the constants that differ from the layout's defaults, sorted by name."""

@@ -1,6 +1,5 @@
 """A control system on its own, driven by given inputs."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from jaxsim.core.state import State
 from jaxsim.model.base import Model
 from jaxsim.model.loaded import LoadedModel
 from jaxsim.model.specialise import output_name
-from jaxsim.parsers.errors import ModelWarning, suggest
+from jaxsim.parsers.errors import suggest, warn
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.run import Run, as_floats
 from jaxsim.simulation.step import ControlsStep
@@ -128,7 +127,5 @@ class Controls(LoadedModel[Model]):
                 passed[name] = column
             else:
                 known = (other for other in self.model.needed if not is_slot(other))
-                warnings.warn(
-                    f"nothing reads {key}{suggest(key, known)}", ModelWarning, stacklevel=4
-                )
+                warn(f"nothing reads {key}{suggest(key, known)}")
         return self.model.settings(read) | passed

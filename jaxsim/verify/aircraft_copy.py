@@ -14,6 +14,7 @@ from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.document import Document, Element
 from jaxsim.parsers.saving import edited_documents
 from jaxsim.verify.installation import install_controls
+from jaxsim.verify.overruling import overrule
 
 
 def is_in_xml(aircraft: Aircraft, key: str) -> bool:
@@ -37,10 +38,16 @@ def as_in_copy(name: str, value: Any, params: Mapping[str, float]) -> Any:
     return value + params.get(CG_OFFSET.format(found[1].lower()), 0.0) if found else value
 
 
-def write_copy(aircraft: Aircraft, params: Mapping[str, float], folder: Path) -> Path:
+def write_copy(
+    aircraft: Aircraft,
+    params: Mapping[str, float],
+    folder: Path,
+    overruled: Mapping[str, float] = {},
+) -> Path:
     """Write the copy under ``folder``, and return the path of its main file.
 
     Top-level ``<input>`` and ``<output>`` are removed, as they would open sockets and write files.
+    ``overruled`` has trim's value of each lever that the controls write.
     """
     saved = {_saving_key(aircraft, key): x for key, x in params.items() if key not in DISPERSIONS}
     model, dispersions = aircraft.model.description, {**DISPERSIONS, **params}
@@ -59,6 +66,7 @@ def write_copy(aircraft: Aircraft, params: Mapping[str, float], folder: Path) ->
     if not model.is_aircraft:
         copies[model.path] = home / "installed" / model.path.name
         install_controls(model, roots, f"installed/{model.path.name}")
+    overrule(model, roots.values(), overruled)
     for path, root in roots.items():
         if root.tag == "PropertyList":
             continue

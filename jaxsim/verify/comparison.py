@@ -17,6 +17,7 @@ from jaxsim.graph.vectors import NED
 from jaxsim.parsers.names import period_of, unindexed
 from jaxsim.scenario import Scenario
 from jaxsim.verify.aircraft_copy import as_in_copy, is_in_xml, write_copy
+from jaxsim.verify.overruling import IS_SETTLING
 from jaxsim.verify.peer_process import STATE, PeerJob, fly_in_jsbsim, require_jsbsim
 from jaxsim.verify.peer_start import held_values, starting_state, why_no_trim
 
@@ -233,17 +234,18 @@ def _fly_peer(
     inputs = for_peer(drawn.inputs) | {name: np.asarray(flight[t]) for name, t in _WINDS.items()}
     state = starting_state(aircraft, drawn.start, [*STATE.values(), *_WINDS.values()])
     winds = {name: state[total] for name, total in _WINDS.items()}
-    held, kept = held_values(aircraft.model, conditions, drawn.start, scenario.file.trim)
-    why_not = why_no_trim(scenario, conditions, winds, held | kept)
+    held = held_values(aircraft.model, conditions, drawn.start, scenario.file.trim)
+    why_not = why_no_trim(scenario, conditions, winds, held)
+    switch = [IS_SETTLING] if held.overruled else []
     with tempfile.TemporaryDirectory() as folder:
         job = PeerJob(
-            copy=str(write_copy(aircraft, in_xml, Path(folder))),
+            copy=str(write_copy(aircraft, in_xml, Path(folder), held.overruled)),
             conditions={name: state[source] for name, source in STATE.items()},
             settings=settings,
             may_trim=not why_not,
-            held=winds | held,
-            kept=kept,
-            changes=changes,
+            held=winds | held.levers | dict.fromkeys(switch, 1.0),
+            kept=held.kept,
+            changes=changes | dict.fromkeys(switch, 0.0),
             inputs=inputs,
             record=[
                 name for name in scenario.record if name not in (*_WIND_SETTINGS, *_TURBULENCE)

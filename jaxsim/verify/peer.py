@@ -41,6 +41,7 @@ class Peer:
             is_loaded, cause = False, " ".join(str(error).split())
         if not is_loaded:
             finish({"error": f"JSBSim can't load the aircraft: {cause}"})
+        self.set(job.host_settings)
 
     def has(self, name: str) -> bool:
         return " " not in name and bool(self._fdm.get_property_manager().hasNode(name))

@@ -100,6 +100,7 @@ def _startup_data(aircraft: Aircraft) -> dict[str, Any]:
     return {
         "dt": aircraft.dt,
         "from_host": _host_inputs(aircraft),
+        "host_settings": aircraft.model.description.host_settings,
         # Starting opens the throttle, which would light a solid rocket.
         "started_engines": [index for index in range(len(engines)) if index not in rockets],
         "rocket_throttles": [indexed("fcs/throttle-cmd-norm", index) for index in rockets],

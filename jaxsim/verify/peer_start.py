@@ -1,7 +1,7 @@
 """How JSBSim is brought to the state that a jaxsim flight starts from."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,30 +34,39 @@ def starting_state(aircraft: Aircraft, start: State, names: Iterable[str]) -> di
     return {name: frame[name] for name in names}
 
 
+class Held(NamedTuple):
+    """What JSBSim must be given to settle at the start's state."""
+
+    levers: dict[str, float]  # all that trim moved
+    overruled: dict[str, float]  # the levers that the controls write
+    kept: dict[str, float]  # the fuel and the integrals, which must stay fixed meanwhile
+
+
 def held_values(
     model: AircraftModel, conditions: Mapping[str, Any], start: State, is_trimmed: bool
-) -> tuple[dict[str, float], dict[str, float]]:
-    """Return the levers that trim moved, and what must stay fixed while JSBSim settles."""
+) -> Held:
     given, frame = trim_inputs(model, conditions, None), _frame_of(model, start)
-    levers = model.cached(pose, frozenset(given), is_trimmed).freedoms.levers.values()
+    freedoms = model.cached(pose, frozenset(given), is_trimmed).freedoms
     tanks = (f"{tank_name(i)}/contents-lbs" for i in range(len(model.airframe.equipment.tanks)))
     kept = {name: frame[name] for name in tanks}
     for name, label in model.layout.owners.items():
         if name.endswith("/initial-integrator-value"):
             kept[name] = Memory(frame, label)[INTEGRAL]
-    return {name: frame[name] for lever in levers for name in lever.names}, kept
+    levers = {name: frame[name] for lever in freedoms.levers.values() for name in lever.names}
+    return Held(levers, {name: levers[name] for name in freedoms.pinned}, kept)
 
 
 def why_no_trim(
     scenario: Scenario,
     conditions: Mapping[str, Any],
     winds: Mapping[str, float],
-    held: Mapping[str, float],
+    held: Held,
 ) -> str | None:
     """Return why JSBSim's own trim can't be trusted for this case, or None if it can."""
     aircraft, engines = scenario.aircraft, scenario.aircraft.model.airframe.engines
-    own = (n for n, x in held.items() if x and unindexed(n) not in _USUAL and "contents" not in n)
-    lever = next(own, "").removesuffix("/initial-integrator-value")
+    moved = (name for name, x in (held.levers | held.kept).items() if x and "contents" not in name)
+    own = (*held.overruled, *(name for name in moved if unindexed(name) not in _USUAL))
+    lever = next(iter(own), "").removesuffix("/initial-integrator-value")
     obstacles = {
         "the case isn't trimmed": not scenario.file.trim,
         f"JSBSim's trim can't move {lever}": lever,

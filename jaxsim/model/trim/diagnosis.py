@@ -45,11 +45,22 @@ def explain(model: AircraftModel, posed: Posed, given: Mapping[str, Any], status
     for equation, unknown, position in zip(problem.equations, problem.unknowns, x, strict=False):
         if min(position - unknown.low, unknown.high - position) < 1e-6:
             lines += _at_limit(equation, posed, values)
+    if "thrust" in left:
+        lines += _blades(model, values)
     for axis in left.keys() & {"pitch", "roll", "yaw", "thrust"} - set(posed.moved):
         advice = f'name one, as in levers={{"{axis}": NAME}}'
         lines.append(f"No property was found that controls the {axis}; {advice}.")
     lines += _held_at_zero(model, given)
     return "".join(f"\n  {line}" for line in lines)
+
+
+def _blades(model: AircraftModel, values: "_Values") -> Iterator[str]:
+    """Yield the pitch of each propeller whose lever is at 0, which on some aircraft feathers it."""
+    for index, engine in enumerate(model.airframe.engines):
+        lever = indexed("fcs/advance-cmd-norm", index)
+        if engine.propeller and engine.propeller.blades.is_variable and not values[lever]:
+            angle = values.shown(f"{engine.name}/blade-angle")
+            yield f"The propeller lever {lever} is 0, and {angle}; give the lever a value up to 1."
 
 
 def _held_at_zero(model: AircraftModel, given: Mapping[str, Any]) -> list[str]:
@@ -80,9 +91,10 @@ class _Values:
     def traced(self, name: str) -> str:
         """Show a property with the inputs that the controls compute it from, those at 0 first."""
         model = self.model
-        sources = model.wiring.sources([name]) - model.written - model.layout.settings - {name}
-        switches = [n for n in sources if not is_slot(n) and n not in model.layout.setters]
-        switches = sorted(set(switches) - model.computed, key=lambda n: (self[n] != 0, n))
+        others = {name, *model.written, *model.computed, *model.layout.settings}
+        switches = [n for n in model.wiring.sources([name]) if n not in others and not is_slot(n)]
+        switches = [n for n in switches if n not in model.layout.setters]
+        switches.sort(key=lambda n: self[n] != 0)
         listed = ", ".join(map(self.shown, switches[:_MAX_SWITCHES]))
         more = " and others" * (len(switches) > _MAX_SWITCHES)
         return self.shown(name) + (listed and f", which the controls set from {listed}{more}")

@@ -1,7 +1,6 @@
 """The equations of steady flight: the unknowns that trim adjusts, and their residuals."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -26,8 +25,8 @@ from jaxsim.model.trim.governors import controlled_blades
 from jaxsim.model.trim.integrators import pair_integrators, preload_residuals
 from jaxsim.model.trim.levers import choose_levers
 from jaxsim.model.trim.settling import Freedoms, Settled, glides, settle, trial_name
-from jaxsim.model.trim.solve import TrimProblem, residual_name
-from jaxsim.parsers.errors import ModelError, ModelWarning
+from jaxsim.model.trim.solve import TrimProblem, residual_name, warn_of_takeover
+from jaxsim.parsers.errors import ModelError
 
 Range = tuple[float, float, float]  # an unknown's bounds, and its first guess
 
@@ -120,6 +119,7 @@ def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Posed
     for name in sorted(names):
         imbalances["range"] += 1.0 - indicator(is_possible(name, Input(name)))
     stored = {LONGEST_STEP: longest} | _stored(model, settled.frame)
+    stored |= {name: settled.frame[name] for name in freedoms.pinned}
     known = computable(stored)
     leaves = (*model.dynamics.states, *model.dynamics.reported, LONGEST_STEP)
     constants = {n: v for n, v in known.items() if is_constant(v) and n not in leaves and v == v}
@@ -133,6 +133,7 @@ def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Posed
         frozen=frozenset(stored.keys() - known.keys()),
         failures=tuple((each.equation, each.failure) for each in of_stages),
         must_balance=is_trimmed,
+        holders=tuple(pair for pair in freedoms.preloaded.items() if pair[1] in freedoms.pinned),
     )
     return Posed(problem, freedoms, settled.frame)
 
@@ -159,11 +160,10 @@ def _with_integrators(
     if not freedoms.is_trimmed:
         pairs = {label: condition for label, condition in pairs.items() if condition in blades}
     for name in (name for name in pinned if name not in pairs.values()):
-        cause = f"the controls write {name}, so they take it over from trim in the first frame"
-        warnings.warn(cause, ModelWarning, stacklevel=7)
+        warn_of_takeover(name)
     if not pairs:
         return freedoms, settled
-    settled = settle(model, names, freedoms := replace(freedoms, preloaded=tuple(pairs)))
+    settled = settle(model, names, freedoms := replace(freedoms, preloaded=pairs))
     imbalances = settled.imbalances | preload_residuals(model, settled.frame, pairs)
     return freedoms, replace(settled, imbalances=imbalances)
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +11,8 @@ from jaxsim.airframe.atmosphere import SEA_LEVEL_DENSITY
 from jaxsim.airframe.constants import FPS_PER_KNOT
 from jaxsim.core.slots import is_slot
 from jaxsim.dynamics.initial_conditions import CONDITIONS
-from jaxsim.graph.program import Program, computable
+from jaxsim.graph.nodes import EQUAL, Input, Value, is_constant
+from jaxsim.graph.program import Program, ancestors, computable
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.lever import Lever, usual_travel
 from jaxsim.model.trim.settling import Freedoms, settle, trial_name
@@ -22,18 +23,28 @@ _LIFT_COEFFICIENT = 0.4  # sets the speed at which the properties are tried
 _POSITIONS = (0.05, -0.05, 0.1, 0.3, 0.6)  # three for a surface, and two for a throttle
 _MIN_COEFFICIENT = 0.005  # of the moment at full travel; any less, and it is no flight control
 _MIN_THROTTLE_TRAVEL = 0.3
-_SETPOINT = re.compile("setpoint|target|hold", re.IGNORECASE)
+_SECONDARY = re.compile("flap(?!eron)|spoiler|brake", re.IGNORECASE)
+_AUTOPILOT_INPUT = re.compile(r"setpoint|target|hold|engage|enable|[-_/]on$", re.IGNORECASE)
 
 
 def candidate_groups(model: AircraftModel, given: Collection[str]) -> list[list[str]]:
-    """Return the free inputs, the declared ones that the controls write, and the effectors."""
+    """Return the free inputs, the inputs that the controls write, free flaps, and the effectors."""
     layout, written = model.layout, model.wiring.written
-    own = {*layout.declarations, *model.description.host_values, *model.missing}
-    inputs = {n for n in own if not layout.defaults.get(n) and not _SETPOINT.search(n)}
-    inputs -= {*given, *layout.settings, *layout.setters}
+    declared = (d.name for section in model.description.sections for d in section.declarations)
+    own = {*declared, *layout.declarations, *model.description.host_values, *model.missing}
+    inputs = {n for n in own if not layout.defaults.get(n) and not _AUTOPILOT_INPUT.search(n)}
+    inputs -= {*given, *layout.settings, *layout.setters, *_switches(written.values())}
     effectors = {n for n in model.effectors if not is_slot(n) and n not in layout.settings}
-    groups = (inputs & model.needed - model.written, inputs & written.keys(), effectors)
+    free, flaps = inputs & model.needed - model.written, set(filter(_SECONDARY.search, inputs))
+    groups = (free - flaps, (inputs - flaps) & written.keys(), free & flaps, effectors)
     return [sorted(group) for group in groups]
+
+
+def _switches(values: Iterable[Value]) -> Iterator[str]:
+    """Yield the inputs that are tested for being equal to a constant other than 0."""
+    for node in ancestors(list(values), {}):
+        if node.op is EQUAL and any(is_constant(x) and x != 0 for x in node.operands):
+            yield from (x.name for x in node.operands if isinstance(x, Input))
 
 
 def search_levers(

@@ -7,6 +7,7 @@ from jaxsim.dynamics.initial_conditions import SIDESLIPS
 from jaxsim.graph.program import input_names
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.lever import LEVER_AXES, Lever
+from jaxsim.model.trim.integrators import pair_integrators
 from jaxsim.model.trim.lever_search import candidate_groups, search_levers
 from jaxsim.model.trim.settling import Freedoms, Settled, settle, trial_name
 from jaxsim.parsers.errors import ModelError
@@ -43,16 +44,23 @@ def choose_levers(
                 raise ModelError(f"the {axis} lever, {levers[axis].names[0]}, has no effect")
             else:
                 del levers[axis]
-    # A flying wing has no rudder, and a simple glider no ailerons. They fly with some sideslip.
-    unbalanced = [axis for axis in ("yaw", "roll") if axis not in levers]
-    if unbalanced and model.dynamics.can_slip and names.isdisjoint(SIDESLIPS):
-        freedoms = replace(freedoms, slips_for=unbalanced[0])
+    if not model.dynamics.can_slip or not names.isdisjoint(SIDESLIPS):
+        return freedoms, settled
+    # A flying wing has no rudder, and a simple glider no ailerons. They fly with some sideslip. So
+    # does an aircraft whose rudder only a damper moves, with no integrator to hold a deflection.
+    rudder = levers.get("yaw")
+    if rudder and rudder.is_pinned and "roll" in levers and "yaw" not in dict(model.options.levers):
+        held = pair_integrators(model, settled.frame, rudder.names[:1]).values()
+        if rudder.names[0] not in held:
+            del levers["yaw"]
+    if unbalanced := [axis for axis in ("yaw", "roll") if axis not in levers]:
+        freedoms = Freedoms(True, levers, slips_for=unbalanced[0])
         settled = settle(model, names, freedoms)
     return freedoms, settled
 
 
 def _options(model: AircraftModel, names: frozenset[str], axis: str) -> Iterator[Lever]:
-    """Yield an axis's levers in order of preference. One that the controls write comes last."""
+    """Yield an axis's levers in order of preference: free ones first, and flaps last."""
     if named := dict(model.options.levers).get(axis):
         yield from (named, replace(named, is_pinned=True))
         return
@@ -68,8 +76,9 @@ def _options(model: AircraftModel, names: frozenset[str], axis: str) -> Iterator
             yield from filter(None, [found.get(axis)])
 
     yield from usual
-    free, written, effectors = candidate_groups(model, names)
+    free, written, flaps, effectors = candidate_groups(model, names)
     yield from searched(free, False)
     yield from searched(written, True)
     yield from (replace(lever, is_pinned=True) for lever in usual)
     yield from searched(effectors, True)
+    yield from searched(flaps, False)

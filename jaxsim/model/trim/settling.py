@@ -30,7 +30,13 @@ class Freedoms:
     is_trimmed: bool  # if not, only the stages' unknowns and the integrators move
     levers: Mapping[str, Lever] = field(default_factory=dict)
     slips_for: str | None = None  # the axis that has no lever, and is balanced by sideslip
-    preloaded: tuple[str, ...] = ()  # the labels of the integrators that start away from zero
+    # The integrators that start away from zero, each with its condition from ``pair_integrators``.
+    preloaded: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def pinned(self) -> list[str]:
+        """The levers' properties that the controls write, and that trim overrules."""
+        return [name for lever in self.levers.values() if lever.is_pinned for name in lever.names]
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,7 @@ def settle(
             neutral = positions.get(name, model.layout.defaults.get(name, 0.0))
             positions[name] = neutral + Input(trial_name(axis)) * travel
     frame.update(positions)
-    held = [name for lever in freedoms.levers.values() if lever.is_pinned for name in lever.names]
-    frame.pinned = {name: frame[name] for name in (*held, *pinned)}
+    frame.pinned = {name: frame[name] for name in (*freedoms.pinned, *pinned)}
     for label in freedoms.preloaded:
         integrators.preload(label, Input(trial_name(label)), frame)
 

@@ -16,6 +16,7 @@ from jaxsim.core.state import State
 from jaxsim.core.status import Status
 from jaxsim.graph.program import Program
 from jaxsim.model.trim import newton
+from jaxsim.parsers.errors import warn
 
 _START_TOLERANCE = 0.01  # on a propeller's residual: 6 rpm/s
 _FAILURES = {  # by equation: when its residual is negative, and when it is positive
@@ -41,6 +42,7 @@ class TrimProblem:
     frozen: frozenset[str]
     failures: tuple[tuple[str, Status], ...]  # for the equations of the stages' own unknowns
     must_balance: bool
+    holders: tuple[tuple[str, str], ...]  # each integrator that should hold a lever, and that lever
 
     def solve(self, given: Mapping[str, Any]) -> State:
         """Return the trimmed state. Untraced arrays of one shape give a batch of states."""
@@ -63,7 +65,13 @@ class TrimProblem:
     def root(self, given: Mapping[str, Any], xp: Any, batch: tuple[int, ...] = ()) -> Any:
         """Return the solved unknowns, and the state's values with its status."""
         x, jacobian, values, remaining = self.search(given, xp, batch)
-        return x, self.kept(values) | {STATUS: self._status(x, remaining, jacobian, xp)}
+        status = self._status(x, remaining, jacobian, xp)
+        if xp is np:
+            is_unmet = newton.is_unmet(remaining, jacobian, np) & (status == 0)[..., None]
+            for integrator, lever in self.holders:
+                if is_unmet[..., self.equations.index(integrator)].any():
+                    warn_of_takeover(lever)
+        return x, self.kept(values) | {STATUS: status}
 
     def search(self, given: Mapping[str, Any], xp: Any, batch: tuple[int, ...] = ()) -> Any:
         """Return the unknowns, their Jacobian, the state's values and every residual."""
@@ -115,6 +123,13 @@ class TrimProblem:
             status = xp.where(is_off.any(-1), float(Status.TRIM_PROPELLER), 0.0)
         status = xp.where(fails["step"] & (status == 0), float(Status.TRIM_STEP), status)
         return xp.where(fails["range"], float(Status.TRIM_CONDITIONS), status)
+
+
+def warn_of_takeover(lever: str) -> None:
+    warn(
+        f"the controls write {lever}, so they take it over from trim in the first frame; "
+        "an autopilot starts steady only if the conditions engage it and give its setpoints"
+    )
 
 
 def residual_name(equation: str) -> str:
