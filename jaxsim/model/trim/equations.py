@@ -21,7 +21,7 @@ from jaxsim.graph.program import Program, computable
 from jaxsim.graph.vectors import Load
 from jaxsim.model.aircraft_model import AircraftModel, needs_sideslip
 from jaxsim.model.trim import newton
-from jaxsim.model.trim.governors import controlled_blades
+from jaxsim.model.trim.governors import preload_governors
 from jaxsim.model.trim.integrators import pair_integrators, preload_residuals
 from jaxsim.model.trim.levers import choose_levers
 from jaxsim.model.trim.settling import Freedoms, Settled, glides, settle, trial_name
@@ -93,6 +93,7 @@ def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Posed
     else:
         settled = settle(model, names, freedoms := Freedoms(is_trimmed=False))
     freedoms, settled = _with_integrators(model, names, freedoms, settled)
+    preload_governors(model, settled.frame)
 
     ranges = _flight_ranges(model, names, freedoms) if is_trimmed else {}
     ranges |= {each.equation: (each.low, each.high, each.guess) for each in of_stages}
@@ -154,11 +155,9 @@ def _with_integrators(
     model: AircraftModel, names: frozenset[str], freedoms: Freedoms, settled: Settled
 ) -> tuple[Freedoms, Settled]:
     """Add the integrators that must start away from zero, and warn of levers that none holds."""
-    pinned = [lever.names[0] for lever in freedoms.levers.values() if lever.is_pinned]
-    blades = list(controlled_blades(model))
-    pairs = pair_integrators(model, settled.frame, [*pinned, *blades])
-    if not freedoms.is_trimmed:
-        pairs = {label: condition for label, condition in pairs.items() if condition in blades}
+    levers = (lever for axis, lever in freedoms.levers.items() if axis in model.dynamics.balances)
+    pinned = [lever.names[0] for lever in levers if lever.is_pinned]
+    pairs = pair_integrators(model, settled.frame, pinned) if freedoms.is_trimmed else {}
     for name in (name for name in pinned if name not in pairs.values()):
         warn_of_takeover(name)
     if not pairs:

@@ -27,7 +27,7 @@ _SETTLING_TOLERANCE = 0.01  # g and rad/s², on the change between the last two 
 class Freedoms:
     """What trim may move, besides α, the bank and the stages' own unknowns."""
 
-    is_trimmed: bool  # if not, only the stages' unknowns and the integrators move
+    is_trimmed: bool  # if not, only the stages' unknowns move
     levers: Mapping[str, Lever] = field(default_factory=dict)
     slips_for: str | None = None  # the axis that has no lever, and is balanced by sideslip
     # The integrators that start away from zero, each with its condition from ``pair_integrators``.
