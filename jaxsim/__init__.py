@@ -1,5 +1,6 @@
 """A batched, differentiable flight simulator that runs JSBSim XML in JAX."""
 
+from jaxsim.analysis.frequency import FrequencyResponse, frequency_response
 from jaxsim.analysis.linear import linearize
 from jaxsim.analysis.margins import Margins, margins
 from jaxsim.analysis.modes import LinearModel, Mode
@@ -24,6 +25,7 @@ __all__ = [
     "Controls",
     "EngineError",
     "Flight",
+    "FrequencyResponse",
     "LinearModel",
     "Margins",
     "Mode",
@@ -34,6 +36,7 @@ __all__ = [
     "State",
     "Status",
     "TrimError",
+    "frequency_response",
     "linearize",
     "load",
     "load_controls",

@@ -1,7 +1,8 @@
 """Controller tuning, parameter estimation and trajectory optimisation."""
 
 from jaxsim.optimize.costs import Term, mean_squares, tuning_costs
-from jaxsim.optimize.goals.goal import DelayMargin, GainMargin, Goal, PhaseMargin
+from jaxsim.optimize.goals.goal import DelayMargin, DiskMargin, GainMargin, Goal, PhaseMargin
+from jaxsim.optimize.goals.oscillation import Oscillation
 from jaxsim.optimize.goals.responses import (
     Effort,
     Limit,
@@ -16,19 +17,21 @@ from jaxsim.optimize.parameter_space import Bounds
 from jaxsim.optimize.trajectory.nlp.lagrangian import Verdict
 from jaxsim.optimize.trajectory.problem import Flown, Problem, Variable
 from jaxsim.optimize.trajectory.solution import Solution, solve
-from jaxsim.optimize.tuning.descent import default_optimizer
+from jaxsim.optimize.tuning.first_order import default_optimizer
 from jaxsim.optimize.tuning.scoring import Score
 from jaxsim.optimize.tuning.tune import Tuning, TuningInterrupted, tune
 
 __all__ = [
     "Bounds",
     "DelayMargin",
+    "DiskMargin",
     "Effort",
     "Fit",
     "Flown",
     "GainMargin",
     "Goal",
     "Limit",
+    "Oscillation",
     "Overshoot",
     "PhaseMargin",
     "Problem",

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
@@ -104,11 +105,10 @@ def tuning_costs(flights: Flight) -> jax.Array:
     return penalised(flights.cost.reshape(len(flights.cost), -1).sum(axis=1), flights.stopped)
 
 
-@jax.jit
-def penalised(costs: jax.Array, stopped: jax.Array) -> jax.Array:
+def penalised(costs: Any, stopped: Any, xp: Any = jnp) -> Any:
     """Return the costs, with those of failed flights raised above all the others."""
-    failed = stopped | ~jnp.isfinite(costs)
-    costs = jnp.where(jnp.isfinite(costs), costs, 0.0)
+    failed = stopped | ~xp.isfinite(costs)
+    costs = xp.where(xp.isfinite(costs), costs, 0.0)
     # A penalty of over twice the largest magnitude lifts even the lowest cost above the highest.
-    size = lax.stop_gradient(abs(costs).max())
-    return costs + jnp.where(failed, jnp.where(size > 0, 2.5 * size, 1.0), 0.0)
+    size = abs(costs).max() if xp is np else lax.stop_gradient(abs(costs).max())
+    return costs + xp.where(failed, xp.where(size > 0, 2.5 * size, 1.0), 0.0)

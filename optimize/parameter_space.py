@@ -98,6 +98,8 @@ class Space:
     high: np.ndarray
     scale: np.ndarray  # NaN for a parameter at zero, until screening finds its scale
     is_linear: np.ndarray
+    is_bounded: np.ndarray  # the user gave it bounds
+    is_free: np.ndarray  # it has an effect, as far as screening has found
 
     @staticmethod
     def of(params: Mapping[str, Any], bounds: BoundsByPattern) -> "Space":
@@ -110,8 +112,10 @@ class Space:
         low, high = np.array([chosen[name].ends(name, x) for name, x in original.items()]).T
         scale = [chosen[name].scale or abs(x) / 2 or math.nan for name, x in original.items()]
         is_linear = np.array([bool(each.scale) for each in chosen.values()])
+        is_bounded = np.array([each != Bounds() for each in chosen.values()])
+        values, is_free = np.array([*original.values()]), np.ones(len(original), bool)
         return Space(
-            (*original,), np.array([*original.values()]), low, high, np.array(scale), is_linear
+            (*original,), values, low, high, np.array(scale), is_linear, is_bounded, is_free
         )
 
     @property
@@ -119,30 +123,31 @@ class Space:
         return list(map(ParameterKey.parse, self.names))
 
     @property
-    def _is_log(self) -> np.ndarray:
+    def is_log(self) -> np.ndarray:
         return (self.original != 0) & ((self.low >= 0) | (self.high <= 0)) & ~self.is_linear
 
-    def with_scales(self, found: Mapping[int, float]) -> "Space":
-        """Return a copy with new scales, which are given by parameter index."""
-        scale = [found.get(index, known) for index, known in enumerate(self.scale)]
-        return replace(self, scale=np.array(scale))
+    def screened(self, is_free: np.ndarray, scales: Mapping[int, float]) -> "Space":
+        """Return a copy with these parameters free, and with new scales by parameter index."""
+        scale = [scales.get(index, known) for index, known in enumerate(self.scale)]
+        return replace(self, scale=np.array(scale), is_free=is_free)
 
     def values(self, x: Any, xp: Any = np) -> Any:
         """Return the parameters' values at coordinates ``x``. ``xp`` is NumPy or ``jax.numpy``."""
-        return xp.clip(self._unbounded(x, xp), self.low, self.high)
+        return xp.clip(self.unbounded(x, xp), self.low, self.high)
 
     def derivatives(self, x: np.ndarray) -> np.ndarray:
         """Return each value's derivative with respect to its coordinate, by a complex step.
 
         The derivative ignores the bounds, so that a parameter at a bound can leave it.
         """
-        return self._unbounded(x + 1e-20j, np).imag / 1e-20
+        return self.unbounded(x + 1e-20j).imag / 1e-20
 
-    def _unbounded(self, x: Any, xp: Any) -> Any:
+    def unbounded(self, x: Any, xp: Any = np) -> Any:
+        """Return the values at ``x``, even if they are beyond the bounds."""
         scale = np.nan_to_num(self.scale, nan=1.0)
         curved = scale * xp.sinh(x + np.arcsinh(self.original / scale))
         others = xp.where(self.is_linear, self.original + scale * x, curved)
-        return xp.where(self._is_log, self.original * xp.exp(x), others)
+        return xp.where(self.is_log, self.original * xp.exp(x), others)
 
     def coordinates(self, values: np.ndarray) -> np.ndarray:
         """Return the coordinates of these values."""
@@ -150,7 +155,7 @@ class Space:
         with np.errstate(all="ignore"):
             curved = np.arcsinh(values / scale) - np.arcsinh(self.original / scale)
             others = np.where(self.is_linear, (values - self.original) / scale, curved)
-            return np.where(self._is_log, np.log(abs(values / self.original)), others)
+            return np.where(self.is_log, np.log(abs(values / self.original)), others)
 
     def clip(self, x: np.ndarray) -> np.ndarray:
         """Clip coordinates to the bounds."""

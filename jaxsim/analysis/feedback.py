@@ -72,25 +72,32 @@ def is_lateral(model: AircraftModel, loop: str) -> bool:
     return bool(model.wiring.lateral_source(n for each in components for n in each.writes))
 
 
+def downstream(model: AircraftModel, label: str) -> list[c.Component]:
+    """Return a component, and each one that its output reaches within the controls."""
+    readers = model.cached(_readers)
+    found = {each.label: each for each in model.description.components if each.label == label}
+    pending = [*found.values()]
+    while pending:
+        for reader in (r for name in pending.pop().writes for r in readers.get(name, ())):
+            pending += [] if reader.label in found else [reader]
+            found[reader.label] = reader
+    return [*found.values()]
+
+
+def _readers(model: AircraftModel) -> dict[str, list[c.Component]]:
+    readers = defaultdict(list)
+    for component in model.description.components:
+        for name in component.reads:
+            readers[name].append(component)
+    return readers
+
+
 def last_in_line(model: AircraftModel, loops: list[str]) -> list[str]:
     """Return the loops that feed no other loop, except in a cycle.
 
     Only these have their gain dispersed, because dispersions in series would multiply.
     """
-    components, readers = model.description.components, defaultdict(list)
-    for component in components:
-        for name in component.reads:
-            readers[name].append(component)
-
-    def fed_by(label: str) -> set[str]:
-        found, pending = set(), [each for each in components if each.label == label]
-        while pending:
-            for reader in (r for name in pending.pop().writes for r in readers[name]):
-                pending += [] if reader.label in found else [reader]
-                found.add(reader.label)
-        return found
-
-    feeds = {label: fed_by(label) for label in loops}
+    feeds = {label: {each.label for each in downstream(model, label)} for label in loops}
     return [a for a in loops if all(a in feeds[b] for b in loops if b in feeds[a])]
 
 

@@ -91,7 +91,7 @@ def linearize(
     if status := Status(int(state.status)):
         raise ModelError(f"there is no flight to linearise: {status.cause}")
     ins = [model.readable(name) for name in ([inputs] if isinstance(inputs, str) else inputs)]
-    _check_inputs(model, ins, closed_loop)
+    check_inputs(model, ins, closed_loop)
     named = model.dynamics.linear_states
     outs = [outputs] if isinstance(outputs, str) else named if outputs is None else outputs
     outs = [model.readable(name) for name in outs]
@@ -159,7 +159,7 @@ def frame_jacobians(
     return found, memory
 
 
-def _check_inputs(model: AircraftModel, inputs: Sequence[str], is_closed: bool) -> None:
+def check_inputs(model: AircraftModel, inputs: Sequence[str], is_closed: bool) -> None:
     model.refuse_rudder(dict.fromkeys(inputs, math.nan))
     for name in inputs:
         model.settings({name: 0.0})  # it raises for what the airframe computes

@@ -11,13 +11,15 @@ import optax
 from jax.typing import ArrayLike
 
 from jaxsim import Case, Flight, State, shard
+from jaxsim.analysis.engaged import Engagement
 from jaxsim.backends.devices import device_of, local_devices
 from jaxsim.backends.memory_limits import MemoryLimitError
 from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.montecarlo.draws import Draws
-from jaxsim.optimize import Term, Tuning, default_optimizer, mean_squares, tune
+from jaxsim.optimize import Term, Tuning, mean_squares, tune
 from jaxsim.optimize.goals.goal import Goal, Measured
+from jaxsim.optimize.tuning.sampling import take
 from jaxsim.scenario.goal_evaluation import GoalEvaluator
 from jaxsim.scenario.schema.top_level import Amount, ScenarioFile
 from jaxsim.scenario.schema.tuning_keys import Tune
@@ -199,26 +201,26 @@ class Scenario:
         size = -(-cases // -(-cases // most))  # equal parts need only one compilation
         size += -size % devices
 
-        def fly_one(number: jax.Array) -> tuple[Flight, dict[str, jax.Array]]:
+        def fly_one(number: jax.Array) -> tuple[Flight, dict[str, jax.Array], Engagement | None]:
             case = self.case({}, self.case_key(number), engine)
-            return case.fly(record, every), evaluator.initial_values(case)
+            return case.fly(record, every), evaluator.initial_values(case), evaluator.engaged(case)
 
         @jax.jit
-        def fly(case_numbers: jax.Array) -> tuple[Flight, list[Measured]]:
-            flights, rest = jax.vmap(fly_one)(case_numbers)
+        def fly(case_numbers: jax.Array) -> tuple[Flight, list[Measured], Engagement | None]:
+            flights, rest, engaged = jax.vmap(fly_one)(case_numbers)
             stride, samples = self.every // every, self.frames // self.every
             records = {name: flights[name][:, stride - 1 :: stride] for name in self.record}
             sampled = replace(flights, records=records, every=self.every, samples=samples)
-            return sampled, evaluator.measure(flights, rest)
+            return sampled, evaluator.measure(flights, rest), engaged
 
         for first in range(0, cases, size):
             # The last part is padded with copies of the last case.
             found = fly(shard(np.arange(first, first + size).clip(0, cases - 1).astype(np.uint32)))
-            flights, measured = jax.tree.map(lambda x, n=cases - first: np.asarray(x)[:n], found)
+            flights, measured, engaged = take(found, slice(cases - first))
             with self.text.at("dt"):
                 refuse_coarse_step(flights.final, self.aircraft.name, self.file.dt)
             with self.text.at("goal"):
-                evaluator.add(flights, measured)
+                evaluator.add(flights, measured, engaged)
             yield flights
 
     def judging(self) -> GoalEvaluator:
@@ -273,7 +275,7 @@ class Scenario:
             TuningInterrupted: on Ctrl-C. It carries the best result so far.
         """
         settings = self.tuning_settings()
-        optimizer = default_optimizer(settings.steps, settings.learning_rate)
+        optimizer = None
         if settings.optimizer:
             rate = optax.cosine_decay_schedule(settings.learning_rate, settings.steps)
             optimizer = getattr(optax, settings.optimizer.lower())(rate)
@@ -287,7 +289,7 @@ class Scenario:
                 key=jax.random.key(self.file.seed),
                 progress=progress,
                 checkpoint=checkpoint,
-                **settings.model_dump(exclude={"params", "bounds", "optimizer", "learning_rate"}),
+                **settings.model_dump(exclude={"params", "bounds", "optimizer"}),
             )
 
     def _initial(self, start: State, name: str) -> Callable[[], ArrayLike]:

@@ -14,6 +14,7 @@ from jaxsim.graph.ops import wrapped
 from jaxsim.optimize import mean_squares
 from jaxsim.optimize.costs import STEP
 from jaxsim.optimize.goals.goal import Measured, SignalGoal, Traces
+from jaxsim.optimize.tuning.sampling import take
 from jaxsim.optimize.tuning.scoring import PASSES, judge
 from jaxsim.parsers.names import canonical, period_of
 from jaxsim.scenario import Scenario
@@ -69,7 +70,9 @@ def cross_check(
             rest = {n: x + records[n][:, 0] - both.ours[n][:, 0] for n, x in both.rest.items()}
             traces = Traces(records, rest, flew, scenario.file.dt, scenario.file.seconds)
             costs, measured = jax.device_get(measure(traces))
-            values = [judge(g, m, flew, False).value for g, m in zip(goals, measured, strict=True)]
+            numbers = np.flatnonzero(flew)
+            each = zip(goals, take(measured, numbers), strict=True)
+            values = [judge(goal, part, numbers, False).value for goal, part in each]
             soft = sum(
                 g.weight * max(x, 0) ** 2 for g, x in zip(goals, values, strict=True) if not g.hard
             )

@@ -227,7 +227,7 @@ class SignalGoal(Goal):
 
 @dataclass(frozen=True)
 class MarginGoal(Goal):
-    """A lower bound on a stability margin, which is measured where each flight ends.
+    """A lower bound on a stability margin, at each case's trim with its loops engaged.
 
     The value is 2/(1 + margin/``at_least``), and above 2 where the aircraft is unstable.
 
@@ -292,12 +292,35 @@ class MarginGoal(Goal):
         growth = np.where(
             margin == 0, np.nan_to_num(np.max([x.growth for x in loops], 0), nan=1.0), 0.0
         )
-        value = 2 / (1 + margin / self.at_least) + np.log1p(growth.clip(0))
+        value = self.value_of(margin, growth)
         return Measured(value, margin, value)
+
+    def value_of(self, margin: Any, growth: Any = 0.0) -> Any:
+        """Normalise a margin.
+
+        Args:
+            margin: the margin, in the goal's units.
+            growth: the growth rate of an unstable mode, in 1/s.
+
+        Returns:
+            The goal's value.
+        """
+        return 2 / (1 + margin / self.at_least) + np.log1p(np.maximum(growth, 0.0))
+
+    def slope_at(self, margin: float) -> float:
+        """Differentiate the value.
+
+        Args:
+            margin: the margin, in the goal's units.
+
+        Returns:
+            The derivative of the value with respect to the margin.
+        """
+        return -(self.value_of(margin) ** 2) / (2 * self.at_least)
 
 
 class GainMargin(MarginGoal):
-    """A lower bound on the gain margin, which is measured where each flight ends.
+    """A lower bound on the gain margin, at each case's trim with its loops engaged.
 
     The value is 2/(1 + margin/``at_least``), and above 2 where the aircraft is unstable. It also
     takes the keywords of ``Goal``.
@@ -318,7 +341,7 @@ class GainMargin(MarginGoal):
 
 
 class PhaseMargin(MarginGoal):
-    """A lower bound on the phase margin, which is measured where each flight ends.
+    """A lower bound on the phase margin, at each case's trim with its loops engaged.
 
     The value is 2/(1 + margin/``at_least``), and above 2 where the aircraft is unstable. It also
     takes the keywords of ``Goal``.
@@ -333,7 +356,7 @@ class PhaseMargin(MarginGoal):
 
 
 class DelayMargin(MarginGoal):
-    """A lower bound on the delay margin, which is measured where each flight ends.
+    """A lower bound on the delay margin, at each case's trim with its loops engaged.
 
     The value is 2/(1 + margin/``at_least``), and above 2 where the aircraft is unstable. It also
     takes the keywords of ``Goal``.
@@ -345,3 +368,19 @@ class DelayMargin(MarginGoal):
     """
 
     kind, unit = "delay", " s"
+
+
+class DiskMargin(MarginGoal):
+    """A lower bound on the balanced disk margin, at each case's trim with its loops engaged.
+
+    It allows for changes of gain and phase together: 0.67 guarantees 6 dB and 37°. The value is
+    2/(1 + margin/``at_least``), and above 2 where the aircraft is unstable. It also takes the
+    keywords of ``Goal``.
+
+    Attributes:
+        loop: the component at whose output the loop is cut. By default the goal takes the smallest
+            margin of the tuned loops.
+        at_least: the required margin α, which has no unit.
+    """
+
+    kind = "disk"

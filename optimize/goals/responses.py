@@ -17,7 +17,7 @@ _SMALLEST_STEP = 0.25  # as a fraction of the batch's largest step
 
 
 @dataclass(frozen=True, kw_only=True)
-class _UpperBoundGoal(SignalGoal):
+class UpperBoundGoal(SignalGoal):
     """A goal whose value is its reading divided by ``at_most``."""
 
     at_most: float
@@ -44,7 +44,7 @@ class _UpperBoundGoal(SignalGoal):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _NormGoal(_UpperBoundGoal):
+class _NormGoal(UpperBoundGoal):
     """A bound on a quantity's RMS over time or, with ``peak``, on its largest magnitude."""
 
     peak: bool = False
@@ -227,7 +227,7 @@ class Rate(_NormGoal):
 
 
 @dataclass(frozen=True)
-class _StepResponse(_UpperBoundGoal):
+class _StepResponse(UpperBoundGoal):
     """A goal on a step response.
 
     Attributes:

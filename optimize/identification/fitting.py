@@ -161,7 +161,9 @@ def fit(
     space = Space.of(
         {**params, **{n: x for n, (x, _) in unknown.items()}}, {**(bounds or {}), **free}
     )
-    space = space.with_scales(dict.fromkeys(np.flatnonzero(np.isnan(space.scale)).tolist(), 0.01))
+    space = space.screened(
+        space.is_free, dict.fromkeys(np.flatnonzero(np.isnan(space.scale)).tolist(), 0.01)
+    )
     fly = partial(
         _fly, aircraft, log.flown_by(aircraft), log, space, [*params], given, trim, engine
     )

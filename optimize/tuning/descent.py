@@ -1,237 +1,228 @@
-"""One step of the optimiser, for several starts at once."""
+"""The search: steps on the training cases, which validation revises until both agree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 
 from jaxsim.optimize.goals.goal import MarginGoal
-from jaxsim.optimize.tuning.gradients import blend_gradients, zeroth_order_gradients
-from jaxsim.optimize.tuning.rollouts import Rollouts
-from jaxsim.optimize.tuning.sampling import SampledCases
-from jaxsim.optimize.tuning.scoring import Score, objective_weights, score
-from jaxsim.optimize.tuning.screening import Screening, numpy_rng, split
+from jaxsim.optimize.goals.oscillation import Oscillation
+from jaxsim.optimize.parameter_space import Space
+from jaxsim.optimize.tuning.first_order import for_line_search, lagrangian
+from jaxsim.optimize.tuning.objective import FIRST_PENALTY, STRICT_PENALTY, Objective, Training
+from jaxsim.optimize.tuning.rollouts import Flights, Rollouts
+from jaxsim.optimize.tuning.sampling import representative, standardised, take
+from jaxsim.optimize.tuning.screening import escape_plateau, without_needless_changes
+from jaxsim.optimize.tuning.trials import FlownTrials
+from jaxsim.optimize.tuning.trust_region import TrustRegionState
+from jaxsim.optimize.tuning.validation import Validated, Validator
 
-_PERTURBATION = 0.2  # the standard deviation, in the optimiser's coordinates
-_FINAL_PERTURBATION = 0.05  # with hard goals, whose worst cases perturbations would worsen
-_SMOOTHING_SAMPLES = 6
-
-
-def default_optimizer(steps: int, rate: float = 0.25) -> optax.GradientTransformation:
-    """Return the optimiser that ``tune`` uses by default.
-
-    It is Adam with cosine decay and short moving averages, after gradient normalisation and spike
-    clipping: a flight's cost is not smooth, and its gradients come in spikes.
-
-    Args:
-        steps: the number of steps over which the learning rate decays.
-        rate: the initial learning rate. A step of 1 changes a parameter by about a factor of e.
-
-    Returns:
-        An optax optimiser, for the ``optimizer=`` of ``tune``.
-    """
-    adam = optax.adam(optax.cosine_decay_schedule(rate, steps, alpha=0.02), b1=0.8, b2=0.9)
-    return optax.chain(_scale_by_recent_size(), _clip_spikes(), adam)
+_STEPS_BETWEEN_CHECKS = 10
+_FAR = 2.5  # a move of this much, in the optimiser's coordinates, is checked at once
+_STALLED_STEPS, _MIN_GAIN = 2, 0.002  # the search ends after this many steps that gain less
+_DIFFERENCE_STEPS = (0.03, 0.2)  # the narrowest and the widest, in the optimiser's coordinates
+_MARGIN_CASES = 4  # at first; validation adds any that turn out worse
+_MAX_ADDED = 4  # cases in one check
+_MAX_JUMPS = 3
 
 
-def _scale_by_recent_size(decay: float = 0.6) -> optax.GradientTransformation:
-    """Divide the gradient by a moving geometric mean of its norm.
+@dataclass
+class Progress:
+    """The state of a tuning run, which is all that a checkpoint needs."""
 
-    An unstable start's gradients are a hundred times the later ones, and would keep Adam's steps
-    small to the end. A geometric mean forgets them within a few steps.
-    """
-
-    def update(grad: Any, recent: jax.Array, _: Any = None) -> tuple[Any, jax.Array]:
-        size = optax.tree.norm(grad) + 1e-15
-        recent = jnp.where(recent > 0, recent**decay * size ** (1 - decay), size)
-        return optax.tree.scale(1 / recent, grad), recent
-
-    return optax.GradientTransformation(lambda _: jnp.zeros(()), update)
-
-
-def _clip_spikes(max_ratio: float = 4.0, decay: float = 0.8) -> optax.GradientTransformation:
-    """Clip each element of the gradient to ``max_ratio`` times its recent magnitude.
-
-    Otherwise one chaotic batch would stall a parameter for tens of steps. A clipped spike still has
-    a large effect.
-    """
-
-    def update(grad: Any, typical: Any, _: Any = None) -> tuple[Any, Any]:
-        typical = jax.tree.map(lambda g, size: jnp.where(size > 0, size, abs(g)), grad, typical)
-        grad = jax.tree.map(
-            lambda g, size: jnp.clip(g, -max_ratio * size, max_ratio * size), grad, typical
-        )
-        return grad, optax.incremental_update(jax.tree.map(abs, grad), typical, 1 - decay)
-
-    return optax.GradientTransformation(optax.tree.zeros_like, update)
-
-
-class DescentState(NamedTuple):
-    """The state of the descent, with a row for each start."""
-
-    x: np.ndarray  # the coordinates in the parameter space
+    x: np.ndarray
     opt_state: Any
-    multipliers: np.ndarray  # the hard goals' Lagrange multipliers
+    training: Training
+    checked: np.ndarray  # the last point at which validation lost no case
+    multipliers: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    history: list[float] = field(default_factory=list)  # the training cost at each step
+    checks: list[tuple[int, float]] = field(default_factory=list)
+    stalled: int = 0
+    jumps: int = 0
+    is_done: bool = False
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class _StepBatch:
-    """One start's flights in one step, and their weights in the objective."""
+def first_training(
+    rollouts: Rollouts, validator: Validator, pool: np.ndarray, count: int
+) -> Training:
+    """Choose ``count`` cases of the pool, so that their starts and results are like the pool's."""
+    sampler, nominal = rollouts.sampler, rollouts.robustness.nominal(len(pool))
+    is_long = any(isinstance(goal, Oscillation) for goal in rollouts.goals) or not sampler.case
+    values = np.tile(sampler.space.original, (len(pool), 1))
+    outcome = rollouts.fly(Flights(values, pool, nominal, np.full(len(pool), is_long)))
+    if outcome.counts.any():
+        pool, outcome = pool[outcome.counts], take(outcome, outcome.counts)
+    results = standardised([*outcome.terms.T, *outcome.measured.surrogate.T], len(pool))
+    drawn = standardised(take(sampler.original.engaged, pool), len(pool))
+    components = np.linalg.svd(drawn, full_matrices=False)[0][:, :3] if drawn.size else drawn
+    cases = pool[
+        representative(np.hstack([results, standardised([*components.T], len(pool))]), count)
+    ]
 
-    sampled: SampledCases
-    perturbations: Any
-    cost_weights: Any
-    surrogate_weights: Any
-    is_long: bool = field(metadata={"static": True})
+    margin_goals = [goal for goal in rollouts.goals if isinstance(goal, MarginGoal)]
+    worst = _margin_cases(validator.original)
+    margin_cases = [*dict.fromkeys([*worst, *validator.margin_cases.tolist()])][:_MARGIN_CASES]
+    if any(goal.judged_over != "worst" for goal in margin_goals):
+        margin_cases = validator.margin_cases.tolist()
+    return Training(cases.tolist(), margin_cases, is_long=is_long)
+
+
+def _margin_cases(found: Validated, above: float = 0.0) -> list[int]:
+    """Return the worst case of each margin whose value is above a level."""
+    scores = (each for each in (*found.score.goals, *found.guards) if each.value > above)
+    cases = (each.worst_case for each in scores if isinstance(each.goal, MarginGoal))
+    return [case for case in cases if case is not None]
 
 
 class Descent:
-    """Gradient descent on several starts. The optimiser sees the objective over ``cost_scale``."""
+    """The steps of one optimiser, and the checks between them."""
 
     def __init__(
         self,
-        rollouts: Rollouts,
-        screening: Screening,
+        objective_of: Callable[[Training], Objective],
+        space: Space,
+        validator: Validator,
         optimizer: optax.GradientTransformation,
-        smoothness: float,
-        cost_scale: float,
     ) -> None:
-        self._rollouts = rollouts
-        self._screening = screening
-        self._space = screening.space
-        self._cost_scale = cost_scale
+        self._objective_of, self._space, self._validator = objective_of, space, validator
         self._optimizer = optax.with_extra_args_support(optimizer)
-        curvature = self._space.curvature_matrix(screening.is_free)
-        self._smoothness_hessian = 2 * smoothness * curvature.T @ curvature
-        self._update = jax.jit(self._update_all)
+        self._objective: Objective | None = None
+        self._cost_scale = abs(validator.original.score.cost) or 1.0
 
-    def init(self, x: np.ndarray) -> DescentState:
-        init = jax.jit(jax.vmap(lambda row: self._optimizer.init(self._space.named(row))))
-        return DescentState(x, init(x), np.zeros((len(x), len(self._rollouts.goals))))
+    def begin(self, x: np.ndarray, training: Training) -> Progress:
+        return Progress(x, self._optimizer.init(self._space.named(x)), training, x)
 
-    def step(
-        self, state: DescentState, key: jax.Array, progress: float, is_long: bool
-    ) -> tuple[DescentState, list[Score]]:
-        """Take one step. Return the new state, and each start's score before the step.
+    def objective(self, run: Progress) -> Objective:
+        if not self._objective or self._objective.training != run.training:
+            self._objective = self._objective_of(run.training)
+        return self._objective
 
-        All starts fly the same cases. ``progress`` is the fraction of the steps that have been
-        taken.
-        """
-        rollouts, space, starts = self._rollouts, self._space, len(state.x)
-        has_hard = any(goal.hard for goal in rollouts.goals)
-        deviation = float(
-            np.interp(progress * has_hard, (0.25, 0.6), (_PERTURBATION, _FINAL_PERTURBATION))
+    def merit(self, run: Progress) -> float:
+        objective = self.objective(run)
+        return objective.merit(objective.at(run.x), self._cost_scale)
+
+    def step(self, run: Progress) -> None:
+        if isinstance(run.opt_state, TrustRegionState):
+            self._trust_region_step(run)
+        else:
+            self._first_order_step(run)
+
+    def _trust_region_step(self, run: Progress) -> None:
+        objective, space = self.objective(run), self._space
+        trials = FlownTrials(objective, run.x)
+        width, before = float(np.clip(run.opt_state.radius / 2, *_DIFFERENCE_STEPS)), trials.merit
+        model = objective.linearised(trials.start, trials.scale, width, len(run.history))
+        bounds = (space.clip(np.array([[-np.inf], [np.inf]])) - run.x) * space.is_free
+        updates, run.opt_state = self._optimizer.update(
+            space.named(model.smooth_gradient),
+            run.opt_state,
+            space.named(run.x),
+            model=model,
+            bounds=np.sort(bounds, axis=0),
+            trials=trials,
         )
-        keys = jax.random.split(key, rollouts.batch_size)[
-            np.arange(rollouts.batch_size) % (pairs := rollouts.batch_size // starts // 2)
-        ]
-        rng = numpy_rng(key)
-        perturbations = (
-            rng.normal(0, deviation, (starts, pairs, len(space.names))) * self._screening.is_free
-        )
-        perturbations = np.concatenate([perturbations, -perturbations], axis=1)
-        x = (state.x[:, None] + perturbations).reshape(rollouts.batch_size, -1)
-        sampled = rollouts.sample(space.values(x), keys)
-        outcome, vjp = rollouts.run(space.values(x), sampled, is_long)
+        run.x = space.clip(run.x + np.array([*updates.values()]))
+        run.history.append(model.smooth)
+        run.stalled = run.stalled + 1 if before - trials.merit < _MIN_GAIN * trials.scale else 0
 
-        parts = split(outcome, starts)
-        scores = [score(rollouts.goals, part) for part in parts]
-        scales = np.clip(
-            [abs(each.cost) for each in scores], 0.01 * self._cost_scale, 100 * self._cost_scale
-        )
-        weigh = partial(objective_weights, rollouts.goals)
-        weights = list(map(weigh, parts, scores, state.multipliers, scales))
-        cost_weights, surrogate_weights, smooth, nonsmooth, multipliers = map(
-            np.array, zip(*weights, strict=True)
-        )
-        surrogate_weights *= [not isinstance(goal, MarginGoal) for goal in rollouts.goals]
-        gradients = vjp(np.concatenate(cost_weights), np.concatenate(surrogate_weights))
-        gradients = gradients * space.derivatives(x)
+    def _first_order_step(self, run: Progress) -> None:
+        objective, space = self.objective(run), self._space
+        scale, seed = objective.scale(objective.at(run.x)), len(run.history)
 
-        blended, others = np.zeros((2, *state.x.shape))
-        for i, own in enumerate(np.split(gradients, starts)):
-            blended[i] = blend_gradients(
-                own, zeroth_order_gradients(smooth[i], perturbations[i], deviation)
+        def evaluate(x: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, float]:
+            model = objective.linearised(objective.at(space.clip(x)), scale, 0.1, seed)
+            if len(run.multipliers) != len(model.criteria):
+                run.multipliers = np.zeros(len(model.criteria))
+            value, gradient, multipliers = lagrangian(model, run.multipliers)
+            return value / self._cost_scale, gradient / self._cost_scale, multipliers, model.smooth
+
+        value, gradient, multipliers, cost = evaluate(run.x)
+        grad, params = (space.named(jax.numpy.asarray(x, float)) for x in (gradient, run.x))
+        value_fn = for_line_search(lambda x: evaluate(x)[:2], space.names)
+        with jax.disable_jit():
+            updates, run.opt_state = self._optimizer.update(
+                grad, run.opt_state, params, value=value, grad=grad, value_fn=value_fn
             )
-            others[i] = zeroth_order_gradients(nonsmooth[i], perturbations[i], deviation).mean(
-                axis=0
+        step = np.nan_to_num([float(updates[name]) for name in space.names])
+        run.x, run.multipliers = space.clip(run.x + step) * space.is_free, multipliers
+        run.history.append(cost)
+
+    def check_if_due(self, run: Progress, steps: int) -> bool:
+        """Validate at intervals, and when the steps stall or run out. Return whether it did."""
+        taken, has_stalled = len(run.history), run.stalled >= _STALLED_STEPS
+        if has_stalled and taken < steps and self._goes_on(run):
+            return False
+        is_due = taken % _STEPS_BETWEEN_CHECKS == 0 or abs(run.x - run.checked).max() > _FAR
+        if not (has_stalled or is_due or taken == steps):
+            return False
+        if has_stalled or taken == steps:
+            run.x = without_needless_changes(self.objective(run), run.x)
+        found = self._validator.offer(self._space.rounded(run.x))
+        run.checks.append((taken, found.score.cost))
+        revised = self._revised(run, found)
+        if not found.score.lost:
+            run.checked = run.x
+        elif taken < steps and revised != run.training:  # no gradient leads back from a lost case
+            run.x = run.checked
+        if revised != run.training:
+            self._restart(run, revised)
+        elif has_stalled:
+            run.is_done = True
+        if run.is_done or taken == steps:
+            self._retreat(run, found)
+        return True
+
+    def _goes_on(self, run: Progress) -> bool:
+        """Try what may move a stalled search: a stiffer penalty, relaxing, or a jump."""
+        objective, training = self.objective(run), run.training
+        if objective.misses_hard_goals(objective.at(run.x)) and not training.is_relaxed:
+            if training.penalty < STRICT_PENALTY:
+                self._restart(run, replace(training, penalty=training.penalty * 7.1))
+                return True
+            self._validator.offer(self._space.rounded(run.x))
+            if self._validator.best.score.failed:
+                run.x = self._space.coordinates(self._validator.best.values) * self._space.is_free
+                self._restart(run, replace(training, penalty=FIRST_PENALTY, is_relaxed=True))
+                return True
+        if run.jumps < _MAX_JUMPS:
+            x = escape_plateau(objective, run.x)
+            run.jumps = _MAX_JUMPS if x is None else run.jumps + 1
+            if x is not None:
+                run.x = x
+                self._restart(run, training)
+                return True
+        return False
+
+    def _restart(self, run: Progress, training: Training) -> None:
+        run.training, run.stalled = training, 0
+        if isinstance(run.opt_state, TrustRegionState):
+            run.opt_state = run.opt_state._replace(
+                radius=np.maximum(run.opt_state.radius, 0.2), last_point=run.x
             )
-            others[i] += scales[i] * self._smoothness_hessian @ state.x[i]
-        batch = _StepBatch(sampled, perturbations, cost_weights, surrogate_weights, is_long)
-        flown = (outcome.cost, outcome.measured.surrogate)
-        updates, opt_state = self._update(
-            state.x, state.opt_state, blended, others, flown, batch, key
+
+    def _revised(self, run: Progress, found: Validated) -> Training:
+        """Return the training with the cases, and the longer flights, that validation calls for."""
+        training, score = run.training, found.score
+        missed = [each for each in score.failed if not isinstance(each.goal, MarginGoal)]
+        worst = [each.worst_case for each in missed if each.excess and each.worst_case is not None]
+        failing = [*score.lost[:_MAX_ADDED], *worst]
+        is_late = score.later > 3 * abs(sum(score.terms))
+        is_late |= score.cost - score.later > 2 * abs(run.history[-1])
+        return replace(
+            training,
+            hard_cases=[*dict.fromkeys([*training.hard_cases, *failing])],
+            margin_cases=[*dict.fromkeys([*training.margin_cases, *_margin_cases(found, 0.995)])],
+            is_long=training.is_long or bool(is_late and not score.lost),
         )
-        x = (
-            space.clip(state.x + np.nan_to_num(np.asarray(updates, float)))
-            * self._screening.is_free
-        )
-        return DescentState(x, opt_state, multipliers), scores
 
-    def _update_all(
-        self,
-        x: Any,
-        opt_state: Any,
-        blended: Any,
-        others: Any,
-        flown: Any,
-        batch: _StepBatch,
-        key: Any,
-    ) -> tuple[jax.Array, Any]:
-        def by_start(array: Any) -> Any:
-            return array.reshape(len(x), len(array) // len(x), *array.shape[1:])
-
-        flown, sampled = jax.tree.map(by_start, (flown, batch.sampled))
-        update = jax.vmap(partial(self._update_one, key=key))
-        return update(x, opt_state, blended, others, flown, replace(batch, sampled=sampled))
-
-    def _update_one(
-        self,
-        x: Any,
-        opt_state: Any,
-        blended: Any,
-        others: Any,
-        flown: Any,
-        batch: _StepBatch,
-        key: Any,
-    ) -> tuple[jax.Array, Any]:
-        space, is_stepwise = self._space, self._screening.is_stepwise
-
-        def weighted_mean(flown: Any) -> jax.Array:
-            costs, surrogates = jax.tree.map(
-                lambda part: jnp.where(jnp.isfinite(part), part, 0.0), flown
-            )
-            return (
-                batch.cost_weights * costs + (batch.surrogate_weights * surrogates).sum(axis=1)
-            ).mean()
-
-        def objective(x: jax.Array) -> jax.Array:
-            values = space.values(x + batch.perturbations, jnp)
-            return weighted_mean(
-                self._rollouts.costs_and_surrogates(values, batch.sampled, batch.is_long)
-            )
-
-        def value_fn(named: dict[str, jax.Array]) -> jax.Array:  # for line searches
-            return objective(jnp.stack([named[name] for name in space.names])) / self._cost_scale
-
-        if is_stepwise.any():
-            smoothed = optax.perturbations.make_perturbed_fun(
-                lambda change: objective(x.at[is_stepwise].add(change)),
-                _SMOOTHING_SAMPLES,
-                _PERTURBATION,
-                optax.perturbations.Normal(),
-            )
-            blended = blended.at[is_stepwise].set(jax.grad(smoothed, 1)(key, 0 * x[is_stepwise]))
-        grad = space.named((blended + others) * self._screening.is_free / self._cost_scale)
-        extras = {
-            "value": weighted_mean(flown) / self._cost_scale,
-            "grad": grad,
-            "value_fn": value_fn,
-        }
-        updates, opt_state = self._optimizer.update(grad, opt_state, space.named(x), **extras)
-        return jnp.stack([updates[name] for name in space.names]), opt_state
+    def _retreat(self, run: Progress, found: Validated) -> None:
+        """If the last point can't be kept, try some between it and the best one that can."""
+        best = self._space.coordinates(self._validator.best.values) * self._space.is_free
+        if found.score.cost < 0.99 * self._validator.best.score.cost:
+            for fraction in (0.85, 0.6, 0.3):
+                values = self._space.rounded(best + fraction * (run.x - best))
+                if self._validator.offer(values) is self._validator.best:
+                    return

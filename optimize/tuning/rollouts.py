@@ -1,8 +1,7 @@
-"""Batches of flights with dispersed parameters, loop gains and delays, and their measurements."""
+"""Batches of flights, each with its own parameters, loop gains and delays, and their results."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,30 +9,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim import Case, Flight, Margins, Properties, State, margins
-from jaxsim.analysis.feedback import check_loops, last_in_line, loops_of, perturbed
+from jaxsim import Case, Flight, Properties
+from jaxsim.analysis.feedback import perturbed
 from jaxsim.backends.choice import Choice
 from jaxsim.core.clock import FRAME_NUMBER, TIME
 from jaxsim.core.slots import FRAMES
 from jaxsim.core.status import is_trim_failure
-from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, SignalGoal, Traces
-from jaxsim.optimize.parameter_space import Space
-from jaxsim.optimize.tuning.sampling import CaseSampler, Fly, SampledCases
+from jaxsim.optimize.goals.goal import Goal, Measured, SignalGoal, Traces
+from jaxsim.optimize.tuning.robustness import Robustness
+from jaxsim.optimize.tuning.sampling import CaseSampler, SampledCases, in_chunks
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.user_functions import BoundFunction
 
-_LOOP_GAINS = ("kp", "ki", "kd", "gain")
+LOOP_GAINS = ("kp", "ki", "kd", "gain")
 PLOT_SAMPLES = 1800
 
 
-@dataclass(frozen=True)
-class Robustness:
-    """The arguments of ``tune`` that disperse and lengthen the flights."""
+class Flights(NamedTuple):
+    """Flights to be flown, with a row for each."""
 
-    gain_spread: float
-    delay: float
-    stretch: float
-    loops: Sequence[str] | None
+    values: np.ndarray  # the parameters
+    numbers: np.ndarray  # the cases
+    spread: np.ndarray  # for each dispersed loop, its gain's factor and its delay in seconds
+    is_long: np.ndarray  # whether the flight is lengthened
 
 
 class Outcome(NamedTuple):
@@ -43,20 +41,21 @@ class Outcome(NamedTuple):
         terms: the elements of the cost, over the case's own seconds.
         later: the total cost of a longer flight's extension, scaled to the case's own seconds.
         measured: the goals' measurements, with the goals on the last axis.
+        travel: how far each limited control is from the middle of its range late in a longer
+            flight. It is 1 at a stop.
         status: the flight's ``Status``.
         counts: whether the case counts in the score. It is false for a case that has no trim even
             with the original parameters.
-        final: the final state, if margins are needed.
-        shown: the downsampled traces for the report, in a validation.
+        shown: the downsampled traces of a longer flight.
         choice: the back end that flew the batch.
     """
 
     terms: Any
     later: Any
     measured: Measured
+    travel: Any
     status: Any
     counts: Any
-    final: State | None
     shown: Traces | None
     choice: Choice
 
@@ -64,101 +63,79 @@ class Outcome(NamedTuple):
     def cost(self) -> Any:
         return self.terms.sum(axis=-1) + self.later
 
+    @property
+    def stopped(self) -> np.ndarray:
+        return self.counts & ((self.status != 0) | ~np.isfinite(self.cost))
+
+    def quantities(self, xp: Any = np) -> Any:
+        """Return what the tuner differentiates: the cost, the surrogates and the travels."""
+        return xp.concatenate([self.cost[:, None], self.measured.surrogate, self.travel], axis=1)
+
 
 class Rollouts:
-    """The compiled flights of a tuning run. ``values`` has a row of parameters for each flight."""
+    """The compiled flights of a tuning run."""
 
-    def __init__(
-        self,
-        fly: Fly,
-        space: Space,
-        goals: Sequence[Goal],
-        robustness: Robustness,
-        keys: jax.Array,
-    ) -> None:
-        self._fly, self._space, self.goals, self._robustness = fly, space, goals, robustness
-        self.batch_size = len(keys)
-        self.sample = CaseSampler(fly, space, keys)
-        self.case = self.sample.case
-        self._validate = jax.jit(partial(self._outcome, is_long=True, is_check=True))
-        self._forward = jax.jit(self._outcome_and_vjp, static_argnums=2)
+    def __init__(self, sampler: CaseSampler, goals: Sequence[Goal], robustness: Robustness) -> None:
+        self.sampler, self.goals, self.robustness = sampler, goals, robustness
+        self._signals = [n for goal in goals if isinstance(goal, SignalGoal) for n in goal.reads]
+        self._forward = jax.jit(self._outcome, static_argnums=3)
+        self._with_vjp = jax.jit(self._outcome_and_vjp, static_argnums=3)
         self._backward = jax.jit(lambda vjp, weights: vjp(weights))
-        self.loops, self.spread_loops = self._find_loops()
-        self._margin_loops = [
-            goal.loops(self.case.aircraft, self.loops)
-            for goal in goals
-            if isinstance(goal, MarginGoal) and self.case
-        ]
 
-    def validate(self, values: np.ndarray, keys: jax.Array) -> Outcome:
-        """Fly the longer validation flights, and keep the traces for the report."""
-        return self._finish(self._validate(values, self.sample(values, keys)))
+    def fly(self, flights: Flights, keeps_traces: bool = False) -> Outcome:
+        def flown(values: np.ndarray, numbers: np.ndarray, *others: Any) -> Outcome:
+            outcome = self._forward(values, self.sampler(values, numbers), *others)
+            return outcome if keeps_traces else outcome._replace(shown=None)
 
-    def run(
-        self, values: np.ndarray, sampled: SampledCases, is_long: bool = False
-    ) -> tuple[Outcome, Callable[..., np.ndarray]]:
-        """Fly the batch. Return the outcome and its VJP.
+        return self._in_chunks(flown, flights)
 
-        The VJP takes weights on each flight's cost and surrogates, and returns each flight's
-        gradient with respect to its parameters.
-        """
-        outcome, vjp = self._forward(values, sampled, is_long)
+    def differentiate(self, flights: Flights) -> tuple[Outcome, np.ndarray]:
+        """Return the outcome and its exact gradients, by flight, quantity and parameter."""
 
-        def gradients(*weights: np.ndarray) -> np.ndarray:
-            given = tuple(weight.astype(outcome.later.dtype) for weight in weights)
-            direct, cotangents = self._backward(vjp, given)
-            return np.asarray(direct) + self.sample.parameter_gradients(
-                values, sampled.keys, cotangents
-            )
+        def flown(values: np.ndarray, numbers: np.ndarray, spread: Any, is_long: bool) -> Any:
+            outcome, vjp = self._with_vjp(values, self.sampler(values, numbers), spread, is_long)
+            through_cases = self.sampler.sensitivities(values, numbers)
+            outcome, gradients = jax.tree.map(np.asarray, outcome._replace(shown=None)), []
+            for unit in np.eye(outcome.quantities().shape[1], dtype=outcome.later.dtype):
+                direct, cotangents = self._backward(vjp, np.tile(unit, (len(values), 1)))
+                gradients.append(np.array(direct, float))
+                for index, changes in through_cases.items():
+                    for change, cotangent in zip(changes, cotangents, strict=True):
+                        product = np.where(change == 0, 0.0, change * np.asarray(cotangent))
+                        gradients[-1][:, index] += product.reshape(len(values), -1).sum(axis=1)
+            return outcome, np.stack(gradients, axis=1)
 
-        return self._finish(outcome), gradients
+        return self._in_chunks(flown, flights)
 
-    def run_shared(
-        self, values: np.ndarray, keys: jax.Array
-    ) -> tuple[Outcome, Callable[..., np.ndarray]]:
-        """Do as ``run`` does, with the same parameter values for every flight."""
-        rows = np.tile(values, (len(keys), 1))
-        return self.run(rows, self.sample(rows, keys))
-
-    def costs_and_surrogates(
-        self, values: jax.Array, sampled: SampledCases, is_long: bool
-    ) -> tuple[jax.Array, jax.Array]:
-        """Return each flight's cost and surrogates. This works under JAX's transforms."""
-        outcome = self._outcome(values, self.sample.resample(values, sampled), is_long)
-        return outcome.cost, outcome.measured.surrogate
-
-    def margins(self, final: State | None, loops: Sequence[str]) -> dict[str, Margins]:
-        assert self.case and final
-        return margins(self.case.aircraft, final, loops)
-
-    def _find_loops(self) -> tuple[list[str], list[str]]:
-        """Return the loops to report, and the loops whose gain and delay are dispersed."""
-        named = self._robustness.loops
-        if not self.case:
-            if named or any(isinstance(goal, MarginGoal) for goal in self.goals):
-                raise TypeError("loops and margins need a function that returns a jaxsim.Case")
-            return [], []
-        aircraft = self.case.aircraft
-        if named is not None:
-            return (check_loops(aircraft.model, named),) * 2
-        loops = loops_of(aircraft.model, self._space.names)
-        return loops, last_in_line(aircraft.model, loops)
+    def _in_chunks(self, flown: Callable[..., Any], flights: Flights) -> Any:
+        """Fly in chunks of one size and one length, and return the results in the given order."""
+        parts, order = [], []
+        for is_long in (False, True):
+            own = np.flatnonzero(flights.is_long == is_long)
+            for rows in in_chunks(len(own), self.sampler.chunk):
+                parts.append(flown(*(x[own[rows]] for x in flights[:3]), is_long))
+                order += own[rows].tolist()
+        # Short and long flights may be reported as flown by different back ends.
+        columns = zip(*map(jax.tree.leaves, parts), strict=True)
+        rows = np.unique(order, return_index=True)[1]
+        return jax.tree.structure(parts[0]).unflatten(np.concatenate(x)[rows] for x in columns)
 
     def _outcome_and_vjp(
-        self, values: jax.Array, sampled: SampledCases, is_long: bool
+        self, values: jax.Array, sampled: SampledCases, spread: jax.Array, is_long: bool
     ) -> tuple[Outcome, Any]:
         def flown(values: jax.Array, dependent: list[jax.Array]) -> tuple[Any, Outcome]:
-            outcome = self._outcome(values, self.sample.with_dependent(sampled, dependent), is_long)
-            return (outcome.cost, outcome.measured.surrogate), outcome
+            cases = self.sampler.with_dependent(sampled, dependent)
+            outcome = self._outcome(values, cases, spread, is_long)
+            return outcome.quantities(jnp), outcome
 
-        _, vjp, outcome = jax.vjp(flown, values, self.sample.dependent(sampled), has_aux=True)
+        _, vjp, outcome = jax.vjp(flown, values, self.sampler.dependent(sampled), has_aux=True)
         return outcome, vjp
 
     def _outcome(
-        self, values: jax.Array, sampled: SampledCases, is_long: bool, is_check: bool = False
+        self, values: jax.Array, sampled: SampledCases, spread: jax.Array, is_long: bool
     ) -> Outcome:
-        fly = partial(self._fly_case, is_long, is_check) if sampled.case else self._fly_user_flight
-        flights, later, rest = jax.vmap(fly)(values, sampled)
+        fly = partial(self._fly_case, is_long) if sampled.case else self._fly_user_flight
+        flights, later, rest = jax.vmap(fly)(values, sampled, spread)
         interval = flights.dt * flights.every
         seconds = sampled.case.seconds if sampled.case else interval * flights.samples
         has_trim = ~is_trim_failure(flights.status)
@@ -171,6 +148,8 @@ class Rollouts:
         measured = Measured(*jnp.array(each).reshape(-1, 3, len(values)).transpose(1, 2, 0))
         stride = max(flights.samples // PLOT_SAMPLES, 1)
         downsampled = {name: x[:, stride - 1 :: stride] for name, x in records.items()}
+        shown = replace(traces, records=downsampled, interval=interval * stride)
+        travel = [stop.late_travel(shown) if is_long else zero for stop in self.robustness.stops]
         terms = flights.cost.reshape(len(values), -1)
         # Scoring applies its own penalty to a flight that never flew, which keeps the means finite.
         never_flew = flights.stopped & jnp.isposinf(terms).all(axis=1)
@@ -178,40 +157,26 @@ class Rollouts:
             terms=jnp.where(never_flew[:, None], 0.0, terms),
             later=jnp.where(never_flew, 0.0, later),
             measured=measured,
+            travel=jnp.array(travel).reshape(-1, len(values)).T,
             status=flights.status,
             counts=has_trim | sampled.had_trim,
-            final=flights.final if sampled.case and (is_check or self._margin_loops) else None,
-            shown=replace(traces, records=downsampled, interval=interval * stride)
-            if is_check
-            else None,
+            shown=shown if is_long else None,
             choice=flights.choice,
         )
 
-    @property
-    def _signals(self) -> list[str]:
-        return [name for goal in self.goals if isinstance(goal, SignalGoal) for name in goal.reads]
-
     def _fly_case(
-        self, is_long: bool, is_check: bool, values: jax.Array, sampled: SampledCases
+        self, is_long: bool, values: jax.Array, sampled: SampledCases, spread: jax.Array
     ) -> tuple[Any, ...]:
-        """Fly one dispersed case. Return the flight, its later cost and its initial signals."""
+        """Fly one case. Return the flight, its later cost and its initial signals."""
         assert sampled.case
-        params, robustness = self._space.named(values), self._robustness
-        forwarded_params = {name: params[name] for name in sampled.forwarded}
-        case = replace(sampled.case, params={**sampled.case.params, **forwarded_params})
-        signals = self._signals
-        if is_check and isinstance(case.cost, BoundFunction):
+        params, robustness = self.sampler.space.named(values), self.robustness
+        case = self.sampler.with_keys(sampled.case)
+        case = replace(case, params={**case.params, **{n: params[n] for n in sampled.forwarded}})
+        signals = self._signals + [stop.name for stop in robustness.stops if is_long]
+        if is_long and isinstance(case.cost, BoundFunction):
             signals += [n for n, _ in case.cost.traced.reads if n not in (TIME, FRAME_NUMBER)]
         rest = case.at_rest(map(case.aircraft.model.readable, signals))
-        fractions = jax.random.uniform(
-            jax.random.split(sampled.keys)[1], (len(self.spread_loops), 2)
-        )
-        # Put a third of the samples at the ends of the range, where instability is likeliest.
-        fractions = jnp.clip(1.5 * fractions - 0.25, 0.0, 1.0)
-        changes = {
-            loop: (robustness.gain_spread ** (2 * gain - 1), robustness.delay * delay)
-            for loop, (gain, delay) in zip(self.spread_loops, fractions, strict=True)
-        }
+        changes = {loop: (x[0], x[1]) for loop, x in zip(robustness.dispersed, spread, strict=True)}
         is_longer = is_long and round(case.frames * robustness.stretch) > case.frames
         case = _lengthened(case, robustness.stretch) if is_longer else case
         every = 1 if self._signals else max(case.frames // PLOT_SAMPLES, 1)
@@ -221,36 +186,22 @@ class Rollouts:
             flight, later = replace(flight, cost=flight.cost[:-1]), flight.cost[-1]
         return flight, later, rest
 
-    def _fly_user_flight(self, values: jax.Array, sampled: SampledCases) -> tuple[Any, ...]:
+    def _fly_user_flight(
+        self, values: jax.Array, sampled: SampledCases, spread: jax.Array
+    ) -> tuple[Any, ...]:
         """Call a ``fly`` that returns a ``Flight``. Only its parameters can be dispersed."""
-        params, (case_key, shift_key) = self._space.named(values), jax.random.split(sampled.keys)
-        keys = self._space.keys
-        owners = sorted({key.owner for key in keys})
-        shifts = jax.random.uniform(shift_key, (len(owners),), minval=-1)
-        log_spread = math.log(self._robustness.gain_spread)
-        for name, key in zip(self._space.names, keys, strict=True):
-            if key.kind in _LOOP_GAINS:
-                params[name] *= jnp.exp(shifts[owners.index(key.owner)] * log_spread)
-        flight = self._fly(params, case_key)
+        space, dispersed = self.sampler.space, self.robustness.dispersed
+        params = space.named(values)
+        for name, key in zip(space.names, space.keys, strict=True):
+            if key.kind in LOOP_GAINS and key.owner in dispersed:
+                params[name] *= spread[dispersed.index(key.owner), 0]
+        flight = self.sampler.fly(params, self.sampler.key_of(sampled.numbers))
         if not isinstance(flight, Flight):
             raise TypeError(
                 f"fly must return a jaxsim.Case or a Flight, not {type(flight).__name__}"
             )
         rest = {canonical(n) or n: flight[n][0] for n in (*self._signals, *flight.records)}
         return flight, jnp.zeros(()), rest
-
-    def _finish(self, outcome: Outcome) -> Outcome:
-        """Convert the outcome to NumPy and add the margins, which JAX can't trace."""
-        outcome = jax.tree.map(np.array, outcome)
-        if self._margin_loops:
-            wanted = [*self.loops, *(loop for loops in self._margin_loops for loop in loops)]
-            found = self.margins(outcome.final, wanted)
-            goals = ((i, goal) for i, goal in enumerate(self.goals) if isinstance(goal, MarginGoal))
-            for (index, goal), loops in zip(goals, self._margin_loops, strict=True):
-                columns = goal.measure([found[loop] for loop in loops])
-                for part, column in zip(outcome.measured, columns, strict=True):
-                    part[:, index] = column
-        return outcome
 
 
 def _lengthened(case: Case, stretch: float) -> Case:

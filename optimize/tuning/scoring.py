@@ -1,20 +1,17 @@
-"""The score of a batch of flights, and each flight's weight in the gradient."""
+"""The score of a batch of flights."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxsim.optimize.costs import penalised
-from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured
+from jaxsim.optimize.goals.goal import Goal, Measured
 from jaxsim.optimize.tuning.rollouts import Outcome
 
 PASSES = 1 + 1e-6  # the largest passing value: a signal clipped exactly at its limit passes
-_HARD_GOAL_TARGET = 0.92  # below 1, to leave a margin for cases that the optimiser hasn't seen
-_WORST_FRACTION = 0.05  # of a batch; the single worst flight would give too noisy a gradient
-_PENALTY, _MULTIPLIER_RATE, _MAX_MULTIPLIER = 4.0, 1.0, 100.0
+AT_STOP = 0.98  # the travel from which a control counts as being against its stop
 
 
 @dataclass(frozen=True)
@@ -27,17 +24,26 @@ class GoalScore:
             if most cases couldn't measure it.
         reading: the mean measurement of the same cases, in the goal's units.
         passes: whether the goal is met. It is false if any flight stopped.
+        worst_case: the number of the case with the largest value, or None.
+        worst_reading: that case's measurement.
     """
 
     goal: Goal
     value: float
     reading: float
     passes: bool
+    worst_case: int | None = None
+    worst_reading: float = math.nan
+
+    @property
+    def excess(self) -> float:
+        """How far the value is above passing. It is infinite if it couldn't be measured."""
+        return math.inf if math.isnan(self.value) else max(self.value - PASSES, 0.0)
 
 
 @dataclass(frozen=True)
 class Score:
-    """The result of one set of parameters on the validation cases.
+    """The result of one set of parameters, exactly as they are written, on the validation cases.
 
     Attributes:
         cost: the total: the mean of ``tuning_costs``, including ``later``, plus the soft goals.
@@ -46,6 +52,8 @@ class Score:
         cases: the number of cases that were scored.
         later: the mean cost of the longer flights' extension, scaled to the case's own seconds.
         goals: each goal's ``goal``, ``value``, ``reading`` and whether it ``passes``.
+        lost: the numbers of the cases that the original parameters held, and that now stop, or end
+            with a control against its stop.
     """
 
     cost: float
@@ -54,6 +62,7 @@ class Score:
     cases: int
     later: float = 0.0
     goals: tuple[GoalScore, ...] = ()
+    lost: tuple[int, ...] = ()
 
     @property
     def failed(self) -> list[GoalScore]:
@@ -62,10 +71,8 @@ class Score:
 
     @property
     def rank(self) -> tuple[int, float, float]:
-        """The sort key, lowest best: stopped flights, then the hard goals' excess, then cost."""
-        values = [each.value for each in self.failed]
-        excess = np.maximum(np.nan_to_num(values, nan=math.inf, posinf=math.inf) - PASSES, 0.0)
-        return self.stopped, float(excess.sum()), self.cost
+        """The sort key, lowest best: failed flights, then the hard goals' excess, then the cost."""
+        return self.stopped + len(self.lost), sum(each.excess for each in self.failed), self.cost
 
     def beats(self, other: "Score") -> bool:
         """Return whether this score is better than another.
@@ -79,122 +86,48 @@ class Score:
         return self.rank < other.rank
 
 
-def judge(goal: Goal, measured: Measured, counts: np.ndarray, stopped: bool) -> GoalScore:
-    """Combine a goal's measurements over the cases where ``counts`` is true."""
+def judge(goal: Goal, measured: Measured, numbers: np.ndarray, stopped: bool) -> GoalScore:
+    """Combine a goal's measurements over the cases of these ``numbers``."""
     value, reading = np.asarray(measured.value, float), np.asarray(measured.reading, float)
-    judged = _worst_first(value, counts)
-    if 2 * len(judged) < max(counts.sum(), 1):
+    judged = np.argsort(-value, kind="stable")[: np.sum(~np.isnan(value))]
+    if 2 * len(judged) < max(len(value), 1):
         return GoalScore(goal, math.nan, math.nan, False)
-    judged = judged[: _count_averaged(goal, len(judged), 0.0)]
-    total = float(value[judged].mean())
-    return GoalScore(goal, total, float(reading[judged].mean()), total <= PASSES and not stopped)
+    judged = judged[: count_averaged(goal, len(judged))]
+    total, worst = float(value[judged].mean()), (int(numbers[judged[0]]), float(reading[judged[0]]))
+    passes = total <= PASSES and not stopped
+    return GoalScore(goal, total, float(reading[judged].mean()), passes, *worst)
 
 
-def _worst_first(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    (known,) = np.nonzero(counts & ~np.isnan(values))
-    return known[np.argsort(-values[known], kind="stable")]
-
-
-def _count_averaged(goal: Goal, cases: int, worst_fraction: float) -> int:
+def count_averaged(goal: Goal, cases: int) -> int:
     """Return how many of the worst cases the goal averages."""
-    fraction = {"mean": 1.0, "tail": goal.tail, "worst": worst_fraction}[goal.judged_over]
+    fraction = {"mean": 1.0, "tail": goal.tail, "worst": 0.0}[goal.judged_over]
     return max(math.ceil(fraction * cases - 1e-9), 1)
 
 
-def _weights(goals: Sequence[Goal], outcome: Outcome) -> list[float]:
+def cost_weights(goals: Sequence[Goal], outcome: Outcome) -> list[float]:
     """Return each goal's weight in the cost. Hard goals have one only if nothing else does."""
     is_all_hard = all(goal.hard for goal in goals) and not outcome.terms.any()
     return [goal.weight * (is_all_hard or not goal.hard) for goal in goals]
 
 
-def _stopped(outcome: Outcome) -> np.ndarray:
-    return outcome.counts & ((outcome.status != 0) | ~np.isfinite(outcome.cost))
+def lost_flights(new: Outcome, old: Outcome) -> np.ndarray:
+    """Return which flights stop, or end with a control against a stop, but didn't before."""
+    at_stop = (new.travel >= AT_STOP) & (old.travel < AT_STOP)
+    return old.counts & ~old.stopped & (new.stopped | at_stop.any(axis=1))
 
 
-def _penalised(costs: np.ndarray, outcome: Outcome) -> np.ndarray:
-    costs = np.where(outcome.counts, costs, 0.0)
-    return np.asarray(penalised(costs, _stopped(outcome)), float)
-
-
-def score(goals: Sequence[Goal], outcome: Outcome) -> Score:
-    counts, stopped = outcome.counts, int(_stopped(outcome).sum())
-    if not counts.any():
-        return Score(math.inf, (), len(counts), 0)
-    judged = tuple(
-        judge(goal, Measured(*(part[:, i] for part in outcome.measured)), counts, bool(stopped))
-        for i, goal in enumerate(goals)
-    )
+def score(judged: Sequence[GoalScore], outcome: Outcome, lost: Sequence[int] = ()) -> Score:
+    counts, stopped = outcome.counts, outcome.stopped
     values = np.nan_to_num([each.value for each in judged], nan=2.0).clip(0, 1e15)
-    soft = float(np.dot(_weights(goals, outcome), values**2))
+    soft = np.dot(cost_weights([each.goal for each in judged], outcome), values**2)
     return Score(
-        cost=float(_penalised(outcome.cost, outcome)[counts].mean()) + soft,
+        cost=float(
+            penalised(outcome.cost[counts].astype(float), stopped[counts], np).mean() + soft
+        ),
         terms=tuple(outcome.terms[counts].mean(axis=0).tolist()),
-        stopped=stopped,
+        stopped=int(stopped.sum()),
         cases=int(counts.sum()),
         later=float(outcome.later[counts].mean()),
-        goals=judged,
+        goals=tuple(judged),
+        lost=tuple(lost),
     )
-
-
-class ObjectiveWeights(NamedTuple):
-    """The objective near one batch, which is the mean over its flights of ``smooth + nonsmooth``.
-
-    Attributes:
-        cost_weights: the derivative of ``smooth`` with respect to each flight's cost.
-        surrogate_weights: its derivatives with respect to each flight's surrogates.
-        smooth: the part that has an exact gradient.
-        nonsmooth: the part that has none: the margins, and the penalty for stopping.
-        multipliers: the hard goals' multipliers for the next step.
-    """
-
-    cost_weights: np.ndarray
-    surrogate_weights: np.ndarray
-    smooth: np.ndarray
-    nonsmooth: np.ndarray
-    multipliers: np.ndarray
-
-
-def objective_weights(
-    goals: Sequence[Goal],
-    outcome: Outcome,
-    scored: Score,
-    multipliers: np.ndarray,
-    cost_scale: float,
-) -> ObjectiveWeights:
-    """Weight each flight's cost and goals in the objective, and update the multipliers.
-
-    Hard goals enter by an augmented Lagrangian, whose multipliers are in units of ``cost_scale``.
-    """
-    counts, batch_size = outcome.counts, len(outcome.counts)
-    cost_weights = counts * (batch_size / max(counts.sum(), 1))
-    surrogates = np.nan_to_num(outcome.measured.surrogate.astype(float), nan=0.0, posinf=0.0)
-    surrogate_weights, parts, multipliers = (
-        np.zeros_like(surrogates),
-        np.zeros((2, batch_size)),
-        multipliers.copy(),
-    )
-    parts[0] = cost_weights * np.where(counts, outcome.cost, 0.0)
-    for i, (judged, weight) in enumerate(zip(scored.goals, _weights(goals, outcome), strict=False)):
-        goal, is_known = judged.goal, counts & np.isfinite(outcome.measured.surrogate[:, i])
-        if math.isnan(judged.value) or not is_known.any():
-            continue
-        coefficient = 2 * weight * min(max(judged.value, 0.0), 1e6)
-        if goal.hard:
-            excess = min(max(judged.value - _HARD_GOAL_TARGET, -1.0), 1.0)
-            coefficient += cost_scale * max(multipliers[i] + _PENALTY * excess, 0.0)
-            multipliers[i] = min(
-                max(multipliers[i] + _MULTIPLIER_RATE * excess, 0.0), _MAX_MULTIPLIER
-            )
-        order = _worst_first(surrogates[:, i], is_known)
-        count = _count_averaged(goal, len(order), _WORST_FRACTION)
-        coefficient *= batch_size / count
-        surrogate_weights[order[:count], i] = coefficient
-        # The tail's mean (CVaR) has the same gradient as the mean excess over its quantile.
-        excesses = np.maximum(
-            surrogates[:, i] - surrogates[order[min(count, len(order) - 1)], i], 0.0
-        )
-        is_paired = np.tile(is_known.reshape(2, -1).all(axis=0), 2)
-        parts[int(isinstance(goal, MarginGoal))] += coefficient * excesses * is_paired
-    smooth = np.nan_to_num(parts[0], nan=0.0, posinf=0.0, neginf=0.0)
-    nonsmooth = parts[1] + _penalised(parts[0], outcome) - smooth
-    return ObjectiveWeights(cost_weights, surrogate_weights, smooth, nonsmooth, multipliers)

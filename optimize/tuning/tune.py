@@ -16,21 +16,25 @@ from jaxsim import Case, Flight
 from jaxsim.backends.memory_limits import require_memory
 from jaxsim.optimize.goals.goal import Goal, SignalGoal
 from jaxsim.optimize.parameter_space import BoundsByPattern, Space
-from jaxsim.optimize.tuning.checkpoint import Checkpoint, Progress
-from jaxsim.optimize.tuning.descent import Descent, default_optimizer
-from jaxsim.optimize.tuning.rollouts import PLOT_SAMPLES, Robustness, Rollouts
-from jaxsim.optimize.tuning.sampling import Fly
+from jaxsim.optimize.tuning.checkpoint import Checkpoint
+from jaxsim.optimize.tuning.descent import Descent, Progress, first_training
+from jaxsim.optimize.tuning.first_order import default_optimizer
+from jaxsim.optimize.tuning.objective import MAX_DIFFERENCED, Objective, Training
+from jaxsim.optimize.tuning.robustness import LONGEST_DELAY, plan_robustness
+from jaxsim.optimize.tuning.rollouts import PLOT_SAMPLES, Rollouts
+from jaxsim.optimize.tuning.sampling import CaseSampler, Fly
 from jaxsim.optimize.tuning.scoring import GoalScore, Score
-from jaxsim.optimize.tuning.screening import Screening, escape_plateau, screen
+from jaxsim.optimize.tuning.screening import choose_starts, screen
+from jaxsim.optimize.tuning.trust_region import trust_region
 from jaxsim.optimize.tuning.validation import Evidence, Validator
 
-LONGEST_DELAY = 1.0
-
-_STEPS_BETWEEN_CHECKS = 10
-_MIN_FLIGHTS_PER_START = 16
+DEFAULT_BATCH = 16
+_CHUNK = 64  # flights in one call, unless the batch is larger
+_VALIDATION_CASES = 128
+_MAX_HERDED = 2048  # a batch larger than half this is plain random
 _MEMORY_CHECK_THRESHOLD = 512  # a batch of up to this many flights always fits
-_COPIES = 12  # of each array: on the device and the host, for the checks, and for the gradient
-_WARM_UP = 0.25  # the fraction of the steps that every start takes
+_COPIES = 24  # of each array: on the device and the host, for the checks, and for the gradient
+_WARM_UP_STEPS = 4  # that each of several starts takes
 
 
 @dataclass(frozen=True)
@@ -42,18 +46,21 @@ class Tuning:
             better.
         before: the score of the original parameters on the validation cases.
         after: the score of ``params`` on the same cases.
-        history: each step's mean cost, on that step's own cases.
+        history: the cost on the training cases, at each step.
         untrimmed: the number of validation cases that had no trim, and so count in neither score.
         original: the parameters before tuning.
         checks: the step number and the cost of each validation.
         idle: the parameters that have no effect, which were left unchanged.
-        smoothed: the parameters that have an effect but no gradient, which were tuned by randomised
-            smoothing.
-        spread_loops: the loops that were flown with dispersed gains and delays.
+        smoothed: the parameters that have an effect but no gradient, which were tuned by wide
+            differences.
+        spread_loops: the loops that were also flown with dispersed gains and delays.
         took_long_steps: whether the steps switched to the longer flights, because those showed a
             problem that the short ones didn't.
         engine: the back end that flew the cases, and the reason it was chosen.
         evidence: the responses and margins on the validation cases, before and after tuning.
+        closest: the score that came closest to meeting the hard goals, whatever its cost.
+        cheapest: the score with the lowest cost, whatever cases it lost.
+        default_margins: the margins that were kept up because no goal set any, after tuning.
     """
 
     params: dict[str, float]
@@ -69,6 +76,9 @@ class Tuning:
     took_long_steps: bool
     engine: tuple[str, str]
     evidence: tuple[Evidence, ...] = field(default=(), compare=False)
+    closest: Score | None = None
+    cheapest: Score | None = None
+    default_margins: tuple[GoalScore, ...] = ()
 
     @property
     def failed(self) -> list[GoalScore]:
@@ -102,11 +112,12 @@ def tune(
     bounds: BoundsByPattern | None = None,
     smoothness: float = 0.1,
     optimizer: optax.GradientTransformation | None = None,
+    learning_rate: float = 0.25,
     steps: int = 80,
-    batch: int = 64,
-    starts: int = 4,
-    gain_spread: float = 2.0,
-    delay: float = 0.05,
+    batch: int = DEFAULT_BATCH,
+    starts: int = 1,
+    gain_spread: float | None = None,
+    delay: float | None = None,
     stretch: float = 3.0,
     loops: Sequence[str] | None = None,
     key: jax.Array | None = None,
@@ -115,8 +126,8 @@ def tune(
 ) -> Tuning:
     """Tune parameters to meet the hard goals, and to minimise the soft goals and the mean cost.
 
-    Each step of the optimiser flies a batch of newly sampled cases. The result is chosen on
-    separate validation cases.
+    The optimiser works on a fixed batch of training cases. The result is judged on other cases, and
+    any of those that it fails joins the batch. It is never worse than the original parameters.
 
     Args:
         fly: a function ``fly(params, key)``, which samples one case from the key and returns it as
@@ -129,19 +140,22 @@ def tune(
         smoothness: the weight of the curvature penalty on tuned table cells; 0 disables it. A cell
             that is a factor of e off the line between its neighbours adds this fraction of the
             cost.
-        optimizer: any optax optimiser; by default, ``default_optimizer(steps)``. It acts on the
-            parameters' logarithms, and sees the cost divided by the initial cost.
-        steps: the number of optimiser steps.
-        batch: the number of flights in each step. With several starts it is raised to at least 16
-            for each.
-        starts: the number of starting points, including the original parameters. All take the first
-            quarter of the steps, and then only the best continues.
-        gain_spread: in each flight, each loop's gain is multiplied or divided by a random factor of
-            up to this. 1 disables it.
-        delay: in each flight, each loop gets a random delay of up to this many seconds; at most 1.
+        optimizer: any optax optimiser. It acts on the parameters' logarithms, and sees the cost
+            divided by the initial cost. The default is a trust-region quasi-Newton method or, for
+            more than 32 parameters, ``default_optimizer``.
+        learning_rate: the size of the default optimiser's first steps, in those logarithms.
+        steps: the largest number of steps. The trust-region method stops when it has converged.
+        batch: the number of training cases.
+        starts: the number of starting points, including the original parameters. Each takes a few
+            steps, and then only the best continues.
+        gain_spread: each case is flown again with each loop's gain multiplied or divided by this,
+            and hard goals must hold then too. 1 disables it. By default, only if there is no margin
+            goal, loops with backlash or a rate limit are spread by 2 for the sake of the cost.
+        delay: likewise, a delay in seconds for half of those flights; at most 1. Its default costs
+            10° at the loop's crossover, up to 0.05 s.
         stretch: the validation flights last this many times as long as the case.
         loops: the components at whose outputs the loops are cut; by default, the tuned ones.
-        key: the JAX key that the cases are sampled from; by default, ``jax.random.key(0)``.
+        key: case n is sampled from ``jax.random.fold_in(key, n)``; the default's seed is 0.
         progress: a function that is called with each step's number and mean cost.
         checkpoint: a file that holds the run's progress, and is deleted when the run ends. If it
             exists, the run resumes from it.
@@ -169,86 +183,67 @@ def tune(
         ...     return jaxsim.Case(aircraft, start, 8.0, params=params, inputs=inputs)
         >>> goals = [Tracking("position/h-sl-ft", "ap/altitude_setpoint", at_most=20)]
         >>> gains = aircraft.params("ap/climb-demand/gain")
-        >>> result = tune(climb, gains, goals=goals, steps=5, batch=4, starts=1, loops=[])
+        >>> result = tune(climb, gains, goals=goals, steps=2, batch=4, loops=[])
         >>> result.after.cost < result.before.cost
         True
     """
-    if not params or not all(x >= 1 for x in (steps, batch, starts, gain_spread, stretch)):
+    if not params or not all(x >= 1 for x in (steps, batch, starts, gain_spread or 1, stretch)):
         raise ValueError(
             "tuning needs params, and steps, batch, starts, gain_spread and stretch of 1 or more"
         )
-    if not (0 <= delay <= LONGEST_DELAY and smoothness >= 0):
+    if not (0 <= (delay or 0) <= LONGEST_DELAY and smoothness >= 0):
         raise ValueError(f"delay is from 0 to {LONGEST_DELAY:g} s, and smoothness at least 0")
-    space = Space.of(params, bounds or {})
-    robustness = Robustness(gain_spread, delay, stretch, loops)
-    batch_size = (
-        2
-        * starts
-        * math.ceil(max(batch, _MIN_FLIGHTS_PER_START * starts * (starts > 1)) / (2 * starts))
-    )
-    if batch_size > _MEMORY_CHECK_THRESHOLD:
-        needed = batch_size * _bytes_per_flight(fly, space, goals, stretch)
-        require_memory(needed, f"a batch of {batch_size:,} flights", "make the batch smaller")
-    check_key, screening_key, key = jax.random.split(jax.random.key(0) if key is None else key, 3)
-    screening_keys = jax.random.split(screening_key, batch_size)
-    rollouts = Rollouts(fly, space, goals, robustness, screening_keys)
-    validator = Validator(rollouts, space, check_key)
-    screening = screen(rollouts, space, screening_keys, starts)
-    cost_scale = abs(validator.before.cost) or 1.0
-    descent = Descent(
-        rollouts, screening, optimizer or default_optimizer(steps), smoothness, cost_scale
-    )
+    space, key = Space.of(params, bounds or {}), jax.random.key(0) if key is None else key
+    if batch > _MEMORY_CHECK_THRESHOLD:
+        needed = batch * _bytes_per_flight(fly, space, goals, stretch)
+        require_memory(needed, f"a batch of {batch:,} flights", "make the batch smaller")
+    validated = max(_VALIDATION_CASES, batch)
+    pool = np.arange(max(_VALIDATION_CASES, batch, min(2 * batch, _MAX_HERDED))) + validated
+    sampler = CaseSampler(fly, space, key, pool[-1] + 1, max(_CHUNK, batch))
+    robustness = plan_robustness(sampler.case, space, goals, gain_spread, delay, stretch, loops)
+    rollouts = Rollouts(sampler, goals, robustness)
+    validator = Validator(rollouts, validated)
 
-    store = None
-    if checkpoint:
-        settings = repr((goals, bounds, smoothness, steps, batch_size, starts, robustness))
-        store = Checkpoint(
-            Path(checkpoint), {"original": validator.best, "settings": settings}, cost_scale
+    def objective_of(training: Training) -> Objective:
+        return Objective(
+            rollouts, validator.meter, space, training, smoothness, validator.crossovers
         )
-    if store and (run := store.read(descent)):
-        validator.offer(np.array([run.best[name] for name in space.names]))
-    else:
-        run = Progress(descent.init(screening.starts), validator.best, [], [])
 
-    warm_up_steps = math.ceil(_WARM_UP * steps)
+    objective = objective_of(training := first_training(rollouts, validator, pool, batch))
+    points = choose_starts(objective, starts)
+    space, is_stepwise = screen(objective, points[-1])
+    if not optimizer and space.is_free.sum() > MAX_DIFFERENCED:
+        optimizer = default_optimizer(steps, learning_rate)
+    descent = Descent(objective_of, space, validator, optimizer or trust_region(2 * learning_rate))
+    runs = [descent.begin(x * space.is_free, training) for x in points]
+
+    store, run = None, runs[0]
+    if checkpoint:
+        settings = repr((goals, bounds, smoothness, steps, batch, starts, robustness))
+        problem = {"original": space.named(space.original.tolist()), "settings": settings}
+        store = Checkpoint(Path(checkpoint), problem, validator.original.score.cost)
     try:
-        for step in range(len(run.history) + 1, steps + 1) if screening.is_free.any() else ():
-            run.position, scores = descent.step(
-                run.position, jax.random.fold_in(key, step), step / steps, run.is_long
-            )
-            leader = min(range(len(scores)), key=lambda i: scores[i].rank)
-            run.history.append(scores[leader].cost)
-            if step % _STEPS_BETWEEN_CHECKS == 0 or step in (warm_up_steps, steps):
-                _check(
-                    run,
-                    validator,
-                    screening.space,
-                    scores,
-                    leader if step < warm_up_steps else None,
-                )
-                if (
-                    step % _STEPS_BETWEEN_CHECKS == 0
-                    and warm_up_steps <= step <= 0.6 * steps
-                    and starts > 1
-                ):
-                    x = escape_plateau(
-                        rollouts,
-                        screening,
-                        run.position.x[0],
-                        jax.random.fold_in(screening_key, step),
-                    )
-                    run.position = run.position._replace(x=x[None])
-                if store:
-                    store.write(run)
+        if store and (resumed := store.read(run)):
+            run = resumed[0]
+            for values in resumed[1]:
+                validator.offer(np.array(values))
+        elif len(runs) > 1 and space.is_free.any():
+            for each in runs * min(_WARM_UP_STEPS, steps - 1):
+                descent.step(each)
+            run = min(runs, key=descent.merit)
+        while space.is_free.any() and not run.is_done and len(run.history) < steps:
+            descent.step(run)
+            if descent.check_if_due(run, steps) and store:
+                others = [each.values.tolist() for each in (validator.closest, validator.cheapest)]
+                store.write(run, space.named(validator.best.values.tolist()), others)
             if progress:
-                progress(step, run.history[-1])
-        validator.revert_needless_changes()
-        evidence = validator.evidence()
+                progress(len(run.history), run.history[-1])
     except KeyboardInterrupt:
-        raise TuningInterrupted(_result(validator, rollouts, screening, run)) from None
+        raise TuningInterrupted(_result(validator, rollouts, space, is_stepwise, run)) from None
     if store:
         store.path.unlink(missing_ok=True)
-    return replace(_result(validator, rollouts, screening, run), evidence=evidence)
+    evidence = tuple(map(validator.evidence, (validator.original, validator.best)))
+    return replace(_result(validator, rollouts, space, is_stepwise, run), evidence=evidence)
 
 
 def _bytes_per_flight(fly: Fly, space: Space, goals: Sequence[Goal], stretch: float) -> float:
@@ -266,50 +261,24 @@ def _bytes_per_flight(fly: Fly, space: Space, goals: Sequence[Goal], stretch: fl
     return floats * jnp.result_type(float).itemsize
 
 
-def _check(
-    run: Progress, validator: Validator, space: Space, short: list[Score], leader: int | None
-) -> None:
-    """Validate the current parameters.
-
-    During warm-up, score only the leading start. After it ``leader`` is None: score every start,
-    and keep only the best.
-    """
-    starts = range(len(run.position.x)) if leader is None else [leader]
-    scores = {start: validator.offer(space.rounded(run.position.x[start])) for start in starts}
-    winner = min(scores, key=lambda start: scores[start].rank)
-    run.checks.append((len(run.history), scores[winner].cost))
-    run.best = validator.best
-    if leader is None:
-        run.is_long |= _fails_in_long_flight(short[winner], scores[winner])
-        run.position = jax.tree.map(lambda rows: np.asarray(rows)[[winner]], run.position)
-        # If most flights stop, no gradient leads back, so return to the best parameters so far.
-        if scores[winner].stopped > validator.after.stopped + validator.after.cases / 2:
-            best = space.coordinates(np.array([*run.best.values()]))
-            run.position = run.position._replace(x=space.clip(best[None]))
-
-
-def _fails_in_long_flight(short: Score, long: Score) -> bool:
-    """Return whether the longer flights miss a hard goal, or cost far more, than the short ones."""
-    pairs = zip(short.goals, long.goals, strict=False)
-    is_late = any(a.goal.hard and a.passes and not b.passes for a, b in pairs)
-    return is_late or long.later > 3 * abs(sum(long.terms))
-
-
 def _result(
-    validator: Validator, rollouts: Rollouts, screening: Screening, run: Progress
+    validator: Validator, rollouts: Rollouts, space: Space, is_stepwise: np.ndarray, run: Progress
 ) -> Tuning:
-    names = np.array(screening.space.names)
+    names, choice = np.array(space.names), validator.original.outcome.choice
     return Tuning(
-        params=validator.best,
-        before=validator.before,
-        after=validator.after,
+        params=space.named(validator.best.values.tolist()),
+        before=validator.original.score,
+        after=validator.best.score,
         history=tuple(run.history),
         untrimmed=validator.untrimmed,
-        original=screening.space.named(screening.space.original.tolist()),
+        original=space.named(space.original.tolist()),
         checks=tuple(run.checks),
-        idle=tuple(names[~screening.is_free].tolist()),
-        smoothed=tuple(names[screening.is_stepwise].tolist()),
-        spread_loops=tuple(rollouts.spread_loops),
-        took_long_steps=run.is_long,
-        engine=(validator.choice.engine, validator.choice.reason),
+        idle=tuple(names[~space.is_free].tolist()),
+        smoothed=tuple(names[is_stepwise].tolist()),
+        spread_loops=rollouts.robustness.dispersed,
+        took_long_steps=run.training.is_long and bool(rollouts.sampler.case),
+        engine=(choice.engine, choice.reason),
+        closest=validator.closest.score,
+        cheapest=validator.cheapest.score,
+        default_margins=tuple(validator.best.guards),
     )

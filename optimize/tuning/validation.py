@@ -1,19 +1,18 @@
-"""Selection of the best parameters on held-out validation cases."""
+"""The judgement of parameters on the validation cases, and the choice of the best."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-import jax
 import numpy as np
 
-from jaxsim import Margins, ModelError, Status
-from jaxsim.optimize.goals.goal import Traces
-from jaxsim.optimize.parameter_space import Space
-from jaxsim.optimize.tuning.rollouts import Outcome, Rollouts
-from jaxsim.optimize.tuning.scoring import Score, score
+from jaxsim import FrequencyResponse, Margins, ModelError, Status
+from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, Traces
+from jaxsim.optimize.tuning.loop_margins import AnalysedCases, MarginMeter
+from jaxsim.optimize.tuning.rollouts import Flights, Outcome, Rollouts
+from jaxsim.optimize.tuning.sampling import outermost, standardised, take
+from jaxsim.optimize.tuning.scoring import GoalScore, Score, judge, lost_flights, score
 
-_VALIDATION_BATCHES = 2
-_MIN_IMPROVEMENT = 0.002  # as a fraction of the cost; a change that gains less is reverted
-_SIGNIFICANT_CHANGE = 0.02  # as a fraction of a flight's cost
+_MARGIN_CASES = 32  # margins depend on little but the trim, and each case needs a linear model
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,84 +20,149 @@ class Evidence:
     """The responses and margins of one set of parameters on the validation cases.
 
     Attributes:
-        traces: the recorded signals.
-        margins: each loop's margins at the end of each flight, without dispersed gains or delays.
+        traces: the recorded signals. Row n is case n.
+        margins: each loop's margins at the engaged trims of the ``margin_cases``.
         why_no_margins: the reason, if the margins couldn't be computed.
+        responses: each loop's open-loop frequency response in the same cases.
+        margin_cases: the numbers of those cases, which include the corners of the envelope.
     """
 
     traces: Traces
     margins: dict[str, Margins]
     why_no_margins: str | None = None
+    responses: dict[str, FrequencyResponse] = field(default_factory=dict)
+    margin_cases: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """One set of parameters with its results."""
+
+    values: np.ndarray
+    score: Score
+    guards: list[GoalScore]  # the default margins
+    robust_cost: float  # the mean of the cost as written, and with the loops dispersed
+    outcome: Outcome
+    analysed: AnalysedCases | None
 
 
 class Validator:
-    """The best parameters so far, by their exact score on cases that the optimiser never sees."""
+    """The best parameters so far, by their exact score on cases 0 to ``count`` − 1."""
 
-    def __init__(self, rollouts: Rollouts, space: Space, key: jax.Array) -> None:
-        self._rollouts, self._space = rollouts, space
-        self._keys = list(jax.random.split(key, (_VALIDATION_BATCHES, rollouts.batch_size)))
-        self._values, self._original_outcome = space.original, self._fly(space.original)
-        self._best_outcome = self._original_outcome
-        if not self._original_outcome.counts.any():
-            cause = Status(self._original_outcome.status[0]).cause
-            raise ModelError(f"none of the cases can be flown: {cause}")
-        self.before = self.after = score(rollouts.goals, self._original_outcome)
-        self.choice = self._original_outcome.choice
-        self.untrimmed = int((~self._original_outcome.counts).sum())
+    def __init__(self, rollouts: Rollouts, count: int) -> None:
+        self._rollouts, sampler, robustness = rollouts, rollouts.sampler, rollouts.robustness
+        self._numbers, self.crossovers = np.arange(count), dict[str, float]()
+        outcome = self._fly(sampler.space.original, robustness.nominal(count))
+        if not outcome.counts.any():
+            raise ModelError(f"none of the cases can be flown: {Status(outcome.status[0]).cause}")
+        self._original_outcome, self.untrimmed = outcome, int((~outcome.counts).sum())
+        self.margin_cases = self._corners(np.flatnonzero(outcome.counts))
+        self.meter, self._why_no_margins, analysed = self._first_margins()
+        for loop, analysis in analysed.loops.items() if analysed else ():
+            self.crossovers[loop] = float(np.fmax.reduce(analysis.margins().crossover))
+        self.original = self.best = self._judge(sampler.space.original, outcome, analysed)
+        self.closest = self.original  # to meeting the hard goals, whatever its cost
+        self.cheapest = self.original  # whatever cases it loses
 
-    @property
-    def best(self) -> dict[str, float]:
-        return self._space.named(self._values.tolist())
+    def offer(self, values: np.ndarray) -> Validated:
+        """Judge these values, and keep them if they are the best so far."""
+        if (values == self.best.values).all():
+            return self.best
+        outcome = self._fly(values, self._rollouts.robustness.nominal(len(self._numbers)))
+        analysed = self.meter and self.meter.analyse(values, self.margin_cases)
+        found = self._judge(values, outcome, analysed)
+        if self._is_no_worse(found.score) and self._rank(found) < self._rank(self.best):
+            self.best = found
+        if found.score.rank[:2] < self.closest.score.rank[:2]:
+            self.closest = found
+        if found.score.cost < self.cheapest.score.cost:
+            self.cheapest = found
+        return found
 
-    def offer(self, values: np.ndarray) -> Score:
-        """Score these values, and keep them if they are the best so far."""
-        outcome, result = self._evaluate(values)
-        if result.beats(self.after):
-            self._values, self._best_outcome, self.after = values, outcome, result
-        return result
+    def evidence(self, of: Validated) -> Evidence:
+        assert of.outcome.shown
+        loops = of.analysed.loops if of.analysed else {}
+        return Evidence(
+            of.outcome.shown,
+            {label: each.margins() for label, each in loops.items()},
+            self._why_no_margins,
+            {label: each.response for label, each in loops.items()},
+            tuple(self.margin_cases.tolist()) if loops else (),
+        )
 
-    def revert_needless_changes(self) -> None:
-        """Revert each change that gains little and hardly affects most flights.
+    def _is_no_worse(self, new: Score) -> bool:
+        """Only meeting every hard goal, or saving flights that stopped, may raise the cost."""
+        old = self.original.score
+        if new.lost or new.stopped < old.stopped:
+            return not new.lost
+        if old.failed and not new.failed:
+            return True
+        pairs = zip(new.goals, old.goals, strict=True)
+        is_stabilised = any(each.value > 2 for each in self.original.guards)
+        no_dearer = new.cost <= old.cost or is_stabilised
+        return no_dearer and all(a.excess <= b.excess for a, b in pairs if a.goal.hard)
 
-        A table is reverted as a whole, so that it stays smooth.
-        """
-        space, best = self._space, self.after
-        good_enough = replace(best, cost=best.cost + _MIN_IMPROVEMENT * abs(best.cost))
-        tables = [list(cells.values()) for cells in space.tables.values()]
-        scalars = [[i] for i in range(len(space.names)) if not any(i in table for table in tables)]
-        for indices in (*scalars, *tables):
-            values = self._values.copy()
-            values[indices] = space.original[indices]
-            if (values == self._values).all():
-                continue
-            outcome, result = self._evaluate(values)
-            old, new = (x.cost[outcome.counts] for x in (self._best_outcome, outcome))
-            is_significant = np.mean(abs(new - old) > _SIGNIFICANT_CHANGE * abs(old)) > 0.5
-            if not (is_significant or good_enough.beats(result) or self.before.beats(result)):
-                self._values, self._best_outcome, self.after = values, outcome, result
+    def _rank(self, found: Validated) -> tuple[int, bool, float, float]:
+        """Return the sort key. Once the hard goals are out of reach, they weigh as much as cost."""
+        pairs = zip(found.guards, self.original.guards, strict=True)
+        is_fragile = any(a.value > (1.02 * max(b.value, 1) if b.value < 2 else 2) for a, b in pairs)
+        failures, excess, _ = found.score.rank
+        return failures, excess > 0, is_fragile, found.robust_cost + excess * abs(found.robust_cost)
 
-    def _evaluate(self, values: np.ndarray) -> tuple[Outcome, Score]:
-        outcome = self._fly(values)
-        # A case that has no trim with these parameters counts as a flight that stopped.
-        outcome = outcome._replace(counts=self._original_outcome.counts)
-        return outcome, score(self._rollouts.goals, outcome)
+    def _judge(
+        self, values: np.ndarray, outcome: Outcome, analysed: AnalysedCases | None
+    ) -> Validated:
+        robustness, is_lost = (
+            self._rollouts.robustness,
+            lost_flights(outcome, self._original_outcome),
+        )
+        goals = self._goal_scores(self._rollouts.goals, outcome, analysed)
+        result = score(goals, outcome, np.flatnonzero(is_lost).tolist())
+        cost = result.cost
+        if robustness.dispersed:
+            dispersed = self._fly(values, robustness.spread(len(self._numbers), self.crossovers))
+            goals = self._goal_scores(self._rollouts.goals, dispersed, analysed)
+            cost = (cost + score(goals, dispersed).cost) / 2
+        guards = self._goal_scores(robustness.guards if analysed else (), outcome, analysed)
+        return Validated(values, result, guards, cost, outcome, analysed)
 
-    def evidence(self) -> tuple[Evidence, ...]:
-        """Return the evidence for the original parameters and for the best ones."""
-        return tuple(map(self._evidence, (self._original_outcome, self._best_outcome)))
+    def _goal_scores(
+        self, goals: Sequence[Goal], outcome: Outcome, analysed: AnalysedCases | None
+    ) -> list[GoalScore]:
+        found, has_stopped = [], bool(outcome.stopped.any())
+        for index, goal in enumerate(goals):
+            if isinstance(goal, MarginGoal):
+                assert self.meter and analysed
+                measured, numbers = self.meter.measure(goal, analysed), self.margin_cases
+            else:
+                numbers = np.flatnonzero(outcome.counts)
+                measured = Measured(*(part[numbers, index] for part in outcome.measured))
+            found.append(judge(goal, measured, numbers, has_stopped))
+        return found
 
-    def _evidence(self, outcome: Outcome) -> Evidence:
-        assert outcome.shown
-        final = jax.tree.map(lambda x: x[outcome.counts], outcome.final)
+    def _fly(self, values: np.ndarray, spread: np.ndarray) -> Outcome:
+        flights = Flights(
+            np.tile(values, (len(spread), 1)), self._numbers, spread, np.ones(len(spread), bool)
+        )
+        return self._rollouts.fly(flights, keeps_traces=True)
+
+    def _corners(self, trimmed: np.ndarray) -> np.ndarray:
+        """Return the cases whose margins are measured: the outermost trims, and some plain ones."""
+        engaged = self._rollouts.sampler.original.engaged
+        features = standardised(take(engaged and engaged.start, trimmed), len(trimmed))
+        chosen = dict.fromkeys([*trimmed[outermost(features, _MARGIN_CASES // 2)], *trimmed])
+        return np.array([*chosen][:_MARGIN_CASES])
+
+    def _first_margins(self) -> tuple[MarginMeter | None, str | None, AnalysedCases | None]:
+        """Return the meter, or why there is none, and the original parameters' margins."""
+        sampler, robustness = self._rollouts.sampler, self._rollouts.robustness
+        asked = [goal for goal in self._rollouts.goals if isinstance(goal, MarginGoal)]
+        if not (asked or robustness.loops):
+            return None, None, None
+        meter = MarginMeter(sampler, [*asked, *robustness.guards], robustness.loops)
         try:
-            result = (
-                self._rollouts.margins(final, self._rollouts.loops) if self._rollouts.loops else {}
-            )
+            return meter, None, meter.analyse(sampler.space.original, self.margin_cases)
         except ModelError as error:
-            return Evidence(outcome.shown, {}, error.cause)
-        return Evidence(outcome.shown, result)
-
-    def _fly(self, values: np.ndarray) -> Outcome:
-        rows = np.tile(values, (self._rollouts.batch_size, 1))
-        parts = (self._rollouts.validate(rows, keys) for keys in self._keys)
-        return jax.tree.map(lambda *each: np.concatenate(each), *parts)
+            if asked:
+                raise
+            return None, error.cause, None

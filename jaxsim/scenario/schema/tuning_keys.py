@@ -9,7 +9,8 @@ from jaxsim import optimize
 from jaxsim.optimize import Bounds, Goal
 from jaxsim.optimize.goals.goal import Over
 from jaxsim.optimize.parameter_space import Sign
-from jaxsim.optimize.tuning.tune import LONGEST_DELAY
+from jaxsim.optimize.tuning.robustness import LONGEST_DELAY
+from jaxsim.optimize.tuning.tune import DEFAULT_BATCH
 from jaxsim.scenario.schema.common import (
     ABSENT,
     BadKeyError,
@@ -31,6 +32,8 @@ GOALS: dict[str, type[Goal]] = {
     "gain-margin": optimize.GainMargin,
     "phase-margin": optimize.PhaseMargin,
     "delay-margin": optimize.DelayMargin,
+    "disk-margin": optimize.DiskMargin,
+    "oscillation": optimize.Oscillation,
 }
 
 
@@ -107,10 +110,10 @@ class Tune(TomlTable):
     bounds: dict[str, BoundsTable] = {}
     smoothness: Annotated[float, Field(ge=0)] = 0.1
     steps: Annotated[int, Field(ge=1, le=100_000)] = 80
-    batch: Annotated[int, Field(ge=1, le=1_000_000)] = 64
-    starts: Annotated[int, Field(ge=1, le=1024)] = 4
-    gain_spread: Annotated[float, Field(ge=1)] = 2.0
-    delay: Annotated[float, Field(ge=0, le=LONGEST_DELAY)] = 0.05
+    batch: Annotated[int, Field(ge=1, le=1_000_000)] = DEFAULT_BATCH
+    starts: Annotated[int, Field(ge=1, le=1024)] = 1
+    gain_spread: Annotated[float, Field(ge=1)] | None = None
+    delay: Annotated[float, Field(ge=0, le=LONGEST_DELAY)] | None = None
     stretch: Annotated[float, Field(ge=1, le=100)] = 3.0
     loops: Names | None = None
     optimizer: str | None = None

@@ -1,0 +1,155 @@
+"""What the tuner guards against besides the user's goals, and how it chooses that by default."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxsim import Case
+from jaxsim.analysis.feedback import check_loops, downstream, last_in_line, loops_of
+from jaxsim.model.aircraft_model import AircraftModel
+from jaxsim.optimize.goals.goal import GainMargin, Goal, MarginGoal, PhaseMargin, Traces
+from jaxsim.optimize.parameter_space import Space
+from jaxsim.parsers import components as c
+from jaxsim.parsers.document import Number
+
+LONGEST_DELAY = 1.0
+DEFAULT_MARGINS = (GainMargin(at_least=6, hard=True), PhaseMargin(at_least=35, hard=True))
+_DEFAULT_SPREAD, _DEFAULT_DELAY = 2.0, 0.05
+_DELAY_PHASE = math.radians(10)  # a default delay costs at most this much at the loop's crossover
+
+
+class Stop(NamedTuple):
+    """The limits of a control that a tuned loop drives."""
+
+    name: str
+    low: float
+    high: float
+
+    def late_travel(self, traces: Traces) -> Any:
+        """Return the mean distance from the middle, over half the range, in the last tenth."""
+        late = traces[self.name][:, -max(len(traces.time) // 10, 1) :]
+        return abs(2 * late - (self.low + self.high)).mean(axis=1) / (self.high - self.low)
+
+
+@dataclass(frozen=True)
+class Robustness:
+    """The loops of a tuning run, and their dispersions.
+
+    Attributes:
+        loops: the components at whose outputs margins are measured.
+        dispersed: the loops that are also flown with other gains and delays.
+        gain_spread: the largest factor on such a loop's gain.
+        delay: the longest delay that is added to it, in seconds.
+        is_asked: whether the user gave the spread or the delay. Hard goals then hold under them.
+        stretch: the length of the longer flights, as a multiple of the case's own.
+        guards: the default margins, which apply if the user gave no margin goal.
+        stops: the limits that no case may end against, unless it did before tuning.
+    """
+
+    loops: tuple[str, ...] = ()
+    dispersed: tuple[str, ...] = ()
+    gain_spread: float = 1.0
+    delay: float = 0.0
+    is_asked: bool = False
+    stretch: float = 1.0
+    guards: tuple[MarginGoal, ...] = ()
+    stops: tuple[Stop, ...] = ()
+
+    def nominal(self, count: int) -> np.ndarray:
+        return np.tile([1.0, 0.0], (count, len(self.dispersed), 1))
+
+    def spread(self, count: int, crossovers: dict[str, float]) -> np.ndarray:
+        """Return each flight's gain factors and delays. Instability is likeliest at the ends."""
+        rng, found = np.random.default_rng(0), self.nominal(count)
+        for index, loop in enumerate(self.dispersed):
+            scaled = _DELAY_PHASE / crossovers.get(loop, math.nan)
+            delay = self.delay if self.is_asked else np.fmin(self.delay, scaled)
+            corners = np.concatenate([rng.permutation(4) for _ in range(0, count, 4)])[:count]
+            found[:, index, 0] = np.where(corners % 2, self.gain_spread, 1 / self.gain_spread)
+            found[:, index, 1] = delay * (corners // 2)
+        return found
+
+
+def plan_robustness(
+    case: Case | None,
+    space: Space,
+    goals: Sequence[Goal],
+    gain_spread: float | None,
+    delay: float | None,
+    stretch: float,
+    named: Sequence[str] | None,
+) -> Robustness:
+    """Apply the defaults of ``tune``'s arguments to this problem."""
+    has_margins = any(isinstance(goal, MarginGoal) for goal in goals)
+    is_asked = gain_spread not in (None, 1) or bool(delay)
+    gain_spread = gain_spread or (1.0 if has_margins else _DEFAULT_SPREAD)
+    delay = (0.0 if has_margins else _DEFAULT_DELAY) if delay is None else delay
+    if not case:
+        if named or has_margins:
+            raise TypeError("loops and margins need a function that returns a jaxsim.Case")
+        owners = sorted({key.owner for key in space.keys}) if gain_spread > 1 else []
+        return Robustness((), (*owners,), gain_spread, 0.0, is_asked)
+    model = case.aircraft.model
+    loops = loops_of(model, space.names) if named is None else check_loops(model, named)
+    dispersed = last_in_line(model, loops) if named is None else loops
+    if not is_asked:
+        dispersed = [loop for loop in dispersed if _is_nonlinear(model, loop)]
+    if gain_spread == 1 and not delay:
+        dispersed = []
+    guards = DEFAULT_MARGINS if loops and not has_margins else ()
+    stops = _stops(model, loops)
+    return Robustness(
+        (*loops,), (*dispersed,), gain_spread, delay, is_asked, stretch, guards, stops
+    )
+
+
+def _is_nonlinear(model: AircraftModel, loop: str) -> bool:
+    """Return whether the loop drives something that linear margins take for a unit gain."""
+    return any(
+        isinstance(rule, c.Deadband | c.Kinematic)
+        or (
+            isinstance(rule, c.Actuator)
+            and bool(rule.hysteresis_width or rule.rate_up or rule.rate_down)
+        )
+        for rule in (each.rule for each in downstream(model, loop))
+    )
+
+
+def _stops(model: AircraftModel, loops: Sequence[str]) -> tuple[Stop, ...]:
+    """Return the fixed limits between the loops and the airframe."""
+    driven = {each.label: each for loop in loops for each in downstream(model, loop)}
+    acting = model.wiring.sources(model.effectors)
+    found = []
+    for each in driven.values():
+        low, high = (each.clip.low, each.clip.high) if each.clip else (None, None)
+        if isinstance(low, Number) and isinstance(high, Number) and low.value < high.value:
+            reaches = any(n in acting for x in downstream(model, each.label) for n in x.writes)
+            if reaches and not (each.clip and each.clip.cyclic):
+                found.append(Stop(each.name, low.value, high.value))
+    return tuple(dict.fromkeys(found))
+
+
+def integrator_floors(case: Case | None, space: Space) -> list[tuple[int, int | None, float]]:
+    """Return the lowest ratio of each tuned ``ki`` to its ``kp``, in the optimiser's coordinates.
+
+    With no steady disturbance among the cases, an integrator only adds lag, and would be tuned
+    away. So its integral time may grow to half the flight, or to four times what it was.
+
+    Returns:
+        The index of ``ki``, that of ``kp`` if it is tuned too, and the floor on their difference.
+    """
+    found = []
+    for index, key in enumerate(space.keys) if case else ():
+        if key.kind != "ki" or space.is_bounded[index] or not space.is_log[index]:
+            continue
+        assert case
+        name = f"{key.owner}/kp"
+        tunable = case.aircraft.model.tunable(name)
+        kp = space.names.index(name) if name in space.names else None
+        if tunable and tunable.stored and (kp is None or space.is_log[kp]):
+            ratio = abs(space.original[index] / tunable.stored)
+            found.append((index, kp, math.log(min(0.25, 2 / case.seconds / ratio))))
+    return found
