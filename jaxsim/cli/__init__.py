@@ -13,6 +13,7 @@ from jaxsim.cli.console import on_best_device, warn
 from jaxsim.cli.export import export
 from jaxsim.cli.fit import fit
 from jaxsim.cli.fly import fly
+from jaxsim.cli.init import init
 from jaxsim.cli.inspect import inspect
 from jaxsim.cli.interrupts import handling_interrupts
 from jaxsim.cli.plan import plan
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (tune, fit, fly, plan, verify, replay, inspect, export):
+for _command in (init, tune, fit, fly, plan, verify, replay, inspect, export):
     # tune and fly choose a device by their batch size. The others fly a few aircraft at most.
     app.command()(_command if _command in (tune, fly) else on_best_device(1)(_command))
 

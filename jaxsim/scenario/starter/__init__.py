@@ -1,0 +1,1 @@
+"""Drafts a first scenario for an aircraft, from its envelope and its controls."""
