@@ -45,20 +45,20 @@ class Bench:
     def __init__(
         self, model: AircraftModel, state: State, outputs: Collection[str], parameters: Settings
     ) -> None:
-        """``parameters`` are the tunable numbers that trials may change, by their slots."""
+        """``parameters`` are the tunable numbers that trials may change."""
         self.model, layout = model, model.layout
-        constants = dict(state.constants)
+        constants, slots = dict(state.constants), set(filter(is_slot, parameters))
 
         def before(name: str) -> Value:
-            is_variable = not is_slot(name) or name in state.values or name in parameters
+            is_variable = not is_slot(name) or name in state.values or name in slots
             return Input(name) if is_variable else constants.get(name)
 
         derived = {name: rule for name, rule in layout.derived.items() if not _SENSED.match(name)}
         frame = Frame(replace(layout, derived=derived), before, in_trim=True)
         _settle(model, frame)
         self._program = Program.of(computable({name: frame[name] for name in outputs}))
-        names = [name for name in self._program.inputs if name not in parameters]
-        rest = {**at_rest(model, state, {}, names), **parameters}
+        names = [name for name in self._program.inputs if name not in slots]
+        rest = {**parameters, **at_rest(model, state, {}, names)}
         self.rest = {name: float(value) for name, value in rest.items()}
         supplied = model.computed | layout.derived.keys()
         self.sensed = [name for name in names if name in supplied and _SENSED.match(name)]
@@ -120,7 +120,9 @@ def _without_washouts(description: Description) -> Description:
         return component
 
     def changed(section: Section) -> Section:
-        channels = (replace(c, components=tuple(map(passing, c.components))) for c in section.channels)
+        channels = (
+            replace(c, components=tuple(map(passing, c.components))) for c in section.channels
+        )
         return replace(section, channels=tuple(channels))
 
     return replace(description, sections=tuple(map(changed, description.sections)))

@@ -12,7 +12,8 @@ from jaxsim.scenario.starter.survey import GEAR, Survey
 from jaxsim.scenario.starter.toml_text import comment, entry, noted, value
 
 _GUST = 0.03  # of the airspeed, which turns the wind by about 2°
-_TRACKING = 0.2  # the RMS error, as a fraction of the largest step
+# The RMS error, as a fraction of the largest step. A climb disturbs the speed, so it has more room.
+_TRACKING = {"vertical": 0.2, "lateral": 0.2, "speed": 0.4}
 _SURFACE_RATE = 0.05  # the RMS rate, in full travels a second
 _BODY_RATES = {
     "pitch": "velocities/q-rad_sec",
@@ -35,6 +36,10 @@ def _top(found: Survey, aircraft: str, systems: Sequence[str]) -> Iterator[str]:
     yield entry("aircraft", aircraft)
     if systems:
         yield entry("systems", systems)
+    if found.aircraft.dynamics.can_slip:
+        yield entry(
+            "dynamics", "rigid-body", "as in JSBSim; a point mass is faster, but can't slip"
+        )
     if missing := found.aircraft.missing:
         note = f"undefined inputs: {len(missing)}, which jaxsim inspect lists"
         yield entry("zero_missing", True, note)
@@ -109,7 +114,7 @@ def _goals(found: Survey) -> Iterator[list[str]]:
         keys |= {"target": each.name} if signal else {}
         if signal and each.quantity.period:
             keys["wrap"] = each.quantity.period * each.unit
-        limit = rounded(_TRACKING * each.step)
+        limit = rounded(_TRACKING[each.quantity.axis] * each.step)
         yield _goal(f"the RMS error in {each.quantity.name}", "tracking", **keys, at_most=limit)
     if not found.tuned:
         return

@@ -11,19 +11,23 @@ from jax.typing import ArrayLike
 from jaxsim.airframe.atmosphere import SEA_LEVEL_DENSITY
 from jaxsim.airframe.constants import FPS_PER_KNOT
 from jaxsim.core.state import State
+from jaxsim.core.status import Status
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.trim.equations import steady_states
+from jaxsim.simulation.run import at_rest
 
 HEIGHT, SPEED, HEADING = "ic/h-sl-ft", "ic/vc-kts", "ic/psi-true-deg"
+_CLIMB = "velocities/h-dot-fps"
 EAST = 90.0  # far from where a heading wraps
 
 _LIFT_COEFFICIENT = 0.5  # of the reference speed
 _SPEEDS = 1.05 ** np.arange(-16, 28)  # those to try, as multiples of the reference speed
 _FEET_PER_KNOT = 25  # a faster aircraft flies higher
-_HEIGHTS = np.array([0.25, 0.5, 1.0, 2.0, 3.0])
-_BANDS = ((2, 4), (2, 3), (1, 2), (0, 1), (3, 4))  # indices of the heights, by preference
+_HEIGHTS = np.array([0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 8.0])
+_BANDS = ((2, 4), (2, 3), (1, 2), (0, 1), (3, 4), (5, 6))  # indices of the heights, by preference
 _MAX_SPEED_RATIO = 3.2  # a glider or a jet trims at speeds far above any that it cruises at
 _CHECKS = 64
+_GLIDE_SECONDS = 90  # a glider starts high enough to last this long
 
 Span = tuple[float, float]
 Given = Mapping[str, float | str]  # each setting, as a number or as the condition that it equals
@@ -79,6 +83,7 @@ def find_envelope(model: AircraftModel, settings: Given) -> Envelope | None:
     guess = guess_envelope(model)
     feet, knots = np.meshgrid(guess.feet[0] * _HEIGHTS, guess.knots[0] * _SPEEDS, indexing="ij")
     trims = np.asarray(trim_at(model, settings, feet, knots).status) == 0
+    found = []
     for low, high in _BANDS:
         run = _longest_run(trims[low : high + 1].all(axis=0))
         if len(run) < 2:
@@ -88,10 +93,30 @@ def find_envelope(model: AircraftModel, settings: Given) -> Envelope | None:
         box = Envelope(heights, _cruise(slowest, fastest), (round(slowest), round(fastest)))
         # The grid may have stepped over a gap, as where a flap switches.
         for each in (box, box.narrowed(0.5), box.narrowed(0.0)):
-            draws = np.random.default_rng(0).uniform(*np.c_[each.feet, each.knots], (_CHECKS, 2))
-            if not np.any(trim_at(model, settings, *draws.T).status):
-                return each
-    return None
+            least, most = np.transpose([each.feet, each.knots])
+            draws = np.random.default_rng(0).uniform(least, most, (_CHECKS, 2))
+            starts = trim_at(model, settings, *draws.T)
+            if not np.any(starts.status):
+                if np.all(_height_lost(model, starts) < draws[:, 0]):
+                    return each
+                found.append(each)
+                break
+    return max(found, key=lambda each: each.feet, default=None)
+
+
+def nearest_miss(model: AircraftModel, settings: Given) -> Envelope:
+    """Return a point at which the wing isn't what fails, so that trim names the real obstacle."""
+    guess = guess_envelope(model)
+    knots = guess.knots[0] * _SPEEDS[np.argsort(abs(np.log(_SPEEDS)))]
+    status = np.asarray(trim_at(model, settings, guess.feet[0], knots).status)
+    lifts = ~np.isin(status, (Status.TRIM_LIFT, Status.TRIM_NEGATIVE_LIFT))
+    return replace(guess, knots=(rounded(knots[lifts.argmax()], 3),) * 2)
+
+
+def _height_lost(model: AircraftModel, starts: State) -> ArrayLike:
+    if model.airframe.engines:
+        return 0.0
+    return -_GLIDE_SECONDS * at_rest(model, starts, {}, [_CLIMB])[_CLIMB]
 
 
 def _longest_run(flags: np.ndarray) -> list[int]:

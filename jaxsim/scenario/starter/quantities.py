@@ -34,13 +34,11 @@ def _speed(name: str, signals: Mapping[str, float], condition: str | None = None
     units = (1.0, FPS_PER_KNOT, FPS_PER_KNOT * _METRES, 1.852)
     signals = {f"velocities/{signal}": unit for signal, unit in signals.items()}
     drawn = (SPEED,) if condition else (SPEED, HEIGHT)
-    return Quantity(name, "speed", signals, units, 0.0, 0.04, condition, drawn)
+    return Quantity(name, "speed", signals, units, 1.5, 0.03, condition, drawn)
 
 
 _DEGREES = (1.0, _RADIANS)
-_HEIGHTS = dict.fromkeys(
-    ("position/h-sl-ft", "position/h-agl-ft", "position/geod-alt-ft"), 1.0
-) | {
+_HEIGHTS = dict.fromkeys(("position/h-sl-ft", "position/h-agl-ft", "position/geod-alt-ft"), 1.0) | {
     "position/h-sl-meters": _METRES,
     "atmosphere/pressure-altitude": 1.0,
     "atmosphere/density-altitude": 1.0,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxsim import ModelError, ModelWarning, Status, TrimError, load
 from jaxsim.loading import DEFAULT_DT
-from jaxsim.model.aircraft import Aircraft, suited_to
+from jaxsim.model.aircraft import Aircraft
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.trim.lever_search import search_levers
 from jaxsim.parsers.names import indexed
@@ -19,11 +19,17 @@ from jaxsim.scenario.starter.envelope import (
     Given,
     find_envelope,
     guess_envelope,
+    nearest_miss,
     trim_at,
 )
-from jaxsim.scenario.starter.gains import candidate_gains, closed_loop_gains, to_tune
-from jaxsim.scenario.starter.modes import Mode, ModeSearch, modes_to_try, switch_positions
+from jaxsim.scenario.starter.loop_gains import candidate_gains, closed_loop_gains, to_tune
 from jaxsim.scenario.starter.setpoints import Setpoint, find_setpoints
+from jaxsim.scenario.starter.switches import (
+    AutopilotMode,
+    ModeSearch,
+    modes_to_try,
+    switch_positions,
+)
 
 GEAR = "gear/gear-cmd-norm"
 _TIME_STEPS = (DEFAULT_DT, 0.004, 0.001)
@@ -39,7 +45,7 @@ class Survey:
     trim_failure: str | None  # trim's explanation, if the envelope is only a guess
     surfaces: dict[str, str]  # by axis
     setpoints: list[Setpoint]
-    mode: Mode
+    mode: AutopilotMode
     other_switches: list[tuple[str, float]]
     tuned: list[str]
     other_gains: list[str]
@@ -63,7 +69,7 @@ def _survey_in(
     found: Envelope | None, aircraft: Aircraft, settings: Settings, known_setpoints: Given
 ) -> Survey:
     """Survey the controls in the middle of the envelope or, if there is none, at a guess."""
-    model, envelope = aircraft.model, found or guess_envelope(aircraft.model)
+    model, envelope = aircraft.model, found or nearest_miss(aircraft.model, settings)
     failure = None if found else _trim_failure(aircraft, {**envelope.centre, **settings})
     feet, knots = envelope.centre[HEIGHT], envelope.centre[SPEED]
     state = trim_at(model, {**settings, **known_setpoints}, feet, knots)
@@ -76,8 +82,7 @@ def _survey_in(
     setpoints = find_setpoints(bench, knots, modes_to_try(positions))
     search = ModeSearch(bench, positions, setpoints, moved)
     mode = search.best()
-    engaged = {name: x for each in setpoints for name, x in each.nudged.items()}
-    closed = closed_loop_gains(bench, gains, {**engaged, **mode.switches}, moved)
+    closed = closed_loop_gains(bench, gains, mode, setpoints, moved)
     tuned = to_tune(model, closed)
     return Survey(
         aircraft=aircraft,
@@ -96,8 +101,9 @@ def _survey_in(
 def _find_trim(path: Path, systems: Sequence[Path]) -> tuple[Aircraft, Settings, Envelope | None]:
     """Find an envelope, with a shorter time step if the airframe is too quick for the usual one."""
     for dt in _TIME_STEPS:
-        loaded = load(path, dt=dt, systems=systems, zero_missing=True)
-        aircraft = suited_to(loaded, (), (), is_piloted=False)
+        aircraft = load(path, dt=dt, systems=systems, zero_missing=True)
+        if aircraft.model.command == "surfaces":  # only the rigid body flies as JSBSim does
+            aircraft = Aircraft(aircraft.model.as_rigid_body)
         model, choices = aircraft.model, list(_configurations(aircraft.model))
         for settings in choices:
             if envelope := find_envelope(model, settings):
@@ -130,6 +136,6 @@ def _surfaces(model: AircraftModel) -> dict[str, str]:
     """Return the property that moves the airframe most on each axis, and the first throttle."""
     if model.command != "surfaces":
         return {}
-    levers = search_levers(model.as_rigid_body, frozenset(), tuple(model.effectors), True)
+    levers = search_levers(model, frozenset(), tuple(model.effectors), True)
     found = {axis: lever.names[0] for axis, lever in levers.items()}
     return found | ({"thrust": "fcs/throttle-pos-norm"} if model.airframe.engines else {})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxsim.graph.nodes import AT_MOST, EQUAL, LESS, MULTIPLY, Input, is_constant
+from jaxsim.graph.nodes import AT_MOST, EQUAL, LESS, MULTIPLY, Input, Value, is_constant
 from jaxsim.graph.program import ancestors
 from jaxsim.scenario.starter.bench import Bench, Settings, differs
 from jaxsim.scenario.starter.quantities import QUANTITIES
@@ -18,7 +18,7 @@ Positions = Mapping[str, Sequence[float]]  # the values to try for each switch
 
 
 @dataclass(frozen=True)
-class Mode:
+class AutopilotMode:
     """Some switches' positions, and what the controls do with them."""
 
     switches: Settings
@@ -48,15 +48,21 @@ def switch_positions(bench: Bench, surfaces: Collection[str]) -> dict[str, list[
     wiring, positions = bench.model.wiring, defaultdict[str, set[float]](set)
     sources = wiring.sources(surfaces)
     off = {name for name in bench.free if name in sources and bench.rest[name] == 0}
+    # The wiring reads each literal that could be tuned from a slot.
+    tunables = (*bench.model.tunables.values(), *bench.model.inner_parameters.values())
+    literals = {each.name: each.stored for each in tunables if not each.is_declared}
     for node in ancestors(wiring.written.values()):
         if node.op not in (EQUAL, LESS, AT_MOST, MULTIPLY):
             continue
-        numbers = {float(x) for x in node.operands if is_constant(x)}
+        operands: list[Value] = [
+            literals.get(x.name) if isinstance(x, Input) else x for x in node.operands
+        ]
+        numbers = {float(x) for x in operands if is_constant(x)}
         if node.op is MULTIPLY and numbers:
             continue  # the input is scaled, and is no gain itself
         for each in node.operands:
             # A trigger, or a negated switch, is tested through one more operation.
-            inner = getattr(each, "operands", ())
+            inner: Sequence[Value] = getattr(each, "operands", ())
             tested = inner[0] if len(inner) == 1 else each
             if isinstance(tested, Input) and tested.name in off:
                 whole = {x for x in numbers if x and x.is_integer() and node.op is EQUAL}
@@ -85,12 +91,12 @@ class ModeSearch:
         self._rest = {each.name: each.rest for each in setpoints}
         self._positions = {name: x for name, x in positions.items() if name not in self._rest}
 
-    def best(self) -> Mode:
+    def best(self) -> AutopilotMode:
         """Climb from all off, and from all on: a mode may need a master switch too."""
         starts = self._measure([{}, dict.fromkeys(self._positions, 1.0)])
         return max(map(self._climb, starts), key=lambda mode: mode.merit)
 
-    def alternatives(self, chosen: Mode) -> list[tuple[str, float]]:
+    def alternatives(self, chosen: AutopilotMode) -> list[tuple[str, float]]:
         """Return the other positions that close a loop, alone or in place of a chosen switch."""
         on, found = chosen.switches, []
         bases = self._measure([{}, *(_without(on, name) for name in on)])
@@ -101,7 +107,7 @@ class ModeSearch:
                     found.append((name, value))
         return found
 
-    def _climb(self, mode: Mode) -> Mode:
+    def _climb(self, mode: AutopilotMode) -> AutopilotMode:
         while True:
             on = mode.switches
             changes: list[Settings] = [_without(on, name) for name in on]
@@ -111,17 +117,19 @@ class ModeSearch:
                 return mode
             mode = best
 
-    def _measure(self, modes: Sequence[Settings]) -> list[Mode]:
+    def _measure(self, modes: Sequence[Settings]) -> list[AutopilotMode]:
         nudges = [{}, self._bench.disturbed(_DISTURBANCE), self._bench.disturbed(-_DISTURBANCE)]
         nudges += [each.nudged for each in self._setpoints]
         outputs = self._bench.run([{**self._rest, **m, **x} for m in modes for x in nudges])
         names = [name for name in self._surfaces if name in outputs]
         table = np.reshape([outputs[name] for name in names], (len(names), len(modes), len(nudges)))
         found = []
-        for switches, moves in zip(modes, differs(table, table[..., :1]).swapaxes(0, 1), strict=True):
+        for switches, moves in zip(
+            modes, differs(table, table[..., :1]).swapaxes(0, 1), strict=True
+        ):
             setpoints = tuple(x for i, x in enumerate(self._setpoints) if moves[:, 3 + i].any())
             fed_back = frozenset(name for i, name in enumerate(names) if moves[i, 1:].any())
-            found.append(Mode(switches, setpoints, fed_back))
+            found.append(AutopilotMode(switches, setpoints, fed_back))
         return found
 
 
