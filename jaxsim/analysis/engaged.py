@@ -84,22 +84,39 @@ def _null(
 ) -> np.ndarray:
     """Return the value nearest to ``last`` that doesn't move the effector that it affects most."""
     cases, size = np.arange(len(last)), np.maximum(abs(last - before), 0.1 * abs(last) + 1e-3)
+    if abs(moved(last[None])).max() < _TOLERANCE:
+        return last
     trials = last + np.concatenate([-_OFFSETS[::-1], [0.0], _OFFSETS])[:, None] * size
     found = moved(trials)
     effector = np.ptp(found, axis=1).sum(axis=1).argmax()
     changes = found[effector]
     if abs(changes[len(_OFFSETS)]).max() < _TOLERANCE or not np.ptp(changes, axis=0).any():
         return last
-    for _ in range(3):
-        has_root = changes[:-1] * changes[1:] <= 0
-        nearer = np.minimum(abs(trials[:-1] - last), abs(trials[1:] - last)) / size
-        distance = np.where(has_root, nearer, 100 + abs(changes[1:]))
-        index = distance.argmin(axis=0)
-        trials = np.linspace(trials[index, cases], trials[index + 1, cases], 17)
+    for _ in range(2):
+        low, _ = _nearest_bracket(trials, changes, last)
+        trials = np.linspace(trials[low, cases], trials[low + 1, cases], 17)
         changes = moved(trials)[effector]
-    root = trials[abs(changes).argmin(axis=0), cases]
+    low, fraction = _nearest_bracket(trials, changes, last)
+    root = trials[low, cases] + fraction * (trials[1] - trials[0])
     errors = abs(moved(np.array([before, root]))[effector])
     return np.where(errors[0] < errors[1], before, root)
+
+
+def _nearest_bracket(
+    trials: np.ndarray, changes: np.ndarray, near: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the index of the interval with the nearest root, and the root's place within it.
+
+    With no root, it is an interval that ends where the change is smallest.
+    """
+    below, above = changes[:-1], changes[1:]
+    distance = np.minimum(abs(trials[:-1] - near), abs(trials[1:] - near))
+    distance = np.where(below * above <= 0, distance, np.inf)
+    index = np.where(
+        np.isinf(distance).all(axis=0), abs(above).argmin(axis=0), distance.argmin(axis=0)
+    )
+    below, above = (x[index, np.arange(len(near))] for x in (below, above))
+    return index, (below / np.where(below == above, 1.0, below - above)).clip(0, 1)
 
 
 def _programs(

@@ -1,7 +1,7 @@
 """Linear models about a state, by automatic differentiation."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -14,7 +14,7 @@ from jaxsim.analysis.feedback import with_probes
 from jaxsim.analysis.modes import LinearModel
 from jaxsim.backends.loop import Values
 from jaxsim.backends.packing import Packing
-from jaxsim.compiler.arrays import run_on_arrays
+from jaxsim.compiler.arrays import on_arrays
 from jaxsim.compiler.code import Code
 from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.compiler.scalarise import scalar_inputs, scalarise
@@ -260,13 +260,13 @@ class _LinearisedFrame:
 
 def _jacobians(step: _LinearisedFrame, names: tuple[str, ...], points: np.ndarray) -> np.ndarray:
     """Return the Jacobian at each point. A point holds ``names``, which begin with the columns."""
-    code, values, changes, results = _tangent_code(step, names)
-    jacobians = np.empty((len(points), len(results), len(changes)))
+    tangent, values, changes, rows = _tangent_code(step, names)
+    jacobians = np.empty((len(points), rows, len(changes)))
     directions = dict(zip(changes, np.eye(len(changes)), strict=True))
     count = max(_CHUNK_SIZE // len(changes), 1)
     for first in range(0, len(points), count):
         at = dict(zip(values, points[first : first + count].T[..., None], strict=True))
-        for row, found in enumerate(run_on_arrays(code, at | directions, results)):
+        for row, found in enumerate(tangent(at | directions)):
             jacobians[first : first + count, row] = found
     return jacobians
 
@@ -274,8 +274,8 @@ def _jacobians(step: _LinearisedFrame, names: tuple[str, ...], points: np.ndarra
 @lru_cache(maxsize=8)
 def _tangent_code(
     step: _LinearisedFrame, names: tuple[str, ...]
-) -> tuple[Code, list[int], list[int], list[int]]:
-    """Return the JVP as scalar code, with the ids of its point, its tangent and its result."""
+) -> tuple[Callable[..., list], list[int], list[int], int]:
+    """Return the JVP in NumPy, the ids of its point and its tangent, and its result's size."""
     ins, outs, code = step.packing(names), step.packing(step.rows), Code(np.dtype(np.float64))
     sizes = sum(ins.sizes), sum(step.packing(step.columns).sizes)
 
@@ -291,7 +291,7 @@ def _tangent_code(
     with jax.enable_x64():
         jaxpr = jax.make_jaxpr(tangent)(*kinds)
     (result,) = scalarise(code, jaxpr, [point, change], is_large=True)
-    return code, point.tolist(), change.tolist(), result.tolist()
+    return on_arrays(code, result.tolist()), point.tolist(), change.tolist(), len(result)
 
 
 def coupled(jacobian: np.ndarray, named: int, size: int) -> list[int]:

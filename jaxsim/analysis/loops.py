@@ -70,15 +70,19 @@ def check_states(model: AircraftModel, states: State, caller: str) -> None:
     model.check(replace(states, values={STATUS: np.zeros(())}))  # type: ignore[dict-item]
 
 
-def loop_groups(model: AircraftModel, states: State, labels: Sequence[str]) -> Iterator[LoopGroup]:
+def loop_groups(
+    model: AircraftModel, states: State, labels: Sequence[str], together: bool = False
+) -> Iterator[LoopGroup]:
     """Linearise about each state, with a probe in each loop.
 
-    A point mass has no sideslip, so its lateral loops are measured on the rigid body.
+    A point mass has no sideslip, so its lateral loops are measured on the rigid body. With
+    ``together``, so are its other loops then, which saves building a second linear model.
     """
     groups, rates = defaultdict(list), execrates(model)
     has_no_yaw = not model.dynamics.can_slip and model.command == "surfaces"
+    lateral = [label for label in labels if has_no_yaw and model.cached(is_lateral, label)]
     for label in labels:
-        groups[has_no_yaw and is_lateral(model, label), rates[label]].append(label)
+        groups[label in lateral or (together and bool(lateral)), rates[label]].append(label)
     for (needs_rigid, every), own in groups.items():
         flown, at = (
             (model.as_rigid_body, _as_rigid(model, states)) if needs_rigid else (model, states)

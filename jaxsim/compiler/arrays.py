@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,26 +31,36 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-@np.errstate(all="ignore")
-def run_on_arrays(code: Code, inputs: Mapping[int, Any], results: Sequence[int]) -> list[Any]:
-    """Evaluate ``code`` and return the values of the ids in ``results``.
+def on_arrays(code: Code, results: Sequence[int]) -> Callable[[Mapping[int, Any]], list[Any]]:
+    """Return a function that evaluates ``code``, and gives the values of the ids in ``results``.
 
-    ``inputs`` maps each input's value id to an array. The arrays must broadcast together.
+    Its argument maps each input's value id to an array. The arrays must broadcast together.
     """
-    needed, outputs, values = code.needed(results), set(results), dict(inputs)
+    needed, constants, steps = code.needed(results), {}, []
     last_reader = {operand: value_id for value_id in needed for operand in code[value_id].operands}
     for value_id in needed:
-        op, type, operand_ids, detail = code[value_id]
-        operands, dtype = [values[operand] for operand in operand_ids], code.dtypes[type]
+        op, type, operands, detail = code[value_id]
         if op == "constant":
-            values[value_id] = dtype.type(detail)
-        elif op == "pick":
-            values[value_id] = np.array(detail, dtype).take(operands[0], mode="clip")
-        elif op == "convert":
-            values[value_id] = np.nan_to_num(operands[0]).astype(dtype)
+            constants[value_id] = code.dtypes[type].type(detail)
         elif op != "input":
-            values[value_id] = (_OPERATIONS.get(op) or getattr(np, op))(*operands)
-        for operand in {*operand_ids} - outputs:
-            if last_reader[operand] == value_id:
+            freed = [x for x in {*operands}.difference(results) if last_reader[x] == value_id]
+            steps.append((value_id, _function(op, code.dtypes[type], detail), operands, freed))
+
+    @np.errstate(all="ignore")
+    def run(inputs: Mapping[int, Any]) -> list[Any]:
+        values = {**constants, **inputs}
+        for value_id, function, operands, freed in steps:
+            values[value_id] = function(*[values[operand] for operand in operands])
+            for operand in freed:
                 del values[operand]
-    return [values[value_id] for value_id in results]
+        return [values[value_id] for value_id in results]
+
+    return run
+
+
+def _function(op: str, dtype: np.dtype, detail: Any) -> Callable[..., Any]:
+    if op == "pick":
+        return partial(np.array(detail, dtype).take, mode="clip")
+    if op == "convert":
+        return lambda x: np.nan_to_num(x).astype(dtype)
+    return _OPERATIONS.get(op) or getattr(np, op)

@@ -15,7 +15,7 @@ from jaxsim.optimize.tuning.first_order import for_line_search, lagrangian
 from jaxsim.optimize.tuning.objective import FIRST_PENALTY, STRICT_PENALTY, Objective, Training
 from jaxsim.optimize.tuning.rollouts import Flights, Rollouts
 from jaxsim.optimize.tuning.sampling import representative, standardised, take
-from jaxsim.optimize.tuning.screening import escape_plateau, without_needless_changes
+from jaxsim.optimize.tuning.screening import escape_plateau, regain, without_needless_changes
 from jaxsim.optimize.tuning.trials import FlownTrials
 from jaxsim.optimize.tuning.trust_region import TrustRegionState
 from jaxsim.optimize.tuning.validation import Validated, Validator
@@ -58,16 +58,15 @@ def first_training(
     results = standardised([*outcome.terms.T, *outcome.measured.surrogate.T], len(pool))
     drawn = standardised(take(sampler.original.engaged, pool), len(pool))
     components = np.linalg.svd(drawn, full_matrices=False)[0][:, :3] if drawn.size else drawn
-    cases = pool[
-        representative(np.hstack([results, standardised([*components.T], len(pool))]), count)
-    ]
+    features = np.hstack([results, standardised([*components.T], len(pool))])
+    cases = pool[representative(features, count * (2 if rollouts.robustness.dispersed else 1))]
 
     margin_goals = [goal for goal in rollouts.goals if isinstance(goal, MarginGoal)]
     worst = _margin_cases(validator.original)
     margin_cases = [*dict.fromkeys([*worst, *validator.margin_cases.tolist()])][:_MARGIN_CASES]
     if any(goal.judged_over != "worst" for goal in margin_goals):
         margin_cases = validator.margin_cases.tolist()
-    return Training(cases.tolist(), margin_cases, is_long=is_long)
+    return Training(cases[:count].tolist(), cases[count:].tolist(), margin_cases, is_long=is_long)
 
 
 def _margin_cases(found: Validated, above: float = 0.0) -> list[int]:
@@ -163,14 +162,15 @@ class Descent:
         found = self._validator.offer(self._space.rounded(run.x))
         run.checks.append((taken, found.score.cost))
         revised = self._revised(run, found)
-        if not found.score.lost:
-            run.checked = run.x
-        elif taken < steps and revised != run.training:  # no gradient leads back from a lost case
-            run.x = run.checked
         if revised != run.training:
             self._restart(run, revised)
+            if found.score.lost and taken < steps:
+                run.x = regain(self.objective(run), run.x, run.checked)
+                self._restart(run, revised)
         elif has_stalled:
             run.is_done = True
+        if not found.score.lost:
+            run.checked = run.x
         if run.is_done or taken == steps:
             self._retreat(run, found)
         return True

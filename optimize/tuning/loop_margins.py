@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxsim import State
 from jaxsim.analysis.crossings import Crossing
-from jaxsim.analysis.engaged import engaged_trims
+from jaxsim.analysis.engaged import Engagement, engaged_trims
 from jaxsim.analysis.loops import MAX_GROWTH, LoopGroup, loop_groups
 from jaxsim.analysis.margins import LoopAnalysis, analyse
 from jaxsim.analysis.periodic import single_threaded
@@ -47,9 +48,19 @@ class MarginMeter:
         rows = np.tile(values, (len(numbers), 1))
         engaged = self._sampler(rows, numbers).engaged
         assert engaged
-        states = engaged_trims(self._model, engaged._replace(start=self._with(engaged.start, rows)))
-        groups = loop_groups(self._model, states, self.labels)
+        # The setpoints that the original parameters need are nearly right for any others.
+        inputs = {name: x[numbers] for name, x in self._setpoints.items()}
+        states = engaged_trims(self._model, Engagement(self._with(engaged.start, rows), inputs))
+        groups = loop_groups(self._model, states, self.labels, together=True)
         return AnalysedCases(states, {n: x for g in groups for n, x in analyse(g).items()})
+
+    @cached_property
+    def _setpoints(self) -> dict[str, np.ndarray]:
+        sampler, engaged = self._sampler, self._sampler.original.engaged
+        assert engaged
+        start = self._with(engaged.start, np.tile(sampler.space.original, (sampler.count, 1)))
+        states = engaged_trims(self._model, engaged._replace(start=start))
+        return {n: np.asarray(states.values.get(n, x)) for n, x in engaged.inputs.items()}
 
     def measure(self, goal: MarginGoal, cases: AnalysedCases) -> Measured:
         return goal.measure([cases.loops[loop].margins() for loop in self._loops[goal]])
@@ -90,7 +101,7 @@ class MarginMeter:
         states = self._with(
             take(cases.states, np.repeat(needed, count)), np.tile(values, (len(needed), 1))
         )
-        for group in loop_groups(self._model, states, self.labels):
+        for group in loop_groups(self._model, states, self.labels, together=True):
             for position, case in enumerate(needed):
                 own = [row for row in rows if row.case == case and row.loop in group.labels]
                 systems = range(position * count, (position + 1) * count)

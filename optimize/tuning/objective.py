@@ -31,6 +31,7 @@ class Training:
     """The cases that the optimiser sees and how it weighs the goals. Validation changes these."""
 
     cases: list[int]  # they stand for all cases in the means
+    dispersed_cases: list[int]  # as many again, which are flown with other gains and delays
     margin_cases: list[int]
     hard_cases: list[int] = field(
         default_factory=list
@@ -75,13 +76,12 @@ class Objective:
         self.rollouts, self.meter, self.space, self.training = rollouts, meter, space, training
         robustness, count = rollouts.robustness, len(training.cases)
         self.goals: list[Goal] = [*rollouts.goals, *(robustness.guards if meter else ())]
-        dispersed = training.cases if robustness.dispersed else []
-        self._numbers = np.array([*training.cases, *dispersed, *training.hard_cases])
-        self._spread = robustness.nominal(len(self._numbers))
-        self._spread[count : count + len(dispersed)] = robustness.spread(len(dispersed), crossovers)
-        order = np.arange(len(self._numbers))
-        self._in_mean = order < count + len(dispersed)
-        self._is_binding = robustness.is_asked | (order < count) | ~self._in_mean
+        self._numbers = np.array([*training.cases, *training.dispersed_cases, *training.hard_cases])
+        order, self._spread = np.arange(len(self._numbers)), robustness.nominal(len(self._numbers))
+        self._in_mean = order < count + len(training.dispersed_cases)
+        is_dispersed = self._in_mean & (order >= count)
+        self._spread[is_dispersed] = robustness.spread(is_dispersed.sum(), crossovers)
+        self._is_binding = robustness.is_asked | ~is_dispersed
         self._curvature = math.sqrt(smoothness) * space.curvature_matrix(space.is_free)
         self._floors = integrator_floors(rollouts.sampler.case, space)
         self._last: dict[bytes, Evaluation] = {}

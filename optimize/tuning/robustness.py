@@ -16,7 +16,7 @@ from jaxsim.parsers import components as c
 from jaxsim.parsers.document import Number
 
 LONGEST_DELAY = 1.0
-DEFAULT_MARGINS = (GainMargin(at_least=6, hard=True), PhaseMargin(at_least=35, hard=True))
+DEFAULT_MARGINS = (GainMargin(at_least=6, hard=True), PhaseMargin(at_least=45, hard=True))
 _DEFAULT_SPREAD, _DEFAULT_DELAY = 2.0, 0.05
 _DELAY_PHASE = math.radians(10)  # a default delay costs at most this much at the loop's crossover
 

@@ -22,6 +22,8 @@ from jaxsim.optimize.parameter_space import Space
 Fly = Callable[[dict[str, jax.Array], jax.Array], Case | Flight]
 
 _DIFFERENCE_STEP = 0.02  # as a fraction of the parameter
+_MAX_HERDED = 2048  # rows; a plain random sample of half as many is exact enough
+_QUICK_COMPILE = {"xla_backend_optimization_level": 0}  # the code around the trim hardly runs
 
 
 @jax.tree_util.register_dataclass
@@ -66,7 +68,7 @@ class CaseSampler:
     def __init__(self, fly: Fly, space: Space, key: jax.Array, count: int, chunk: int) -> None:
         self.fly, self.space, self.count, self.chunk, self._key = fly, space, count, chunk, key
         self._key_kinds: list[Any] = []  # for each leaf of a case, its generator if it is a key
-        self._sample = jax.jit(jax.vmap(self._sample_one))
+        self._sample = jax.jit(jax.vmap(self._sample_one), compiler_options=_QUICK_COMPILE)
         self.original = self._sampled(np.tile(space.original, (count, 1)), np.arange(count))
         self.case = self.original.case
         if self.case:
@@ -167,8 +169,8 @@ def representative(features: np.ndarray, count: int) -> np.ndarray:
 
     Like a quasi-random design, they give a mean far more exactly than as many random rows.
     """
-    if count >= len(features):
-        return np.arange(len(features))
+    if count >= len(features) or len(features) > _MAX_HERDED:
+        return np.arange(min(count, len(features)))
     gram = features @ features.T / max(features.shape[1], 1)
     distances = np.diag(gram)[:, None] + np.diag(gram) - 2 * gram
     kernel, chosen = np.exp(-distances / 2) + gram, list[int]()

@@ -1,6 +1,7 @@
 """Gradient-free searches: where to start, which parameters matter, and how to leave a plateau."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,15 @@ _NEGLIGIBLE = 1e-4  # as a fraction of the flights' costs and goals
 _LARGE_EFFECT = 0.3
 _SCALES = 10.0 ** np.arange(-9.0, 4.5, 0.5)  # that a parameter at zero may have
 _JUMP, _MIN_JUMP_GAIN, _MIN_GAIN = math.log(8), 0.005, 0.001
+_LIMITS = ("min", "max")
 _CANDIDATES = 8  # for each start
 _LOG_GAIN_REDUCTIONS = np.log([1 / 2, 1 / 5, 1 / 20, 1 / 100])
+
+
+class Screening(NamedTuple):
+    space: Space  # with the free parameters, and a scale for each of them
+    is_idle: np.ndarray  # the parameter has no effect at the start
+    is_stepwise: np.ndarray  # it has an effect but a zero gradient, as a threshold does
 
 
 def choose_starts(objective: Objective, count: int) -> np.ndarray:
@@ -48,12 +56,8 @@ def choose_starts(objective: Objective, count: int) -> np.ndarray:
     return np.array(starts[-count:])
 
 
-def screen(objective: Objective, x: np.ndarray) -> tuple[Space, np.ndarray]:
-    """Find at ``x`` which parameters have an effect, and the scales of those that are at zero.
-
-    Returns:
-        The space with those findings, and whether each parameter has an effect but no gradient.
-    """
+def screen(objective: Objective, x: np.ndarray) -> Screening:
+    """Find at ``x`` which parameters have an effect, and the scales of those that are at zero."""
     space, base, unit = objective.space, objective.at(x), np.eye(len(x))
     is_at_zero = np.isnan(space.scale)
     is_free, is_stepwise = np.zeros((2, len(x)), bool)
@@ -78,7 +82,9 @@ def screen(objective: Objective, x: np.ndarray) -> tuple[Space, np.ndarray]:
         if effects.max() > _NEGLIGIBLE:
             scales[index] = _SCALES[np.argmax(effects > min(_LARGE_EFFECT, effects.max() / 2))]
             is_free[index] = True
-    return space.screened(is_free, scales), is_stepwise
+    # A limit that these flights don't reach may be reached once the gains have changed.
+    is_limit = np.array([key.is_inner and key.kind in _LIMITS for key in space.keys]) & ~is_at_zero
+    return Screening(space.screened(is_free | is_limit, scales), ~is_free, is_stepwise)
 
 
 def _effects(
@@ -116,6 +122,18 @@ def escape_plateau(objective: Objective, x: np.ndarray) -> np.ndarray | None:
     trials.merit -= _MIN_JUMP_GAIN * trials.scale
     best = trials.best_of(steps)
     return None if best is None else space.clip(x + steps[best])
+
+
+def regain(objective: Objective, x: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Return the best point that holds the cases that ``x`` loses, as ``held`` does.
+
+    No gradient leads back from a lost case, so this tries large changes of one parameter.
+    """
+    space, trials = objective.space, FlownTrials(objective, x)
+    moves = np.eye(len(x))[space.is_free & [not key.cell for key in space.keys]][:MAX_DIFFERENCED]
+    steps = np.vstack([*(size * moves for size in (-0.5, -1, -2, 1)), np.outer([0.5, 1], held - x)])
+    best = trials.best_of(steps)
+    return held if best is None else space.clip(x + steps[best])
 
 
 def without_needless_changes(objective: Objective, x: np.ndarray) -> np.ndarray:

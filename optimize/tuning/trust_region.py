@@ -161,32 +161,42 @@ def _bfgs(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarr
 
 
 def _solve(model: LocalModel, hessian: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Return the step that minimises the model. Each criterion's largest row is a variable too."""
-    from scipy.optimize import minimize
+    """Return the step that minimises the model.
 
+    Each criterion's change is a variable too, which is at least the change of each of its rows.
+    """
     size, pieces = len(hessian), []  # each piece has a criterion, its cost and its lower bound
     for each in (each for each in model.criteria if len(each.rows)):
         pieces += [(each, 2 * each.weight * max(each.top, 0.0), 0.0)] if each.weight else []
         pieces += [(each, each.penalty, each.limit)] if each.penalty else []
+    unit = np.eye(size + len(pieces))
+    matrix, lowest = [unit[:size], -unit[:size]], [bounds[0], -bounds[1]]
+    for own, (each, _, floor) in zip(unit[size:], pieces, strict=True):
+        matrix += [own[None], own - each.jacobian @ unit[:size]]
+        lowest += [np.append(floor, each.rows) - max(each.top, floor)]
+    quadratic = _MIN_CURVATURE * unit
+    quadratic[:size, :size] = hessian / model.scale + 1e-6 * np.eye(size)
     linear = np.concatenate([model.gradient, [cost for _, cost, _ in pieces]]) / model.scale
-    rows = np.concatenate([[], *(each.rows for each, _, _ in pieces)])
-    matrix = np.zeros((0, len(linear)))
-    for unit, (each, _, _) in zip(np.eye(len(pieces)), pieces, strict=True):
-        matrix = np.vstack(
-            [matrix, np.hstack([-each.jacobian, np.tile(unit, (len(each.rows), 1))])]
-        )
+    found = _quadratic_programme(quadratic, linear, np.vstack(matrix), np.concatenate(lowest))
+    return np.nan_to_num(found[:size]).clip(*bounds)
 
-    def objective(v: np.ndarray) -> tuple[float, np.ndarray]:
-        curved = np.pad(hessian @ v[:size] / model.scale, (0, len(pieces)))
-        return float((linear + curved / 2) @ v), linear + curved
 
-    found = minimize(
-        objective,
-        np.concatenate([np.zeros(size), [max(each.top, low) for each, _, low in pieces]]),
-        jac=True,
-        method="SLSQP",
-        bounds=[*bounds.T, *((low, None) for _, _, low in pieces)],
-        constraints={"type": "ineq", "fun": lambda v: matrix @ v - rows, "jac": lambda _: matrix},
-        options={"ftol": 1e-9, "maxiter": 150},
-    )
-    return np.nan_to_num(found.x[:size]).clip(*bounds)
+def _quadratic_programme(
+    hessian: np.ndarray, linear: np.ndarray, matrix: np.ndarray, lowest: np.ndarray
+) -> np.ndarray:
+    """Minimise ½·vᵀ·hessian·v + linear·v, subject to matrix·v ≥ lowest.
+
+    It becomes a least-distance problem, whose dual is non-negative least squares (Lawson and
+    Hanson, Solving Least Squares Problems, chapter 23).
+    """
+    from scipy.optimize import nnls
+
+    curvatures, axes = np.linalg.eigh(hessian)
+    whitening = axes / np.sqrt(np.maximum(curvatures, 1e-6))
+    free = -whitening @ (linear @ whitening)
+    size = np.linalg.norm(linear @ whitening) + 1.0  # a distance near 1 keeps the dual accurate
+    dual = np.vstack([(matrix @ whitening).T, (lowest - matrix @ free) / size])
+    dual /= np.linalg.norm(dual, axis=0)
+    target = np.eye(len(dual))[-1]
+    residual = dual @ nnls(dual, target, maxiter=100 * len(matrix))[0] - target
+    return free - whitening @ residual[:-1] * (size / residual[-1])

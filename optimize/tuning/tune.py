@@ -13,6 +13,7 @@ import optax
 from jax.typing import ArrayLike
 
 from jaxsim import Case, Flight
+from jaxsim.analysis.periodic import single_threaded
 from jaxsim.backends.memory_limits import require_memory
 from jaxsim.optimize.goals.goal import Goal, SignalGoal
 from jaxsim.optimize.parameter_space import BoundsByPattern, Space
@@ -24,14 +25,13 @@ from jaxsim.optimize.tuning.robustness import LONGEST_DELAY, plan_robustness
 from jaxsim.optimize.tuning.rollouts import PLOT_SAMPLES, Rollouts
 from jaxsim.optimize.tuning.sampling import CaseSampler, Fly
 from jaxsim.optimize.tuning.scoring import GoalScore, Score
-from jaxsim.optimize.tuning.screening import choose_starts, screen
+from jaxsim.optimize.tuning.screening import Screening, choose_starts, screen
 from jaxsim.optimize.tuning.trust_region import trust_region
 from jaxsim.optimize.tuning.validation import Evidence, Validator
 
 DEFAULT_BATCH = 16
 _CHUNK = 64  # flights in one call, unless the batch is larger
 _VALIDATION_CASES = 128
-_MAX_HERDED = 2048  # a batch larger than half this is plain random
 _MEMORY_CHECK_THRESHOLD = 512  # a batch of up to this many flights always fits
 _COPIES = 24  # of each array: on the device and the host, for the checks, and for the gradient
 _WARM_UP_STEPS = 4  # that each of several starts takes
@@ -104,6 +104,7 @@ class TuningInterrupted(KeyboardInterrupt):
         return type(self), (self.tuning,)
 
 
+@single_threaded()
 def tune(
     fly: Fly,
     params: Mapping[str, ArrayLike],
@@ -198,7 +199,7 @@ def tune(
         needed = batch * _bytes_per_flight(fly, space, goals, stretch)
         require_memory(needed, f"a batch of {batch:,} flights", "make the batch smaller")
     validated = max(_VALIDATION_CASES, batch)
-    pool = np.arange(max(_VALIDATION_CASES, batch, min(2 * batch, _MAX_HERDED))) + validated
+    pool = np.arange(max(_VALIDATION_CASES, 2 * batch)) + validated
     sampler = CaseSampler(fly, space, key, pool[-1] + 1, max(_CHUNK, batch))
     robustness = plan_robustness(sampler.case, space, goals, gain_spread, delay, stretch, loops)
     rollouts = Rollouts(sampler, goals, robustness)
@@ -211,7 +212,8 @@ def tune(
 
     objective = objective_of(training := first_training(rollouts, validator, pool, batch))
     points = choose_starts(objective, starts)
-    space, is_stepwise = screen(objective, points[-1])
+    screening = screen(objective, points[-1])
+    space = screening.space
     if not optimizer and space.is_free.sum() > MAX_DIFFERENCED:
         optimizer = default_optimizer(steps, learning_rate)
     descent = Descent(objective_of, space, validator, optimizer or trust_region(2 * learning_rate))
@@ -239,11 +241,11 @@ def tune(
             if progress:
                 progress(len(run.history), run.history[-1])
     except KeyboardInterrupt:
-        raise TuningInterrupted(_result(validator, rollouts, space, is_stepwise, run)) from None
+        raise TuningInterrupted(_result(validator, rollouts, screening, run)) from None
     if store:
         store.path.unlink(missing_ok=True)
     evidence = tuple(map(validator.evidence, (validator.original, validator.best)))
-    return replace(_result(validator, rollouts, space, is_stepwise, run), evidence=evidence)
+    return replace(_result(validator, rollouts, screening, run), evidence=evidence)
 
 
 def _bytes_per_flight(fly: Fly, space: Space, goals: Sequence[Goal], stretch: float) -> float:
@@ -262,19 +264,20 @@ def _bytes_per_flight(fly: Fly, space: Space, goals: Sequence[Goal], stretch: fl
 
 
 def _result(
-    validator: Validator, rollouts: Rollouts, space: Space, is_stepwise: np.ndarray, run: Progress
+    validator: Validator, rollouts: Rollouts, screening: Screening, run: Progress
 ) -> Tuning:
+    space, values = screening.space, validator.best.values
     names, choice = np.array(space.names), validator.original.outcome.choice
     return Tuning(
-        params=space.named(validator.best.values.tolist()),
+        params=space.named(values.tolist()),
         before=validator.original.score,
         after=validator.best.score,
         history=tuple(run.history),
         untrimmed=validator.untrimmed,
         original=space.named(space.original.tolist()),
         checks=tuple(run.checks),
-        idle=tuple(names[~space.is_free].tolist()),
-        smoothed=tuple(names[is_stepwise].tolist()),
+        idle=tuple(names[screening.is_idle & (values == space.original)].tolist()),
+        smoothed=tuple(names[screening.is_stepwise].tolist()),
         spread_loops=rollouts.robustness.dispersed,
         took_long_steps=run.training.is_long and bool(rollouts.sampler.case),
         engine=(choice.engine, choice.reason),
