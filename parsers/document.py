@@ -204,6 +204,11 @@ class Element:
 
     def param(self, text: str | None = None) -> Param:
         """Parse ``text``, or by default the element's own text, as a number or a property."""
+        if text is None and not self.text and len(self.node) == 1:
+            inner = Element(self.node[0], self.document)
+            if inner.tag in ("property", "value"):
+                advice = f"remove the <{inner.tag}> tags: <{self.tag}> {inner.text} </{self.tag}>"
+                raise self.error(f"<{self.tag}> takes a number or a property as text; {advice}")
         text = self.text if text is None else text
         if (value := to_number(text)) is not None:
             return Number(value)

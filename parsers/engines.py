@@ -269,7 +269,7 @@ def _turboprop(e: Element, named: NamedFunctions, reader: Reader) -> Turboprop:
     return Turboprop(
         idle_n1=e.quantity("idlen1", 30.0),
         max_n1=e.quantity("maxn1", 100.0),
-        max_hp=e.positive("maxpower"),
+        max_hp=e.required("maxpower").number(),  # 0 makes a dummy, for a host that adds the thrust
         psfc=e.positive("psfc"),
         lag=e.positive("n1idle_max_delay", 1.0),
         max_torque=torque.number() if torque else 0.0,

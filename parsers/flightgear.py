@@ -1,6 +1,7 @@
 """FlightGear's layout: an aircraft's root folder, and the ``-set.xml`` file that describes it."""
 
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from jaxsim.parsers.reader import Reader
 from jaxsim.parsers.syntax import read_bytes
 
 _MAX_DEPTH = 3  # of the main file below the root folder
+_OTHER_MODEL = re.compile(rb"<flight-model[^<>]*>\s*(?!jsb\s*<)\w")
 _FLAGS = {"true": 1.0, "false": 0.0}
 
 
@@ -25,14 +27,20 @@ class SetFile:
 
 
 def main_file(folder: Path) -> Path:
-    """Return a folder's only ``-set.xml`` or, if it has none, its only ``<fdm_config>``."""
+    """Return a folder's only JSBSim ``-set.xml`` or, if it has none, its only ``<fdm_config>``."""
     files = sorted(path for path in folder.glob("*.xml") if path.is_file())
-    found = [path for path in files if path.stem.endswith("-set")]
+    sets = [path for path in files if path.stem.endswith("-set")]
+    found = [path for path in sets if not _OTHER_MODEL.search(_uncommented(path))]
     found = found or [path for path in files if b"<fdm_config" in read_bytes(path)]
+    found = found or sets[:1]  # reading it says which flight model it has
     if len(found) == 1:
         return found[0]
     choices = f"; name one of {', '.join(path.name for path in found)}" if found else ""
     raise ModelError(f"the folder {folder} holds no {folder.resolve().name}.xml{choices}")
+
+
+def _uncommented(path: Path) -> bytes:
+    return re.sub(rb"(?s)<!--.*?(-->|$)", b"", read_bytes(path))
 
 
 def root_folder(main: Element, reader: Reader) -> Path:

@@ -26,7 +26,8 @@ def canonical(path: str) -> str | None:
     if len(path) > MAX_LENGTH:
         return None
     segments = [] if path.startswith("/") else list(_ROOT)
-    for segment in path.split("/"):
+    # An index ends its segment, even with no slash after it.
+    for segment in path.replace("]", "]/").split("/"):
         if segment == ".." and segments:
             segments.pop()
         elif match := _SEGMENT.fullmatch(segment):

@@ -122,3 +122,24 @@ def test_a_chord_of_zero_flies_as_in_jsbsim(edited_trainer):
     )
     found = compare(load_scenario(path.parent / "flight.toml"), 1)
     assert found.largest("position/h-sl-ft")[1] < 0.002
+
+
+def test_a_folder_offers_only_its_jsbsim_set_files(plane):
+    (plane / "other-set.xml").write_text(SET_FILE.replace(">jsb<", ">yasim<"))
+    assert locate(plane).name == "plane-set.xml"
+    (plane / "twin-set.xml").write_text(SET_FILE)
+    with pytest.raises(jaxsim.ModelError, match=r"name one of plane-set.xml, twin-set.xml$"):
+        locate(plane)
+
+
+def test_an_index_ends_its_segment_as_in_jsbsim(plane):
+    main = plane / "FDM/model.xml"
+    main.write_text(main.read_text().replace("<p>own</p>", "<p>/bays/bay[2]count</p>"))
+    assert "/bays/bay[2]/count" in jaxsim.load(main).missing
+
+
+def test_a_limit_in_property_tags_is_refused_with_the_remedy(system):
+    limits = "<clipto><min><property>t/low</property></min><max>1</max></clipto>"
+    path = system(f'<summer name="t/y"><input>t/a</input>{limits}</summer>')
+    with pytest.raises(jaxsim.ModelError, match="remove the <property> tags: <min> t/low </min>"):
+        jaxsim.load_controls(path)
