@@ -99,6 +99,7 @@ def _declare_types(equipment: Equipment, layout: Layout) -> None:
     layout.read_only |= set(each("propulsion/engine", engines, catalogue.ENGINE_READ_ONLY))
     layout.read_only |= set(each("propulsion/tank", tanks, catalogue.TANK_READ_ONLY))
     convert(each("propulsion/engine", engines, "set-running"), _flag)
+    convert(each("propulsion/engine", engines, "boost-speed"), to_int32)
     convert(each("propulsion/tank", tanks, "priority"), to_int32)
     for index, tank in enumerate(equipment.tanks):
         contents = f"{tank_name(index)}/contents-lbs"
