@@ -35,7 +35,8 @@ def inspect(
 ) -> None:
     """Show a model's structure, parameters and problems.
 
-    The command lists the channels, components, inputs and tunable parameters.
+    The command lists the channels, components, inputs and tunable parameters. It ends with the
+    undefined inputs and the problems.
     """
     if diagram and diagram.suffix.lower() != ".svg":
         raise ModelError(
@@ -64,13 +65,15 @@ def inspect(
     if aircraft:
         print(describe_dynamics(aircraft))
     _print_channels(controls)
-    _print_inputs(controls, from_host, aircraft.model if aircraft else controls)
+    _print_inputs(controls, from_host)
     keys = [key for key, tunable in controls.tunables.items() if key != tunable.name]
     print_table(
         ("tunable parameter", "value"), ((key, controls.tunables[key].value) for key in keys)
     )
     whole = aircraft.model if aircraft and controls.description.is_aircraft else controls
     _print_inner_parameters(whole)
+    # What needs the user's attention comes last, where a terminal leaves it in view.
+    _print_undefined(from_host, aircraft.model if aircraft else controls)
     problems = [*whole.problems]
     if load_error:
         source = load_error.source or Source(controls.description.path)
@@ -99,25 +102,29 @@ def _print_channels(controls: Model) -> None:
                 print(f"    {component.tag:<20}{component.label}{outputs}")
 
 
-def _print_inputs(controls: Model, from_host: set[str], whole: Model) -> None:
+def _print_inputs(controls: Model, from_host: set[str]) -> None:
     gains = {tunable.name for key, tunable in controls.tunables.items() if key != tunable.name}
-    siblings: dict[str, list[str]] = {}
-    for name in {*whole.properties, *whole.layout.read_only} - from_host:
-        siblings.setdefault(name.rpartition("/")[0].lower(), []).append(name)
 
     def origin(name: str) -> str:
-        if name in from_host:
-            similar = closest(name, siblings.get(name.rpartition("/")[0].lower(), ()), cutoff=0.93)
-            similar = None if unindexed(name) == unindexed(similar or "") else similar
-            return "undefined, so it must be given" + (
-                f"; did you mean {similar}?" if similar else ""
-            )
         if controls.layout.defines(name):
             return f"{controls.layout.defaults.get(name, 0.0):g} unless it is set"
         return "from the airframe; a replay must be given it"
 
-    names = (controls.needed - controls.written - gains) | from_host
+    names = controls.needed - controls.written - gains - from_host
     shown = sorted(name for name in names if not is_slot(name) and "/malfunction/" not in name)
     print_table(("input", "value"), ((name, origin(name)) for name in shown))
+
+
+def _print_undefined(from_host: set[str], whole: Model) -> None:
+    siblings: dict[str, list[str]] = {}
+    for name in {*whole.properties, *whole.layout.read_only} - from_host:
+        siblings.setdefault(name.rpartition("/")[0].lower(), []).append(name)
+
+    def advice(name: str) -> str:
+        similar = closest(name, siblings.get(name.rpartition("/")[0].lower(), ()), cutoff=0.93)
+        is_misspelt = similar and unindexed(name) != unindexed(similar)
+        return "undefined, so it must be given" + f"; did you mean {similar}?" * bool(is_misspelt)
+
     if from_host:
+        print_table(("undefined input", "value"), ((n, advice(n)) for n in sorted(from_host)))
         print(f"\nUndefined inputs: {len(from_host)}. --zero-missing holds them at 0.")

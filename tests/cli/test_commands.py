@@ -145,6 +145,7 @@ def test_inspect_lists_host_inputs_and_problems_and_draws(jaxsim_command, system
     )
     assert "/controls/x undefined, so it must be given" in printed
     assert "must be given; did you mean aero/qbar-psf?" in printed
+    assert printed.rindex("tunable") < printed.index("undefined input") < printed.index("Problems")
     assert "controls.xml:3: <defualt> has no effect in <switch>; did you mean <default>?" in printed
     assert "/controls/x" in (tmp_path / "flow.svg").read_text()
     (tmp_path / "in.csv").write_text("t/a\n1\n")
