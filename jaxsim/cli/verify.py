@@ -72,6 +72,8 @@ def verify(
         print(f"\nWrote {output}.")
     if failure := _failure(comparison, tolerance):
         print(failure)
+        if comparison.theirs and not scenario.aircraft.dynamics.can_slip:
+            print('A point mass has no sideslip. Try dynamics = "rigid-body" in the scenario.')
         raise typer.Exit(1)
 
 

@@ -32,6 +32,8 @@ _SIGNIFICANT_FRACTION = 0.25  # of a signal's range
 # magnitude.
 _SIGNIFICANT_ERRORS = {"deg": 3.0, "rad": 0.05, "deg_sec": 3.0, "rad_sec": 0.05, "norm": 0.15}
 _SIGNIFICANT_ERRORS |= {"ft": 30.0, "meters": 10.0, "fps": 5.0, "kts": 3.0}
+# A signal is flat if it varies by less than this fraction of that difference: 0.03°, or 0.3 ft.
+_FLAT_FRACTION = 0.01
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,8 @@ class Comparison:
         found = []
         for name in self.theirs:
             errors, fractions = self._differences(name)
-            ending = unindexed(name).rpartition("-")[2]
             threshold = _SIGNIFICANT_ERRORS.get(
-                ending, 0.1 * (1 + np.nanmax(abs(self.theirs[name]), initial=0.0))
+                _unit(name), 0.1 * (1 + np.nanmax(abs(self.theirs[name]), initial=0.0))
             )
             found += [name] * bool(
                 np.ma.filled(
@@ -88,8 +89,9 @@ class Comparison:
 
         Returns:
             The largest absolute difference in the property's own unit, and the largest as a
-            fraction of its case's range in JSBSim, which is at most 1. Both are NaN if no sample
-            can be compared.
+            fraction of its case's range in JSBSim, which is at most 1. A flat signal's range
+            counts as at least 0.03°, 0.3 ft, 0.03 kt or the like. Both are NaN if no sample can be
+            compared.
 
         Raises:
             KeyError: if the property is not in ``theirs``.
@@ -101,8 +103,14 @@ class Comparison:
         """Return each case's largest difference, both absolute and as a fraction of its range."""
         theirs = np.ma.masked_invalid(self.theirs[name] + 0 * self.ours[name])
         errors = abs(self.ours[name] - theirs).max(axis=1)
-        min_range = np.ma.maximum(errors, _MIN_RANGE * (1 + abs(theirs).max(axis=1)))
+        flat = _FLAT_FRACTION * _SIGNIFICANT_ERRORS.get(_unit(name), 0.0)
+        min_range = np.ma.maximum(_MIN_RANGE * (1 + abs(theirs).max(axis=1)), flat)
+        min_range = np.ma.maximum(errors, min_range)
         return errors, errors / np.ma.maximum(theirs.ptp(axis=1), min_range)
+
+
+def _unit(name: str) -> str:
+    return unindexed(name).rpartition("-")[2]
 
 
 class _CaseTraces(NamedTuple):
@@ -244,7 +252,7 @@ def _fly_peer(
             settings=settings,
             may_trim=not why_not,
             held=winds | held.levers | dict.fromkeys(switch, 1.0),
-            kept=held.kept,
+            kept=held.kept | held.latches,
             changes=changes | dict.fromkeys(switch, 0.0),
             inputs=inputs,
             record=[

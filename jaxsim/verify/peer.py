@@ -74,6 +74,10 @@ class Peer:
             fdm.set_dt(job.dt * fraction)
             self._run_stationary(1, kept | unlit)
         if self.stopped_engines:  # JSBSim's own start takes long steps, which can stall a piston
+            # An engine that was starved before its pumps ran seeks fuel again only outside trim.
+            fdm.set_trim_status(False)
+            self._run_stationary(1, kept | unlit)
+            fdm.set_trim_status(True)
             self._run_stationary(round(_CRANKING_SECONDS / job.dt), kept | unlit | {_STARTER: 1.0})
             self.set({_STARTER: settings.get(_STARTER, 0.0)})
         self._run_stationary(round(_SETTLING_SECONDS / job.dt), kept | unlit)

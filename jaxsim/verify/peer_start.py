@@ -14,6 +14,7 @@ from jaxsim.dynamics.initial_conditions import TURNS
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.trim.equations import pose, trim_inputs
 from jaxsim.model.trim.levers import USUAL_LEVERS
+from jaxsim.parsers.components import Switch
 from jaxsim.parsers.engines import Turboprop
 from jaxsim.parsers.names import tank_name, unindexed
 from jaxsim.scenario import Scenario
@@ -40,6 +41,7 @@ class Held(NamedTuple):
     levers: dict[str, float]  # all that trim moved
     overruled: dict[str, float]  # the levers that the controls write
     kept: dict[str, float]  # the fuel and the integrals, which must stay fixed meanwhile
+    latches: dict[str, float]  # the switches that hold their output, and may catch a transient
 
 
 def held_values(
@@ -53,7 +55,10 @@ def held_values(
         if name.endswith("/initial-integrator-value"):
             kept[name] = Memory(frame, label)[INTEGRAL]
     levers = {name: frame[name] for lever in freedoms.levers.values() for name in lever.names}
-    return Held(levers, {name: levers[name] for name in freedoms.pinned}, kept)
+    switches = (each for each in model.description.components if isinstance(each.rule, Switch))
+    latched = {name for each in switches for name in each.targets if name in each.reads}
+    latches = {name: frame[name] for name in sorted(latched & model.carried - start.frozen)}
+    return Held(levers, {name: levers[name] for name in freedoms.pinned}, kept, latches)
 
 
 def why_no_trim(

@@ -14,7 +14,7 @@ import pytest
 
 import jaxsim
 from jaxsim.scenario import columns
-from jaxsim.verify import peer_process
+from jaxsim.verify import Comparison, peer_process
 from tests.controls.samples import A, each
 
 START = '[start]\n"ic/h-sl-ft" = 4000\n"ic/vc-kts" = 90\n'
@@ -63,7 +63,14 @@ def test_verify_fails_when_the_two_plainly_part(jaxsim_command):
     gust = '[inputs]\n"atmosphere/wind-east-fps" = 40\n'
     head = 'dynamics = "point-mass"\nseconds = 3\nrecord = ["aero/beta-deg"]\n'
     Path("s.toml").write_text(head + START + gust)
-    assert "disagree in aero/beta-deg" in jaxsim_command("verify", "s.toml", "-n", 1, code=1).out
+    printed = jaxsim_command("verify", "s.toml", "-n", 1, code=1).out
+    assert "disagree in aero/beta-deg" in printed and 'Try dynamics = "rigid-body"' in printed
+
+
+def test_a_flat_signal_is_judged_against_a_range_that_suits_its_unit():
+    name, flat = "attitude/phi-deg", np.zeros((1, 2))
+    found = Comparison(np.arange(2), {name: flat + 3e-5}, {name: flat}, {}, [], True, False)
+    assert found.largest(name) == pytest.approx((3e-5, 0.001))
 
 
 @pytest.mark.parametrize("place", ["mass.xml", "../../common/mass.xml", "{folder}/mass.xml"])
