@@ -22,6 +22,9 @@ _YAWING = {
     *("moments/n-extra-lbsft", "forces/fby-extra-lbs"),
 }
 _USUAL_SURFACE = re.compile(r"fcs/(elevator|\w+-aileron|rudder)-pos-")
+_SURFACE = re.compile(r"elev(ator|on)|aileron|flaperon|rudder|stabil|canard", re.IGNORECASE)
+_POSITION = re.compile(r"pos|deflection|[-_](rad|deg|norm)$", re.IGNORECASE)
+_AILERON = re.compile(r"fcs/\w+-aileron-pos-")
 _OTHER_CONTROLS = re.compile(r"(elevator|aileron|flap|speedbrake|spoiler|throttle)\S*-pos")
 # A command is not a memory slot, a failure flag, or an airframe property that may schedule a gain.
 _COMMAND = re.compile(r"(?!(atmosphere|gear|inertia|position|propulsion|simulation)/|.*/malf)\S+")
@@ -80,7 +83,19 @@ class Wiring:
         """
         moved = self.written.keys() & aerodynamic_inputs
         is_usual = any(map(_USUAL_SURFACE.search, moved))
-        return None if is_usual else min(moved, default=None)
+        # The aerodynamics may also read factors, which would make poor examples.
+        likely = [name for name in moved if _SURFACE.search(name)]
+        likely = [name for name in likely if _POSITION.search(name)] or likely
+        return None if is_usual else min(likely or moved, default=None)
+
+    def roll_feedback(self, rolling_inputs: Iterable[str]) -> str | None:
+        """Return a lateral-directional signal that moves the roll control, or None.
+
+        That control is the ailerons, or whatever else the rolling moment reads as a position.
+        """
+        ailerons = [name for name in self.written if _AILERON.search(name)]
+        others = (n for n in rolling_inputs if n in self.written and _POSITION.search(n))
+        return self.lateral_source([*ailerons, *others])
 
     @cached_property
     def yaw_inputs(self) -> set[str]:

@@ -40,6 +40,7 @@ from jaxsim.parsers.names import canonical, unindexed
 
 DynamicsName = Literal["point-mass", "rigid-body"]
 DYNAMICS = get_args(DynamicsName)
+_ROLL_AXIS = 3
 _DEFAULT_ALPHA_LIMITS = (math.radians(-5), math.radians(20))
 
 
@@ -52,6 +53,8 @@ class AircraftModel(Model):
         self.alpha_limits = airframe.aerodynamics.alpha_limits or _DEFAULT_ALPHA_LIMITS
         self.command = _choose_command(description, options.command)
         self.wiring = _wiring(description, options.dt)
+        # These are all that the controls write for the aerodynamics to read.
+        self.surfaces = self.wiring.written.keys() & _aerodynamic_inputs(airframe)
         dynamics, self.dynamics_reason = self._choose_dynamics(options)
         if dynamics == "rigid-body" and self.command != "surfaces":
             raise ModelError(f"a rigid body is flown by its surfaces, not by {self.command!r}")
@@ -99,7 +102,7 @@ class AircraftModel(Model):
             return "rigid-body", f"the controls write {option}"
         if signal := self.wiring.lateral_source(self.wiring.to_rudder):
             return "rigid-body", f"the controls move the rudder by feedback of {signal}"
-        if surface := self.wiring.unusual_surface(_aerodynamic_inputs(self.airframe)):
+        if surface := self.wiring.unusual_surface(self.surfaces):
             return "rigid-body", f"its surfaces have names of their own, such as {surface}"
         return "point-mass", "nothing needs sideslip"
 
@@ -126,7 +129,8 @@ class AircraftModel(Model):
         )
         if need and not self.dynamics.can_slip:
             return self.with_dynamics("rigid-body", f"{need} needs sideslip")
-        if not (is_piloted or self.dynamics.can_slip or self.wiring.lateral_source(self.effectors)):
+        rolling = references(self.airframe.aerodynamics.axes[_ROLL_AXIS])
+        if not (is_piloted or self.dynamics.can_slip or self.wiring.roll_feedback(rolling)):
             return self.with_dynamics("rigid-body", "no control loop holds the wings level")
         return self
 

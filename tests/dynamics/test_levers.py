@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxsim
+from jaxsim.dynamics.sideslip import Wiring
 from jaxsim.loading import locate
 from jaxsim.scenario import load_scenario
 from jaxsim.verify import compare
@@ -221,3 +222,148 @@ def test_verify_installs_a_lone_control_file(tmp_path):
 def test_verify_defines_a_switch_that_a_later_channel_computes(rewired):
     late = '</channel><channel name="b" execute="t/late">' + ENGINE + '</channel><channel name="c">'
     assert verified(rewired(SERVOS + late + summer("t/late", more=tag("bias", 1))), LEVEL) < 0.005
+
+
+def clip(low, high):
+    return tag("clipto", tag("min", low), tag("max", high))
+
+
+def reservoir(inflow, leak=0):
+    """A pressure, and an elevator whose travel grows with it."""
+    more = tag("bias", inflow) + clip(0, 3000)
+    return (
+        gain("t/pressure", -leak, "t/leak")
+        + summer("t/pressure", "t/pressure", "t/leak", more=more)
+        + gain("t/pressure", 1 / 3000, "t/power")
+        + summer("t/travel", "t/power", more=tag("bias", 0.5))
+        + gain("ext/elevator", "t/travel", "t/elevator")
+        + SERVOS.replace("ext/elevator", "t/elevator")
+        + ENGINE
+    )
+
+
+@pytest.mark.parametrize(("leak", "level"), [(0, 3000), (0.002, 1000)])
+def test_a_reservoir_starts_filled(leak, level, rewired):
+    aircraft = jaxsim.load(rewired(reservoir(2, leak)))
+    start = aircraft.trim(LEVEL)
+    assert start["t/pressure"] == approx(level, abs=0.1)
+    assert (drift(aircraft, start) < [0.1, 0.01, 0.01]).all()
+
+
+def test_a_reservoir_that_takes_minutes_starts_empty(rewired):
+    assert jaxsim.load(rewired(reservoir(0.01))).trim(LEVEL)["t/pressure"] < 1
+
+
+def test_a_state_that_moves_a_surface_is_reported(rewired):
+    aircraft = jaxsim.load(rewired(reservoir(8)))
+    message = "move fcs/elevator-pos-rad from .* because t/pressure goes from"
+    with pytest.warns(jaxsim.ModelWarning, match=message) as caught:
+        aircraft.trim(LEVEL | {"ic/vc-kts": 60.0, "t/pressure": 0.0})
+    assert len(caught) == 1
+
+
+def test_an_integrator_that_waits_for_its_host_is_reported(rewired):
+    regulator = summer("t/error", "-/host/boost", more=tag("bias", 1))
+    regulator += pid("t/regulator", "t/error", 0.1, 0.1) + gain("t/regulator", 1, "ext/motor")
+    aircraft = jaxsim.load(rewired(regulator + SERVOS + ENGINE), zero_missing=True)
+    message = "throttle-pos-norm .* t/regulator has the input t/error = 1, .* 0: /host/boost"
+    with pytest.warns(jaxsim.ModelWarning, match=message):
+        aircraft.trim(LEVEL)
+    assert drift(aircraft, aircraft.trim(LEVEL | {"/host/boost": 1.0}))[1] < 0.01
+
+
+def test_a_rate_command_is_steady_once_its_surface_is_the_lever(rewired):
+    law = summer("t/error", "ext/stick", "velocities/q-rad_sec") + pid("t/law", "t/error", 1, 1)
+    path = rewired(law + SERVOS.replace("ext/elevator", "t/law") + ENGINE)
+    with pytest.warns(jaxsim.ModelWarning, match="integrator t/law .* name what moves in levers"):
+        jaxsim.load(path).trim(LEVEL)
+    aircraft = jaxsim.load(path, levers={"pitch": "fcs/elevator-pos-rad"})
+    assert (drift(aircraft, aircraft.trim(LEVEL)) < [0.5, 0.05, 0.01]).all()
+
+
+def test_an_autopilot_may_start_away_from_its_setpoint(rewired):
+    aircraft = jaxsim.load(rewired(AUTOPILOT + SERVOS + ENGINE))
+    start = aircraft.trim(LEVEL | ENGAGED | {"ap/h-cmd-ft": 4100.0})
+    assert drift(aircraft, start)[0] > 5
+
+
+def test_a_takeover_names_the_missing_power_and_no_autopilot(rewired):
+    powered = gain("fcs/pitch-trim-cmd-norm", "/host/hydraulics", "t/elevator")
+    path = rewired(powered + SERVOS.replace("ext/elevator", "t/elevator") + ENGINE)
+    with pytest.warns(jaxsim.ModelWarning, match="which are 0: /host/hydraulics$"):
+        jaxsim.load(path, zero_missing=True).trim(LEVEL)
+
+
+def test_a_throttle_that_is_declared_part_open_is_found_and_can_close(rewired, trainer):
+    path = rewired(SERVOS + ENGINE.replace("ext/motor", "ext/throttle"))
+    declared = re.sub(r"<property(?=[^<]*ext/throttle)", '<property value="0.9"', path.read_text())
+    path.write_text(declared)
+    expected = trainer.trim(LEVEL)["fcs/throttle-cmd-norm"]
+    assert jaxsim.load(path).trim(LEVEL)["ext/throttle"] == approx(expected, abs=1e-4)
+
+
+def test_a_lean_mixture_is_traced_to_its_lever(rewired):
+    path = rewired(SERVOS + ENGINE.replace("atmosphere/delta", "ext/mixture"))
+    with pytest.raises(jaxsim.TrimError, match=r"lean .* controls set from ext/mixture = 0.1"):
+        jaxsim.load(path).trim(LEVEL | {"ext/mixture": 0.1})
+
+
+def test_only_feedback_to_the_roll_control_keeps_a_point_mass(rewired):
+    path = rewired(SERVOS.replace("ext/flap", "attitude/phi-rad") + ENGINE)
+    assert jaxsim.load(path).model.suited_to([], [], False).dynamics.name == "rigid-body"
+    path.write_text(path.read_text().replace("<input>ext/aileron", "<input>attitude/phi-rad"))
+    assert jaxsim.load(path).model.suited_to([], [], False).dynamics.name == "point-mass"
+
+
+def test_the_reason_for_a_rigid_body_names_a_surface():
+    moved = dict.fromkeys(["damage/tail-factor", "own/elevator-deg"], 0.0)
+    assert Wiring(moved).unusual_surface(moved) == "own/elevator-deg"
+
+
+def test_jsbsims_engine_runs_when_its_fuel_waits_for_a_pump(rewired):
+    pump = summer("t/pump", "t/pump", more=tag("bias", 0.02) + clip(0, 1))
+    valve = tag("test", "t/pump gt 0.5", value="1")
+    pump += tag("switch", valve, tag("output", "propulsion/tank/priority"), name="t/valve")
+    path = rewired(pump + SERVOS + ENGINE)
+    assert verified(path, LEVEL) < 0.005
+
+
+def test_a_pitch_lever_that_runs_out_is_blamed_before_the_speed(rewired):
+    weak = gain("ext/elevator", 0.02, "t/elevator") + SERVOS.replace("ext/elevator", "t/elevator")
+    aircraft = jaxsim.load(rewired(weak + ENGINE), levers={"pitch": "ext/elevator"})
+    with pytest.raises(
+        jaxsim.TrimError, match=r"pitching moment(?s:.*)pitch lever is at its limit"
+    ):
+        aircraft.trim(LEVEL | {"ic/vc-kts": 60.0})
+
+
+def test_too_little_thrust_mentions_a_gear_that_could_be_raised(trainer):
+    with pytest.raises(jaxsim.TrimError, match="raise it with gear/gear-cmd-norm = 0"):
+        jaxsim.load("c310").trim(LEVEL | {"ic/vc-kts": 200.0})
+    with pytest.raises(jaxsim.TrimError) as caught:
+        trainer.trim(LEVEL | {"ic/vc-kts": 160.0})
+    assert "gear" not in str(caught.value)
+
+
+def test_a_dummy_engine_loads_and_its_throttle_is_said_to_do_nothing(rewired):
+    path = rewired(SERVOS + ENGINE)
+    rows = "<tableData>\n40 105\n0 0 150\n3000 10 280\n</tableData>"
+    dummy = tag(
+        "turboprop_engine",
+        tag("maxpower", 0),
+        tag("psfc", 0.5),
+        tag("function", tag("value", 1), name="EnginePowerVC"),
+        tag("table", rows, name="EnginePowerRPM_N1", type="internal"),
+    )
+    engine = re.search(r'<engine file="(\w+)', path.read_text())[1]
+    (path.parent / f"Engines/{engine}.xml").write_text(dummy)
+    with pytest.raises(jaxsim.TrimError, match="thrust lever has no effect here: ext/motor"):
+        jaxsim.load(path).trim(LEVEL)
+
+
+def test_a_boost_speed_that_the_controls_write_is_a_whole_number(rewired):
+    speed = "propulsion/engine/boost-speed"
+    aircraft = jaxsim.load(rewired(gain("atmosphere/delta", 2, speed) + SERVOS + ENGINE))
+    assert (
+        jaxsim.simulate(aircraft, aircraft.trim(LEVEL), seconds=0.1, record=[speed])[speed][0] == 1
+    )

@@ -21,12 +21,14 @@ from jaxsim.graph.program import Program, computable
 from jaxsim.graph.vectors import Load
 from jaxsim.model.aircraft_model import AircraftModel, needs_sideslip
 from jaxsim.model.trim import newton
+from jaxsim.model.trim.drift import DriftCheck
 from jaxsim.model.trim.governors import preload_governors
 from jaxsim.model.trim.integrators import pair_integrators, preload_residuals
 from jaxsim.model.trim.levers import choose_levers
 from jaxsim.model.trim.settling import Freedoms, Settled, glides, settle, trial_name
-from jaxsim.model.trim.solve import TrimProblem, residual_name, warn_of_takeover
-from jaxsim.parsers.errors import ModelError
+from jaxsim.model.trim.solve import TrimPoint, TrimProblem, residual_name
+from jaxsim.model.trim.takeover import takeover_warning
+from jaxsim.parsers.errors import ModelError, warn
 
 Range = tuple[float, float, float]  # an unknown's bounds, and its first guess
 
@@ -38,6 +40,7 @@ class Posed:
     problem: TrimProblem
     freedoms: Freedoms
     frame: Frame  # the settled frame, in terms of the conditions and the unknowns
+    drift: DriftCheck
 
     @property
     def moved(self) -> tuple[str, ...]:
@@ -65,8 +68,21 @@ def steady_states(
             raise ModelError(f"trim sets {name} itself; give ic/turn-rate-deg_sec, or use start")
     model.refuse_rudder({} if is_trimmed else given)
     model.warn_of_unused([name for name in given if name in model.written])
-    problem = model.cached(pose, frozenset(given), is_trimmed).problem
-    return replace(problem.solve(given), signature=model.signature)
+    posed = model.cached(pose, frozenset(given), is_trimmed)
+    state, solution = posed.problem.solve(given)
+    if solution and is_trimmed:
+        _warn_if_unsteady(model, posed, solution)
+    return replace(state, signature=model.signature)
+
+
+def _warn_if_unsteady(model: AircraftModel, posed: Posed, solution: TrimPoint) -> None:
+    preloaded, pinned = posed.freedoms.preloaded, posed.freedoms.pinned
+    holders = {lever: label for label, lever in preloaded.items() if lever in pinned}
+    for lever, label in holders.items():
+        if label in solution.unmet:
+            warn(takeover_warning(model, lever, solution.inputs))
+    lost = [name for name in pinned if name not in holders or holders[name] in solution.unmet]
+    posed.drift.warn(solution.inputs, lost)
 
 
 def trim_inputs(
@@ -134,9 +150,8 @@ def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Posed
         frozen=frozenset(stored.keys() - known.keys()),
         failures=tuple((each.equation, each.failure) for each in of_stages),
         must_balance=is_trimmed,
-        holders=tuple(pair for pair in freedoms.preloaded.items() if pair[1] in freedoms.pinned),
     )
-    return Posed(problem, freedoms, settled.frame)
+    return Posed(problem, freedoms, settled.frame, DriftCheck(model, settled.frame))
 
 
 def _flight_ranges(
@@ -159,7 +174,7 @@ def _with_integrators(
     pinned = [lever.names[0] for lever in levers if lever.is_pinned]
     pairs = pair_integrators(model, settled.frame, pinned) if freedoms.is_trimmed else {}
     for name in (name for name in pinned if name not in pairs.values()):
-        warn_of_takeover(name)
+        warn(takeover_warning(model, name, names))
     if not pairs:
         return freedoms, settled
     settled = settle(model, names, freedoms := replace(freedoms, preloaded=pairs))

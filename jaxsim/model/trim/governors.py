@@ -33,7 +33,7 @@ def find_held_speeds(model: AircraftModel, frame: Frame) -> None:
         for label in influences.on([influences.frame[angle]]):
             error = partial(_error_at, label, engine, model, frame)
             if "rpm" in input_names([error(Input("rpm"))]):
-                Memory(frame, engine.name)[HELD_RPM] = _root(error, 0.0, top)
+                Memory(frame, engine.name)[HELD_RPM] = root_between(error, 0.0, top)
                 break
 
 
@@ -43,7 +43,7 @@ def preload_governors(model: AircraftModel, frame: Frame) -> None:
         influences = Influences(model, frame)
         for label in influences.on([influences.frame[angle]])[:1]:
             excess = partial(_excess_angle, label, angle, model, frame)
-            Memory(frame, label)[INTEGRAL] = _root(excess, -_MAX_INTEGRAL, _MAX_INTEGRAL)
+            Memory(frame, label)[INTEGRAL] = root_between(excess, -_MAX_INTEGRAL, _MAX_INTEGRAL)
 
 
 def _error_at(label: str, engine: Engine, model: AircraftModel, frame: Frame, rpm: Value) -> Value:
@@ -62,7 +62,7 @@ def _excess_angle(
     return after_controls(model, trial)[angle] - frame[angle]
 
 
-def _root(function: Callable[[Value], Value], low: float, high: float) -> Value:
+def root_between(function: Callable[[Value], Value], low: float, high: float) -> Value:
     """Return where a function reaches zero between two bounds, or 0 if it never does.
 
     A governor's signals are often limited to a narrow band, in which Newton's method would never

@@ -24,6 +24,7 @@ _POSITIONS = (0.05, -0.05, 0.1, 0.3, 0.6)  # three for a surface, and two for a 
 _MIN_COEFFICIENT = 0.005  # of the moment at full travel; any less, and it is no flight control
 _MIN_THROTTLE_TRAVEL = 0.3
 _SECONDARY = re.compile("flap(?!eron)|spoiler|brake", re.IGNORECASE)
+_THROTTLE = re.compile(r"throttle(-cmd|-lever|(\[\d+])?$)", re.IGNORECASE)
 _AUTOPILOT_INPUT = re.compile(r"setpoint|target|hold|engage|enable|[-_/]on$", re.IGNORECASE)
 
 
@@ -32,12 +33,18 @@ def candidate_groups(model: AircraftModel, given: Collection[str]) -> list[list[
     layout, written = model.layout, model.wiring.written
     declared = (d.name for section in model.description.sections for d in section.declarations)
     own = {*declared, *layout.declarations, *model.description.host_values, *model.missing}
-    inputs = {n for n in own if not layout.defaults.get(n) and not _AUTOPILOT_INPUT.search(n)}
+    inputs = {n for n in own if _may_be_lever(n, layout.defaults.get(n, 0.0))}
     inputs -= {*given, *layout.settings, *layout.setters, *_switches(written.values())}
     effectors = {n for n in model.effectors if not is_slot(n) and n not in layout.settings}
     free, flaps = inputs & model.needed - model.written, set(filter(_SECONDARY.search, inputs))
     groups = (free - flaps, (inputs - flaps) & written.keys(), free & flaps, effectors)
     return [sorted(group) for group in groups]
+
+
+def _may_be_lever(name: str, default: float) -> bool:
+    """An input that is declared with a value is a gain, unless it is a part-open throttle."""
+    is_throttle = bool(_THROTTLE.search(name)) and 0 < default < 1
+    return (not default or is_throttle) and not _AUTOPILOT_INPUT.search(name)
 
 
 def _switches(values: Iterable[Value]) -> Iterator[str]:

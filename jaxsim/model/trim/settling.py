@@ -9,17 +9,18 @@ from jaxsim.controls.channels import ControlsStage
 from jaxsim.core.frame import Frame
 from jaxsim.core.slots import BALANCED, slot_name
 from jaxsim.dynamics.initial_conditions import CLIMBS, CONDITIONS, Initial, read_conditions
-from jaxsim.graph.nodes import Input, Value
+from jaxsim.graph.nodes import Input, Value, is_constant
 from jaxsim.graph.ops import atan, indicator, tan
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.lever import Lever
-from jaxsim.model.trim import governors, integrators
+from jaxsim.model.trim import governors, integrators, reservoirs
 from jaxsim.parsers.errors import ModelError
 
 # A property that is read before it is written delays a value by a frame. This many passes carry a
 # value through every such delay. Work that repeats between passes is merged, so they cost little.
 _PASSES = 10
 _GOVERNOR_PASSES = (2, 4)  # the second search has the oil pressure at the first one's speed
+_FILLING_PASS = 3  # by now the engines that drive the pumps are running
 _SETTLING_TOLERANCE = 0.01  # g and rad/s², on the change between the last two passes
 
 
@@ -65,6 +66,8 @@ def settle(
     for axis, lever in freedoms.levers.items():
         for name, travel in lever.travel:  # an elevon belongs to two levers
             neutral = positions.get(name, model.layout.defaults.get(name, 0.0))
+            if axis == "thrust" and is_constant(neutral) and 0 < neutral < travel:
+                neutral = 0.0  # a throttle that is declared part open can still close
             positions[name] = neutral + Input(trial_name(axis)) * travel
     frame.update(positions)
     frame.pinned = {name: frame[name] for name in (*freedoms.pinned, *pinned)}
@@ -77,9 +80,13 @@ def settle(
     if model.remembered:
         conditions = starting_conditions(frame)
         frame.update({name: conditions[name] for name in model.remembered})
+    levels: dict[str, tuple[Value, Value]] = {}
     for index in range(_PASSES - 1):
+        if index == _FILLING_PASS and freedoms.is_trimmed:
+            levels = reservoirs.filled_levels(model, frame, names)
         if index in _GOVERNOR_PASSES:
             governors.find_held_speeds(model, frame)
+        reservoirs.fill(levels, frame)
         model.stages.run(frame)
     before = model.stages.trim_residuals(frame)
     model.stages.run(frame)

@@ -1,9 +1,10 @@
-"""Solution of the trim equations, in NumPy or under JAX transforms, and diagnosis of failure."""
+"""TrimPoint of the trim equations, in NumPy or under JAX transforms, and diagnosis of failure."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,6 @@ from jaxsim.core.state import State
 from jaxsim.core.status import Status
 from jaxsim.graph.program import Program
 from jaxsim.model.trim import newton
-from jaxsim.parsers.errors import warn
 
 _START_TOLERANCE = 0.01  # on a propeller's residual: 6 rpm/s
 _FAILURES = {  # by equation: when its residual is negative, and when it is positive
@@ -28,6 +28,13 @@ _FAILURES = {  # by equation: when its residual is negative, and when it is posi
     "roll": (Status.TRIM_ROLL,) * 2,
     "yaw": (Status.TRIM_YAW,) * 2,
 }
+
+
+class TrimPoint(NamedTuple):
+    """What an untraced trim found. Only the aircraft of a batch that have a trim count."""
+
+    inputs: dict[str, float]  # the conditions and the unknowns of the first aircraft
+    unmet: set[str]  # the optional equations that any aircraft failed to meet
 
 
 @dataclass(frozen=True)
@@ -42,36 +49,39 @@ class TrimProblem:
     frozen: frozenset[str]
     failures: tuple[tuple[str, Status], ...]  # for the equations of the stages' own unknowns
     must_balance: bool
-    holders: tuple[tuple[str, str], ...]  # each integrator that should hold a lever, and that lever
 
-    def solve(self, given: Mapping[str, Any]) -> State:
-        """Return the trimmed state. Untraced arrays of one shape give a batch of states."""
+    def solve(self, given: Mapping[str, Any]) -> tuple[State, TrimPoint | None]:
+        """Return the trimmed state and, unless it is traced, the solution that it comes from.
+
+        Untraced arrays of one shape give a batch of states.
+        """
         if is_traced(given):
             values = _solve_traced(self, {n: jnp.asarray(v, float) for n, v in given.items()})
-        else:  # NumPy solves it in less time than compiling would take
-            given = {name: np.asarray(value, np.float64) for name, value in given.items()}
-            batch = np.broadcast_shapes(*(value.shape for value in given.values()))
-            with np.errstate(all="ignore"):
-                found = self.root(given, np, batch)
-            real = jnp.result_type(float)
-            values = {k: np.broadcast_to(v, batch).astype(real) for k, v in found[1].items()}
-            values = jax.device_put(values)
-        return State(values, self.constants, self.frozen)
+            return State(values, self.constants, self.frozen), None
+        # NumPy solves it in less time than compiling would take.
+        given = {name: np.asarray(value, np.float64) for name, value in given.items()}
+        batch = np.broadcast_shapes(*(value.shape for value in given.values()))
+        with np.errstate(all="ignore"):
+            x, jacobian, values, remaining = self.search(given, np, batch)
+            status = self._status(x, remaining, jacobian, np)
+            is_unmet = newton.is_unmet(remaining, jacobian, np)[status == 0].any(axis=0)
+        real, values = jnp.result_type(float), self.kept(values) | {STATUS: status}
+        values = {k: np.broadcast_to(v, batch).astype(real) for k, v in values.items()}
+        state = State(jax.device_put(values), self.constants, self.frozen)
+        if (status != 0).all():
+            return state, None
+        first, named = np.argmax(status == 0), self.named(x, given)
+        inputs = {name: np.broadcast_to(value, batch).flat[first] for name, value in named.items()}
+        return state, TrimPoint(inputs, set(compress(self.equations, is_unmet)))
 
     def named(self, x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the given values together with the unknowns ``x``, by name."""
         return {**given, **{u.name: x[..., i] for i, u in enumerate(self.unknowns)}}
 
-    def root(self, given: Mapping[str, Any], xp: Any, batch: tuple[int, ...] = ()) -> Any:
-        """Return the solved unknowns, and the state's values with its status."""
-        x, jacobian, values, remaining = self.search(given, xp, batch)
-        status = self._status(x, remaining, jacobian, xp)
-        if xp is np:
-            is_unmet = newton.is_unmet(remaining, jacobian, np) & (status == 0)[..., None]
-            for integrator, lever in self.holders:
-                if is_unmet[..., self.equations.index(integrator)].any():
-                    warn_of_takeover(lever)
-        return x, self.kept(values) | {STATUS: status}
+    def root(self, given: Mapping[str, Any]) -> Any:
+        """Return the solved unknowns, and the state's values with its status, in JAX."""
+        x, jacobian, values, remaining = self.search(given, jnp)
+        return x, self.kept(values) | {STATUS: self._status(x, remaining, jacobian, jnp)}
 
     def search(self, given: Mapping[str, Any], xp: Any, batch: tuple[int, ...] = ()) -> Any:
         """Return the unknowns, their Jacobian, the state's values and every residual."""
@@ -106,8 +116,11 @@ class TrimProblem:
             code = xp.where(residuals[..., index] > 0, float(above), float(below))
             status = status if equation == "step" else xp.where(fails[equation], code, status)
         low, high = (xp.array([getattr(u, end) for u in self.unknowns]) for end in ("low", "high"))
-        is_inside = ((x - low > 1e-6) & (high - x > 1e-6)).all(-1)
-        is_unconverged = is_unmet[..., :count].any(-1) & is_inside
+        is_inside = (x - low > 1e-6) & (high - x > 1e-6)
+        if "pitch" in self.equations[:count]:  # α is free, so the lever is what ran out
+            lift, pitch = (is_inside[..., self.equations.index(n)] for n in ("lift", "pitch"))
+            status = xp.where(fails["pitch"] & lift & ~pitch, float(Status.TRIM_PITCH), status)
+        is_unconverged = is_unmet[..., :count].any(-1) & is_inside.all(-1)
         status = xp.where(is_unconverged, float(Status.TRIM_JUMP), status)
         is_too_fast = (status == Status.TRIM_IDLE.value) | (
             status == Status.TRIM_NEGATIVE_LIFT.value
@@ -125,13 +138,6 @@ class TrimProblem:
         return xp.where(fails["range"], float(Status.TRIM_CONDITIONS), status)
 
 
-def warn_of_takeover(lever: str) -> None:
-    warn(
-        f"the controls write {lever}, so they take it over from trim in the first frame; "
-        "an autopilot starts steady only if the conditions engage it and give its setpoints"
-    )
-
-
 def residual_name(equation: str) -> str:
     return slot_name("residual", equation)
 
@@ -145,7 +151,7 @@ def _solve_traced(problem: TrimProblem, given: dict[str, jax.Array]) -> dict[str
 def _root(
     problem: TrimProblem, given: dict[str, jax.Array]
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    return problem.root(given, jnp)
+    return problem.root(given)
 
 
 @_root.defjvp
