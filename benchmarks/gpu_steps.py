@@ -111,11 +111,11 @@ def tuning() -> None:
 
     def timed() -> None:
         started = time.perf_counter()
-        result = tune(case, aircraft.params("ap/climb-pid/*"), steps=20, batch=size, starts=1)
+        result = tune(case, aircraft.params("ap/climb-pid/*"), steps=20, batch=size)
         print(
-            f"{jax.numpy.zeros(()).device.device_kind}, {result.engine[0]}: 20 steps of {size:,} "
-            f"flights in {time.perf_counter() - started:.1f} s take the cost from "
-            f"{result.before.cost:.3f} to {result.after.cost:.3f}."
+            f"{jax.numpy.zeros(()).device.device_kind}, {result.engine[0]}: {len(result.history)} steps "
+            f"on {size:,} cases in {time.perf_counter() - started:.1f} s take the cost "
+            f"from {result.before.cost:.3f} to {result.after.cost:.3f}."
         )
         assert result.after.cost < result.before.cost
 

@@ -1,109 +1,116 @@
-"""Plot the c172x's score in JSBSim against CPU time, for ``jaxsim tune`` and SciPy's Nelder-Mead.
+"""Race ``jaxsim tune`` against CMA-ES on an ordinary autopilot, and time it on the c172x.
 
-    python -m benchmarks.tuning [--seconds 400] [--plot FILE]
+    python -m benchmarks.tuning [--seconds 65] [NAME...]
 
-The score is the mean of ``tests.score`` with the gains as written, halved and doubled. Nelder-Mead
-minimises that score directly, while jaxsim never sees it. Scoring jaxsim's results is not timed.
+Every result is scored in JSBSim, which is not timed. CMA-ES minimises the score's own cases with
+``jaxsim.simulate``, under a penalty from ``jaxsim.margins``; the tuner never sees those cases.
 """
 
 import argparse
-import contextlib
-import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+import cma
+import jax
+import jax.numpy as jnp
 import numpy as np
-from matplotlib.figure import Figure
-from scipy.optimize import minimize
 
 import jaxsim
+from benchmarks.processes import checked_cache
+from jaxsim.analysis.feedback import loops_of
+from jaxsim.scenario import load_scenario
+from tests.optimize import cascade
 from tests.score import score
 
-SCENARIO = Path(__file__).parents[1] / "examples" / "c172x.toml"
-AIRCRAFT = jaxsim.load("c172x")
-STOCK = AIRCRAFT.params("fcs/altitude-hold-pid/*", "fcs/heading-pi-controller/*")
-
-# This program runs the command. At each checkpoint it records the best gains and the CPU time,
-# including that of compilers.
-_INSTRUMENTED = """
-import atexit, json, os, sys
-from jaxsim.cli import main
-from jaxsim.optimize.tuning.checkpoint import Checkpoint
-notes, write = [], Checkpoint.write
-def note(self, run):
-    notes.append((sum(os.times()[:4]), run.best))
-    write(self, run)
-Checkpoint.write = note
-atexit.register(lambda: print(json.dumps([notes, sum(os.times()[:4])])))
-main(sys.argv[1:])
-"""
-
-Curve = list[tuple[float, float]]
+C172X = Path(__file__).parents[1] / "examples" / "c172x.toml"
+_PENALTY = 10.0  # for a margin that is wholly missing
 
 
-def mean_score(gains: dict[str, float]) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        saved = AIRCRAFT.save(gains, folder)
-        return float(np.mean([score(saved, factor) for factor in (1.0, 0.5, 2.0)]))
+def cpu_seconds() -> float:
+    """Return the CPU time of this process and of those that it has waited for."""
+    return sum(os.times()[:4])
 
 
-def ours() -> Curve:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-c",
-            _INSTRUMENTED,
-            "tune",
-            SCENARIO,
-            "--no-cross-check",
-            "-o",
-            folder,
-        ]
-        cold = os.environ | {"JAXSIM_CACHE": folder}
-        printed = subprocess.check_output(command, env=cold, stderr=subprocess.DEVNULL, text=True)
-        notes, total = json.loads(printed.splitlines()[-1])
-        notes.append((total, jaxsim.load(Path(folder, "c172x")).params(*STOCK)))
-    return [(seconds, mean_score(gains)) for seconds, gains in notes]
+def time_tuner(scenario: Path, folder: Path) -> float:
+    """Return the CPU time of the whole command, with no kernel cached."""
+    command = [sys.executable, "-m", "jaxsim", "tune", scenario, "--no-cross-check", "-o", folder]
+    with checked_cache() as cache:
+        before = cpu_seconds()
+        subprocess.run(
+            command, env=os.environ | {"JAXSIM_CACHE": cache}, capture_output=True, check=True
+        )
+        return cpu_seconds() - before
 
 
-def nelder_mead(budget: float) -> Curve:
-    start, curve = time.process_time(), []
+def cma_es(path: Path, budgets: list[float]) -> list[dict[str, float]]:
+    """Return the best gains that CMA-ES has found after each of these CPU times."""
+    began, scenario = cpu_seconds(), load_scenario(path)
+    aircraft, original, name = scenario.aircraft, scenario.params, path.stem
+    loops = loops_of(aircraft.model, original)
+    each = [(aircraft.trim(start), inputs) for start, inputs in cascade.cases(name)]
+    cases = jax.tree.map(lambda *x: np.array(x), *each)
 
-    def objective(logs: np.ndarray) -> float:
-        if time.process_time() - start > budget:
-            raise TimeoutError
-        value = mean_score(dict(zip(STOCK, np.exp(logs) * list(STOCK.values()), strict=True)))
-        curve.append((time.process_time() - start, min([value, *(best for _, best in curve)])))
-        return value
+    def gains(logs: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip(original, (np.exp(logs) * [*original.values()]).T, strict=True))
 
-    simplex = np.vstack([np.zeros(len(STOCK)), np.eye(len(STOCK))])  # each gain times e
-    with contextlib.suppress(TimeoutError):
-        minimize(objective, simplex[0], method="Nelder-Mead", options={"initial_simplex": simplex})
-    return curve
+    def fly(params: dict, case: tuple) -> jaxsim.Flight:
+        return jaxsim.Case(aircraft, case[0], 60.0, params, case[1]).fly(cascade.SIGNALS)
+
+    @jax.jit
+    @jax.vmap
+    def evaluate(params: dict) -> tuple[jax.Array, jaxsim.State]:
+        flights = jax.vmap(fly, (None, 0))(params, cases)
+        logs = jnp.stack([flights[signal] for signal in cascade.SIGNALS], axis=1)
+        return cascade.soft_goals(name, logs, jnp), flights.final
+
+    search, found = (
+        cma.CMAEvolutionStrategy([0.0] * len(original), 0.5, {"seed": 1, "verbose": -9}),
+        [],
+    )
+    for budget in budgets:
+        while cpu_seconds() - began < budget:
+            points = search.ask()
+            costs, finals = evaluate(gains(np.array(points)))
+            margins = jaxsim.margins(aircraft, finals, loops).values()
+            least = np.fmin.reduce([np.fmin(x.gain / 6, x.phase / 45) for x in margins]).min(axis=1)
+            penalised = np.array(costs) + _PENALTY * (1 - least).clip(0)
+            search.tell(points, np.nan_to_num(penalised, nan=1e6).tolist())
+        found.append({key: float(x) for key, x in gains(np.array(search.result.xbest)).items()})
+    return found
+
+
+def race(name: str, seconds: float, folder: Path) -> None:
+    scenario, file = cascade.write_problem(name, folder), Path(name, f"{name}.xml")
+    taken, aircraft = time_tuner(scenario, folder / "tuned"), jaxsim.load(folder / file)
+    found = cma_es(scenario, [taken, seconds])
+    rival = [cascade.score(aircraft.save(x, folder / f"cma-{i}")) for i, x in enumerate(found)]
+    print(
+        f"{name}: the first guess scores {cascade.score(folder / file):.2f}; jaxsim tune "
+        f"{cascade.score(folder / 'tuned' / file):.2f} in {taken:.0f} CPU-s; CMA-ES {rival[0]:.2f} "
+        f"in that time, and {rival[1]:.2f} in {seconds:.0f} CPU-s",
+        flush=True,
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=400.0, help="Nelder-Mead's CPU time")
-    parser.add_argument("--plot", type=Path, default=Path("tuning-race.png"))
+    parser.add_argument("names", nargs="*", default=["c172x", *cascade.PLANES], metavar="NAME")
+    parser.add_argument("--seconds", type=float, default=65.0, help="the CPU time for CMA-ES")
     options = parser.parse_args()
-    curves = {"jaxsim tune": ours(), "Nelder-Mead on JSBSim": nelder_mead(options.seconds)}
-    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
-    axes, stock = figure.subplots(), mean_score(STOCK)
-    for (label, curve), colour in zip(curves.items(), ("#1f6fb2", "#d1603d"), strict=True):
-        print(f"{label}: {curve[-1][1]:.4f} after {curve[-1][0]:.0f} CPU-seconds")
-        axes.step(*zip((0, stock), *curve, strict=True), where="post", color=colour, label=label)
-        axes.plot(*curve[-1], "o", color=colour)
-    axes.set(xlabel="CPU-seconds, compiling included", ylabel="score in JSBSim", ylim=(0, None))
-    axes.set_title("Tuning the c172x's autopilot: lower is better")
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    figure.savefig(options.plot, dpi=100)
+    for name in options.names:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            if name != "c172x":
+                race(name, options.seconds, folder)
+                continue
+            taken = time_tuner(C172X, folder)
+            scores = ", ".join(f"{score(folder / name, x):.3f}" for x in (1.0, 0.5, 2.0))
+            print(
+                f"c172x: as written, halved and doubled, {scores}, in {taken:.0f} CPU-s", flush=True
+            )
 
 
 main()

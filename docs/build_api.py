@@ -82,6 +82,9 @@ def _call(name: str, value: Any) -> str:
         return name
     text = f"{name}{inspect.Signature(given)}"
     text = re.sub(r"<function (\w+) at \w+>", r"\1", text).replace("<factory>", "...")
+    text = re.sub(
+        r"\w*Path\('.*?'\)", "...", text
+    )  # a default path is particular to the installation
     return "\n".join(textwrap.wrap(text, 110, subsequent_indent="    "))
 
 

@@ -22,6 +22,6 @@ def case(params, key):
     return jaxsim.Case(aircraft, start, seconds=40.0, params=params, inputs=inputs, cost=cost)
 
 
-result = tune(case, aircraft.params("ap/climb-pid/*"), steps=40)
+result = tune(case, aircraft.params("ap/climb-pid/*"))
 print(f"The cost went from {result.before.cost:.2f} to {result.after.cost:.2f}: {result.params}")
 print("Wrote", aircraft.save(result.params, "tuned"))

@@ -66,8 +66,12 @@ def crossings(loop: np.ndarray, frequencies: np.ndarray) -> Iterator[Crossing]:
 
     # The balanced disk margin is 1/max|S − ½|, where S = 1/(1 + L) (Seiler, Packard and Gahinet).
     disks = 2 * abs(1 + loop) / (abs(1 - loop) + 1e-300)
-    i = int(disks.argmin())
-    yield Crossing("disk", disks[i], frequencies[i], disks[i] * 2 * loop[i] / (1 - loop[i] ** 2))
+    padded = np.pad(disks, 1, constant_values=np.inf)
+    is_dip = (disks < padded[:-2]) & (disks <= padded[2:]) & (disks < 1.5 * disks.min() + 1e-9)
+    for i in np.flatnonzero(is_dip).tolist():
+        yield Crossing(
+            "disk", disks[i], frequencies[i], disks[i] * 2 * loop[i] / (1 - loop[i] ** 2)
+        )
 
 
 def _gain(level: float, frequency: float, sensitivity: complex) -> Crossing:

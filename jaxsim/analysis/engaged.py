@@ -26,7 +26,7 @@ from jaxsim.simulation.case import Case
 
 _PASSES = 3  # of the controls, which carries an input back through channels that run earlier
 _MAX_MODE = 10  # an input that is always a whole number up to this is a switch
-_OFFSETS = np.geomspace(1e-4, 4, 12)  # as fractions of a setpoint's size
+_OFFSETS = np.geomspace(1e-3, 4, 24)  # as fractions of a setpoint's size
 _TOLERANCE = 1e-5
 
 

@@ -89,11 +89,9 @@ def frequency_response(
         >>> aircraft = jaxsim.load("trainer")
         >>> level = {"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0}
         >>> state = aircraft.trim(level | {"ap/altitude_hold": 1.0, "ap/altitude_setpoint": 4000.0})
-        >>> closed = jaxsim.frequency_response(
-        ...     aircraft, state, input="ap/altitude_setpoint", output="position/h-sl-ft"
-        ... )
-        >>> abs(round(float(closed.gain[0])))
-        0
+        >>> loop = jaxsim.frequency_response(aircraft, state, "ap/climb-pid", frequencies=[0.1, 1])
+        >>> loop.gain.round().tolist()
+        [-10.0, -23.0]
     """
     model = aircraft.model
     check_states(model, state, "frequency_response")

@@ -133,7 +133,8 @@ def periodic_systems(
     if (period := math.lcm(*rates.values())) > _MAX_PERIOD:
         cause = f"the channels' execrates repeat only after {period} frames"
         raise ModelError(f"{cause}; linear analysis takes up to {_MAX_PERIOD}")
-    status, by_pattern = np.asarray(states.values[STATUS]), {(): jacobians}
+    status = np.asarray(states.values[STATUS])
+    by_pattern: dict[tuple[bool, ...], np.ndarray] = {(): jacobians}
     patterns = [tuple((k + 1) % rate == 0 for rate in rates.values()) for k in range(period)]
     for pattern in set(patterns) - {()}:
         waited: dict[str, Any] = {

@@ -53,9 +53,10 @@ def tune(
     """Tune an aircraft's parameters over a batch of cases.
 
     The command writes a copy of the aircraft's folder with the tuned values, and a report. It exits
-    with 1 if a hard goal isn't met, in jaxsim or in the JSBSim cross-check. After an interruption,
-    run the same command again to resume.
+    with 1 if a hard goal isn't met, in jaxsim or in the JSBSim cross-check. If JSBSim finds the
+    result worse, it writes no aircraft. After an interruption, run it again to resume.
     """
+    from jaxsim.report.loop_plots import loops_picture
     from jaxsim.report.plots import plot_tuning  # matplotlib is slow to import
 
     scenario = load_scenario(scenario_file or BUILTIN_SCENARIO)
@@ -68,13 +69,13 @@ def tune(
     with on_best_device(batch):
         tuning = _tune(scenario, output, engine, force)
         print(engine_used := describe_engine(*tuning.engine))
-    saved = aircraft.save(tuning.params, output, force)
-
     with on_best_device(1):
         check, why_not = _cross_check(scenario, tuning, engine) if checks_in_jsbsim else (None, [])
+    is_rejected = findings.is_rejected(tuning, check)
+    saved = None if is_rejected else aircraft.save(tuning.params, output, force)
     tables = findings.tables(tuning, scenario.terms, check)
-    cautions = [*findings.cautions(tuning, check), *why_not]
-    has_failed = bool(tuning.failed or (check and check.failed))
+    cautions = [*findings.cautions(tuning, scenario.terms, check), *why_not]
+    has_failed = bool(is_rejected or tuning.failed or (check and check.failed))
     for table in tables:
         print_table(table.header, table.rows)
         if table.note:
@@ -88,14 +89,14 @@ def tune(
         cautions=cautions,
         tables=tables,
         picture=picture.read_bytes(),
-        diff=list(html.xml_diff(aircraft.model.description, saved.parent)),
+        loops=loops_picture(tuning),
+        diff=list(html.xml_diff(aircraft.model.description, saved.parent)) if saved else [],
         scenario=scenario.text.text,
     )
     with writing(report, force) as partial:
         partial.write_text(content, encoding="utf-8")
-    print(
-        f"\n{findings.verdict(tuning, check)}\nWrote {saved}, {report} and {picture}.", flush=True
-    )
+    written = f"{saved}, {report}" if saved else report
+    print(f"\n{findings.verdict(tuning, check)}\nWrote {written} and {picture}.", flush=True)
     for caution in cautions:
         warn(caution)
     if has_failed:
@@ -109,7 +110,7 @@ def _tune(scenario: Scenario, output: Path, engine: EngineChoice, force: bool) -
     digest = hashlib.sha256(b"\0".join(sources)).hexdigest()[:10]
     checkpoint = output / f"{name}-{digest}.checkpoint.json"
     print(
-        f"Tuning {len(scenario.params)} parameters of {name}, in {settings.steps} steps.",
+        f"Tuning {len(scenario.params)} parameters of {name}, in up to {settings.steps} steps.",
         flush=True,
     )
     print(describe_dynamics(scenario.aircraft), flush=True)
@@ -138,7 +139,7 @@ def _cross_check(
     if not find_spec("jsbsim"):
         return None, ["the result wasn't flown in JSBSim, which needs `pip install jsbsim`"]
     try:
-        return cross_check(scenario, tuning.params, engine=engine), []
+        return cross_check(scenario, tuning.params, tuning.typical_cases, engine), []
     except ModelError as error:
         return None, [f"the result wasn't flown in JSBSim: {error.cause}"]
     except KeyboardInterrupt:  # the tuning is done, so its report is still written

@@ -1,20 +1,20 @@
 """The results of tuning, as the tables and sentences that the terminal and the report show."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from jaxsim import Margins
-from jaxsim.optimize import Term, Tuning
-from jaxsim.optimize.goals.goal import MarginGoal
+from jaxsim.optimize import Oscillation, Term, Tuning
+from jaxsim.optimize.goals.oscillation import lasting_oscillations
 from jaxsim.optimize.tuning.scoring import GoalScore
 from jaxsim.verify.crosscheck import CrossCheck
 
 PASSES, MISSES, FAILS = "passes", "misses", "FAILS"
+_MARGINS = ("gain", "phase", "delay", "disk", "crossover")
 _GOALS_NOTE = "A goal passes if its normalised value is below 1."
-_LOW_GAIN_MARGIN_DB, _LOW_PHASE_MARGIN_DEG = 6.0, 30.0
 
 
 @dataclass(frozen=True)
@@ -26,42 +26,79 @@ class ReportTable:
 
 
 def verdict(tuning: Tuning, check: CrossCheck | None = None) -> str:
-    """Summarise the outcome of tuning in a sentence or two."""
+    """Summarise the outcome of tuning in a few sentences."""
+    change = f"The cost went from {tuning.before.cost:.4g} to {tuning.after.cost:.4g}."
+    if tuning.params == tuning.original:
+        change = "Tuning found no improvement, so the parameters are unchanged."
+    if is_rejected(tuning, check):
+        return (
+            "JSBSim finds the tuned parameters worse than the originals, so no aircraft is saved."
+        )
     if tuning.failed:
-        return f"Hard goals not met: {'; '.join(each.goal.label for each in tuning.failed)}."
+        labels = "; ".join(each.goal.label for each in tuning.failed)
+        return " ".join([f"Hard goals not met: {labels}.", *_binding(tuning), change])
     if check and check.failed:
         return f"Hard goals not met in JSBSim: {'; '.join(check.failed)}."
-    met = " Every hard goal is met." * any(each.goal.hard for each in tuning.after.goals)
-    if tuning.params == tuning.original:
-        return f"Tuning found no improvement, so the parameters are unchanged.{met}"
-    return f"The cost went from {tuning.before.cost:.4g} to {tuning.after.cost:.4g}.{met}"
+    return change + " Every hard goal is met." * any(each.goal.hard for each in tuning.after.goals)
 
 
-def cautions(tuning: Tuning, check: CrossCheck | None) -> list[str]:
+def is_rejected(tuning: Tuning, check: CrossCheck | None) -> bool:
+    return bool(check and check.is_worse_in_jsbsim and tuning.params != tuning.original)
+
+
+def _binding(tuning: Tuning) -> Iterator[str]:
+    """Yield a sentence on each hard goal that no parameters met, with the best value reached."""
+    closest = tuning.closest or tuning.after
+    for each in (each for each in closest.failed if each.excess and each.worst_case is not None):
+        reached = f"{each.reading:.4g}{each.goal.unit}, at a cost of {closest.cost:.4g}"
+        yield (
+            f"The {each.goal.label} binds in case {each.worst_case}: it needs "
+            f"{each.goal.demand}, and the best reached was {reached}."
+        )
+
+
+def _oscillations(tuning: Tuning, terms: Sequence[Term]) -> list[str]:
+    """Return a warning on the oscillations that last to the end of the tuned flights, if any do."""
+    found = lasting_oscillations(tuning.evidence[-1].traces) if tuning.evidence else []
+    named = [
+        getattr(each, "signal", "") for each in (*terms, *(e.goal for e in tuning.after.goals))
+    ]
+    found.sort(key=lambda each: each.signal not in named)
+    judged = {e.goal.signal for e in tuning.after.goals if isinstance(e.goal, Oscillation)}
+    sizes = [
+        f"{each.signal} by {each.size:.2g} peak to peak, "
+        f"every {each.period:.2g} s in case {each.case}"
+        for each in found
+        if each.signal not in judged
+    ]
+    count = f"{max((each.cases for each in found), default=0)} of {tuning.after.cases} cases"
+    advice = 'a goal of the kind "oscillation" can limit that'
+    return [f"{count} end in an oscillation: {'; '.join(sizes[:4])}; {advice}"] if sizes else []
+
+
+def cautions(tuning: Tuning, terms: Sequence[Term], check: CrossCheck | None) -> list[str]:
     """Return the warnings that the user should read before trusting the result."""
-    cases, found = tuning.before.cases, []
+    cases, found = tuning.before.cases, _oscillations(tuning, terms)
     if tuning.untrimmed:
         count = f"{tuning.untrimmed} of {cases + tuning.untrimmed}"
         found.append(f"{count} cases failed to trim and were left out; `jaxsim fly` says why")
     if tuning.after.stopped:
         found.append(f"{tuning.after.stopped} of {cases} flights stop, so no goal passes")
-    asks_for_margins = any(isinstance(each.goal, MarginGoal) for each in tuning.after.goals)
+    if (cheap := tuning.cheapest) and cheap.lost and cheap.cost < 0.95 * tuning.after.cost:
+        found.append(
+            f"other parameters cost only {cheap.cost:.4g}, but they lose case {cheap.lost[0]}, "
+            "which then stops or ends with a control at its limit; check that it can be flown, or "
+            "tune that control's limit too"
+        )
     for loop, margins in tuning.evidence[-1].margins.items() if tuning.evidence else ():
+        measured = f"of the {len(margins.gain)} trims measured"
         if unstable := int(((margins.gain == 0) & (margins.growth > 0)).sum()):
-            found.append(
-                f"the loop at {loop} is unstable at the end of {unstable} of {cases} flights"
-            )
-        elif not asks_for_margins and np.any(
-            (margins.gain < _LOW_GAIN_MARGIN_DB) | (margins.phase < _LOW_PHASE_MARGIN_DEG)
-        ):
-            lowest = f"{np.nanmin(margins.gain):.3g} dB and {np.nanmin(margins.phase):.3g}°"
-            found.append(f"the loop at {loop} has margins as low as {lowest}; add a margin goal")
+            found.append(f"the loop at {loop} is unstable in {unstable} {measured}")
         if is_open := int(np.isnan(margins.gain).sum()):
-            found.append(f"the loop at {loop} is open at the end of {is_open} of {cases} flights")
-    if tuning.took_long_steps:
-        found.append("problems arose only in the extended flights, so tuning switched to those")
-    if check and check.is_worse_in_jsbsim:
-        found.append("at nominal gain, the tuned parameters do worse in JSBSim than the originals")
+            found.append(f"the loop at {loop} is open in {is_open} {measured}")
+    for each in (each for each in tuning.default_margins if 1.2 < each.value < 2):
+        lowest = f"{each.reading:.3g}{each.goal.unit} in case {each.worst_case}"
+        found.append(f"the {each.goal.label} is as low as {lowest}; add a margin goal")
     return found
 
 
@@ -77,7 +114,7 @@ def _parameters(tuning: Tuning) -> ReportTable:
             return "unchanged: no effect"
         if tuning.params[key] == tuning.original[key]:
             return "unchanged: no improvement"
-        return "no gradient: tuned by smoothing" if key in tuning.smoothed else ""
+        return "no gradient: tuned by wide differences" if key in tuning.smoothed else ""
 
     rows = [(key, x, tuning.params[key], remark(key)) for key, x in tuning.original.items()]
     return ReportTable("Parameters", ("parameter", "before", "after", ""), rows)
@@ -96,6 +133,7 @@ def _goals(tuning: Tuning) -> ReportTable:
         "after",
         "value before",
         "value after",
+        "worst case",
         "",
     )
     return ReportTable("Goals", header, rows, _GOALS_NOTE)
@@ -103,17 +141,18 @@ def _goals(tuning: Tuning) -> ReportTable:
 
 def goal_table(scores: Sequence[GoalScore]) -> ReportTable:
     """Return the table of goals for one batch, as ``jaxsim fly`` prints it."""
-    header = ("goal", "requirement", "scored on", "measured", "value", "")
+    header = ("goal", "requirement", "scored on", "measured", "value", "worst case", "")
     return ReportTable("Goals", header, list(map(_goal_row, scores)), _GOALS_NOTE)
 
 
-def _goal_row(score: GoalScore) -> tuple[str, str, str, str, float, str]:
+def _goal_row(score: GoalScore) -> tuple[str, str, str, str, float, str, str]:
     goal = score.goal
     over = f"worst {100 * goal.tail:g} %" if goal.judged_over == "tail" else goal.judged_over
     kind = f"{'hard' if goal.hard else 'soft'}, {over}"
     reading = "open in most cases" if math.isnan(score.value) else f"{score.reading:.4g}{goal.unit}"
     result = PASSES if score.passes else FAILS if goal.hard else MISSES
-    return goal.label, goal.demand, kind, reading, round(score.value, 3), result
+    worst = "" if score.worst_case is None else str(score.worst_case)
+    return goal.label, goal.demand, kind, reading, round(score.value, 3), worst, result
 
 
 def _costs(tuning: Tuning, terms: Sequence[Term]) -> ReportTable:
@@ -125,11 +164,11 @@ def _costs(tuning: Tuning, terms: Sequence[Term]) -> ReportTable:
     ]
     total = "total, with the soft goals" if after.goals else "total"
     rows += [*(row for row in others if any(row[1:])), (total, before.cost, after.cost)]
-    spread = ", ".join(tuning.spread_loops)
-    note = (
-        f"Goals and costs are measured on {before.cases} validation cases, not used for gradients"
-    )
-    note += f", with random gain changes and delays at {spread}." if spread else "."
+    note = f"Goals and costs are measured at the parameters as written, on {before.cases} cases."
+    if spread := ", ".join(tuning.spread_loops):
+        note += f" The search also changed the gain and the delay at {spread}."
+    if kept := " and ".join(each.goal.demand for each in tuning.default_margins):
+        note += f" With no margin goal, it kept the margins {kept}, or no worse than they were."
     return ReportTable("Cost", ("cost", "before", "after"), rows, note)
 
 
@@ -141,7 +180,7 @@ def _margins(tuning: Tuning) -> ReportTable:
         return f"{known[0]:.3g} ({known[len(known) // 2]:.3g})".replace("inf", "∞")
 
     rows = [
-        (loop, when, *(spread(e.margins[loop], k) for k in ("gain", "phase", "delay", "crossover")))
+        (loop, when, *(spread(e.margins[loop], k) for k in _MARGINS))
         for loop in (tuning.evidence[0].margins if tuning.evidence else ())
         for when, e in zip(("before", "after"), tuning.evidence, strict=True)
         if loop in e.margins
@@ -153,11 +192,12 @@ def _margins(tuning: Tuning) -> ReportTable:
         "gain margin, dB",
         "phase margin, °",
         "delay margin, s",
+        "disk margin",
         "crossover, rad/s",
     )
-    note = "Each cell is the minimum (and the median) over the flights' final states."
-    note += " Zero means that the loop is unstable, or that the flight stopped."
-    note += " A loop that rolls or yaws the aircraft is always measured on the rigid body."
+    note = "Each cell is the minimum (and the median) over the cases' trims, with the loops on."
+    note += " Zero means that the loop is unstable."
+    note += " If any loop rolls or yaws the aircraft, all are measured on the rigid body."
     return (
         ReportTable("Margins", ("margins",), [(why,)])
         if why
@@ -168,7 +208,7 @@ def _margins(tuning: Tuning) -> ReportTable:
 def _in_jsbsim(check: CrossCheck) -> ReportTable:
     header = ("cross-check", "before: jaxsim", "JSBSim", "after: jaxsim", "JSBSim")
     notes = [
-        f"These are the goals' values and the cost on {check.cases} other cases, at nominal gain",
+        f"These are the goals' values and the cost on {check.cases} typical cases",
         *check.notes,
     ]
     return ReportTable(

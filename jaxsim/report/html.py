@@ -31,7 +31,13 @@ ins, del { text-decoration: none } ins { background: #d5f0db } del { background:
 """
 _PICTURE_NOTE = (
     "The light band spans all validation cases, and the dark band their 5th to 95th percentiles. "
-    "The lines are five of the cases. The extension of the flights begins at the dotted line."
+    "The thin lines are five of the cases, and a black line is a goal's worst case. "
+    "The extension of the flights begins at the dotted line."
+)
+_LOOPS_NOTE = (
+    "Each loop is broken at its component's output, with the others closed. "
+    "There is a line for each trim at which margins were measured, over the whole envelope. "
+    "The cross on a Nichols chart marks 6 dB and 45° around the critical point."
 )
 
 
@@ -43,11 +49,11 @@ def tuning_page(
     cautions: Sequence[str],
     tables: Sequence[ReportTable],
     picture: bytes,
+    loops: bytes | None,
     diff: Sequence[str],
     scenario: str,
 ) -> str:
-    """Return the report as HTML. ``picture`` is a PNG, and ``scenario`` is the file's text."""
-    image = base64.b64encode(picture).decode()
+    """Return the report as HTML. The pictures are PNGs, and ``scenario`` is the file's text."""
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
@@ -58,12 +64,17 @@ def tuning_page(
         f'<p class="banner {"bad" if has_failed else "good"}">{escape(verdict)}</p>',
         *(f'<p class="banner caution">Note: {escape(text)}.</p>' for text in cautions),
         *map(_table, tables),
-        f'<h2>Responses and convergence</h2><p class="note">{_PICTURE_NOTE}</p>',
-        f'<img alt="Responses before and after, and the cost" src="data:image/png;base64,{image}">',
+        _figure("Responses and convergence", _PICTURE_NOTE, picture),
+        _figure("Frequency responses", _LOOPS_NOTE, loops) if loops else "",
         f"<h2>Changes to the XML</h2><pre>{''.join(map(_diff_line, diff)) or 'None.'}</pre>",
         f"<details><summary>The scenario</summary><pre>{escape(scenario)}</pre></details></html>",
     ]
     return "\n".join(parts)
+
+
+def _figure(title: str, note: str, png: bytes) -> str:
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return f'<h2>{title}</h2><p class="note">{note}</p><img alt="{title}" src="{source}">'
 
 
 def _table(table: ReportTable) -> str:

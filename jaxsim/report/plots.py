@@ -1,6 +1,7 @@
 """Comparison plots: before and after tuning or fitting, and jaxsim against JSBSim."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxsim.graph.ops import wrapped
-from jaxsim.optimize import Fit, Limit, Term, Tuning
+from jaxsim.optimize import Fit, Limit, Score, Term, Tuning
 from jaxsim.optimize.costs import error_from_target
 from jaxsim.optimize.goals.goal import SignalGoal, Traces
 from jaxsim.parsers.names import period_of
@@ -35,8 +36,12 @@ def plot_tuning(
         right = figure.add_subplot(grid[row, 1], sharex=left, sharey=left)
         limits = [g for g in goals if isinstance(g, Limit) and g.signal == label]
         sides = zip((left, right), tuning.evidence, (BEFORE, AFTER), _WHEN, strict=True)
-        for axes, evidence, colour, when in sides:
-            _draw_envelope(axes, evidence.traces, _response(each, evidence.traces)[1], colour)
+        for (axes, evidence, colour, when), score in zip(
+            sides, (tuning.before, tuning.after), strict=True
+        ):
+            values = _response(each, evidence.traces)[1]
+            _draw_envelope(axes, evidence.traces, values, colour)
+            _draw_worst_cases(axes, evidence.traces, label, values, score)
             for limit in limits:
                 bounds = [x for x in (limit.at_least, limit.at_most) if x is not None]
                 end = min(limit.until or np.inf, evidence.traces.time[-1])
@@ -57,6 +62,24 @@ def _draw_envelope(axes: Axes, traces: Traces, values: np.ndarray, colour: str) 
         axes.axvline(traces.seconds, color="0.35", ls=":")
 
 
+def _draw_worst_cases(
+    axes: Axes, traces: Traces, label: str, values: np.ndarray, score: Score
+) -> None:
+    """Draw the worst case of each goal that this response shows."""
+    own = (
+        each.worst_case
+        for each in score.goals
+        if isinstance(each.goal, SignalGoal) and _response(each.goal, traces)[0] == label
+    )
+    cases = [case for case in dict.fromkeys(own) if case is not None]
+    for case, dashes in zip(cases, cycle(("-", "--", "-."))):
+        axes.plot(traces.time, values[case], dashes, color="0.1", lw=0.9, label=f"case {case}")
+    if cases:
+        axes.legend(
+            loc="lower right", bbox_to_anchor=(1, 0.95), ncols=3, frameon=False, fontsize="small"
+        )
+
+
 def _draw_convergence(axes: Axes, tuning: Tuning) -> None:
     steps, costs = zip((0, tuning.before.cost), *tuning.checks, strict=True)
     axes.plot(np.arange(len(tuning.history)), tuning.history, color="0.6", label="training cases")
@@ -70,6 +93,7 @@ def _draw_convergence(axes: Axes, tuning: Tuning) -> None:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
     style(axes, "cost")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.set_xlabel("step", labelpad=0)
     axes.legend(
         loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, frameon=False, fontsize="small"

@@ -1,7 +1,7 @@
 """Flies the same cases in jaxsim and in JSBSim, and measures the differences."""
 
 import tempfile
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -122,7 +122,7 @@ class _CaseTraces(NamedTuple):
 
 def compare(
     scenario: Scenario,
-    cases: int = 4,
+    cases: int | Sequence[int] = 4,
     engine: str = "auto",
     params: Mapping[str, float] | None = None,
     progress: Callable[[int], None] | None = None,
@@ -133,7 +133,7 @@ def compare(
 
     Args:
         scenario: the scenario, whose ``record`` names the properties to compare.
-        cases: the number of cases. They are the first ones that ``jaxsim fly`` draws.
+        cases: how many of the first cases that ``jaxsim fly`` draws, or their numbers.
         engine: jaxsim's back end: ``"fused"``, ``"scan"`` or ``"auto"``.
         params: parameter values to use in both simulators, in place of those in the XML.
         progress: a function that is called after each case, with the number of cases done.
@@ -154,21 +154,22 @@ def compare(
     """
     require_jsbsim()
     _refuse_what_jsbsim_cannot_fly(scenario)
-    samples = cases * len(scenario.record) * (scenario.frames // scenario.every)
+    numbers = cases if isinstance(cases, Sequence) else range(cases)
+    samples = len(numbers) * len(scenario.record) * (scenario.frames // scenario.every)
     require_memory(
         _BYTES_PER_SAMPLE * samples, "the traces", "fly fewer cases, or sample less often"
     )
     notes: list[str] = []
     flown: list[_CaseTraces] = []
     failure: TrimError | None = None
-    for case in range(cases):
+    for done, case in enumerate(numbers, start=1):
         try:
             flown.append(_fly_both(scenario, case, params or {}, engine, notes))
         except TrimError as error:
             notes.append(f"case {case} is left out: {error.status.cause}")
             failure = failure or error
         if progress:
-            progress(case + 1)
+            progress(done)
     if not flown:
         raise scenario.text.error(["start"], str(failure))
     ours = {name: np.array([traces.ours[name] for traces in flown]) for name in flown[0].ours}
@@ -178,7 +179,10 @@ def compare(
         if period := period_of(name):
             theirs[name] = np.unwrap(theirs[name], period=period)
             ours[name] += period * np.round((theirs[name] - ours[name]) / period)
-    is_whole, has_diverged = len(flown) == cases, not all(traces.is_finite for traces in flown)
+    is_whole, has_diverged = (
+        len(flown) == len(numbers),
+        not all(traces.is_finite for traces in flown),
+    )
     time = np.arange(1, scenario.frames // scenario.every + 1) * scenario.every * scenario.file.dt
     return Comparison(time, ours, theirs, rest, list(dict.fromkeys(notes)), is_whole, has_diverged)
 

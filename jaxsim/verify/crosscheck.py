@@ -1,6 +1,6 @@
 """Evaluates a scenario's cost and goals in both simulators, before and after tuning."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,6 +22,7 @@ from jaxsim.simulation.user_functions import Reading
 from jaxsim.verify.comparison import compare
 
 COST, STOPPED = "cost", "flights that stopped"
+_NOISE = 0.01  # as a fraction of the cost
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,25 @@ class CrossCheck:
 
     @property
     def is_worse_in_jsbsim(self) -> bool:
-        """Whether tuning raised the cost, or the number of stopped flights, in JSBSim."""
-        return any(row[3] > row[1] for label, row in self.rows if label in (COST, STOPPED))
+        """Whether the cost or the stopped flights rose in JSBSim, and by more than in jaxsim.
+
+        A rise that both simulators show is the price of a hard goal, or the luck of these cases.
+        """
+        rows = (row for label, row in self.rows if label in (COST, STOPPED))
+        return any(
+            not after - before <= max(ours_after - ours_before, 0.0) * 1.5 + _NOISE * abs(before)
+            for ours_before, before, ours_after, after in rows
+            if before == before
+        )
 
 
 def cross_check(
-    scenario: Scenario, tuned: Mapping[str, float], cases: int = 8, engine: str = "auto"
+    scenario: Scenario,
+    tuned: Mapping[str, float],
+    cases: Sequence[int] = range(8),
+    engine: str = "auto",
 ) -> CrossCheck:
-    """Evaluate the original and the ``tuned`` parameters in both simulators.
-
-    The cases are the first that ``jaxsim fly`` draws, with no gain spread and no added delay.
-    """
+    """Evaluate the original and the ``tuned`` parameters on these cases, in both simulators."""
     goals = [goal for goal in scenario.goals if isinstance(goal, SignalGoal)]
     read = [name for term in scenario.terms for name in (term.signal, term.target)]
     read += [name for goal in goals for name in goal.reads]

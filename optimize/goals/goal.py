@@ -28,6 +28,8 @@ class Traces:
         counts: whether each case counts in the score. It is false for a case that had no trim.
         interval: the time between samples, in seconds.
         seconds: the case's own length. Later samples belong to the tuner's longer flight.
+        largest_steps: for each step-response goal's label, the largest step of all the cases, if
+            these flights are only some of them.
     """
 
     records: Mapping[str, Any]
@@ -35,6 +37,7 @@ class Traces:
     counts: Any
     interval: float = field(metadata={"static": True})
     seconds: float = field(metadata={"static": True})
+    largest_steps: Mapping[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Any:
         return self.records[canonical(name) or name]

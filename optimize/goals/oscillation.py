@@ -59,7 +59,7 @@ class LastingOscillation(NamedTuple):
     size: float  # peak to peak, in the signal's units
     period: float  # in seconds
     case: int
-    count: int  # the number of cases that have one
+    cases: int  # the number of cases that have one
 
 
 def lasting_oscillations(traces: Traces) -> list[LastingOscillation]:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -227,7 +227,7 @@ class Rate(_NormGoal):
 
 
 @dataclass(frozen=True)
-class _StepResponse(UpperBoundGoal):
+class StepResponse(UpperBoundGoal):
     """A goal on a step response.
 
     Attributes:
@@ -255,17 +255,34 @@ class _StepResponse(UpperBoundGoal):
             The error, which is positive beyond the target, of shape ``(flights, samples)``; and the
             step's magnitude, of shape ``(flights, 1)``.
         """
-        window, target = self.window(traces), self.target
-        last = traces[target][:, window][:, -1:] if isinstance(target, str) else target
-        error = wrapped(traces[self.signal][:, window] - last, self.period)
+        error = self._error(traces)
         step = lax.stop_gradient(-error[:, :1])
-        largest = jnp.where(traces.counts, jnp.nan_to_num(abs(step[:, 0])), 0.0).max()
+        largest = traces.largest_steps.get(self.label, 0.0)
+        largest = jnp.where(largest > 0, largest, self.largest_step(traces, jnp))
         smallest = self.smallest_step or _SMALLEST_STEP * largest + 1e-12
         return jnp.where(step < 0, -error, error), jnp.maximum(abs(step), smallest)
 
+    def largest_step(self, traces: Traces, xp: Any = np) -> Any:
+        """Measure the largest step of a batch.
+
+        Args:
+            traces: the recorded flights.
+            xp: NumPy or ``jax.numpy``.
+
+        Returns:
+            Its magnitude, in the signal's units.
+        """
+        steps = xp.where(traces.counts, xp.nan_to_num(abs(self._error(traces)[:, 0])), 0.0)
+        return steps.max() if xp is np else lax.stop_gradient(steps.max())
+
+    def _error(self, traces: Traces) -> Any:
+        window, target = self.window(traces), self.target
+        last = traces[target][:, window][:, -1:] if isinstance(target, str) else target
+        return wrapped(traces[self.signal][:, window] - last, self.period)
+
 
 @dataclass(frozen=True)
-class Overshoot(_StepResponse):
+class Overshoot(StepResponse):
     """An upper bound on the overshoot of a step response.
 
     It also takes the keywords of ``Goal``.
@@ -311,7 +328,7 @@ class Overshoot(_StepResponse):
 
 
 @dataclass(frozen=True)
-class Settling(_StepResponse):
+class Settling(StepResponse):
     """An upper bound on the time until a step response stays within a band of its target.
 
     It also takes the keywords of ``Goal``.

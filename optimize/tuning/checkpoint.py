@@ -46,8 +46,8 @@ class Checkpoint:
                 raise ValueError
             run, (leaves, structure) = Progress(**content["run"]), jax.tree.flatten(fresh.opt_state)
             pairs = zip(run.opt_state, map(np.asarray, leaves), strict=True)
-            run.opt_state = structure.unflatten(
-                np.array(x, a.dtype).reshape(a.shape) for x, a in pairs
+            run.opt_state = jax.tree.unflatten(
+                structure, [np.array(x, a.dtype).reshape(a.shape) for x, a in pairs]
             )
             run.x, run.multipliers = np.reshape(run.x, fresh.x.shape), np.array(run.multipliers)
             run.checked = np.reshape(run.checked, fresh.x.shape)

@@ -23,10 +23,11 @@ from jaxsim.optimize.tuning.validation import Validated, Validator
 _STEPS_BETWEEN_CHECKS = 10
 _FAR = 2.5  # a move of this much, in the optimiser's coordinates, is checked at once
 _STALLED_STEPS, _MIN_GAIN = 2, 0.002  # the search ends after this many steps that gain less
-_DIFFERENCE_STEPS = (0.03, 0.2)  # the narrowest and the widest, in the optimiser's coordinates
+_DIFFERENCE_STEPS = (0.07, 0.2)  # the narrowest and the widest, in the optimiser's coordinates
 _MARGIN_CASES = 4  # at first; validation adds any that turn out worse
 _MAX_ADDED = 4  # cases in one check
 _MAX_JUMPS = 3
+_PENALTY_GROWTH = 4.0
 
 
 @dataclass
@@ -95,9 +96,11 @@ class Descent:
         return Progress(x, self._optimizer.init(self._space.named(x)), training, x)
 
     def objective(self, run: Progress) -> Objective:
-        if not self._objective or self._objective.training != run.training:
-            self._objective = self._objective_of(run.training)
-        return self._objective
+        known = self._objective
+        if not known or replace(known.training, penalty=run.training.penalty) != run.training:
+            known = self._objective = self._objective_of(run.training)
+        known.training = run.training
+        return known
 
     def merit(self, run: Progress) -> float:
         objective = self.objective(run)
@@ -124,8 +127,14 @@ class Descent:
             trials=trials,
         )
         run.x = space.clip(run.x + np.array([*updates.values()]))
-        run.history.append(model.smooth)
+        run.history.append(float(model.smooth))
         run.stalled = run.stalled + 1 if before - trials.merit < _MIN_GAIN * trials.scale else 0
+        # A penalty that is too weak lets the cost lead the search away from the hard goals.
+        training = run.training
+        old, new = map(objective.hard_excess, (trials.start, objective.at(run.x)))
+        if new > 0.8 * old and training.penalty < STRICT_PENALTY and not training.is_relaxed:
+            penalty = min(training.penalty * _PENALTY_GROWTH, STRICT_PENALTY)
+            run.training, run.stalled = replace(training, penalty=penalty), 0
 
     def _first_order_step(self, run: Progress) -> None:
         objective, space = self.objective(run), self._space
@@ -147,16 +156,16 @@ class Descent:
             )
         step = np.nan_to_num([float(updates[name]) for name in space.names])
         run.x, run.multipliers = space.clip(run.x + step) * space.is_free, multipliers
-        run.history.append(cost)
+        run.history.append(float(cost))
 
-    def check_if_due(self, run: Progress, steps: int) -> bool:
-        """Validate at intervals, and when the steps stall or run out. Return whether it did."""
+    def check_if_due(self, run: Progress, steps: int) -> None:
+        """Validate at intervals, and when the steps stall or run out."""
         taken, has_stalled = len(run.history), run.stalled >= _STALLED_STEPS
         if has_stalled and taken < steps and self._goes_on(run):
-            return False
+            return
         is_due = taken % _STEPS_BETWEEN_CHECKS == 0 or abs(run.x - run.checked).max() > _FAR
         if not (has_stalled or is_due or taken == steps):
-            return False
+            return
         if has_stalled or taken == steps:
             run.x = without_needless_changes(self.objective(run), run.x)
         found = self._validator.offer(self._space.rounded(run.x))
@@ -173,26 +182,22 @@ class Descent:
             run.checked = run.x
         if run.is_done or taken == steps:
             self._retreat(run, found)
-        return True
 
     def _goes_on(self, run: Progress) -> bool:
-        """Try what may move a stalled search: a stiffer penalty, relaxing, or a jump."""
+        """Try what may move a stalled search: a jump, or giving up on the hard goals."""
         objective, training = self.objective(run), run.training
-        if objective.misses_hard_goals(objective.at(run.x)) and not training.is_relaxed:
-            if training.penalty < STRICT_PENALTY:
-                self._restart(run, replace(training, penalty=training.penalty * 7.1))
-                return True
-            self._validator.offer(self._space.rounded(run.x))
-            if self._validator.best.score.failed:
-                run.x = self._space.coordinates(self._validator.best.values) * self._space.is_free
-                self._restart(run, replace(training, penalty=FIRST_PENALTY, is_relaxed=True))
-                return True
         if run.jumps < _MAX_JUMPS:
             x = escape_plateau(objective, run.x)
             run.jumps = _MAX_JUMPS if x is None else run.jumps + 1
             if x is not None:
                 run.x = x
                 self._restart(run, training)
+                return True
+        if objective.hard_excess(objective.at(run.x)) and not training.is_relaxed:
+            self._validator.offer(self._space.rounded(run.x))
+            if self._validator.best.score.failed:
+                run.x = self._space.coordinates(self._validator.best.values) * self._space.is_free
+                self._restart(run, replace(training, penalty=FIRST_PENALTY, is_relaxed=True))
                 return True
         return False
 

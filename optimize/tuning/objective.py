@@ -19,9 +19,10 @@ from jaxsim.optimize.tuning.trust_region import Criterion, LocalModel
 
 MAX_DIFFERENCED = 32  # with more parameters than this, gradients are exact
 # Hard goals are aimed a little inside their limits, to leave room for cases that weren't flown.
-MARGIN_TARGET, SIGNAL_TARGET = 0.985, 0.95
+MARGIN_TARGET, SIGNAL_TARGET = 0.985, 0.97
 FIRST_PENALTY, STRICT_PENALTY = 3.0, 150.0  # for each unit of excess, as multiples of the cost
 _FAILURE_PENALTY = 10.0  # for each flight that stops
+_SHRUNK, _SHRINKING_COST = math.log(1 / 4), 0.002  # for each factor of e beyond, squared
 _WORST_FLIGHTS = 8
 _REMEMBERED = 16  # evaluations
 
@@ -115,7 +116,7 @@ class Objective:
 
     def scale(self, at: Evaluation) -> float:
         """Return the size of the cost, which the penalties and the tolerances are relative to."""
-        return max(abs(self.model(at, 1.0, has_margins=False).smooth), self._least_scale) or 1.0
+        return max(abs(self.model(at, 0.0, has_margins=False).smooth), self._least_scale) or 1.0
 
     def merit(self, at: Evaluation, scale: float, has_margins: bool = True) -> float:
         """Return the objective with its penalties. Without the margins, it is a lower bound."""
@@ -128,11 +129,10 @@ class Objective:
         is_lost = lost_flights(at.outcome, self.original.outcome) & self._is_binding
         return int((at.outcome.stopped | is_lost).sum())
 
-    def misses_hard_goals(self, at: Evaluation) -> bool:
-        criteria = self.model(at, 1.0).criteria
-        return any(
-            g.hard and c.top > 1 for g, c in zip(self.rollouts.goals, criteria, strict=False)
-        )
+    def hard_excess(self, at: Evaluation) -> float:
+        """Return the sum of the hard goals' values above 1."""
+        pairs = zip(self.rollouts.goals, self.model(at, 1.0).criteria, strict=False)
+        return sum(max(each.top - 1.0, 0.0) for goal, each in pairs if goal.hard)
 
     def linearised(self, at: Evaluation, scale: float, step: float, seed: int) -> LocalModel:
         """Return the local model with its derivatives. ``step`` is that of central differences."""
@@ -175,11 +175,9 @@ class Objective:
         first, second = derivatives or np.zeros((2, *results.shape, 0))
         size, is_known = first.shape[-1], np.isfinite(at.results)
         mean = _selection(results[:, 0], is_known[:, 0] & self._in_mean, None)
-        bends = self._curvature @ x
-        cost = float((mean @ results[:, 0]).sum()) + self._roughness_scale * bends @ bends
-        gradient = (mean @ first[:, 0]).sum(axis=0) + 2 * self._roughness_scale * (
-            bends @ self._curvature
-        )[:size]
+        roughness, slope = self._regularisation(x, scale)
+        cost = float((mean @ results[:, 0]).sum()) + roughness
+        gradient = (mean @ first[:, 0]).sum(axis=0) + slope[:size]
         curvature = (mean @ second[:, 0]).sum(axis=0)
 
         pieces = self._margin_pieces(at, bool(derivatives)) if has_margins else {}
@@ -199,7 +197,7 @@ class Objective:
                     )
             criteria.append(Criterion(rows, jacobian, weight, *self._limit(index, scale)))
         strict = STRICT_PENALTY * scale
-        if training.is_relaxed and self._ceilings:
+        if training.is_relaxed and self._ceilings and scale:
             smooth = LocalModel(cost, gradient, criteria, curvature, scale)
             for goal, each, ceiling in zip(
                 self.rollouts.goals, criteria[:], self._ceilings, strict=False
@@ -214,9 +212,15 @@ class Objective:
         criteria += self._integrators(x, size, FIRST_PENALTY * scale)
         return LocalModel(cost, gradient, criteria, curvature, scale)
 
-    @property
-    def _roughness_scale(self) -> float:
-        return abs(self._ceilings[-1]) if self._ceilings else 0.0
+    def _regularisation(self, x: np.ndarray, scale: float) -> tuple[float, np.ndarray]:
+        """Return the small costs of a rough table and of a vanishing gain, and their gradient.
+
+        A damper may be there for disturbances that the cases lack, so it shrinks only for a reason.
+        """
+        bends, shrinks = self._curvature @ x, np.minimum(x - _SHRUNK, 0.0) * self.space.is_log
+        value = bends @ bends + _SHRINKING_COST * shrinks @ shrinks
+        slope = 2 * (bends @ self._curvature + _SHRINKING_COST * shrinks)
+        return scale * value, scale * slope
 
     def _limit(self, index: int, scale: float) -> tuple[float, float]:
         """Return a goal's limit and its penalty."""

@@ -16,6 +16,7 @@ from jaxsim.core.clock import FRAME_NUMBER, TIME
 from jaxsim.core.slots import FRAMES
 from jaxsim.core.status import is_trim_failure
 from jaxsim.optimize.goals.goal import Goal, Measured, SignalGoal, Traces
+from jaxsim.optimize.goals.responses import StepResponse
 from jaxsim.optimize.tuning.robustness import Robustness
 from jaxsim.optimize.tuning.sampling import CaseSampler, SampledCases, in_chunks
 from jaxsim.parsers.names import canonical
@@ -78,13 +79,22 @@ class Rollouts:
     def __init__(self, sampler: CaseSampler, goals: Sequence[Goal], robustness: Robustness) -> None:
         self.sampler, self.goals, self.robustness = sampler, goals, robustness
         self._signals = [n for goal in goals if isinstance(goal, SignalGoal) for n in goal.reads]
+        self._step_goals = [g for g in goals if isinstance(g, StepResponse) and not g.smallest_step]
+        self._largest_steps = dict.fromkeys((goal.label for goal in self._step_goals), 0.0)
         self._forward = jax.jit(self._outcome, static_argnums=3)
         self._with_vjp = jax.jit(self._outcome_and_vjp, static_argnums=3)
         self._backward = jax.jit(lambda vjp, weights: vjp(weights))
 
+    def measure_steps(self, flights: Flights) -> None:
+        """Fix what counts as a small step, so that it doesn't depend on the other flights."""
+        if self._step_goals and (traces := self.fly(flights, keeps_traces=True).shown):
+            self._largest_steps = {g.label: float(g.largest_step(traces)) for g in self._step_goals}
+
     def fly(self, flights: Flights, keeps_traces: bool = False) -> Outcome:
         def flown(values: np.ndarray, numbers: np.ndarray, *others: Any) -> Outcome:
-            outcome = self._forward(values, self.sampler(values, numbers), *others)
+            outcome = self._forward(
+                values, self.sampler(values, numbers), *others, self._largest_steps
+            )
             return outcome if keeps_traces else outcome._replace(shown=None)
 
         return self._in_chunks(flown, flights)
@@ -93,7 +103,9 @@ class Rollouts:
         """Return the outcome and its exact gradients, by flight, quantity and parameter."""
 
         def flown(values: np.ndarray, numbers: np.ndarray, spread: Any, is_long: bool) -> Any:
-            outcome, vjp = self._with_vjp(values, self.sampler(values, numbers), spread, is_long)
+            outcome, vjp = self._with_vjp(
+                values, self.sampler(values, numbers), spread, is_long, self._largest_steps
+            )
             through_cases = self.sampler.sensitivities(values, numbers)
             outcome, gradients = jax.tree.map(np.asarray, outcome._replace(shown=None)), []
             for unit in np.eye(outcome.quantities().shape[1], dtype=outcome.later.dtype):
@@ -118,21 +130,33 @@ class Rollouts:
         # Short and long flights may be reported as flown by different back ends.
         columns = zip(*map(jax.tree.leaves, parts), strict=True)
         rows = np.unique(order, return_index=True)[1]
-        return jax.tree.structure(parts[0]).unflatten(np.concatenate(x)[rows] for x in columns)
+        return jax.tree.unflatten(
+            jax.tree.structure(parts[0]), [np.concatenate(x)[rows] for x in columns]
+        )
 
     def _outcome_and_vjp(
-        self, values: jax.Array, sampled: SampledCases, spread: jax.Array, is_long: bool
+        self,
+        values: jax.Array,
+        sampled: SampledCases,
+        spread: jax.Array,
+        is_long: bool,
+        steps: dict[str, Any],
     ) -> tuple[Outcome, Any]:
         def flown(values: jax.Array, dependent: list[jax.Array]) -> tuple[Any, Outcome]:
             cases = self.sampler.with_dependent(sampled, dependent)
-            outcome = self._outcome(values, cases, spread, is_long)
+            outcome = self._outcome(values, cases, spread, is_long, steps)
             return outcome.quantities(jnp), outcome
 
         _, vjp, outcome = jax.vjp(flown, values, self.sampler.dependent(sampled), has_aux=True)
         return outcome, vjp
 
     def _outcome(
-        self, values: jax.Array, sampled: SampledCases, spread: jax.Array, is_long: bool
+        self,
+        values: jax.Array,
+        sampled: SampledCases,
+        spread: jax.Array,
+        is_long: bool,
+        steps: dict[str, Any],
     ) -> Outcome:
         fly = partial(self._fly_case, is_long) if sampled.case else self._fly_user_flight
         flights, later, rest = jax.vmap(fly)(values, sampled, spread)
@@ -140,7 +164,8 @@ class Rollouts:
         seconds = sampled.case.seconds if sampled.case else interval * flights.samples
         has_trim = ~is_trim_failure(flights.status)
         records = {name: flights[name] for name in rest}
-        traces, zero = Traces(records, rest, has_trim, interval, seconds), jnp.zeros(len(values))
+        traces = Traces(records, rest, has_trim, interval, seconds, steps)
+        zero = jnp.zeros(len(values))
         each = [
             goal.measure(traces) if isinstance(goal, SignalGoal) else Measured(zero, zero, zero)
             for goal in self.goals
@@ -148,7 +173,7 @@ class Rollouts:
         measured = Measured(*jnp.array(each).reshape(-1, 3, len(values)).transpose(1, 2, 0))
         stride = max(flights.samples // PLOT_SAMPLES, 1)
         downsampled = {name: x[:, stride - 1 :: stride] for name, x in records.items()}
-        shown = replace(traces, records=downsampled, interval=interval * stride)
+        shown = replace(traces, records=downsampled, interval=interval * stride, largest_steps={})
         travel = [stop.late_travel(shown) if is_long else zero for stop in self.robustness.stops]
         terms = flights.cost.reshape(len(values), -1)
         # Scoring applies its own penalty to a flight that never flew, which keeps the means finite.

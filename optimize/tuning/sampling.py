@@ -89,8 +89,8 @@ class CaseSampler:
         """Return a sampled case as it can be flown, with its keys as JAX keys again."""
         leaves, structure = jax.tree.flatten(case)
         pairs = zip(leaves, self._key_kinds, strict=True)
-        return structure.unflatten(
-            jax.random.wrap_key_data(x, impl=k) if k else x for x, k in pairs
+        return jax.tree.unflatten(
+            structure, [jax.random.wrap_key_data(x, impl=k) if k else x for x, k in pairs]
         )
 
     def dependent(self, sampled: SampledCases) -> list[Any]:
@@ -152,7 +152,11 @@ class CaseSampler:
         ]
         plain = (jax.random.key_data(x) if k else x for x, k in zip(leaves, is_key, strict=True))
         return SampledCases(
-            number, structure.unflatten(plain), engagement(case), (*forwarded,), start[STATUS] == 0
+            number,
+            jax.tree.unflatten(structure, plain),
+            engagement(case),
+            (*forwarded,),
+            start[STATUS] == 0,
         )
 
 

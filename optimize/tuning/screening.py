@@ -14,6 +14,7 @@ _NEGLIGIBLE = 1e-4  # as a fraction of the flights' costs and goals
 _LARGE_EFFECT = 0.3
 _SCALES = 10.0 ** np.arange(-9.0, 4.5, 0.5)  # that a parameter at zero may have
 _JUMP, _MIN_JUMP_GAIN, _MIN_GAIN = math.log(8), 0.005, 0.001
+_FRAGILE = 1.5  # the value of a margin that is a third of its goal
 _LIMITS = ("min", "max")
 _CANDIDATES = 8  # for each start
 _LOG_GAIN_REDUCTIONS = np.log([1 / 2, 1 / 5, 1 / 20, 1 / 100])
@@ -28,12 +29,14 @@ class Screening(NamedTuple):
 def choose_starts(objective: Objective, count: int) -> np.ndarray:
     """Return the origin, and the best of some other points if they are asked for or needed.
 
-    They are needed if the original is unstable or its flights stop. Some have reduced gains.
+    They are needed if the original is nearly unstable or its flights stop. Some have reduced gains.
     """
     space, original = objective.space, objective.original
     scale, starts = objective.scale(original), [original.x]
     criteria = zip(objective.goals, objective.model(original, scale).criteria, strict=False)
-    is_unstable = any(isinstance(goal, MarginGoal) and each.top > 2 for goal, each in criteria)
+    is_unstable = any(
+        isinstance(goal, MarginGoal) and each.top > _FRAGILE for goal, each in criteria
+    )
     if count == 1 and not (is_unstable or original.outcome.stopped.any()):
         return np.array(starts)
     rng, reductions = np.random.default_rng(0), len(_LOG_GAIN_REDUCTIONS)

@@ -13,6 +13,7 @@ import optax
 
 _TRIED_RADII = np.array([2.0, 1.0, 0.4, 0.15])  # as multiples of the last successful step
 _MAX_RADIUS = 1.0
+_LONG_STEP = 0.3  # is always tried, as a short step's gain can be lost in a limit cycle's noise
 _MIN_CURVATURE = 0.003  # as a fraction of the cost
 
 
@@ -112,7 +113,9 @@ def trust_region(radius: float) -> optax.GradientTransformationExtraArgs:
         if state.hessian.any():
             changes = point - state.last_point, gradient - state.last_gradient
             hessian = _bfgs(state.hessian, *changes)
+            hessian = hessian + np.diag(np.maximum(model.curvature - np.diag(hessian), 0.0))
         radii = np.minimum(state.radius * _TRIED_RADII, _MAX_RADIUS * _TRIED_RADII)
+        radii[0] = max(radii[0], _LONG_STEP)
         steps = np.array([_solve(model, hessian, bounds.clip(-size, size)) for size in radii])
         best = trials.best_of(steps)
         step = np.zeros(len(point)) if best is None else steps[best]

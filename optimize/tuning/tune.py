@@ -60,6 +60,7 @@ class Tuning:
         evidence: the responses and margins on the validation cases, before and after tuning.
         closest: the score that came closest to meeting the hard goals, whatever its cost.
         cheapest: the score with the lowest cost, whatever cases it lost.
+        typical_cases: the numbers of a few cases that stand for all, as in a cross-check.
         default_margins: the margins that were kept up because no goal set any, after tuning.
     """
 
@@ -78,6 +79,7 @@ class Tuning:
     evidence: tuple[Evidence, ...] = field(default=(), compare=False)
     closest: Score | None = None
     cheapest: Score | None = None
+    typical_cases: tuple[int, ...] = ()
     default_margins: tuple[GoalScore, ...] = ()
 
     @property
@@ -235,12 +237,15 @@ def tune(
             run = min(runs, key=descent.merit)
         while space.is_free.any() and not run.is_done and len(run.history) < steps:
             descent.step(run)
-            if descent.check_if_due(run, steps) and store:
+            descent.check_if_due(run, steps)
+            if store:
                 others = [each.values.tolist() for each in (validator.closest, validator.cheapest)]
                 store.write(run, space.named(validator.best.values.tolist()), others)
             if progress:
                 progress(len(run.history), run.history[-1])
     except KeyboardInterrupt:
+        if run.history:
+            validator.offer(space.rounded(run.x))
         raise TuningInterrupted(_result(validator, rollouts, screening, run)) from None
     if store:
         store.path.unlink(missing_ok=True)
@@ -283,5 +288,6 @@ def _result(
         engine=(choice.engine, choice.reason),
         closest=validator.closest.score,
         cheapest=validator.cheapest.score,
+        typical_cases=validator.typical_cases(),
         default_margins=tuple(validator.best.guards),
     )

@@ -9,9 +9,10 @@ from jaxsim import FrequencyResponse, Margins, ModelError, Status
 from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, Traces
 from jaxsim.optimize.tuning.loop_margins import AnalysedCases, MarginMeter
 from jaxsim.optimize.tuning.rollouts import Flights, Outcome, Rollouts
-from jaxsim.optimize.tuning.sampling import outermost, standardised, take
+from jaxsim.optimize.tuning.sampling import outermost, representative, standardised, take
 from jaxsim.optimize.tuning.scoring import GoalScore, Score, judge, lost_flights, score
 
+_TYPICAL_CASES = 8
 _MARGIN_CASES = 32  # margins depend on little but the trim, and each case needs a linear model
 
 
@@ -52,6 +53,7 @@ class Validator:
     def __init__(self, rollouts: Rollouts, count: int) -> None:
         self._rollouts, sampler, robustness = rollouts, rollouts.sampler, rollouts.robustness
         self._numbers, self.crossovers = np.arange(count), dict[str, float]()
+        rollouts.measure_steps(self._flights(sampler.space.original, robustness.nominal(count)))
         outcome = self._fly(sampler.space.original, robustness.nominal(count))
         if not outcome.counts.any():
             raise ModelError(f"none of the cases can be flown: {Status(outcome.status[0]).cause}")
@@ -69,7 +71,7 @@ class Validator:
         if (values == self.best.values).all():
             return self.best
         outcome = self._fly(values, self._rollouts.robustness.nominal(len(self._numbers)))
-        analysed = self.meter and self.meter.analyse(values, self.margin_cases)
+        analysed = self.meter.analyse(values, self.margin_cases) if self.meter else None
         found = self._judge(values, outcome, analysed)
         if self._is_no_worse(found.score) and self._rank(found) < self._rank(self.best):
             self.best = found
@@ -88,6 +90,19 @@ class Validator:
             self._why_no_margins,
             {label: each.response for label, each in loops.items()},
             tuple(self.margin_cases.tolist()) if loops else (),
+        )
+
+    def typical_cases(self) -> tuple[int, ...]:
+        """Return a few cases whose results, before and after, are like those of them all."""
+        flown = np.flatnonzero(self._original_outcome.counts)
+        outcomes = (
+            take(each.outcome._replace(shown=None), flown) for each in (self.original, self.best)
+        )
+        results = [
+            column for each in outcomes for column in (*each.terms.T, *each.measured.value.T)
+        ]
+        return tuple(
+            flown[representative(standardised(results, len(flown)), _TYPICAL_CASES)].tolist()
         )
 
     def _is_no_worse(self, new: Score) -> bool:
@@ -141,10 +156,11 @@ class Validator:
         return found
 
     def _fly(self, values: np.ndarray, spread: np.ndarray) -> Outcome:
-        flights = Flights(
-            np.tile(values, (len(spread), 1)), self._numbers, spread, np.ones(len(spread), bool)
-        )
-        return self._rollouts.fly(flights, keeps_traces=True)
+        return self._rollouts.fly(self._flights(values, spread), keeps_traces=True)
+
+    def _flights(self, values: np.ndarray, spread: np.ndarray) -> Flights:
+        count = len(self._numbers)
+        return Flights(np.tile(values, (count, 1)), self._numbers, spread, np.ones(count, bool))
 
     def _corners(self, trimmed: np.ndarray) -> np.ndarray:
         """Return the cases whose margins are measured: the outermost trims, and some plain ones."""

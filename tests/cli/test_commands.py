@@ -24,7 +24,7 @@ SHORT = 'seconds = 2\nsample_seconds = 0.5\n[start]\n"ic/h-sl-ft" = 40\n"ic/vc-k
 def test_the_tuned_c172x_flies_better_in_jsbsim(jaxsim_command):
     printed = jaxsim_command("tune", EXAMPLES / "c172x.toml", "-o", "better", "--no-cross-check")
     assert "fcs/altitude-hold-pid/kp" in printed.out
-    assert "tuning 70/70" in printed.err
+    assert "/80 cost" in printed.err
     stock = locate("c172x").parent
     changed = [
         p.name
@@ -54,6 +54,7 @@ def test_a_bare_tune_improves_the_built_in_aircraft_in_jsbsim(jaxsim_command):
         "Margins",
         "In JSBSim",
         "Responses and convergence",
+        "Frequency responses",
         "Changes to the XML",
     ]
     ours, theirs, *after = map(float, page.xpath("//td[.='cost']/../td/text()")[1:])

@@ -134,7 +134,7 @@ def test_ctrl_c_leaves_the_source_as_it_was_and_resumes(run, edited_trainer, mon
 
     def interrupted(*arguments):
         calls.append(None)
-        if len(calls) == 13:
+        if len(calls) == 3:
             raise KeyboardInterrupt
         return step(*arguments)
 

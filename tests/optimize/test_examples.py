@@ -1,25 +1,24 @@
-"""The stock jets' examples, judged by JSBSim alone on cases of these tests' own."""
+"""The jets' examples and an ordinary autopilot, judged by JSBSim on these tests' own cases."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests import oracle
+from tests.optimize import cascade
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def tuned(jaxsim_command, example, steps):
-    text = re.sub(r"steps = \d+", f"steps = {steps}", (EXAMPLES / example).read_text())
-    Path("run.toml").write_text(text)
-    assert "Every hard goal is met" in jaxsim_command("tune", "run.toml", "--no-cross-check").out
+def tuned(jaxsim_command, example):
+    printed = jaxsim_command("tune", EXAMPLES / example, "--no-cross-check")
+    assert "Every hard goal is met" in printed.out
 
 
 @pytest.mark.slow
 def test_the_f16s_schedule_evens_out_its_pull(jaxsim_command):
-    tuned(jaxsim_command, "f16-schedule.toml", 60)
+    tuned(jaxsim_command, "f16-schedule.toml")
 
     def spread(aircraft):
         pulls = []
@@ -35,7 +34,7 @@ def test_the_f16s_schedule_evens_out_its_pull(jaxsim_command):
 
 @pytest.mark.slow
 def test_the_737s_yaw_damper_stills_the_dutch_roll(jaxsim_command):
-    tuned(jaxsim_command, "737-yaw-damper.toml", 10)
+    tuned(jaxsim_command, "737-yaw-damper.toml")
 
     def ringing(aircraft, feet, knots):
         fdm = oracle.trimmed(aircraft, {"ic/h-sl-ft": feet, "ic/vc-kts": knots})
@@ -46,3 +45,12 @@ def test_the_737s_yaw_damper_stills_the_dutch_roll(jaxsim_command):
 
     for case in [(8000, 240), (22_000, 290)]:
         assert ringing("tuned/737", *case) < 0.5 * ringing("737", *case)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::jaxsim.ModelWarning")
+@pytest.mark.parametrize(("name", "by_cma_es"), [("J3Cub", 1.73), ("737", 2.16)])
+def test_a_cascade_is_tuned_as_well_as_by_cma_es(name, by_cma_es, jaxsim_command):
+    scenario = cascade.write_problem(name, Path.cwd())
+    assert "Every hard goal is met" in jaxsim_command("tune", scenario, "--no-cross-check").out
+    assert cascade.score(Path("tuned", name, f"{name}.xml")) < 1.06 * by_cma_es

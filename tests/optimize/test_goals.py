@@ -91,9 +91,9 @@ def test_a_tiny_step_and_a_quiet_ending_hide_nothing():
     ],
 )
 def test_the_mean_the_tail_and_the_worst(options, value):
-    values = np.append(np.random.default_rng(0).permutation(100), 1e9)
-    found = judge(Effort("y", at_most=1, **options), Measured(*[values] * 3), values < 1e9, False)
-    assert (found.value, found.passes) == (value, False)
+    values = np.append(np.random.default_rng(0).permutation(100), np.nan)
+    found = judge(Effort("y", at_most=1, **options), Measured(*[values] * 3), values + 7, False)
+    assert (found.value, found.passes, found.worst_case) == (value, False, 106)
 
 
 @given(

@@ -1,6 +1,6 @@
 """Tuning a jaxsim.Case, where the answer is known or python-control can judge it."""
 
-import json
+import re
 from pathlib import Path
 
 import control
@@ -12,7 +12,21 @@ from lxml import html
 
 import jaxsim
 from jaxsim.cli.console import Steps
-from jaxsim.optimize import DelayMargin, Overshoot, Rejection, Settling, Tracking, tune
+from jaxsim.optimize import (
+    DelayMargin,
+    DiskMargin,
+    Oscillation,
+    Overshoot,
+    PhaseMargin,
+    Rejection,
+    Settling,
+    Tracking,
+    tune,
+)
+from jaxsim.optimize.goals.goal import Traces
+from jaxsim.optimize.goals.oscillation import lasting_oscillations
+from jaxsim.report import findings
+from jaxsim.verify import crosscheck
 from tests.compare import approx
 from tests.optimize.plant import CRUISE, loop, open_loop
 
@@ -91,6 +105,126 @@ def test_cells_thresholds_limits_bounds_and_late_trouble(system):
     assert [result.params[key] for key in keys] == approx(expected, rel=0.08)
 
 
+def stepping(aircraft, seconds=6.0):
+    start = aircraft.trim(CRUISE)
+
+    def case(params, key):
+        step = jax.random.uniform(key, minval=0.5, maxval=2)
+        return jaxsim.Case(aircraft, start, seconds, params, {"t/a": step})
+
+    return case
+
+
+TRACKING = Tracking("t/y", "t/a", at_most=0.2)
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [PhaseMargin(at_least=70, hard=True), DiskMargin(at_least=1.2, hard=True)],
+    ids=["phase", "disk"],
+)
+@pytest.mark.slow_except("phase")
+def test_a_binding_margin_is_met_exactly_and_in_few_steps(goal, system):
+    aircraft = jaxsim.load(system(loop(0.2, 0.2)))
+    result = tune(stepping(aircraft), aircraft.params("t/pi/k?"), goals=[TRACKING, goal], stretch=1)
+    tuned = open_loop(result.params["t/pi/kp"], result.params["t/pi/ki"])
+    response = tuned(1j * np.geomspace(0.01, 100, 5000))
+    found = (
+        control.margin(tuned)[1]
+        if goal.kind == "phase"
+        else 1 / abs(1 / (1 + response) - 0.5).max()
+    )
+    assert goal.at_least <= found < 1.04 * goal.at_least
+    assert result.after.goals[1].reading == approx(found, rel=0.003)
+    assert len(result.history) < 25 and not result.spread_loops
+
+
+@pytest.mark.slow
+def test_with_no_margin_goal_the_usual_margins_hold(system):
+    aircraft = jaxsim.load(system(loop(0.2, 0.2)))
+    result = tune(stepping(aircraft), aircraft.params("t/pi/k?"), goals=[TRACKING], stretch=1)
+    gain, phase, *_ = control.margin(open_loop(result.params["t/pi/kp"], result.params["t/pi/ki"]))
+    assert gain >= 2 and 45 <= phase < 48
+
+
+@pytest.mark.slow
+def test_a_goal_out_of_reach_costs_nothing_else(system):
+    aircraft = jaxsim.load(system(loop(1, 1)))
+    goals = [
+        TRACKING,
+        Overshoot("t/y", "t/a", at_most=10, hard=True),
+        DelayMargin(at_least=50, hard=True),
+    ]
+    bounds = {"t/pi/*": (0.05, 9)}
+    result = tune(
+        stepping(aircraft),
+        aircraft.params("t/pi/kp", "t/pi/ki"),
+        goals=goals,
+        bounds=bounds,
+        stretch=1,
+    )
+    assert [each.goal for each in result.failed] == goals[2:]
+    assert result.after.cost <= result.before.cost
+    assert result.before.goals[2].reading <= result.after.goals[2].reading
+    _, phase, _, crossover = control.margin(open_loop(0.05, 0.05))
+    assert result.closest.goals[2].reading > 0.9 * np.radians(phase) / crossover
+    assert "delay margin of each loop binds in case" in findings.verdict(result)
+
+
+@pytest.mark.slow
+def test_an_integrator_that_no_case_needs_is_kept(system):
+    integrating = loop(1, 0.5).replace('<lag_filter name="t/y">', '<integrator name="t/y">')
+    aircraft = jaxsim.load(
+        system(integrating.replace("2</c1></lag_filter>", "1</c1></integrator>"))
+    )
+    goals = [Overshoot("t/y", "t/a", at_most=1)]
+    result = tune(stepping(aircraft, 20.0), aircraft.params("t/pi/kp", "t/pi/ki"), goals=goals)
+    assert result.params["t/pi/ki"] / result.params["t/pi/kp"] == approx(2 / 20, rel=0.02)
+
+
+@pytest.mark.slow
+def test_no_case_is_driven_against_a_stop(system):
+    limits = "<clipto><min>-1.5</min><max>1.5</max></clipto>"
+    limited = f'<pure_gain name="t/pi"><input>t/error</input><gain>0.5</gain>{limits}</pure_gain>'
+    text = re.sub("<pid.*</pid>", limited, loop(1, 1), flags=re.DOTALL)
+    flaps = "<gain>1e-3</gain><output>fcs/flap-cmd-norm</output>"
+    aircraft = jaxsim.load(system(text.replace("<gain>3</gain>", flaps)))
+    goals = [TRACKING, PhaseMargin(at_least=10, hard=True)]
+    result = tune(stepping(aircraft), aircraft.params("t/pi/gain"), goals=goals)
+    # The command settles at step·k/(1 + k), and the largest step is nearly 2.
+    command = 2 * result.params["t/pi/gain"] / (1 + result.params["t/pi/gain"])
+    assert 0.85 * 1.5 < command < 1.5 and not result.after.lost
+    assert any("they lose case" in caution for caution in findings.cautions(result, [], None))
+
+
+def test_only_an_oscillation_that_lasts_is_found_and_measured():
+    time, noise = np.arange(1, 1801) / 10, np.random.default_rng(0).normal(size=1800)
+    wave = np.sin(2 * np.pi * time / 7)
+    rows = np.array(
+        [wave * np.exp(-time / 30), 0.2 * wave + time / 50, 0.3 * noise, np.exp(-time / 60)]
+    )
+    traces = Traces({"t/y": rows}, {}, np.ones(4, bool), 0.1, 60.0)
+    ((signal, size, period, case, cases),) = lasting_oscillations(traces)
+    assert (signal, case, cases) == ("t/y", 1, 1)
+    assert (size, period) == approx((0.4, 7), rel=0.07)
+    assert Oscillation("t/y", at_most=0.2).measure(traces).value[1] == approx(2, rel=0.07)
+
+
+@pytest.mark.slow
+def test_no_aircraft_is_written_if_jsbsim_finds_it_worse(system, jaxsim_command, monkeypatch):
+    def slower_in_jsbsim(scenario, cases, engine, params):
+        found = compare(scenario, cases, engine, params)
+        found.theirs["t/y"] = found.theirs["t/y"] * (1 if params == scenario.params else 0.1)
+        return found
+
+    compare = crosscheck.compare
+    monkeypatch.setattr(crosscheck, "compare", slower_in_jsbsim)
+    system(loop(0.1, 0.1))
+    Path("run.toml").write_text(SCENARIO.rpartition("[[goal]]")[0])
+    assert "so no aircraft is saved" in jaxsim_command("tune", "run.toml", code=1).out
+    assert {path.suffix for path in Path("tuned").iterdir()} == {".html", ".png"}
+
+
 SCENARIO = """
 aircraft = "controls.xml"
 seconds = 5
@@ -122,23 +256,21 @@ def test_a_run_resumes_to_the_same_result_and_reports_a_goal_that_it_cannot_meet
     Path("run.toml").write_text(SCENARIO)
     printed = jaxsim_command("tune", "run.toml", "-o", "whole", code=1)
     assert "Hard goals not met: <script>" in printed.out
-    assert "JSBSim flies only a whole aircraft" in printed.err
+    assert "at once binds in case " in printed.out
     page = html.parse("whole/controls-tuning.html")
     assert not page.xpath("//script | //*[@href] | //*[@src][not(starts-with(@src, 'data:'))]")
     assert page.xpath("//td[.='FAILS']/../td/text()")[0] == "<script>alert(1)</script> at once"
 
     def interrupt(_, step, note):
-        if step == 13:
+        if step == 3:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(Steps, "reach", interrupt)
         jaxsim_command("tune", "run.toml", code=130)
     (checkpoint,) = Path("tuned").glob("*.json")
-    best = json.loads(checkpoint.read_text())["best"]
-    assert jaxsim.load_controls("tuned/controls.xml").params("t/pi/*") == best != {}
-    assert best["t/pi/ki"] > 0.1
-    assert "tuning 10/" not in jaxsim_command("tune", "run.toml", code=1).err
+    assert jaxsim.load_controls("tuned/controls.xml").params("t/pi/ki")["t/pi/ki"] > 0.1
+    assert "Resuming from" in jaxsim_command("tune", "run.toml", code=1).out
     assert Path("tuned/controls.xml").read_text() == Path("whole/controls.xml").read_text()
     assert not checkpoint.exists()
 
