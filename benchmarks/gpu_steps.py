@@ -112,10 +112,11 @@ def tuning() -> None:
     def timed() -> None:
         started = time.perf_counter()
         result = tune(case, aircraft.params("ap/climb-pid/*"), steps=20, batch=size)
+        device, seconds = jax.numpy.zeros(()).device.device_kind, time.perf_counter() - started
         print(
-            f"{jax.numpy.zeros(()).device.device_kind}, {result.engine[0]}: {len(result.history)} steps "
-            f"on {size:,} cases in {time.perf_counter() - started:.1f} s take the cost "
-            f"from {result.before.cost:.3f} to {result.after.cost:.3f}."
+            f"{device}, {result.engine[0]}: {len(result.history)} steps on {size:,} cases in "
+            f"{seconds:.1f} s take the cost from {result.before.cost:.3f} to "
+            f"{result.after.cost:.3f}."
         )
         assert result.after.cost < result.before.cost
 

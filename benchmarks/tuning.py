@@ -8,6 +8,7 @@ Every result is scored in JSBSim, which is not timed. CMA-ES minimises the score
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -34,15 +35,13 @@ def cpu_seconds() -> float:
     return sum(os.times()[:4])
 
 
-def time_tuner(scenario: Path, folder: Path) -> float:
-    """Return the CPU time of the whole command, with no kernel cached."""
+def time_tuner(scenario: Path, folder: Path, checked: str) -> float:
+    """Return the CPU time of the whole command. Its cache holds only the compiler's check."""
     command = [sys.executable, "-m", "jaxsim", "tune", scenario, "--no-cross-check", "-o", folder]
-    with checked_cache() as cache:
-        before = cpu_seconds()
-        subprocess.run(
-            command, env=os.environ | {"JAXSIM_CACHE": cache}, capture_output=True, check=True
-        )
-        return cpu_seconds() - before
+    cache, before = shutil.copytree(checked, folder.with_name("cache")), cpu_seconds()
+    settings = os.environ | {"JAXSIM_CACHE": str(cache)}
+    subprocess.run(command, env=settings, capture_output=True, check=True)
+    return cpu_seconds() - before
 
 
 def cma_es(path: Path, budgets: list[float]) -> list[dict[str, float]]:
@@ -82,9 +81,9 @@ def cma_es(path: Path, budgets: list[float]) -> list[dict[str, float]]:
     return found
 
 
-def race(name: str, seconds: float, folder: Path) -> None:
+def race(name: str, seconds: float, folder: Path, checked: str) -> None:
     scenario, file = cascade.write_problem(name, folder), Path(name, f"{name}.xml")
-    taken, aircraft = time_tuner(scenario, folder / "tuned"), jaxsim.load(folder / file)
+    taken, aircraft = time_tuner(scenario, folder / "tuned", checked), jaxsim.load(folder / file)
     found = cma_es(scenario, [taken, seconds])
     rival = [cascade.score(aircraft.save(x, folder / f"cma-{i}")) for i, x in enumerate(found)]
     print(
@@ -100,17 +99,15 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=["c172x", *cascade.PLANES], metavar="NAME")
     parser.add_argument("--seconds", type=float, default=65.0, help="the CPU time for CMA-ES")
     options = parser.parse_args()
-    for name in options.names:
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
+    with checked_cache() as checked, tempfile.TemporaryDirectory() as scratch:
+        for name in options.names:
+            folder = Path(scratch, name)
             if name != "c172x":
-                race(name, options.seconds, folder)
+                race(name, options.seconds, folder, checked)
                 continue
-            taken = time_tuner(C172X, folder)
-            scores = ", ".join(f"{score(folder / name, x):.3f}" for x in (1.0, 0.5, 2.0))
-            print(
-                f"c172x: as written, halved and doubled, {scores}, in {taken:.0f} CPU-s", flush=True
-            )
+            taken = time_tuner(C172X, folder / "tuned", checked)
+            scores = ", ".join(f"{score(folder / 'tuned/c172x', x):.3f}" for x in (1.0, 0.5, 2.0))
+            print(f"c172x: as written, halved and doubled, {scores}; {taken:.0f} CPU-s", flush=True)
 
 
 main()

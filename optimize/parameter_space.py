@@ -126,6 +126,11 @@ class Space:
     def is_log(self) -> np.ndarray:
         return (self.original != 0) & ((self.low >= 0) | (self.high <= 0)) & ~self.is_linear
 
+    @property
+    def is_limit(self) -> np.ndarray:
+        """Whether each parameter is a bound of a ``<clipto>``."""
+        return np.array([key.is_inner and key.kind in ("min", "max") for key in self.keys])
+
     def screened(self, is_free: np.ndarray, scales: Mapping[int, float]) -> "Space":
         """Return a copy with these parameters free, and with new scales by parameter index."""
         scale = [scales.get(index, known) for index, known in enumerate(self.scale)]

@@ -34,7 +34,7 @@ for _command in (init, tune, fit, fly, plan, verify, replay, inspect, export):
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command. An error in the user's input prints one line, and exits with 2."""
+    """Run the command. An error in the user's input prints one message, and exits with 2."""
     gc.set_threshold(50_000)  # collect rarely: tracing makes many objects but little garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

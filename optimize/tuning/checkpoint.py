@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxsim import ModelError
 from jaxsim.optimize.tuning.descent import Progress
-from jaxsim.optimize.tuning.objective import Training
+from jaxsim.optimize.tuning.training import Training
 from jaxsim.parsers.errors import Source
 from jaxsim.parsers.writing import writing
 

@@ -8,25 +8,21 @@ import jax
 import numpy as np
 import optax
 
-from jaxsim.optimize.goals.goal import MarginGoal
-from jaxsim.optimize.goals.oscillation import Oscillation
 from jaxsim.optimize.parameter_space import Space
 from jaxsim.optimize.tuning.first_order import for_line_search, lagrangian
-from jaxsim.optimize.tuning.objective import FIRST_PENALTY, STRICT_PENALTY, Objective, Training
-from jaxsim.optimize.tuning.rollouts import Flights, Rollouts
-from jaxsim.optimize.tuning.sampling import representative, standardised, take
+from jaxsim.optimize.tuning.objective import Objective
 from jaxsim.optimize.tuning.screening import escape_plateau, regain, without_needless_changes
+from jaxsim.optimize.tuning.training import FIRST_PENALTY, STRICT_PENALTY, Training, revised
 from jaxsim.optimize.tuning.trials import FlownTrials
 from jaxsim.optimize.tuning.trust_region import TrustRegionState
 from jaxsim.optimize.tuning.validation import Validated, Validator
 
 _STEPS_BETWEEN_CHECKS = 10
 _FAR = 2.5  # a move of this much, in the optimiser's coordinates, is checked at once
-_STALLED_STEPS, _MIN_GAIN = 2, 0.002  # the search ends after this many steps that gain less
+_STALLED_STEPS, _MIN_GAIN = 2, 0.004  # the search ends after this many steps that gain less
 _DIFFERENCE_STEPS = (0.07, 0.2)  # the narrowest and the widest, in the optimiser's coordinates
-_MARGIN_CASES = 4  # at first; validation adds any that turn out worse
-_MAX_ADDED = 4  # cases in one check
 _MAX_JUMPS = 3
+_MAX_LOOSENED, _LOOSENING = 8, 0.12
 _PENALTY_GROWTH = 4.0
 
 
@@ -44,37 +40,6 @@ class Progress:
     stalled: int = 0
     jumps: int = 0
     is_done: bool = False
-
-
-def first_training(
-    rollouts: Rollouts, validator: Validator, pool: np.ndarray, count: int
-) -> Training:
-    """Choose ``count`` cases of the pool, so that their starts and results are like the pool's."""
-    sampler, nominal = rollouts.sampler, rollouts.robustness.nominal(len(pool))
-    is_long = any(isinstance(goal, Oscillation) for goal in rollouts.goals) or not sampler.case
-    values = np.tile(sampler.space.original, (len(pool), 1))
-    outcome = rollouts.fly(Flights(values, pool, nominal, np.full(len(pool), is_long)))
-    if outcome.counts.any():
-        pool, outcome = pool[outcome.counts], take(outcome, outcome.counts)
-    results = standardised([*outcome.terms.T, *outcome.measured.surrogate.T], len(pool))
-    drawn = standardised(take(sampler.original.engaged, pool), len(pool))
-    components = np.linalg.svd(drawn, full_matrices=False)[0][:, :3] if drawn.size else drawn
-    features = np.hstack([results, standardised([*components.T], len(pool))])
-    cases = pool[representative(features, count * (2 if rollouts.robustness.dispersed else 1))]
-
-    margin_goals = [goal for goal in rollouts.goals if isinstance(goal, MarginGoal)]
-    worst = _margin_cases(validator.original)
-    margin_cases = [*dict.fromkeys([*worst, *validator.margin_cases.tolist()])][:_MARGIN_CASES]
-    if any(goal.judged_over != "worst" for goal in margin_goals):
-        margin_cases = validator.margin_cases.tolist()
-    return Training(cases[:count].tolist(), cases[count:].tolist(), margin_cases, is_long=is_long)
-
-
-def _margin_cases(found: Validated, above: float = 0.0) -> list[int]:
-    """Return the worst case of each margin whose value is above a level."""
-    scores = (each for each in (*found.score.goals, *found.guards) if each.value > above)
-    cases = (each.worst_case for each in scores if isinstance(each.goal, MarginGoal))
-    return [case for case in cases if case is not None]
 
 
 class Descent:
@@ -170,18 +135,21 @@ class Descent:
             run.x = without_needless_changes(self.objective(run), run.x)
         found = self._validator.offer(self._space.rounded(run.x))
         run.checks.append((taken, found.score.cost))
-        revised = self._revised(run, found)
-        if revised != run.training:
-            self._restart(run, revised)
+        objective = self.objective(run)
+        criteria = objective.model(objective.at(run.x), 1.0).criteria
+        training = revised(run.training, found, run.history[-1], [each.top for each in criteria])
+        if training != run.training:
+            self._restart(run, training)
             if found.score.lost and taken < steps:
                 run.x = regain(self.objective(run), run.x, run.checked)
-                self._restart(run, revised)
+                self._restart(run, training)
         elif has_stalled:
             run.is_done = True
         if not found.score.lost:
             run.checked = run.x
         if run.is_done or taken == steps:
             self._retreat(run, found)
+            self._loosen_limits()
 
     def _goes_on(self, run: Progress) -> bool:
         """Try what may move a stalled search: a jump, or giving up on the hard goals."""
@@ -208,21 +176,6 @@ class Descent:
                 radius=np.maximum(run.opt_state.radius, 0.2), last_point=run.x
             )
 
-    def _revised(self, run: Progress, found: Validated) -> Training:
-        """Return the training with the cases, and the longer flights, that validation calls for."""
-        training, score = run.training, found.score
-        missed = [each for each in score.failed if not isinstance(each.goal, MarginGoal)]
-        worst = [each.worst_case for each in missed if each.excess and each.worst_case is not None]
-        failing = [*score.lost[:_MAX_ADDED], *worst]
-        is_late = score.later > 3 * abs(sum(score.terms))
-        is_late |= score.cost - score.later > 2 * abs(run.history[-1])
-        return replace(
-            training,
-            hard_cases=[*dict.fromkeys([*training.hard_cases, *failing])],
-            margin_cases=[*dict.fromkeys([*training.margin_cases, *_margin_cases(found, 0.995)])],
-            is_long=training.is_long or bool(is_late and not score.lost),
-        )
-
     def _retreat(self, run: Progress, found: Validated) -> None:
         """If the last point can't be kept, try some between it and the best one that can."""
         best = self._space.coordinates(self._validator.best.values) * self._space.is_free
@@ -231,3 +184,17 @@ class Descent:
                 values = self._space.rounded(best + fraction * (run.x - best))
                 if self._validator.offer(values) is self._validator.best:
                     return
+
+    def _loosen_limits(self) -> None:
+        """Move each tuned limit back towards its original, for as long as validation gains.
+
+        A limit acts in so few cases that the training cases may not show what it costs.
+        """
+        space, validator = self._space, self._validator
+        for index in np.flatnonzero(space.is_limit)[:_MAX_LOOSENED]:
+            while (x := space.coordinates(validator.best.values) * space.is_free)[index]:
+                x[index] -= np.clip(x[index], -_LOOSENING, _LOOSENING)
+                best = validator.best
+                validator.offer(space.rounded(x))
+                if validator.best is best:
+                    break

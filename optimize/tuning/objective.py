@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,32 +13,23 @@ from jaxsim.optimize.tuning.loop_margins import AnalysedCases, MarginMeter, Marg
 from jaxsim.optimize.tuning.robustness import integrator_floors
 from jaxsim.optimize.tuning.rollouts import Flights, Outcome, Rollouts
 from jaxsim.optimize.tuning.sampling import take
-from jaxsim.optimize.tuning.scoring import AT_STOP, cost_weights, count_averaged, lost_flights
+from jaxsim.optimize.tuning.scoring import (
+    AT_STOP,
+    PASSES,
+    cost_weights,
+    count_averaged,
+    lost_flights,
+)
+from jaxsim.optimize.tuning.training import FIRST_PENALTY, STRICT_PENALTY, Training
 from jaxsim.optimize.tuning.trust_region import Criterion, LocalModel
 
 MAX_DIFFERENCED = 32  # with more parameters than this, gradients are exact
 # Hard goals are aimed a little inside their limits, to leave room for cases that weren't flown.
 MARGIN_TARGET, SIGNAL_TARGET = 0.985, 0.97
-FIRST_PENALTY, STRICT_PENALTY = 3.0, 150.0  # for each unit of excess, as multiples of the cost
 _FAILURE_PENALTY = 10.0  # for each flight that stops
 _SHRUNK, _SHRINKING_COST = math.log(1 / 4), 0.002  # for each factor of e beyond, squared
 _WORST_FLIGHTS = 8
 _REMEMBERED = 16  # evaluations
-
-
-@dataclass
-class Training:
-    """The cases that the optimiser sees and how it weighs the goals. Validation changes these."""
-
-    cases: list[int]  # they stand for all cases in the means
-    dispersed_cases: list[int]  # as many again, which are flown with other gains and delays
-    margin_cases: list[int]
-    hard_cases: list[int] = field(
-        default_factory=list
-    )  # those that validation failed; not in means
-    is_long: bool = False
-    penalty: float = FIRST_PENALTY
-    is_relaxed: bool = False  # the hard goals can't all be met, so none may get worse
 
 
 class Evaluation:
@@ -132,25 +122,21 @@ class Objective:
     def hard_excess(self, at: Evaluation) -> float:
         """Return the sum of the hard goals' values above 1."""
         pairs = zip(self.rollouts.goals, self.model(at, 1.0).criteria, strict=False)
-        return sum(max(each.top - 1.0, 0.0) for goal, each in pairs if goal.hard)
+        return sum(max(each.top - PASSES, 0.0) for goal, each in pairs if goal.hard)
 
     def linearised(self, at: Evaluation, scale: float, step: float, seed: int) -> LocalModel:
         """Return the local model with its derivatives. ``step`` is that of central differences."""
-        x, free, first = at.x, np.flatnonzero(self.space.is_free), None
+        x, free, first = at.x, np.flatnonzero(self.space.is_free), np.zeros(())
         if len(free) > MAX_DIFFERENCED:
             first = self.exact_gradients(x, seed)
             free = free[~first[..., free].any(axis=(0, 1))]
         ends = self.space.clip(x + np.array([[-step], [step]]))
-        differenced, second = central_differences(
-            lambda points: np.array(list(map(_results, self.fly(points)))),
-            x,
-            at.results,
-            ends,
-            free,
-        )
-        return self.model(
-            at, scale, True, (differenced if first is None else first + differenced, second)
-        )
+
+        def results(points: np.ndarray) -> np.ndarray:
+            return np.array(list(map(_results, self.fly(points))))
+
+        differenced, second = central_differences(results, x, at.results, ends, free)
+        return self.model(at, scale, True, (first + differenced, second))
 
     def exact_gradients(self, x: np.ndarray, seed: int) -> np.ndarray:
         shape = (len(self._numbers), len(x))
@@ -196,21 +182,23 @@ class Objective:
                         2 * weight * (jacobian[0] ** 2 + rows[0] * (chosen[0] @ second[:, column]))
                     )
             criteria.append(Criterion(rows, jacobian, weight, *self._limit(index, scale)))
-        strict = STRICT_PENALTY * scale
         if training.is_relaxed and self._ceilings and scale:
-            smooth = LocalModel(cost, gradient, criteria, curvature, scale)
-            for goal, each, ceiling in zip(
-                self.rollouts.goals, criteria[:], self._ceilings, strict=False
-            ):
-                limit = max(ceiling, each.limit)
-                criteria += [each._replace(weight=0.0, limit=limit, penalty=strict * goal.hard)]
-            row, jacobian = np.array([smooth.smooth / scale]), smooth.smooth_gradient[None] / scale
-            criteria.append(
-                Criterion(row, jacobian, 0.0, self._ceilings[-1] / scale - 0.02, strict)
-            )
+            criteria += self._no_worse(LocalModel(cost, gradient, criteria, curvature, scale))
         criteria += self._stops(at, first, training.penalty * scale)
         criteria += self._integrators(x, size, FIRST_PENALTY * scale)
         return LocalModel(cost, gradient, criteria, curvature, scale)
+
+    def _no_worse(self, model: LocalModel) -> list[Criterion]:
+        """Return the criteria that keep each hard goal, and the cost, as good as the original's."""
+        scale, strict = model.scale, STRICT_PENALTY * model.scale
+        goals = zip(self.rollouts.goals, model.criteria, self._ceilings, strict=False)
+        found = [
+            each._replace(weight=0.0, limit=max(ceiling, each.limit), penalty=strict)
+            for goal, each, ceiling in goals
+            if goal.hard
+        ]
+        row, jacobian = np.array([model.smooth / scale]), model.smooth_gradient[None] / scale
+        return [*found, Criterion(row, jacobian, 0.0, self._ceilings[-1] / scale - 0.02, strict)]
 
     def _regularisation(self, x: np.ndarray, scale: float) -> tuple[float, np.ndarray]:
         """Return the small costs of a rough table and of a vanishing gain, and their gradient.
@@ -229,9 +217,8 @@ class Objective:
         if index >= len(self.rollouts.goals):  # a default margin needn't beat a stable original's
             original = self._ceilings[index] if self._ceilings else limit
             return max(limit, original) if original < 2 else limit, FIRST_PENALTY * scale
-        return limit, goal.hard * scale * (
-            1.0 if self.training.is_relaxed else self.training.penalty
-        )
+        penalty = 1.0 if self.training.is_relaxed else self.training.penalty
+        return limit - self.training.tightening[index], goal.hard * penalty * scale
 
     def _margin_pieces(
         self, at: Evaluation, has_gradients: bool

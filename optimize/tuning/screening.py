@@ -15,7 +15,6 @@ _LARGE_EFFECT = 0.3
 _SCALES = 10.0 ** np.arange(-9.0, 4.5, 0.5)  # that a parameter at zero may have
 _JUMP, _MIN_JUMP_GAIN, _MIN_GAIN = math.log(8), 0.005, 0.001
 _FRAGILE = 1.5  # the value of a margin that is a third of its goal
-_LIMITS = ("min", "max")
 _CANDIDATES = 8  # for each start
 _LOG_GAIN_REDUCTIONS = np.log([1 / 2, 1 / 5, 1 / 20, 1 / 100])
 
@@ -86,7 +85,7 @@ def screen(objective: Objective, x: np.ndarray) -> Screening:
             scales[index] = _SCALES[np.argmax(effects > min(_LARGE_EFFECT, effects.max() / 2))]
             is_free[index] = True
     # A limit that these flights don't reach may be reached once the gains have changed.
-    is_limit = np.array([key.is_inner and key.kind in _LIMITS for key in space.keys]) & ~is_at_zero
+    is_limit = space.is_limit & ~is_at_zero
     return Screening(space.screened(is_free | is_limit, scales), ~is_free, is_stepwise)
 
 

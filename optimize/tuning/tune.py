@@ -18,14 +18,15 @@ from jaxsim.backends.memory_limits import require_memory
 from jaxsim.optimize.goals.goal import Goal, SignalGoal
 from jaxsim.optimize.parameter_space import BoundsByPattern, Space
 from jaxsim.optimize.tuning.checkpoint import Checkpoint
-from jaxsim.optimize.tuning.descent import Descent, Progress, first_training
+from jaxsim.optimize.tuning.descent import Descent, Progress
 from jaxsim.optimize.tuning.first_order import default_optimizer
-from jaxsim.optimize.tuning.objective import MAX_DIFFERENCED, Objective, Training
+from jaxsim.optimize.tuning.objective import MAX_DIFFERENCED, Objective
 from jaxsim.optimize.tuning.robustness import LONGEST_DELAY, plan_robustness
 from jaxsim.optimize.tuning.rollouts import PLOT_SAMPLES, Rollouts
 from jaxsim.optimize.tuning.sampling import CaseSampler, Fly
 from jaxsim.optimize.tuning.scoring import GoalScore, Score
 from jaxsim.optimize.tuning.screening import Screening, choose_starts, screen
+from jaxsim.optimize.tuning.training import Training, first_training
 from jaxsim.optimize.tuning.trust_region import trust_region
 from jaxsim.optimize.tuning.validation import Evidence, Validator
 
@@ -190,7 +191,8 @@ def tune(
         >>> result.after.cost < result.before.cost
         True
     """
-    if not params or not all(x >= 1 for x in (steps, batch, starts, gain_spread or 1, stretch)):
+    spread = 1.0 if gain_spread is None else gain_spread
+    if not params or not all(x >= 1 for x in (steps, batch, starts, spread, stretch)):
         raise ValueError(
             "tuning needs params, and steps, batch, starts, gain_spread and stretch of 1 or more"
         )

@@ -15,6 +15,7 @@ from jaxsim.cli.console import Steps
 from jaxsim.optimize import (
     DelayMargin,
     DiskMargin,
+    Effort,
     Oscillation,
     Overshoot,
     PhaseMargin,
@@ -137,6 +138,16 @@ def test_a_binding_margin_is_met_exactly_and_in_few_steps(goal, system):
     assert goal.at_least <= found < 1.04 * goal.at_least
     assert result.after.goals[1].reading == approx(found, rel=0.003)
     assert len(result.history) < 25 and not result.spread_loops
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("over", ["mean", "tail", "worst"])
+def test_a_hard_goal_holds_on_cases_that_the_steps_never_flew(over, system):
+    aircraft = jaxsim.load(system(loop(0.2, 0.2)))
+    goals = [TRACKING, Effort("t/pi", at_most=1.7 if over != "mean" else 1.1, over=over, hard=True)]
+    params = aircraft.params("t/pi/k?")
+    result = tune(stepping(aircraft), params, goals=goals, batch=2, stretch=1)
+    assert not result.failed and 0.9 < result.after.goals[1].value <= 1
 
 
 @pytest.mark.slow
