@@ -23,6 +23,7 @@ from jaxsim.parsers.names import indexed
 
 _THROTTLE = "fcs/throttle-pos-norm"
 _SECONDS = 3.0
+_MAX_OPERATIONS = 300_000  # about a second of work, which shortens the check of a huge model
 _MAX_DRIFT = 0.01  # of a control's travel
 _ROUNDING = 1e-9  # a smaller relative change in one frame is no motion
 
@@ -61,7 +62,10 @@ class DriftCheck:
         start = {name: float(value) for name, value in self._at_trim.eager(inputs).items()}
         watched = [name for name in self.controls if name in start and name not in pinned]
         step, first_moved = _step(model, start, watched, pinned)
-        end = _run(step, start, round(_SECONDS / model.dt))
+        frames = min(
+            round(_SECONDS / model.dt), max(_MAX_OPERATIONS // (len(step.instructions) + 1), 2)
+        )
+        end, seconds = _run(step, start, frames), frames * model.dt
         drifts = {n: abs(end[n] - start[n]) / max(usual_travel(n), abs(start[n])) for n in watched}
         drifting = [name for name in watched if drifts[name] > _MAX_DRIFT]
         for name in sorted(drifting, key=lambda name: -drifts[name]):
@@ -73,7 +77,7 @@ class DriftCheck:
                 cause = _cause(drivers, values, start, end, is_lever)
                 return warn(
                     f"the trim isn't steady: with the airframe held, the controls move {name} "
-                    f"from {start[name]:.4g} to {end[name]:.4g} in {_SECONDS:g} s{cause}"
+                    f"from {start[name]:.4g} to {end[name]:.4g} in {seconds:.2g} s{cause}"
                 )
 
 
