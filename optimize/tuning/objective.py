@@ -14,7 +14,7 @@ from jaxsim.optimize.tuning.robustness import integrator_floors
 from jaxsim.optimize.tuning.rollouts import Flights, Outcome, Rollouts
 from jaxsim.optimize.tuning.sampling import take
 from jaxsim.optimize.tuning.scoring import (
-    AT_STOP,
+    CLEAR_OF_STOP,
     PASSES,
     cost_weights,
     count_averaged,
@@ -249,11 +249,10 @@ class Objective:
     def _stops(self, at: Evaluation, first: np.ndarray, penalty: float) -> list[Criterion]:
         """Return the criterion that keeps each control off a stop that the original stayed off."""
         columns = np.s_[:, 1 + len(self.rollouts.goals) :]
-        is_held = (self.original.results[columns] < AT_STOP) & self._is_binding[:, None]
+        is_held = (self.original.results[columns] < CLEAR_OF_STOP) & self._is_binding[:, None]
         is_near = is_held & (at.results[columns] > 0.2)
-        limits = np.maximum(self.original.results[columns][is_near], 0.9)
-        rows = at.results[columns][is_near] - limits
-        return [Criterion(rows, first[columns][is_near], 0.0, 0.0, penalty)]
+        rows = at.results[columns][is_near]
+        return [Criterion(rows, first[columns][is_near], 0.0, CLEAR_OF_STOP, penalty)]
 
     def _integrators(self, x: np.ndarray, size: int, penalty: float) -> Sequence[Criterion]:
         unit, found = np.eye(len(x)), []

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Case
@@ -28,10 +30,20 @@ class Stop(NamedTuple):
     low: float
     high: float
 
-    def late_travel(self, traces: Traces) -> Any:
-        """Return the mean distance from the middle, over half the range, in the last tenth."""
-        late = traces[self.name][:, -max(len(traces.time) // 10, 1) :]
-        return abs(2 * late - (self.low + self.high)).mean(axis=1) / (self.high - self.low)
+    def late_travel(self, traces: Traces) -> jax.Array:
+        """Return the distance from the middle at the end of each flight, over half the range.
+
+        It is the mean over the last tenth. If that has grown in each of the last five tenths, it is
+        projected ahead, and far ahead if the growth quickens, so that a slow divergence counts too.
+        """
+        signal, tenth = traces[self.name], len(traces.time) // 10
+        travel = abs(2 * signal - (self.low + self.high)) / (self.high - self.low)
+        if not tenth:
+            return travel[:, -1]
+        means = travel[:, -6 * tenth :].reshape(len(travel), 6, tenth).mean(axis=2)
+        rises = jnp.diff(means)
+        growth = jnp.maximum(rises.min(axis=1), 0.0)
+        return means[:, -1] + 5 * growth + 50 * jnp.clip(rises[:, -1] - rises[:, 0], 0.0, growth)
 
 
 @dataclass(frozen=True)

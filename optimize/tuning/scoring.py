@@ -11,7 +11,7 @@ from jaxsim.optimize.goals.goal import Goal, Measured
 from jaxsim.optimize.tuning.rollouts import Outcome
 
 PASSES = 1 + 1e-6  # the largest passing value: a signal clipped exactly at its limit passes
-AT_STOP = 0.98  # the travel from which a control counts as being against its stop
+CLEAR_OF_STOP, AT_STOP = 0.9, 0.98  # values of a control's travel
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def cost_weights(goals: Sequence[Goal], outcome: Outcome) -> list[float]:
 
 def lost_flights(new: Outcome, old: Outcome) -> np.ndarray:
     """Return which flights stop, or end with a control against a stop, but didn't before."""
-    at_stop = (new.travel >= AT_STOP) & (old.travel < AT_STOP)
+    at_stop = (new.travel >= AT_STOP) & (old.travel < CLEAR_OF_STOP)
     return old.counts & ~old.stopped & (new.stopped | at_stop.any(axis=1))
 
 

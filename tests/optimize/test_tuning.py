@@ -26,6 +26,7 @@ from jaxsim.optimize import (
 )
 from jaxsim.optimize.goals.goal import Traces
 from jaxsim.optimize.goals.oscillation import lasting_oscillations
+from jaxsim.optimize.tuning.robustness import Stop
 from jaxsim.report import findings
 from jaxsim.verify import crosscheck
 from tests.compare import approx
@@ -319,3 +320,12 @@ def test_a_hard_goal_that_only_jsbsim_misses_is_reported(jaxsim_command):
         tune = { params = "ap/bank-pid/kp", steps = 1 }
         """)
     assert "not met in JSBSim: peak upset" in jaxsim_command("tune", "run.toml", code=1).out
+
+
+def test_a_control_that_is_running_towards_its_stop_counts_as_there():
+    time, noise = np.linspace(0, 1, 1000), np.random.default_rng(0).normal(size=1000)
+    rows = np.array(
+        [0.7 * time, 0.7 * (1 - np.exp(-9 * time)), time**2 * np.sin(300 * time), 0.5 + 0.1 * noise]
+    )
+    travel = Stop("t/y", -1, 1).late_travel(Traces({"t/y": rows}, {}, np.ones(4, bool), 0.1, 30.0))
+    assert (travel > 0.9).tolist() == [True, False, True, False]
