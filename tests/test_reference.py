@@ -54,3 +54,8 @@ def test_docstring_examples(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     failed, attempted = doctest.testmod(importlib.import_module(module))
     assert attempted and not failed
+
+
+def test_the_reference_names_no_path_of_the_installation():
+    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert not re.search(r"Path\(['\"]|<module ", text)

@@ -59,7 +59,9 @@ def _binding(tuning: Tuning) -> Iterator[str]:
 
 def _oscillations(tuning: Tuning, terms: Sequence[Term]) -> list[str]:
     """Return a warning on the oscillations that last to the end of the tuned flights, if any do."""
-    found = lasting_oscillations(tuning.evidence[-1].traces) if tuning.evidence else []
+    if not tuning.evidence:
+        return []
+    found = lasting_oscillations(tuning.evidence[-1].traces, tuning.is_turbulent)
     named = [
         getattr(each, "signal", "") for each in (*terms, *(e.goal for e in tuning.after.goals))
     ]

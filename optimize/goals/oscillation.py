@@ -10,7 +10,7 @@ from jaxsim.optimize.goals.goal import Measured, Traces
 from jaxsim.optimize.goals.responses import UpperBoundGoal
 from jaxsim.parsers.names import period_of
 
-_MIN_CYCLES = 2
+_MIN_CYCLES, _MIN_CYCLES_IN_TURBULENCE = 2, 10  # a few cycles of noise look periodic too
 _MIN_POWER = 0.5  # the fraction of the power that lies around one frequency, which noise hasn't
 _MIN_PERSISTENCE = 0.7  # the second half's size, as a fraction of the first half's
 _MIN_SIZE = 0.005  # as a fraction of the signal's largest range in any flight
@@ -62,9 +62,9 @@ class LastingOscillation(NamedTuple):
     cases: int  # the number of cases that have one
 
 
-def lasting_oscillations(traces: Traces) -> list[LastingOscillation]:
+def lasting_oscillations(traces: Traces, is_turbulent: bool = False) -> list[LastingOscillation]:
     """Return each signal's largest periodic motion that hasn't died away by the end."""
-    found = []
+    found, min_cycles = [], _MIN_CYCLES_IN_TURBULENCE if is_turbulent else _MIN_CYCLES
     for name, values in traces.records.items() if len(traces.time) >= 48 else ():
         values = np.where(np.asarray(traces.counts)[:, None], np.nan_to_num(values), 0.0)
         late = _late_motion(values.astype(float), period_of(name))
@@ -73,7 +73,7 @@ def lasting_oscillations(traces: Traces) -> list[LastingOscillation]:
         peak = power.argmax(axis=1)
         near = power * (abs(np.arange(power.shape[1]) - peak[:, None]) <= 1)
         lasts = np.ptp(late[:, half:], axis=1) > _MIN_PERSISTENCE * np.ptp(late[:, :half], axis=1)
-        lasts &= (peak >= _MIN_CYCLES) & (near.sum(axis=1) > _MIN_POWER * power.sum(axis=1))
+        lasts &= (peak >= min_cycles) & (near.sum(axis=1) > _MIN_POWER * power.sum(axis=1))
         lasts &= sizes > _MIN_SIZE * np.ptp(values, axis=1).max() + 1e-6 * abs(values).max()
         if lasts.any():
             case = int((sizes * lasts).argmax())

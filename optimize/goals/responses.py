@@ -262,7 +262,7 @@ class StepResponse(UpperBoundGoal):
         smallest = self.smallest_step or _SMALLEST_STEP * largest + 1e-12
         return jnp.where(step < 0, -error, error), jnp.maximum(abs(step), smallest)
 
-    def largest_step(self, traces: Traces, xp: Any = np) -> Any:
+    def largest_step(self, traces: Traces, xp: Any) -> Any:
         """Measure the largest step of a batch.
 
         Args:

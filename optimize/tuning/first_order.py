@@ -14,7 +14,7 @@ _STIFFNESS, _MAX_MULTIPLIER = 4.0, 100.0  # of the augmented Lagrangian, in unit
 
 
 def default_optimizer(steps: int, rate: float = 0.25) -> optax.GradientTransformation:
-    """Return the optimiser that ``tune`` uses by default.
+    """Return the optimiser that ``tune`` uses by default for more than 32 parameters.
 
     It is Adam with cosine decay and short moving averages, after gradient normalisation and spike
     clipping: a flight's cost is not smooth, and its gradients come in spikes.

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Case
+from jaxsim.airframe.turbulence import LOW_WIND, SEVERITY, SIGMA
 from jaxsim.analysis.feedback import check_loops, downstream, last_in_line, loops_of
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.optimize.goals.goal import GainMargin, Goal, MarginGoal, PhaseMargin, Traces
@@ -29,6 +30,7 @@ class Stop(NamedTuple):
     name: str
     low: float
     high: float
+    looks_ahead: bool = True  # in turbulence, a drift may be only chance
 
     def late_travel(self, traces: Traces) -> jax.Array:
         """Return the distance from the middle at the end of each flight, over half the range.
@@ -43,7 +45,8 @@ class Stop(NamedTuple):
         means = travel[:, -6 * tenth :].reshape(len(travel), 6, tenth).mean(axis=2)
         rises = jnp.diff(means)
         growth = jnp.maximum(rises.min(axis=1), 0.0)
-        return means[:, -1] + 5 * growth + 50 * jnp.clip(rises[:, -1] - rises[:, 0], 0.0, growth)
+        ahead = 5 * growth + 50 * jnp.clip(rises[:, -1] - rises[:, 0], 0.0, growth)
+        return means[:, -1] + ahead * self.looks_ahead
 
 
 @dataclass(frozen=True)
@@ -112,9 +115,21 @@ def plan_robustness(
     if gain_spread == 1 and not delay:
         dispersed = []
     guards = DEFAULT_MARGINS if loops and not has_margins else ()
-    stops = _stops(model, loops)
+    stops = tuple(
+        each._replace(looks_ahead=not is_turbulent(case)) for each in _stops(model, loops)
+    )
     return Robustness(
         (*loops,), (*dispersed,), gain_spread, delay, is_asked, stretch, guards, stops
+    )
+
+
+def is_turbulent(case: Case | None) -> bool:
+    """Return whether any of a batch of cases sets an intensity of turbulence."""
+    if not case:
+        return False
+    given = (case.start.held, *map(case.aircraft.model.settings, (case.params, case.inputs)))
+    return any(
+        np.any(each.get(name, 0.0)) for each in given for name in (SIGMA, SEVERITY, LOW_WIND)
     )
 
 

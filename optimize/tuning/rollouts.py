@@ -88,7 +88,9 @@ class Rollouts:
     def measure_steps(self, flights: Flights) -> None:
         """Fix what counts as a small step, so that it doesn't depend on the other flights."""
         if self._step_goals and (traces := self.fly(flights, keeps_traces=True).shown):
-            self._largest_steps = {g.label: float(g.largest_step(traces)) for g in self._step_goals}
+            self._largest_steps = {
+                g.label: float(g.largest_step(traces, np)) for g in self._step_goals
+            }
 
     def fly(self, flights: Flights, keeps_traces: bool = False) -> Outcome:
         def flown(values: np.ndarray, numbers: np.ndarray, *others: Any) -> Outcome:

@@ -21,7 +21,7 @@ from jaxsim.optimize.tuning.checkpoint import Checkpoint
 from jaxsim.optimize.tuning.descent import Descent, Progress
 from jaxsim.optimize.tuning.first_order import default_optimizer
 from jaxsim.optimize.tuning.objective import MAX_DIFFERENCED, Objective
-from jaxsim.optimize.tuning.robustness import LONGEST_DELAY, plan_robustness
+from jaxsim.optimize.tuning.robustness import LONGEST_DELAY, is_turbulent, plan_robustness
 from jaxsim.optimize.tuning.rollouts import PLOT_SAMPLES, Rollouts
 from jaxsim.optimize.tuning.sampling import CaseSampler, Fly
 from jaxsim.optimize.tuning.scoring import GoalScore, Score
@@ -61,6 +61,7 @@ class Tuning:
         evidence: the responses and margins on the validation cases, before and after tuning.
         closest: the score that came closest to meeting the hard goals, whatever its cost.
         cheapest: the score with the lowest cost, whatever cases it lost.
+        is_turbulent: whether the cases have turbulence.
         typical_cases: the numbers of a few cases that stand for all, as in a cross-check.
         default_margins: the margins that were kept up because no goal set any, after tuning.
     """
@@ -80,6 +81,7 @@ class Tuning:
     evidence: tuple[Evidence, ...] = field(default=(), compare=False)
     closest: Score | None = None
     cheapest: Score | None = None
+    is_turbulent: bool = False
     typical_cases: tuple[int, ...] = ()
     default_margins: tuple[GoalScore, ...] = ()
 
@@ -290,6 +292,7 @@ def _result(
         engine=(choice.engine, choice.reason),
         closest=validator.closest.score,
         cheapest=validator.cheapest.score,
+        is_turbulent=is_turbulent(rollouts.sampler.case),
         typical_cases=validator.typical_cases(),
         default_margins=tuple(validator.best.guards),
     )

@@ -95,15 +95,10 @@ class Validator:
     def typical_cases(self) -> tuple[int, ...]:
         """Return a few cases whose results, before and after, are like those of them all."""
         flown = np.flatnonzero(self._original_outcome.counts)
-        outcomes = (
-            take(each.outcome._replace(shown=None), flown) for each in (self.original, self.best)
-        )
-        results = [
-            column for each in outcomes for column in (*each.terms.T, *each.measured.value.T)
-        ]
-        return tuple(
-            flown[representative(standardised(results, len(flown)), _TYPICAL_CASES)].tolist()
-        )
+        outcomes = self.original.outcome, self.best.outcome
+        results = [x[flown] for each in outcomes for x in (*each.terms.T, *each.measured.value.T)]
+        chosen = representative(standardised(results, len(flown)), _TYPICAL_CASES)
+        return tuple(flown[chosen].tolist())
 
     def _is_no_worse(self, new: Score) -> bool:
         """Only meeting every hard goal, or saving flights that stopped, may raise the cost."""
@@ -127,10 +122,8 @@ class Validator:
     def _judge(
         self, values: np.ndarray, outcome: Outcome, analysed: AnalysedCases | None
     ) -> Validated:
-        robustness, is_lost = (
-            self._rollouts.robustness,
-            lost_flights(outcome, self._original_outcome),
-        )
+        robustness = self._rollouts.robustness
+        is_lost = lost_flights(outcome, self._original_outcome)
         goals = self._goal_scores(self._rollouts.goals, outcome, analysed)
         result = score(goals, outcome, np.flatnonzero(is_lost).tolist())
         cost = result.cost

@@ -219,6 +219,7 @@ def test_only_an_oscillation_that_lasts_is_found_and_measured():
     ((signal, size, period, case, cases),) = lasting_oscillations(traces)
     assert (signal, case, cases) == ("t/y", 1, 1)
     assert (size, period) == approx((0.4, 7), rel=0.07)
+    assert not lasting_oscillations(traces, is_turbulent=True)
     assert Oscillation("t/y", at_most=0.2).measure(traces).value[1] == approx(2, rel=0.07)
 
 
