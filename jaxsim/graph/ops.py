@@ -2,6 +2,9 @@
 
 import math
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -51,6 +54,7 @@ def _fmod(x: Any, y: Any) -> jax.Array:
 _SELECT = Op(_select, np.where, linear=True)
 _DIVIDE_BY_CONSTANT = Op(lambda x, y: x / lax.optimization_barrier(y), np.divide, linear=True)
 _IS_FLOAT32 = Op(lambda: np.bool(jnp.result_type(float) == np.float32), bool, stops_non_finite=True)
+_known_float32: ContextVar[bool | None] = ContextVar("float32", default=None)
 
 negate = NOT
 _SINE, _COSINE = Op(lax.sin, np.sin), Op(lax.cos, np.cos)
@@ -100,8 +104,18 @@ def length(*parts: Value) -> Value:
 
 
 def in_float32() -> Value:
-    """Return whether floats are 32-bit. Tracing resolves it, so the unused branch costs nothing."""
-    return Node(_IS_FLOAT32)
+    """Return whether floats are 32-bit. If that isn't known yet, tracing resolves it."""
+    return Node(_IS_FLOAT32) if (known := _known_float32.get()) is None else known
+
+
+@contextmanager
+def known_precision(is_float32: bool) -> Iterator[None]:
+    """Make ``in_float32`` a constant, so that the unused branches need no state."""
+    token = _known_float32.set(is_float32)
+    try:
+        yield
+    finally:
+        _known_float32.reset(token)
 
 
 def singular(op: Op) -> Op:

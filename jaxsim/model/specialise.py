@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import jax
 
 from jaxsim.core.frame import Frame
 from jaxsim.core.slots import owner_of, slot_name
 from jaxsim.graph.nodes import Input, Node, Refusal, Value, is_exactly
+from jaxsim.graph.ops import known_precision
 from jaxsim.graph.program import Program, ancestors, computable
 from jaxsim.model.base import Model
 from jaxsim.parsers.errors import ModelError
@@ -32,6 +35,7 @@ class StepRequest:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     keep_all: bool
+    is_float32: bool = field(default_factory=lambda: not jax.config.jax_enable_x64)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,8 @@ class Specialisation:
 
 def specialise(model: Model, request: StepRequest) -> Specialisation:
     """Build the smallest step that computes the requested outputs."""
-    frame, varying, touched = _fold_constants(model, request)
+    with known_precision(request.is_float32):
+        frame, varying, touched = _fold_constants(model, request)
     outputs = {output_name(name): frame.branch()[name] for name in request.outputs}
     changing = {name: frame[name] for name in model.carried & (varying | request.frozen)}
     wanted = changing.keys() if request.keep_all else {*model.essential, *touched}

@@ -257,6 +257,7 @@ def _fly_peer(
             may_trim=not why_not,
             held=winds | held.levers | dict.fromkeys(switch, 1.0),
             kept=held.kept | held.latches,
+            increments=held.increments,
             changes=changes | dict.fromkeys(switch, 0.0),
             inputs=inputs,
             record=[

@@ -65,7 +65,8 @@ class Peer:
         """Hold the aircraft at the job's state, with fuel and integrals fixed, until it settles."""
         fdm, job = self._fdm, self._job
         settings = job.settings | job.held
-        kept = {name: value for name, value in job.kept.items() if self.has(name)}
+        final = {name: value for name, value in job.kept.items() if self.has(name)}
+        kept = {name: value - job.increments.get(name, 0.0) for name, value in final.items()}
         self._begin(settings | kept)
         fdm.set_trim_status(True)
         unlit = dict.fromkeys(job.rocket_throttles, 0.0)
@@ -83,7 +84,7 @@ class Peer:
         self._run_stationary(round(_SETTLING_SECONDS / job.dt), kept | unlit)
         fdm.set_trim_status(False)
         self._run_stationary(2, kept | unlit)  # a rocket's flow starts only outside trim
-        self.set(kept | {name: settings.get(name, 0.0) for name in unlit})
+        self.set(final | {name: settings.get(name, 0.0) for name in unlit})
         fill_integrator_histories(fdm)
 
     def fly(self, record: Sequence[str]) -> np.ndarray:

@@ -43,6 +43,7 @@ class PeerJob:
     may_trim: bool
     held: dict[str, float]  # also set if JSBSim starts from jaxsim's state, not its own trim
     kept: dict[str, float]  # the fuel and the integrals, which are then fixed while it settles
+    increments: dict[str, float]  # what a frame adds to each integral, even one at rest
     changes: dict[str, float]  # set after the start
     inputs: dict[str, Any]
     record: list[str]

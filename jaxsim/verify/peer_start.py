@@ -1,16 +1,20 @@
 """How JSBSim is brought to the state that a jaxsim flight starts from."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxsim import Aircraft, State
 from jaxsim.airframe.motion import publish_motion
+from jaxsim.controls.channels import ControlsStage
 from jaxsim.controls.pid import INTEGRAL
 from jaxsim.core.frame import Frame
 from jaxsim.core.memory import Memory
 from jaxsim.dynamics.initial_conditions import TURNS
+from jaxsim.graph.noise import key_inputs
+from jaxsim.graph.program import Program, computable
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.trim.equations import pose, trim_inputs
 from jaxsim.model.trim.levers import USUAL_LEVERS
@@ -41,6 +45,7 @@ class Held(NamedTuple):
     levers: dict[str, float]  # all that trim moved
     overruled: dict[str, float]  # the levers that the controls write
     kept: dict[str, float]  # the fuel and the integrals, which must stay fixed meanwhile
+    increments: dict[str, float]  # what one frame adds to each integral
     latches: dict[str, float]  # the switches that hold their output, and may catch a transient
 
 
@@ -51,14 +56,28 @@ def held_values(
     freedoms = model.cached(pose, frozenset(given), is_trimmed).freedoms
     tanks = (f"{tank_name(i)}/contents-lbs" for i in range(len(model.airframe.equipment.tanks)))
     kept = {name: frame[name] for name in tanks}
-    for name, label in model.layout.owners.items():
-        if name.endswith("/initial-integrator-value"):
-            kept[name] = Memory(frame, label)[INTEGRAL]
+    owners = model.layout.owners
+    labels = {name: owners[name] for name in owners if name.endswith("/initial-integrator-value")}
+    kept |= {name: Memory(frame, label)[INTEGRAL] for name, label in labels.items()}
     levers = {name: frame[name] for lever in freedoms.levers.values() for name in lever.names}
     switches = (each for each in model.description.components if isinstance(each.rule, Switch))
     latched = {name for each in switches for name in each.targets if name in each.reads}
     latches = {name: frame[name] for name in sorted(latched & model.carried - start.frozen)}
-    return Held(levers, {name: levers[name] for name in freedoms.pinned}, kept, latches)
+    overruled = {name: levers[name] for name in freedoms.pinned}
+    return Held(levers, overruled, kept, _increments(model, start, labels), latches)
+
+
+def _increments(model: AircraftModel, start: State, labels: Mapping[str, str]) -> dict[str, float]:
+    """Return what the first frame adds to the integral of each of these components."""
+    model.stages.run(before := _frame_of(model, start))
+    after = replace(before.fork(), in_trim=False)
+    ControlsStage(model.description).run(after)
+    changes = {
+        name: Memory(after, label)[INTEGRAL] - Memory(before, label)[INTEGRAL]
+        for name, label in labels.items()
+    }
+    found = Program.of(computable(changes)).eager(key_inputs(None))
+    return {name: float(change) for name, change in found.items()}
 
 
 def why_no_trim(

@@ -21,6 +21,7 @@ _STEPS_BETWEEN_CHECKS = 10
 _FAR = 2.5  # a move of this much, in the optimiser's coordinates, is checked at once
 _STALLED_STEPS, _MIN_GAIN = 2, 0.004  # the search ends after this many steps that gain less
 _DIFFERENCE_STEPS = (0.07, 0.2)  # the narrowest and the widest, in the optimiser's coordinates
+_MAX_RETREATS = 6
 _MAX_JUMPS = 3
 _MAX_LOOSENED, _LOOSENING = 8, 0.12
 _PENALTY_GROWTH = 4.0
@@ -177,13 +178,17 @@ class Descent:
             )
 
     def _retreat(self, run: Progress, found: Validated) -> None:
-        """If the last point can't be kept, try some between it and the best one that can."""
+        """If the last point can't be kept, bisect between it and the best one that can."""
         best = self._space.coordinates(self._validator.best.values) * self._space.is_free
         if found.score.cost < 0.99 * self._validator.best.score.cost:
-            for fraction in (0.85, 0.6, 0.3):
+            low, high, fraction = 0.0, 1.0, 0.85
+            for _ in range(_MAX_RETREATS):
                 values = self._space.rounded(best + fraction * (run.x - best))
-                if self._validator.offer(values) is self._validator.best:
+                is_kept = self._validator.offer(values) is self._validator.best
+                low, high = (fraction, high) if is_kept else (low, fraction)
+                if low > 0.8:
                     return
+                fraction = (low + high) / 2
 
     def _loosen_limits(self) -> None:
         """Move each tuned limit back towards its original, for as long as validation gains.

@@ -15,7 +15,7 @@ from jaxsim.optimize.tuning.validation import Validated, Validator
 FIRST_PENALTY, STRICT_PENALTY = 3.0, 150.0  # for each unit of excess, as multiples of the cost
 _MARGIN_CASES = 4  # at first; validation adds any that turn out worse
 _MAX_ADDED = 4  # lost cases in one check
-_MAX_TIGHTENING = 0.2  # of a goal's limit in one check
+_MAX_TIGHTENING = 0.5  # of a goal's limit
 
 
 @dataclass
@@ -72,8 +72,9 @@ def revised(training: Training, found: Validated, cost: float, values: Sequence[
         if not (each.goal.hard and each.excess and each.worst_case is not None):
             continue
         if each.goal.judged_over != "worst":
-            is_misled = values[index] <= PASSES
-            tightening[index] += is_misled * min(each.value - values[index], _MAX_TIGHTENING)
+            gap = min(each.value - values[index], _MAX_TIGHTENING)
+            if values[index] <= PASSES - tightening[index]:  # training believed that it passed
+                tightening[index] = max(gap, tightening[index])
         elif not isinstance(each.goal, MarginGoal):
             failing.append(each.worst_case)
     # Trouble that comes late shows as an extension, or as soft goals, far dearer than in training.

@@ -32,6 +32,7 @@ class Unknown:
 class _NewtonIterate(NamedTuple):
     x: Any
     jacobian: Any  # scaled by each unknown's range
+    residuals: Any  # before the last change, which is negligible at a root
     change: Any
     count: Any
 
@@ -57,8 +58,7 @@ def solve(
     )
 
     def attempt(index: Any, last: _Attempt) -> _Attempt:
-        x, jacobian = _iterate(residuals, unknowns, last, index, xp)
-        left = residuals(x[None])[0]
+        x, jacobian, left, *_ = _iterate(residuals, unknowns, last, index, xp)
         unmet = is_unmet(left, jacobian, xp)
         has_failed = (unmet & ~is_optional).any(-1, keepdims=True)
         # An unknown at a bound that its residual says isn't far enough is a failure for good.
@@ -92,7 +92,7 @@ def _iterate(
     last: _Attempt,
     index: Any,
     xp: Any,
-) -> tuple[Any, Any]:
+) -> _NewtonIterate:
     """Run Newton's method from the guesses, for the problems that are still open."""
     is_careful, batch = (index > 0) & ~last.is_left_out.any(-1, keepdims=True), last.x.shape[:-1]
     first_delta, max_step = (
@@ -136,16 +136,15 @@ def _iterate(
         change = step[1] * xp.minimum(1.0, max_step / (longest + epsilon))
         x = xp.clip(old.x + change * span, low, high)
         moved = abs((x - old.x) / span).max(axis=-1, keepdims=True)
-        return _NewtonIterate(x, jacobian, moved, old.count + 1)
+        return _NewtonIterate(x, jacobian, values[0], moved, old.count + 1)
 
     def is_moving(iterate: _NewtonIterate) -> Any:
         return (iterate.change > 50 * epsilon) & (iterate.count < _MAX_ITERATIONS)
 
     second = np.array([u.guess if u.second_guess is None else u.second_guess for u in unknowns])
     x = xp.where(is_careful, second.astype(guess.dtype), guess)
-    iterate = _NewtonIterate(
-        x, xp.zeros((*batch, size, size)), last.is_open.astype(guess.dtype), xp.zeros((), int)
-    )
+    jacobian, is_open = xp.zeros((*batch, size, size)), last.is_open.astype(guess.dtype)
+    iterate = _NewtonIterate(x, jacobian, xp.zeros_like(x), is_open, xp.zeros((), int))
     if xp is not np:
         iterate = lax.while_loop(lambda iterate: is_moving(iterate)[0], improve, iterate)
     while xp is np and (moves := is_moving(iterate)).any():
@@ -153,10 +152,11 @@ def _iterate(
         iterate = _NewtonIterate(
             np.where(moves, new.x, iterate.x),
             np.where(moves[..., None], new.jacobian, iterate.jacobian),
+            np.where(moves, new.residuals, iterate.residuals),
             np.where(moves, new.change, 0.0),
             new.count,
         )
-    return iterate.x, iterate.jacobian
+    return iterate
 
 
 def is_unmet(residuals: Any, jacobian: Any, xp: Any) -> Any:
