@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import jax
+import jax.numpy as jnp
 
 from jaxsim.core.frame import Frame
 from jaxsim.core.slots import owner_of, slot_name
@@ -35,7 +35,7 @@ class StepRequest:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     keep_all: bool
-    is_float32: bool = field(default_factory=lambda: not jax.config.jax_enable_x64)
+    is_float32: bool = field(default_factory=lambda: jnp.result_type(float) == jnp.float32)
 
 
 @dataclass(frozen=True)
