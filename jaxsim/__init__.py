@@ -9,6 +9,7 @@ from jaxsim.backends.loop import EngineError
 from jaxsim.core.state import State
 from jaxsim.core.status import Status, TrimError
 from jaxsim.dynamics.point_mass.block import PointMass
+from jaxsim.events.event import Event
 from jaxsim.loading import load, load_controls
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.errors import ModelError, ModelWarning
@@ -24,6 +25,7 @@ __all__ = [
     "Case",
     "Controls",
     "EngineError",
+    "Event",
     "Flight",
     "FrequencyResponse",
     "LinearModel",

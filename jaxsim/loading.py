@@ -46,6 +46,7 @@ def load(
     systems: NameOrPath | Sequence[NameOrPath] = (),
     zero_missing: bool = False,
     levers: Mapping[str, LeverSpec] | None = None,
+    ground: bool = False,
 ) -> Aircraft:
     """Load an aircraft from its JSBSim XML.
 
@@ -70,6 +71,8 @@ def load(
         levers: what trim moves for ``"pitch"``, ``"roll"``, ``"yaw"`` or ``"thrust"``: a property,
             a list of them, or a mapping from each to its change at full travel. By default, trim
             finds them itself.
+        ground: simulate ground contact in every flight, on the rigid body. By default, only a
+            flight that starts on the ground or asks for it does.
 
     Returns:
         The aircraft.
@@ -92,7 +95,7 @@ def load(
         if airframe and description.is_aircraft:
             raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
         options = LoadOptions(
-            float(dt), zero_missing, dynamics, command, named_levers(levers or {})
+            float(dt), zero_missing, dynamics, command, named_levers(levers or {}), ground=ground
         )
         return Aircraft(AircraftModel(description, options))
 

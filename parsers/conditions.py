@@ -1,4 +1,4 @@
-"""Parser for ``<test>``, which joins comparisons and nested tests with AND or OR."""
+"""Parser for ``<test>`` and ``<condition>``, which join comparisons with AND or OR."""
 
 import re
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from jaxsim.parsers.document import WHITESPACE, Element, Param, Ref
 from jaxsim.parsers.reader import Reader
 
 _SYMBOLS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
-_RELATIONS = _SYMBOLS | {
+RELATIONS = _SYMBOLS | {
     spelling: word for word in _SYMBOLS.values() for spelling in (word, word.upper())
 }
 _MISSPELT = {"=": "eq", "nq": "ne", "<>": "ne", "=<": "le", "=>": "ge", "gte": "ge", "lte": "le"}
@@ -40,11 +40,13 @@ def read_condition(test: Element, reader: Reader) -> Condition:
         site = replace(test.site, word=3 * index + 2)
         terms.append(Relation(left, relation, reader.tunable_if_literal(right, "threshold", site)))
     for child in test.children():
-        if child.tag != "test":
-            instead = f'<test logic="{child.tag.upper()}">' if child.tag in ("and", "or") else None
+        if child.tag != test.tag:
+            instead = (
+                f'<{test.tag} logic="{child.tag.upper()}">' if child.tag in ("and", "or") else None
+            )
             advice = f"use {instead}" if instead else "move it out"
             raise MalformedTestError(
-                f"it contains a <{child.tag}>, but only a <test> can be nested; {advice}"
+                f"it contains a <{child.tag}>, but only a <{test.tag}> can be nested; {advice}"
             )
         terms.append(read_condition(child, reader))
     if not terms:
@@ -54,9 +56,9 @@ def read_condition(test: Element, reader: Reader) -> Condition:
 
 def _comparison(test: Element, line: str) -> tuple[Ref, str, Param]:
     words = [word.strip(WHITESPACE) for word in line.split(" ") if word.strip(WHITESPACE)]
-    if len(words) != 3 or words[1] not in _RELATIONS:
+    if len(words) != 3 or words[1] not in RELATIONS:
         raise MalformedTestError(f"{line!r} is not 'property operator value'; {_advice(line)}")
-    return test.ref(words[0]), _RELATIONS[words[1]], test.param(words[2])
+    return test.ref(words[0]), RELATIONS[words[1]], test.param(words[2])
 
 
 def _advice(line: str) -> str:
@@ -65,6 +67,6 @@ def _advice(line: str) -> str:
     if len(words) != 3:
         return "write one comparison on each line"
     relation = _MISSPELT.get(words[1].lower(), words[1].lower())
-    if relation not in _RELATIONS:
+    if relation not in RELATIONS:
         return f"use {', '.join(_SYMBOLS.values())}"
-    return f"write '{words[0]} {_RELATIONS[relation]} {words[2]}', with plain spaces"
+    return f"write '{words[0]} {RELATIONS[relation]} {words[2]}', with plain spaces"

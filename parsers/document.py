@@ -123,7 +123,7 @@ class Element:
         self.document.dropped.add(self.node)
 
     def accept(self, *tags: str) -> None:
-        """Pass over these children in silence. They are valid, but don't affect free flight."""
+        """Pass over these children in silence. They are valid, but don't affect the flight."""
         for child in self.children(*tags):
             child.document.dropped.add(child.node)
 

@@ -76,6 +76,9 @@ class Spool:
     down: Expression | None  # spool-down rate, percent per second
     spin_down: float  # time constant of the stopped engine, s
     injection_increment: float  # water injection raises the maximum by this, percent
+    ignition: float  # the speed that the starter reaches, percent
+    spin_up: float  # the starter's acceleration, percent per second
+    start_rate: float  # the acceleration from light-up to idle, percent per second
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,8 @@ class Turboprop:
     reverse_power: float  # the throttle that full reverse gives
     turbine_temperature: Grid | None  # °C, indexed by N1 and by whether the engine burns
     temperature_lag: float  # s
+    starter_n1: float  # the speed that the starter reaches, percent
+    max_starting_time: float  # s; 0 for no limit
 
 
 @dataclass(frozen=True)
@@ -222,16 +227,16 @@ def _supercharger(e: Element) -> Supercharger | None:
 
 
 def _turbine(e: Element, named: NamedFunctions, reader: Reader) -> Turbine:
-    def spool(n: int, idle: float) -> Spool:
+    def spool(n: int, idle: float, *start: float) -> Spool:
         low, high = e.quantity(f"idlen{n}", idle), e.quantity(f"maxn{n}", 100.0)
         if high <= low:
             raise e.error(f"<maxn{n}> must be above <idlen{n}>")
         up, down = named.get(f"N{n}SpoolUp"), named.get(f"N{n}SpoolDown")
         increment = e.quantity(f"injection-N{n}-inc", 0.0)
-        return Spool(low, high, up, down, e.positive(f"n{n}spindown", 2.0), increment)
+        tags = (f"ignitionn{n}", f"n{n}spinup", f"n{n}startrate")
+        spin_down = e.positive(f"n{n}spindown", 2.0)
+        return Spool(low, high, up, down, spin_down, increment, *map(e.quantity, tags, start))
 
-    # These describe the start, and jaxsim's engines are already running.
-    e.accept(*(tag.format(n) for tag in ("ignitionn{}", "n{}spinup", "n{}startrate") for n in "12"))
     method, is_augmented = int(e.quantity("augmethod", 0)), e.quantity("augmented", 0) == 1
     method = method if method in (1, 2) else 0
     has_afterburner = method == 2 or (method == 1 and is_augmented)
@@ -249,7 +254,7 @@ def _turbine(e: Element, named: NamedFunctions, reader: Reader) -> Turbine:
         corrects_tsfc=all(given.text for given in e.children("tsfc")[:1]),
         augmented_tsfc=_number_or_function(e.child("atsfc"), 1.7, reader),
         augmentation=method,
-        spools=(spool(1, 30.0), spool(2, 60.0)),
+        spools=(spool(1, 30.0, 5.21, 1.0, 1.4), spool(2, 60.0, 25.18, 3.0, 2.0)),
         windmills=not e.quantity("disable-windmill", 0.0),
         injection=Injection(named["Injection"], seconds)
         if is_injected and "Injection" in named
@@ -264,7 +269,7 @@ def _turboprop(e: Element, named: NamedFunctions, reader: Reader) -> Turboprop:
             named = {"EnginePowerVC": read_table(table, reader)} | named
     if not (power := named_grid(e, "EnginePowerRPM_N1", 2, reader)):
         raise e.error(f"<{e.tag}> needs the table EnginePowerRPM_N1")
-    e.accept("startern1", "maxstartingtime", "idlefuelflow")  # the start's, and an obsolete one
+    e.accept("idlefuelflow")  # it is obsolete
     torque = e.child("ielumaxtorque")
     return Turboprop(
         idle_n1=e.quantity("idlen1", 30.0),
@@ -280,6 +285,8 @@ def _turboprop(e: Element, named: NamedFunctions, reader: Reader) -> Turboprop:
         reverse_power=e.quantity("reversemaxpower", 0.0) / 100,
         turbine_temperature=named_grid(e, "ITT_N1", 2, reader),
         temperature_lag=e.positive("itt_delay", 0.05),
+        starter_n1=e.quantity("startern1", 0.0),
+        max_starting_time=e.quantity("maxstartingtime", 0.0),
     )
 
 

@@ -88,6 +88,14 @@ def read_function(function: Element, reader: Reader) -> Expression:
     return parser.define(function, parser.body_with_copyto(function))
 
 
+def read_property(element: Element, reader: Reader) -> Ref | Applied:
+    """Read a ``<property>`` that stands alone, with the template that it may ``apply``."""
+    ref, name = element.ref(), element.get("apply")
+    if name and name not in reader.templates:
+        raise element.error(f"there is no template {name}{suggest(name, reader.templates)}")
+    return Applied(reader.templates[name], ref) if name else ref
+
+
 def read_named_table(table: Element, reader: Reader) -> Expression:
     return _Parser(reader).define(table, read_table(table, reader))
 

@@ -8,12 +8,11 @@ from jaxsim.parsers.names import unindexed
 _REFUSED = {
     "moves the aircraft": r"position/(h-(sl|agl)-\w+|(lat|long)-gc-(rad|deg))",
     "changes the next start": r"ic/(?!vw-(b[xyz]|north|east|down)-|geod-alt).*",
-    "holds the aircraft on the ground": r"forces/hold-down",
-    "starts or selects an engine": r"propulsion/(set-running|engine/set-running|active_engine)",
-    "controls the run itself": r"""simulation/(terminate|reset|pause|frame|do_simple_trim
-        |do_linearization|models/.*)""",
+    "sets an engine running at once; use the starter": r"propulsion/set-running",
+    "controls the run itself": r"simulation/(reset|pause|frame|do_simple_trim|do_linearization)"
+    r"|simulation/models/.*",
 }
-_PATTERNS = {reason: re.compile(pattern, re.VERBOSE) for reason, pattern in _REFUSED.items()}
+_PATTERNS = {reason: re.compile(pattern) for reason, pattern in _REFUSED.items()}
 
 
 def why_unsupported(name: str) -> str | None:

@@ -1,4 +1,7 @@
-"""The 1976 US standard atmosphere: dry, up to 282,000 ft, with offsets to its temperature."""
+"""The 1976 US standard atmosphere: dry, with offsets to its temperature.
+
+Its layers end at 282,000 ft. As in JSBSim, the air above is isothermal.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,10 +23,19 @@ SEA_LEVEL_DENSITY = SEA_LEVEL_PRESSURE / (GAS_CONSTANT * SEA_LEVEL_TEMPERATURE)
 SEA_LEVEL_SOUND_SPEED = (1.4 * GAS_CONSTANT * SEA_LEVEL_TEMPERATURE) ** 0.5
 
 _EARTH_RADIUS = 6356766 / METRES_PER_FOOT
-_HEIGHTS = np.array(  # geopotential
-    [0, 36089.2388, 65616.7979, 104986.8766, 154199.4751, 167322.8346, 232939.6325, 278385.8268]
+_HEIGHTS, _TEMPERATURES = np.transpose(  # geopotential ft, and °R
+    [
+        (0, 518.67),
+        (36089.2388, 389.97),
+        (65616.7979, 389.97),
+        (104986.8766, 411.57),
+        (154199.4751, 487.17),
+        (167322.8346, 487.17),
+        (232939.6325, 386.37),
+        (278385.8268, 336.5028),
+        (GRADIENT_TOP, 336.5028),
+    ]
 )
-_TEMPERATURES = np.array([518.67, 389.97, 389.97, 411.57, 487.17, 487.17, 386.37, 336.5028])
 _LAPSE_RATES = np.diff(_TEMPERATURES) / np.diff(_HEIGHTS)
 
 

@@ -1,4 +1,4 @@
-"""The properties of the landing gear in free flight. Ground contact is not simulated."""
+"""The landing gear's properties, and their values while ground contact is off."""
 
 import operator
 from collections.abc import Sequence
@@ -13,13 +13,15 @@ from jaxsim.airframe.motion import Motion
 from jaxsim.core.earth import MEAN_RADIUS
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
+from jaxsim.core.slots import GROUND, slot_name
 from jaxsim.core.stage import Stage
-from jaxsim.graph.nodes import Value
+from jaxsim.graph.nodes import Value, is_exactly
 from jaxsim.graph.ops import at_least, equal, indicator, nonzero, where
 from jaxsim.graph.vectors import Load, Vector, structural_arm
-from jaxsim.parsers.equipment import Contact
+from jaxsim.parsers.contacts import Contact
 from jaxsim.parsers.names import indexed
 
+IS_SINKING = slot_name("contacts", "sinking")  # the CG is under the ground, and nothing touches it
 _ZERO_IN_FLIGHT = ("WOW", "compression-ft", "compression-velocity-fps")
 # Each contact that is down copies these from the properties under ground/.
 _SURFACE = {
@@ -53,21 +55,38 @@ class ContactsStage(Stage):
                 constants[f"{unit}/steering-angle-deg"], settings["castered"] = 0.0, 1.0
             layout.declare_settings({f"{unit}/{name}": x for name, x in settings.items()})
         layout.declare_constants(constants)
+        layout.declare_slots(GROUND, IS_SINKING)
 
     def step(self, frame: Frame) -> None:
         motion, mass = frame.require(Motion), frame.require(Mass)
         on_wheels = []
         for index, contact in enumerate(self.contacts):
-            unit, is_down = indexed(contact.prefix, index), _is_down(contact, index, frame)
-            north, east, down = motion.body.compose(mass.arm(frame.vector(f"{unit}/{{}}-position")))
-            curvature = (north * north + east * east) / (2 * MEAN_RADIUS)
-            frame[f"{unit}/AGL-ft"] = at_least(frame["position/h-agl-ft"] - down + curvature, 0.0)
-            cleared = (*_ZERO_IN_FLIGHT, *["slip-angle-deg"] * contact.is_wheel)
-            fresh = dict.fromkeys(cleared, 0.0) | {n: frame[f"ground/{n}"] for n in _SURFACE}
-            for name, value in fresh.items():
-                frame[f"{unit}/{name}"] = where(is_down, value, frame[f"{unit}/{name}"])
+            unit = indexed(contact.prefix, index)
+            offset = motion.body.compose(mass.arm(frame.vector(f"{unit}/{{}}-position")))
+            gap = frame["position/h-agl-ft"] - offset.z + curvature_drop(offset)
+            cleared = dict.fromkeys((*_ZERO_IN_FLIGHT, *["slip-angle-deg"] * contact.is_wheel), 0.0)
+            publish_contact(unit, gap, cleared, is_down(contact, index, frame), frame)
             on_wheels += [nonzero(frame[f"{unit}/WOW"])] * contact.is_wheel
         frame["gear/wow"] = indicator(reduce(operator.or_, on_wheels, False))
+
+
+def has_ground(frame: Frame) -> bool:
+    """Return whether ground contact is on. A frame that folds no constants counts as on."""
+    return not is_exactly(frame[GROUND], 0.0)
+
+
+def curvature_drop(offset: Vector) -> Value:
+    """Return how far the ground falls away under a point at this offset (north, east, down)."""
+    return (offset.x * offset.x + offset.y * offset.y) / (2 * MEAN_RADIUS)
+
+
+def publish_contact(
+    unit: str, gap: Value, values: dict[str, Value], is_extended: Value, frame: Frame
+) -> None:
+    """Write a contact's properties. As in JSBSim, a retracted one keeps all but its height."""
+    frame[f"{unit}/AGL-ft"] = at_least(gap, 0.0)
+    for name, value in (values | {name: frame[f"ground/{name}"] for name in _SURFACE}).items():
+        frame[f"{unit}/{name}"] = where(is_extended, value, frame[f"{unit}/{name}"])
 
 
 def clearance(contacts: Sequence[Contact], motion: Motion, mass: Mass, frame: Frame) -> Value:
@@ -79,11 +98,11 @@ def clearance(contacts: Sequence[Contact], motion: Motion, mass: Mass, frame: Fr
     for index, contact in enumerate(contacts):
         location = frame.vector(f"{indexed(contact.prefix, index)}/{{}}-position")
         depth = down.dot(structural_arm(location, Vector()))
-        lowest = where(_is_down(contact, index, frame), at_least(lowest, depth), lowest)
+        lowest = where(is_down(contact, index, frame), at_least(lowest, depth), lowest)
     return frame["position/h-agl-ft"] - (lowest + to_origin)
 
 
-def _is_down(contact: Contact, index: int, frame: Frame) -> Value:
+def is_down(contact: Contact, index: int, frame: Frame) -> Value:
     """A retractable contact follows its own position while the common one is fully down."""
     if not contact.retracts:
         return True

@@ -6,13 +6,13 @@ from functools import partial
 
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN
 from jaxsim.airframe.motion import TERRAIN
-from jaxsim.core.clock import TIME
 from jaxsim.core.earth import GRAVITATIONAL_PARAMETER, ROTATION_RATE, meridian_place
 from jaxsim.core.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import atan2, length, sqrt, where, wrap_angle
 from jaxsim.graph.vectors import NED, Axes, Vector
 
+EARTH_ANGLE = "position/epa-rad"
 _ORBITAL_ELEMENTS = (
     *("specific-angular-momentum-ft2_sec", "inclination-deg", "right-ascension-deg"),
     *("eccentricity", "argument-of-perigee-deg", "true-anomaly-deg"),
@@ -22,12 +22,8 @@ _ORBITAL_ELEMENTS = (
 
 def local_axes(frame: Frame, is_inertial: bool = True) -> Axes:
     """Return the north, east and down axes, in the inertial or the Earth-fixed frame."""
-    longitude = frame["position/long-gc-rad"] + (_earth_angle(frame) if is_inertial else 0.0)
+    longitude = frame["position/long-gc-rad"] + (frame[EARTH_ANGLE] if is_inertial else 0.0)
     return Axes.turned(0.0, -math.pi / 2 - frame["position/lat-geod-rad"], longitude)
-
-
-def _earth_angle(frame: Frame) -> Value:
-    return frame[TIME] * ROTATION_RATE
 
 
 def _meridian_coordinates(frame: Frame) -> tuple[Value, Value]:
@@ -95,7 +91,6 @@ PROPERTIES: dict[str, Callable[[Frame], Value]] = {
         for kind in ("eci", "ecef")
         for axis in "xyz"
     },
-    "position/epa-rad": _earth_angle,
     "position/radius-to-vehicle-ft": lambda frame: length(*_meridian_coordinates(frame)),
     "inertial/sea-level-radius_ft": lambda f: (
         length(*_meridian_coordinates(f)) - f["position/h-sl-ft"]

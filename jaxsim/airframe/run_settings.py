@@ -12,17 +12,17 @@ from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import equal
 from jaxsim.graph.vectors import NED, Axes
 
+TERMINATE = "simulation/terminate"  # the frame in which it is set is the flight's last
 _MODELS = """simulation/models/FG{Inertial,Propagate,Input,Atmosphere,Winds,FCS,MassBalance}/enabled
     simulation/models/FG{Auxiliary,Propulsion,Aerodynamics,Aircraft,Accelerations,Output}/enabled
     simulation/models/FG{GroundReactions,ExternalReactions,BuoyantForces}/enabled"""
 # jaxsim always runs as JSBSim does with these values, so they can be read but not set.
 _FIXED = {
     **dict.fromkeys(expand(_MODELS), 1.0),
-    **dict.fromkeys(expand("simulation/{terminate,pause,disperse,reset} forces/hold-down"), 0.0),
+    **dict.fromkeys(expand("simulation/{pause,disperse,reset}"), 0.0),
     **dict.fromkeys(
         expand("simulation/do_{simple_trim,linearization} propulsion/set-running"), 0.0
     ),
-    "propulsion/active_engine": -1.0,
 }
 # These change nothing in a flight. They concern JSBSim's logs and its own random generator, or are
 # ones that it ignores too.
@@ -61,7 +61,7 @@ STARTING_CONDITIONS = (*_STARTS, *expand("ic/vw-b{x,y,z}-fps"), "ic/targetNlf")
 
 def declare_run_settings(layout: Layout) -> None:
     layout.declare_constants(_FIXED)
-    layout.declare_settings(dict.fromkeys(expand(_INERT), 0.0))
+    layout.declare_settings(dict.fromkeys((TERMINATE, *expand(_INERT)), 0.0))
 
 
 def is_frozen(frame: Frame) -> Value:

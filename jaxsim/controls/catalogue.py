@@ -67,7 +67,7 @@ INTEGERS = """
 RECOMPUTED = """
     aero/qbar-area atmosphere/turb-{north,east,down}-fps {gear,contact}/unit/AGL-ft
     propulsion/total-{fuel,oxidizer}-lbs
-    propulsion/engine/{n1,n2,itt-c,engtemp-c,ielu_intervent,combustion_efficiency,isp}
+    propulsion/engine/{n1,n2,itt-c,engtemp-c,ielu_intervent,combustion_efficiency,isp,set-running}
     propulsion/engine/{power-hp,boostloss-hp,map-pa,map-inhg,current-amperes,{y,z}-position}
     propulsion/engine/{advance-ratio,prop-induced-velocity_fps,propeller-power-ftlbps}
 """

@@ -6,12 +6,13 @@ from functools import reduce
 
 from jaxsim.controls.delay import delayed
 from jaxsim.controls.execution import Execution
+from jaxsim.core.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import equal, negate, where
 from jaxsim.parsers.components import Distributor, Switch
 from jaxsim.parsers.conditions import Condition, Relation
 
-_RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
+RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
     "eq": equal,
     "ne": lambda x, y: negate(equal(x, y)),
     "lt": operator.lt,
@@ -24,7 +25,7 @@ _RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
 def switch(rule: Switch, run: Execution) -> Value:
     y = run[rule.default]
     for condition, value in reversed(rule.cases):
-        y = where(_holds(condition, run), run[value], y)
+        y = where(holds(condition, run.frame), run[value], y)
     return delayed(y, run)
 
 
@@ -34,17 +35,17 @@ def distribute(rule: Distributor, run: Execution) -> None:
     for case in rule.cases:
         applies: Value = True
         if case.condition:
-            holds = _holds(case.condition, run)
-            applies = holds & negate(is_taken) if rule.exclusive else holds
-            is_taken = is_taken | holds
+            is_met = holds(case.condition, run.frame)
+            applies = is_met & negate(is_taken) if rule.exclusive else is_met
+            is_taken = is_taken | is_met
         inner = run.frame.branch()
         for target, value in case.assignments:
             inner.output(target, inner.param(value))
         run.frame.merge(applies, inner, run.component.source)
 
 
-def _holds(term: Condition | Relation, run: Execution) -> Value:
+def holds(term: Condition | Relation, frame: Frame) -> Value:
     if isinstance(term, Relation):
-        return _RELATIONS[term.relation](run[term.left], run[term.right])
+        return RELATIONS[term.relation](frame.param(term.left), frame.param(term.right))
     join = operator.and_ if term.needs_all else operator.or_
-    return reduce(join, (_holds(inner, run) for inner in term.terms))
+    return reduce(join, (holds(inner, frame) for inner in term.terms))

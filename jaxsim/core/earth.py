@@ -39,6 +39,16 @@ def meridian_place(latitude: Value, height: Value) -> tuple[Value, Value]:
     )
 
 
+def geodetic_place(out: Value, up: Value) -> tuple[Value, Value]:
+    """Invert ``meridian_place`` by Bowring's method: return the latitude and the height."""
+    a, b, e2 = EQUATORIAL_RADIUS, POLAR_RADIUS, ECCENTRICITY_SQUARED
+    latitude = ops.atan2(up, out * (1 - e2))
+    for _ in range(2):
+        s, c, _ = _reduced(latitude)
+        latitude = ops.atan2(up + s * s * s * (e2 * a * a / b), out - c * c * c * (e2 * a))
+    return latitude, out * cos(latitude) + up * sin(latitude) - a * a / radii(latitude)[1]
+
+
 def radial_stretch(latitude: Value) -> Value:
     """Return the ratio of JSBSim's altitude, which is along the radius, to geodetic height."""
     flattened = sin(latitude) * ECCENTRICITY_SQUARED

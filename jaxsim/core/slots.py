@@ -62,3 +62,4 @@ def display_name(name: str) -> str:
 FRAMES, FRAMES_EXCESS = slot_name("clock", "frames"), slot_name("clock", "excess")
 BALANCED = "trim balanced"  # 1 while trim assumes that the aircraft is in equilibrium
 STATUS = slot_name("flight", "status")
+GROUND = slot_name("flight", "ground")  # a constant, which is 1 if ground contact is simulated

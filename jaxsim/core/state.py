@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
-from jaxsim.core.slots import STATUS, is_slot
+from jaxsim.core.slots import GROUND, STATUS, is_slot
 from jaxsim.parsers.errors import ModelError, suggest
 
 
@@ -57,6 +57,11 @@ class State:
     def status(self) -> jax.Array:
         """The ``Status`` code as an int32 array, with one element for each aircraft of a batch."""
         return self.values[STATUS].astype(jnp.int32)
+
+    @property
+    def has_ground(self) -> bool:
+        """Whether flights from this state simulate ground contact."""
+        return (GROUND, 1.0) in self.constants
 
     @property
     def held(self) -> dict[str, ArrayLike]:

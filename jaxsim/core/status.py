@@ -14,7 +14,7 @@ class Status(IntEnum):
 
     Attributes:
         FLYING: the aircraft is flying.
-        GROUND: it reached the ground. Ground contact is not simulated.
+        GROUND: it reached the ground with ground contact off, or with nothing there to bear it.
         TOO_SLOW: a point mass's airspeed fell below 3 ft/s.
         VERTICAL: a point mass's flight-path angle passed ±88°.
         TUMBLING: a point mass's angle of attack passed ±80°.
@@ -23,7 +23,7 @@ class Status(IntEnum):
         POLE: a rigid body came within 0.1° of a pole.
         RUNAWAY: the accelerations passed a million ft/s² or rad/s².
         FROZEN: a property under ``simulation/integrator/`` was set to 0, to freeze the aircraft.
-        TRIM_CONDITIONS: the initial conditions are on the ground, too high, without airspeed,
+        TRIM_CONDITIONS: the initial conditions are under the ground, too high, without airspeed,
             vertical, at a pole or not finite.
         TRIM_LIFT: no angle of attack within its limits gives enough lift.
         TRIM_NEGATIVE_LIFT: the lowest angle of attack gives too much lift.
@@ -38,6 +38,8 @@ class Status(IntEnum):
         TRIM_JUMP: the forces are discontinuous where they would balance, as at a switch or a stall.
         TRIM_STEP: the time step is too long for the airframe's fastest mode.
         TRIM_PROPELLER: a propeller has no steady speed at an untrimmed start.
+        TRIM_GROUND: the aircraft finds no attitude at which it rests on its contacts.
+        ENDED: an event, or a write to ``simulation/terminate``, ended the flight as intended.
 
     Example:
         >>> import jaxsim
@@ -78,6 +80,8 @@ class Status(IntEnum):
     TRIM_JUMP = 21
     TRIM_STEP = 22
     TRIM_PROPELLER = 23
+    TRIM_GROUND = 24
+    ENDED = 50
 
     @property
     def cause(self) -> str:
@@ -93,6 +97,11 @@ class Status(IntEnum):
 def is_trim_failure(codes: Any) -> Any:
     """Return ``Status.is_trim_failure`` for each of an array of codes, which may be traced."""
     return (codes >= 10) & (codes < 50)
+
+
+def is_failure(codes: Any) -> Any:
+    """Return whether each of an array of codes is that of a flight that went wrong."""
+    return (codes != Status.FLYING.value) & (codes != Status.ENDED.value)
 
 
 class TrimError(ValueError):
@@ -118,7 +127,9 @@ class TrimError(ValueError):
 
 _CAUSES = {
     Status.FLYING: "flying",
-    Status.GROUND: "reached the ground, and ground contact is not simulated",
+    Status.GROUND: "reached the ground",
+    Status.ENDED: "ended by an event",
+    Status.TRIM_GROUND: "no trim: it finds no attitude at which it rests on its contacts",
     Status.TOO_SLOW: "lost its airspeed",
     Status.VERTICAL: "flew straight up or down, where the point mass has no heading",
     Status.TUMBLING: "reached an angle of attack of 80°",
@@ -130,7 +141,7 @@ _CAUSES = {
     Status.POLE: "came within 0.1° of a pole, where north has no meaning",
     Status.TRIM_SIDE: "no trim: no bank or rate of turn balances the side force",
     Status.TRIM_CONDITIONS: (
-        "no trim: the conditions are on the ground (contact is not simulated), too high, "
+        "no trim: the conditions are in the ground, too high, "
         "without airspeed, vertical, at a pole or not finite"
     ),
     Status.TRIM_LIFT: "no trim: too slow, as no angle of attack within its limits gives the lift",

@@ -43,7 +43,7 @@ RATES = tuple(f"ic/{axis}-rad_sec" for axis in "pqr")
 TURNS = (*_angle("phi"), *_TURN)
 CLIMBS = (*_angle("gamma"), "ic/roc-fpm", "ic/roc-fps", "ic/vd-fps")
 SIDESLIPS = (*_angle("beta"), "ic/v-fps")
-_GROUND_SPEEDS, _GROUND_VELOCITY = ("ic/vg-kts", "ic/vg-fps"), ("ic/vn-fps", "ic/ve-fps")
+GROUND_SPEEDS, GROUND_VELOCITY = ("ic/vg-kts", "ic/vg-fps"), ("ic/vn-fps", "ic/ve-fps")
 _WIND_SPEED, _WIND_DIRECTION = "ic/vw-mag-fps", "ic/vw-dir-deg"
 _WIND_PARTS = (WIND.format("north"), WIND.format("east"))
 _LOAD_FACTOR = "ic/targetNlf"
@@ -53,7 +53,7 @@ _WITHIN_90_DEGREES = [
 CONDITIONS = (
     *("ic/h-sl-ft", "ic/h-agl-ft", "ic/terrain-elevation-ft"),
     *(*SPEEDS, *VELOCITY, *CLIMBS, *RATES, *_TURN),
-    *(*_GROUND_SPEEDS, *_GROUND_VELOCITY, _WIND_SPEED, _WIND_DIRECTION, _LOAD_FACTOR),
+    *(*GROUND_SPEEDS, *GROUND_VELOCITY, _WIND_SPEED, _WIND_DIRECTION, _LOAD_FACTOR),
     *(name for stem in _ANGLES for name in _angle(stem)),
 )
 
@@ -73,6 +73,9 @@ class Initial:
     rates: Vector | None = None
     given_pitch: Value | None = None
     is_heading_of_path: bool = False  # whether ``heading`` is the flight path's, not the nose's
+    # A trim on the ground gives these, in place of the altitude and the motion through the air.
+    ground_velocity: Vector | None = None  # north, east, down
+    height: Value | None = None  # above the terrain
 
     @property
     def euler(self) -> Vector:
@@ -129,12 +132,12 @@ def is_rival(name: str, other: str) -> bool:
     """Return whether two conditions specify the same quantity."""
     groups = [
         ("ic/h-sl-ft", "ic/h-agl-ft"),
-        (*SPEEDS, *_GROUND_SPEEDS),
+        (*SPEEDS, *GROUND_SPEEDS),
         CLIMBS,
         (*_angle("lat-geod"), *_angle("lat-gc")),
     ]
     groups += [tuple(_angle(stem)) for stem in _ANGLES]
-    groups += [(a, b) for a in _GROUND_VELOCITY for b in (*SPEEDS, *_GROUND_SPEEDS)]
+    groups += [(a, b) for a in GROUND_VELOCITY for b in (*SPEEDS, *GROUND_SPEEDS)]
     groups += [(a, b) for a in _WIND_PARTS for b in (_WIND_SPEED, _WIND_DIRECTION)]
     return name == other or any(name in group and other in group for group in groups)
 
@@ -158,7 +161,7 @@ def read_conditions(given: Mapping[str, Value], frame: Frame) -> Initial:
         given_pitch=_choose(given, "pitch", _angle("theta")),
     )
     is_falling = "ic/vd-fps" in given and given.keys().isdisjoint(SPEEDS)
-    if is_falling or given.keys() & {*_GROUND_SPEEDS, *_GROUND_VELOCITY}:
+    if is_falling or given.keys() & {*GROUND_SPEEDS, *GROUND_VELOCITY}:
         start = _with_ground_velocity(start, given, frame)
     else:
         start = _with_airspeed(start, given, frame)
@@ -207,24 +210,42 @@ def _set_wind(given: Mapping[str, Value], frame: Frame) -> None:
 
 
 def _refuse_rival_velocities(given: Mapping[str, Value]) -> None:
-    over_ground = (*_GROUND_SPEEDS, *_GROUND_VELOCITY)
+    over_ground = (*GROUND_SPEEDS, *GROUND_VELOCITY)
     for these, those in (
         (VELOCITY, (*SPEEDS, *_angle("alpha"), *_angle("beta"), *over_ground, "ic/vd-fps")),
         (over_ground, SPEEDS),
-        (_GROUND_VELOCITY, _GROUND_SPEEDS),
+        (GROUND_VELOCITY, GROUND_SPEEDS),
     ):
         if (one := given.keys() & these) and (other := given.keys() & those):
             raise ModelError(f"{min(one)} and {min(other)} both give the velocity; keep one")
 
 
-def _with_ground_velocity(start: Initial, given: Mapping[str, Value], frame: Frame) -> Initial:
-    """Return the start with the motion through the air that gives this velocity over the ground."""
+def _ground_velocity(given: Mapping[str, Value], heading: Value) -> Vector:
     speeds: Rules = {"ic/vg-kts": lambda v: v * FPS_PER_KNOT, "ic/vg-fps": lambda v: v}
     if (speed := _choose(given, "ground speed", speeds)) is None:
-        ground = Vector(*(given.get(name, 0.0) for name in _GROUND_VELOCITY))
+        return Vector(*(given.get(name, 0.0) for name in GROUND_VELOCITY))
+    return Vector(cos(heading), sin(heading)) * speed
+
+
+def on_the_ground(
+    given: Mapping[str, Value], height: Value, pitch: Value, roll: Value, frame: Frame
+) -> Initial:
+    """Return a start that rolls along its heading in this stance. Set the origin and the wind."""
+    level = {name: x for name, x in given.items() if not is_rival(name, "ic/h-agl-ft")}
+    start = read_conditions(level | {"ic/h-agl-ft": height}, frame)
+    heading = _choose(given, "heading", _angle("psi-true"), 0.0)
+    if given.keys() & {*GROUND_SPEEDS, *GROUND_VELOCITY}:
+        velocity = _ground_velocity(given, heading)
     else:
-        ground = Vector(cos(start.heading), sin(start.heading)) * speed
-    north, east, down = ground - mean_wind(start.altitude, frame)
+        ahead = Vector(cos(heading), sin(heading))
+        velocity = ahead * (start.airspeed + ahead.dot(mean_wind(start.altitude, frame)))
+    level_start = Initial(start.altitude, 0.0, 0.0, heading, 0.0, 0.0, roll, given_pitch=pitch)
+    return replace(level_start, ground_velocity=velocity, height=height)
+
+
+def _with_ground_velocity(start: Initial, given: Mapping[str, Value], frame: Frame) -> Initial:
+    """Return the start with the motion through the air that gives this velocity over the ground."""
+    north, east, down = _ground_velocity(given, start.heading) - mean_wind(start.altitude, frame)
     level = length(north, east)
     angles = {n: lambda x, f=f: -tan(f(x)) * level for n, f in _angle("gamma").items()}
     rates: Rules = {

@@ -55,19 +55,22 @@ def file_conditions(file: InitializeFile, frame: Frame, crabs: bool) -> dict[str
     wind = _wind(values, euler.z)
     if any(wind):
         found |= {WIND.format("north"): wind.x, WIND.format("east"): wind.y}
-        if crabs and any(velocity - wind):
+        if crabs and any(velocity) and any(velocity - wind):
             euler = turned_to_angles(euler, velocity - wind, *_air_data(euler, velocity)[1:])
     if any(map(math.isnan, euler)):
         raise ModelError("no flight has this speed, climb and attitude together")
 
     speed, alpha, beta = _air_data(euler, velocity - wind)
-    if airspeeds and not any(wind) and "vground" not in values:
+    if any(wind) and not any(velocity):  # parked, or about to be dropped
+        found["ic/vg-fps"] = 0.0
+    elif airspeeds and not any(wind) and "vground" not in values:
         name, value = airspeeds.popitem()
         found[name] = abs(value)
     else:
         found["ic/vt-fps"] = speed
     found |= dict(zip(_EULER, euler, strict=True))
-    found |= {"ic/alpha-deg": math.degrees(alpha), "ic/beta-deg": math.degrees(beta)}
+    if "ic/vg-fps" not in found:
+        found |= {"ic/alpha-deg": math.degrees(alpha), "ic/beta-deg": math.degrees(beta)}
     # Files often list zeros, which are dropped because any given bank would ask trim for a turn.
     optional = (_EULER[0], "ic/beta-deg", *RATES)
     return {name: float(x) for name, x in found.items() if abs(x) > 1e-12 or name not in optional}

@@ -18,8 +18,11 @@ from jaxsim.graph.vectors import Load, Vector
 
 SPECIFIC_FORCE = "specific-force {}"  # the previous frame's non-gravitational force per unit mass
 AXES = ("lift", "thrust", "side", "pitch", "roll", "yaw")  # the equations that trim may balance
+GROUND_AXES = ("height", "pitch", "roll")  # and those that it balances on the ground
 GRAVITY_MODEL, GRAVITY_TORQUE = "simulation/gravity-model", "simulation/gravitational-torque"
-GRAVITY_OPTIONS = {GRAVITY_MODEL: 1.0, GRAVITY_TORQUE: 0.0}  # model 0 leaves out the J2 term
+HOLD_DOWN = "forces/hold-down"  # it fixes the aircraft to the Earth
+# Gravity model 0 leaves out the J2 term.
+RIGID_BODY_OPTIONS = {GRAVITY_MODEL: 1.0, GRAVITY_TORQUE: 0.0, HOLD_DOWN: 0.0}
 LINEAR_STATES = (
     *("velocities/vt-fps", "aero/alpha-rad", "aero/beta-rad"),
     *(f"velocities/{axis}-rad_sec" for axis in "pqr"),

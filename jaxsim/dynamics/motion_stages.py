@@ -8,8 +8,10 @@ from jaxsim.airframe import inertial
 from jaxsim.airframe.load_stage import load_properties
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.motion import Motion, declare_motion, publish_motion
-from jaxsim.airframe.run_settings import is_frozen
+from jaxsim.airframe.run_settings import TERMINATE, is_frozen
 from jaxsim.airframe.wind import declare_wind
+from jaxsim.core.clock import TIME
+from jaxsim.core.earth import ROTATION_RATE
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.core.slots import BALANCED, STATUS
@@ -17,6 +19,7 @@ from jaxsim.core.stage import Stage, Stages
 from jaxsim.core.status import Status
 from jaxsim.dynamics.interface import (
     AXES,
+    GROUND_AXES,
     SPECIFIC_FORCE,
     Dynamics,
     Instant,
@@ -27,6 +30,8 @@ from jaxsim.dynamics.sideslip import declare_trimmed_rudder, rudder_as_trimmed
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import equal, indicator, nonzero, where
 from jaxsim.graph.vectors import Load
+
+_EQUATIONS = (*AXES, *GROUND_AXES)
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class KinematicsStage(Stage):
         layout.derived |= inertial.PROPERTIES
 
     def step(self, frame: Frame) -> None:
+        frame[inertial.EARTH_ANGLE] = frame[TIME] * ROTATION_RATE
         instant = self.dynamics.observe(frame)
         publish_motion(instant.motion, frame)
         frame.provide(Instant, instant)
@@ -102,14 +108,15 @@ class AccelerationsStage(Stage):
 
     def declare(self, layout: Layout) -> None:
         specific_force = map(SPECIFIC_FORCE.format, "xyz")
-        layout.declare_slots(STATUS, BALANCED, *specific_force, *map(imbalance_name, AXES))
+        layout.declare_slots(STATUS, BALANCED, *specific_force, *map(imbalance_name, _EQUATIONS))
 
     def step(self, frame: Frame) -> None:
         instant, load, mass = frame.require(Instant), frame.require(Load), frame.require(Mass)
         frame.update(load_properties(load, "total"))
         self.dynamics.respond(instant, load, mass, frame)
-        is_flying = equal(frame[STATUS], 0.0)
-        frame[STATUS] = where(is_frozen(frame) & is_flying, float(Status.FROZEN), frame[STATUS])
+        stops = {Status.FROZEN: is_frozen(frame), Status.ENDED: nonzero(frame[TERMINATE])}
+        for code, applies in stops.items():
+            frame[STATUS] = where(applies & equal(frame[STATUS], 0.0), float(code), frame[STATUS])
         body, position = instant.motion.body, instant.motion.position
         gravitation = self.dynamics.gravitation(position, frame)
         frame.update((body.resolve(gravitation) * mass.slugs).named("forces/fb{}-weight-lbs"))
@@ -118,5 +125,5 @@ class AccelerationsStage(Stage):
         frame.update(acceleration.named("accelerations/{}idot-ft_sec2", "uvw"))
 
     def trim_residuals(self, frame: Frame) -> dict[str, Value]:
-        residuals = {axis: frame[imbalance_name(axis)] for axis in AXES}
+        residuals = {axis: frame[imbalance_name(axis)] for axis in _EQUATIONS}
         return residuals | {"range": indicator(nonzero(frame[STATUS]))}

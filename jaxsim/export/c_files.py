@@ -10,7 +10,7 @@ from jaxsim.compiler.code import UnsupportedError
 from jaxsim.core.state import State
 from jaxsim.export.c_interface import design_interface
 from jaxsim.export.c_sources import Sources
-from jaxsim.model.aircraft import Aircraft
+from jaxsim.model.aircraft import Aircraft, on_ground
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.writing import writing_all
 from jaxsim.simulation.replay import Controls
@@ -53,6 +53,10 @@ def export_c(
     """
     with jax.enable_x64():
         start = model.trim(conditions or {}) if isinstance(model, Aircraft) else State({})
+        if isinstance(model, Aircraft) and start.has_ground:
+            model = on_ground(model.model)
+        if model.model.options.events:
+            raise ModelError("events can't be exported; write their logic as XML components")
         interface = design_interface(model.model, start, record)
         sources = Sources(model.model, interface)
         try:

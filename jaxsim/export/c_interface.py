@@ -1,14 +1,15 @@
 """The interface of an exported model: its inputs, gains, state and outputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxsim.core.frame import Frame
 from jaxsim.core.slots import STATUS, is_slot
 from jaxsim.core.state import State
 from jaxsim.graph.program import Program
 from jaxsim.model.base import Model
-from jaxsim.model.specialise import StepRequest, specialise
+from jaxsim.model.specialise import StepRequest, input_name, specialise
+from jaxsim.propulsion.switches import SWITCHES
 
 _FLIGHT_OUTPUTS = (
     "simulation/sim-time-sec position/h-sl-ft position/from-start-neu-n-ft "
@@ -45,18 +46,21 @@ def design_interface(model: Model, start: State, record: Sequence[str]) -> Inter
         *(_FLIGHT_OUTPUTS.split() if flies else ()),
         *model.outputs,
     ]
-    written = (name for component in model.description.components for name in component.writes)
-    targets = [] if record else list(written)
+    written = [name for component in model.description.components for name in component.writes]
+    targets = [] if record else written
     outputs = list(dict.fromkeys([*printed, *targets, *[STATUS] * flies]))
     variables = frozenset({*settable, *model.carried} - start.frozen)
     constants = tuple(item for item in values.items() if item[0] not in variables)
-    chosen = model.cached(
-        specialise, StepRequest(variables, constants, start.frozen, (), tuple(outputs), False)
-    )
+    # An engine's switches act when they are written, so the step writes them in every frame.
+    switches = tuple(name for name in SWITCHES if flies and name not in written)
+    request = StepRequest(variables, constants, start.frozen, switches, tuple(outputs), False)
+    chosen = model.cached(specialise, request)
+    plain = {input_name(name): name for name in switches}
+    program = replace(chosen.program, inputs=tuple(plain.get(n, n) for n in chosen.program.inputs))
     before = Frame(model.layout, (tunable | dict.fromkeys(model.missing, 0.0) | values).get)
-    read = [name for name in settable if name in chosen.program.inputs]
+    read = [name for name in sorted({*settable, *switches}) if name in program.inputs]
     return Interface(
-        program=chosen.program,
+        program=program,
         inputs={name: before[name] for name in read if name not in tunable},
         gains={name: before[name] for name in read if name in tunable},
         state={name: before[name] for name in chosen.carried},

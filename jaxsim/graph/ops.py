@@ -47,6 +47,14 @@ def _staircase(x: jax.Array) -> jax.Array:
 _staircase.defjvps(lambda tangent, _result, _x: tangent)
 
 
+@jax.custom_jvp
+def _with_gradient(value: jax.Array, _other: jax.Array) -> jax.Array:
+    return value
+
+
+_with_gradient.defjvps(lambda tangent, *_: tangent, lambda tangent, *_: tangent)
+
+
 def _fmod(x: Any, y: Any) -> jax.Array:
     return lax.rem(*jnp.broadcast_arrays(x, y))
 
@@ -54,6 +62,11 @@ def _fmod(x: Any, y: Any) -> jax.Array:
 _SELECT = Op(_select, np.where, linear=True)
 _DIVIDE_BY_CONSTANT = Op(lambda x, y: x / lax.optimization_barrier(y), np.divide, linear=True)
 _IS_FLOAT32 = Op(lambda: np.bool(jnp.result_type(float) == np.float32), bool, stops_non_finite=True)
+_PLUS_GRADIENT = Op(
+    lambda *both: _with_gradient(*(jnp.asarray(x, float) for x in both)),
+    lambda value, _other: value,
+    linear=True,
+)
 _known_float32: ContextVar[bool | None] = ContextVar("float32", default=None)
 
 negate = NOT
@@ -73,6 +86,20 @@ staircase = Op(_staircase, np.floor, linear=True)
 checked_later = Op(_identity, _identity, linear=True, stops_non_finite=True)
 # This marks a value that JSBSim adds to 0, and so is never −0. Only `atan2` needs to know.
 summed = Op(_identity, lambda x: x + 0.0, linear=True)
+
+
+def plus_gradient_of(value: Value, other: Value) -> Value:
+    """Return ``value``, with the gradient of ``value + other``. Only a gradient computes other."""
+    return value if is_constant(other) else _PLUS_GRADIENT(value, other)
+
+
+def crossing_delay(margin: Value, previous: Value, crosses: Value) -> Value:
+    """Return a value whose gradient is that of the moment, in frames, at which a margin is zero.
+
+    The margin ``crosses`` zero since its ``previous`` value. The result's own value means nothing.
+    """
+    change = where(crosses, without_gradient(previous - margin), 1.0)
+    return where(crosses, margin, 0.0) / change
 
 
 def with_jsbsims_zero(x: Value) -> Value:

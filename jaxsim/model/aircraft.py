@@ -1,6 +1,6 @@
 """``Aircraft``, the public class that trims an aircraft and makes its initial states."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 
@@ -15,11 +15,12 @@ from jaxsim.dynamics.initial_conditions import refuse_impossible
 from jaxsim.dynamics.initialize_files import file_conditions
 from jaxsim.dynamics.interface import Dynamics
 from jaxsim.dynamics.stiffness import refuse_coarse_step
+from jaxsim.events.event import Event
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.base import refuse_batches
 from jaxsim.model.loaded import LoadedModel
 from jaxsim.model.trim.diagnosis import explain
-from jaxsim.model.trim.equations import pose, steady_states, trim_inputs
+from jaxsim.model.trim.equations import placed, pose, steady_states
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.initial import read_initial
 
@@ -31,6 +32,8 @@ class Aircraft(LoadedModel[AircraftModel]):
 
     It is static structure: close over it, or pass it to ``jax.jit`` as a static argument.
     """
+
+    _events: tuple[Event, ...] | None = None  # those that ``with_events`` gave it
 
     @property
     def dynamics(self) -> Dynamics:
@@ -48,6 +51,10 @@ class Aircraft(LoadedModel[AircraftModel]):
         Trim moves α and one lever each for pitch, roll, yaw and thrust. It finds them itself,
         unless ``load`` was given ``levers``. Filters start steady, and actuators at their commands.
         Integrators start at zero or, in an engaged autopilot, at the values that hold the trim.
+
+        With no speed, or with ``ic/h-agl-ft`` at 0, the aircraft is trimmed on the ground instead.
+        Trim then finds the height, pitch and roll at which it rests on its contacts, moves no
+        lever, and allows stopped engines. The state is a rigid body's, with ground contact on.
 
         Args:
             conditions: an altitude and a speed, such as ``ic/h-sl-ft`` and ``ic/vc-kts``, with any
@@ -76,7 +83,8 @@ class Aircraft(LoadedModel[AircraftModel]):
     def start(self, conditions: Conditions, params: Mapping[str, ArrayLike] | None = None) -> State:
         """Make a state from conditions as they are given, without balancing the forces.
 
-        Engines start steady at their throttles.
+        Engines start steady at their throttles. Ground contact is on if the aircraft is so low
+        that it touches, or is at rest within 50 ft of the ground.
 
         Args:
             conditions: as for ``trim``. They may also give α, the attitude and the body rates.
@@ -86,7 +94,7 @@ class Aircraft(LoadedModel[AircraftModel]):
             The state, for ``simulate``.
 
         Raises:
-            TrimError: if the conditions are on the ground, or beyond the equations' range, or a
+            TrimError: if the conditions are under the ground, or beyond the equations' range, or a
                 propeller has no steady speed.
             ModelError: if a name is unknown, two conditions conflict, or ``dt`` is too coarse.
         """
@@ -115,6 +123,23 @@ class Aircraft(LoadedModel[AircraftModel]):
         except ModelError as error:
             raise ModelError(error.cause, Source(path)) from None
 
+    def with_events(self, events: Iterable[Event]) -> "Aircraft":
+        """Return the aircraft with these events in place of its own. It takes the same states.
+
+        ``params`` then lists the events' numbers too, so that they can be tuned.
+
+        Args:
+            events: the events, which run in this order in every flight.
+
+        Returns:
+            The aircraft.
+
+        Raises:
+            ModelError: if an event names an unknown property, or one that can't be set.
+        """
+        events = tuple(events)
+        return self if events == self._events else self.model.cached(_with_events, events)
+
     def _initial_state(
         self, conditions: Conditions, params: Mapping[str, ArrayLike] | None, is_trimmed: bool
     ) -> State:
@@ -130,11 +155,22 @@ class Aircraft(LoadedModel[AircraftModel]):
         if not is_traced(code) and (status := Status(int(code))):
             refuse_coarse_step(state, self.name, self.dt)
             asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())
-            given = trim_inputs(self.model, conditions, params)
-            posed = self.model.cached(pose, frozenset(given), is_trimmed)
-            details = explain(self.model, posed, given, status)
+            model, given, is_low = placed(self.model, conditions, params)
+            posed = model.cached(pose, frozenset(given), is_trimmed, is_low)
+            details = explain(model, posed, given, status)
             raise TrimError(f"{self.name} at {asked}: {status.cause}{details}", status)
         return state
+
+
+def _with_events(model: AircraftModel, events: tuple[Event, ...]) -> Aircraft:
+    aircraft = Aircraft(model.with_events(tuple(event.rule() for event in events)))
+    aircraft._events = events
+    return aircraft
+
+
+def on_ground(model: AircraftModel) -> Aircraft:
+    """Return the aircraft as the rigid body that meets the ground."""
+    return Aircraft(model.for_ground)
 
 
 def suited_to(

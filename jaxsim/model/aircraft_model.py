@@ -1,6 +1,7 @@
 """The structure of an aircraft: which dynamics fly it, and the stages of its frame."""
 
 import math
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +20,7 @@ from jaxsim.core.layout import Layout
 from jaxsim.core.slots import FRAMES, STATUS, is_cell
 from jaxsim.core.stage import Stages
 from jaxsim.core.state import State
-from jaxsim.dynamics.interface import GRAVITY_OPTIONS, Dynamics
+from jaxsim.dynamics.interface import RIGID_BODY_OPTIONS, Dynamics
 from jaxsim.dynamics.point_mass import attitude_commands
 from jaxsim.dynamics.point_mass.attitude_commands import Command
 from jaxsim.dynamics.point_mass.coordinated import Coordinated
@@ -29,6 +30,8 @@ from jaxsim.dynamics.sideslip import (
     is_about_sideslip,
     uneven_engine_setting,
 )
+from jaxsim.events.firing import EventsStage, reported_names
+from jaxsim.events.names import declare_targets
 from jaxsim.graph.nodes import Input
 from jaxsim.model.base import LoadOptions, Model, rebuild
 from jaxsim.model.stages import aircraft_stages, controls_stages
@@ -36,16 +39,21 @@ from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.components import references
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.events import EventRule
 from jaxsim.parsers.names import canonical, unindexed
+from jaxsim.parsers.unsupported import why_unsupported
 
 DynamicsName = Literal["point-mass", "rigid-body"]
 DYNAMICS = get_args(DynamicsName)
 _ROLL_AXIS = 3
+_GROUND_CONTROL = re.compile(r"fcs/(steer-.*|\w+-brake-cmd-norm)")
 _DEFAULT_ALPHA_LIMITS = (math.radians(-5), math.radians(20))
 
 
 class AircraftModel(Model):
     """A model with an airframe and equations of motion, as well as a control system."""
+
+    _rigid_body: type[RigidBody] = RigidBody
 
     def __init__(self, description: Description, options: LoadOptions) -> None:
         assert description.airframe
@@ -56,10 +64,12 @@ class AircraftModel(Model):
         # These are all that the controls write for the aerodynamics to read.
         self.surfaces = self.wiring.written.keys() & _aerodynamic_inputs(airframe)
         dynamics, self.dynamics_reason = self._choose_dynamics(options)
+        if options.ground and dynamics != "rigid-body":
+            raise ModelError('ground contact needs a rigid body; remove dynamics="point-mass"')
         if dynamics == "rigid-body" and self.command != "surfaces":
             raise ModelError(f"a rigid body is flown by its surfaces, not by {self.command!r}")
         self.dynamics: Dynamics = (
-            RigidBody(airframe)
+            self._rigid_body(airframe)
             if dynamics == "rigid-body"
             else Coordinated(airframe.metrics.span, self.command, self.alpha_limits)
         )
@@ -81,7 +91,8 @@ class AircraftModel(Model):
         )
         declare_run_settings(layout)
         (airframe_stages := stages.without(ControlsStage)).declare(layout)
-        written, self.airframe_inputs = self.survey(airframe_stages)
+        written, inputs = self.survey(airframe_stages)
+        self.airframe_inputs = {name for name in inputs if not _GROUND_CONTROL.fullmatch(name)}
         outputs = written - layout.settings
         # These are what the controls move, such as the surfaces and the throttles.
         self.effectors = sorted(self.airframe_inputs & self.wiring.written.keys() - outputs)
@@ -91,14 +102,49 @@ class AircraftModel(Model):
         writable = set(catalogue.expand(catalogue.RECOMPUTED))
         layout.read_only |= {name for name in self.computed if unindexed(name) not in writable}
         ControlsStage(self.description).declare(layout)
+        for name in self.options.own_properties:
+            if name not in layout.derived:
+                layout.defaults.setdefault(name, 0.0)
         return stages
+
+    def _declare_events(self) -> EventsStage | None:
+        if not (rules := self.options.events):
+            return None
+        (stage := self._events_stage()).declare(self.layout)
+        declare_targets(rules, set(self.needed), self.layout)
+        self.computed = self.computed.union(*map(reported_names, rules))
+        return stage
+
+    def _events_stage(self) -> EventsStage:
+        layout = self.layout
+        for each in (assignment for rule in self.options.events for assignment in rule.assignments):
+            if cause := why_unsupported(each.name):
+                raise ModelError(cause, each.source)
+            if each.name in layout.read_only or each.name in layout.derived.keys() - layout.setters:
+                raise ModelError(f"{each.name} can't be set: {self.name} computes it", each.source)
+        return EventsStage(self.options.events)
+
+    def with_events(self, rules: tuple[EventRule, ...]) -> "AircraftModel":
+        """Return the model with these events in place of its own. It takes the same states."""
+        names = [rule.name for rule in rules]
+        for name in (name for index, name in enumerate(names) if name in names[:index]):
+            raise ModelError(f"two events are named {name}; give each a name of its own")
+        options = replace(self.options, events=rules)
+        return rebuild(AircraftModel, self.description, options, self._changes)
+
+    @property
+    def may_use_ground(self) -> bool:
+        """Whether it is a rigid body, or may become one."""
+        return self.command == "surfaces" and self.options.dynamics != "point-mass"
 
     def _choose_dynamics(self, options: LoadOptions) -> tuple[str, str]:
         if options.dynamics:
             return options.dynamics, options.dynamics_reason
+        if options.ground:
+            return "rigid-body", "ground contact needs it"
         if self.command != "surfaces":
             return "point-mass", "it is commanded by attitude"
-        if option := min(self.wiring.written.keys() & GRAVITY_OPTIONS, default=None):
+        if option := min(self.wiring.written.keys() & RIGID_BODY_OPTIONS, default=None):
             return "rigid-body", f"the controls write {option}"
         if signal := self.wiring.lateral_source(self.wiring.to_rudder):
             return "rigid-body", f"the controls move the rudder by feedback of {signal}"
@@ -109,6 +155,15 @@ class AircraftModel(Model):
     @cached_property
     def as_rigid_body(self) -> "AircraftModel":
         return self.with_dynamics("rigid-body", "it was asked for")
+
+    @cached_property
+    def for_ground(self) -> "AircraftModel":
+        """The rigid body on which this aircraft meets the ground."""
+        if not self.may_use_ground:
+            raise ModelError(f"ground contact needs a rigid body, and {self.name} is a point mass")
+        if self.dynamics.can_slip:
+            return self
+        return self.with_dynamics("rigid-body", "ground contact needs it")
 
     def suited_to(
         self, settings: Collection[str], reads: Collection[str], is_piloted: bool

@@ -19,14 +19,16 @@ from jaxsim.core.slots import is_cell, is_slot, owner_of
 from jaxsim.core.stage import Stage, Stages
 from jaxsim.core.state import State
 from jaxsim.dynamics.point_mass.attitude_commands import Command
+from jaxsim.events.firing import EventsStage
 from jaxsim.graph.nodes import Input
 from jaxsim.graph.program import input_names
 from jaxsim.model.lever import Lever
-from jaxsim.model.stages import controls_stages
+from jaxsim.model.stages import controls_stages, with_events
 from jaxsim.model.tunables import Tunable, find_inner_parameters, find_tunables
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.edits import Edit
 from jaxsim.parsers.errors import ModelError, ModelWarning, suggest, warn
+from jaxsim.parsers.events import EventRule
 
 _MAX_WARNINGS = 10
 
@@ -43,6 +45,9 @@ class LoadOptions:
     command: Command | None = None
     levers: tuple[tuple[str, Lever], ...] = ()  # those that the user named, with their axes
     dynamics_reason: str = "it was asked for"
+    ground: bool = False  # every start has ground contact on
+    events: tuple[EventRule, ...] = ()
+    own_properties: tuple[str, ...] = ()  # those that a script declares
 
     def __post_init__(self) -> None:
         if not 0 < self.dt < math.inf:
@@ -81,9 +86,18 @@ class Model:
         stages.declare(self.layout)
         return stages
 
+    def _declare_events(self) -> EventsStage | None:
+        return None
+
     def _analyse_stages(self) -> None:
         self.written, self.needed = self.survey(self.stages)
         self.carried = self.written & self.needed
+        # A flight's frame also fires the events.
+        self.flight_stages, self.flight_written = self.stages, self.written
+        if events := self._declare_events():
+            self.flight_stages = with_events(self.stages, events)
+            self.flight_written, self.needed = self.survey(self.flight_stages)
+        self.flight_carried = self.flight_written & self.needed
         # ``cached(function, *arguments)`` memoises ``function(self, *arguments)`` per model.
         self.cached = lru_cache(maxsize=64)(lambda function, *arguments: function(self, *arguments))
 
@@ -129,7 +143,7 @@ class Model:
     @cached_property
     def inner_parameters(self) -> dict[str, Tunable]:
         """The parameters whose keys have a colon. They are found lazily: there may be a million."""
-        return find_inner_parameters(self.description)
+        return find_inner_parameters(self.description, self.options.events)
 
     def tunable(self, key: str) -> Tunable | None:
         return (self.inner_parameters if is_inner(key) else self.tunables).get(canonical_key(key))
@@ -143,13 +157,14 @@ class Model:
         return state.assign(settings, self.layout)
 
     def edits(self, params: Mapping[str, ArrayLike]) -> list[Edit]:
-        """Return the XML edits that save these parameter values."""
+        """Return the XML edits that save these parameter values. An event's have none."""
         edits = []
         for key, value in params.items():
             if not (tunable := self.tunable(key)):
                 hint = suggest(key, self.tunables_like(key))
                 raise ModelError(f"the XML has no parameter {key} to save{hint}")
-            edits.append(tunable.edit(key, value))
+            if tunable.site:
+                edits.append(tunable.edit(key, value))
         self.settings(params)  # raises if two keys name the same parameter
         return edits
 

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxsim.model.base import Model, rebuild
 from jaxsim.model.tunables import select
 from jaxsim.parsers import saving
-from jaxsim.parsers.errors import Diagnostic
+from jaxsim.parsers.errors import Diagnostic, warn
 
 M = TypeVar("M", bound=Model)
 
@@ -98,6 +98,9 @@ class LoadedModel(Generic[M]):
             ModelError: if a key is unknown, a value isn't finite, or a file may not be replaced.
         """
         model, description = self.model, self.model.description
+        for key, value in params.items():
+            if (tunable := model.tunable(key)) and not tunable.site:
+                warn(f"{key} = {value} belongs to an event, not to the XML; put it in the event")
         if saving.is_in_place(description, Path(folder)) and not description.is_current:
             model = rebuild(type(model), description.reread(), model.options)
         return saving.save(model.description, model.edits(params), Path(folder), overwrite)

@@ -1,13 +1,14 @@
 """Specialisation of a model's step to one flight: what it must compute and carry."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import jax.numpy as jnp
 
 from jaxsim.core.frame import Frame
-from jaxsim.core.slots import owner_of, slot_name
+from jaxsim.core.slots import STATUS, owner_of, slot_name
+from jaxsim.events.firing import END_LATENESS, WRITES_LATENESS
 from jaxsim.graph.nodes import Input, Node, Refusal, Value, is_exactly
 from jaxsim.graph.ops import known_precision
 from jaxsim.graph.program import Program, ancestors, computable
@@ -15,6 +16,7 @@ from jaxsim.model.base import Model
 from jaxsim.parsers.errors import ModelError
 
 _MAX_ITERATIONS = 8
+_LATENESSES = (WRITES_LATENESS, END_LATENESS)
 
 
 def input_name(name: str) -> str:
@@ -46,6 +48,7 @@ class Specialisation:
     carried: tuple[str, ...]
     constants: tuple[tuple[str, float], ...]  # of the state after the flight
     frozen: frozenset[str]
+    eventless: Program | None  # the step without its events, for what they don't set themselves
 
 
 def specialise(model: Model, request: StepRequest) -> Specialisation:
@@ -53,16 +56,35 @@ def specialise(model: Model, request: StepRequest) -> Specialisation:
     with known_precision(request.is_float32):
         frame, varying, touched = _fold_constants(model, request)
     outputs = {output_name(name): frame.branch()[name] for name in request.outputs}
-    changing = {name: frame[name] for name in model.carried & (varying | request.frozen)}
+    outputs |= {name: frame[name] for name in _LATENESSES if name in frame.values}
+    changing = {name: frame[name] for name in model.flight_carried & (varying | request.frozen)}
     wanted = changing.keys() if request.keep_all else {*model.essential, *touched}
     carried = needed_state(outputs, changing, set(wanted))
     constants = {name: value for name, value in request.constants if name not in varying}
+    program = Program.of(outputs | {name: changing[name] for name in carried})
+    with known_precision(request.is_float32):
+        eventless = _eventless(model, request, frame, program) if model.options.events else None
     return Specialisation(
-        program=Program.of(outputs | {name: changing[name] for name in carried}),
+        program=program,
+        eventless=eventless,
         carried=carried,
         constants=model.non_default(constants),
         frozen=frozenset(changing.keys() - set(carried)),
     )
+
+
+def _eventless(model: Model, request: StepRequest, flown: Frame, program: Program) -> Program:
+    model.stages.run(frame := _first_frame(model, request, flown.before))
+    results = {output_name(name): name for name in request.outputs}
+    names = {key: results.get(key, key) for key, _ in program.outputs}
+    found = {key: frame[n] for key, n in names.items() if n in frame.values and n != STATUS}
+    return Program.of(computable(found))
+
+
+def _first_frame(model: Model, request: StepRequest, before: Callable[[str], Value]) -> Frame:
+    frame = Frame(model.layout, before, given=frozenset(request.inputs))
+    frame.update({name: Input(input_name(name)) for name in request.inputs})
+    return frame
 
 
 def _fold_constants(model: Model, request: StepRequest) -> tuple[Frame, set[str], set[str]]:
@@ -78,12 +100,13 @@ def _fold_constants(model: Model, request: StepRequest) -> tuple[Frame, set[str]
         return Input(name) if name in varying else constants.get(name)
 
     for attempt in range(1, _MAX_ITERATIONS + 2):
-        frame = Frame(model.layout, before, given=frozenset(request.inputs))
-        frame.update({name: Input(input_name(name)) for name in request.inputs})
+        frame = _first_frame(model, request, before)
         touched = set(frame.values)
-        model.stages.run(frame)
+        model.flight_stages.run(frame)
         # An undefined property stays undefined: a conditional write gives it no initial value.
-        steady = {n for n in model.carried - varying - request.frozen if model.layout.defines(n)}
+        steady = {
+            n for n in model.flight_carried - varying - request.frozen if model.layout.defines(n)
+        }
         old = Frame(model.layout, before)
         changed = {name for name in steady if not is_exactly(frame[name], old[name])}
         if not changed:

@@ -17,6 +17,9 @@ from jaxsim.dynamics.motion_stages import (
     PropagationStage,
     TotalLoadStage,
 )
+from jaxsim.dynamics.rigid_body import RigidBody
+from jaxsim.ground.friction import FrictionStage
+from jaxsim.ground.reactions import GroundStage
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.parts import PartFunctions
@@ -31,6 +34,9 @@ def aircraft_stages(description: Description, airframe: Airframe, dynamics: Dyna
         own = functions(part)
         return Stages(FunctionsStage(own.pre), stage, FunctionsStage(own.post))
 
+    contacts, friction = ContactsStage(airframe.equipment.contacts), Stage()
+    if isinstance(dynamics, RigidBody):
+        contacts, friction = GroundStage(contacts.contacts, dynamics), FrictionStage(dynamics)
     external: Stage = ExternalLoadsStage(airframe)
     return Stages(
         ClockStage(),
@@ -45,13 +51,20 @@ def aircraft_stages(description: Description, airframe: Airframe, dynamics: Dyna
             with_functions("propulsion", PropulsionStage(airframe)),
             AerodynamicsStage(airframe.aerodynamics, airframe.metrics),
             FunctionsStage(functions("aerodynamics").post),
-            with_functions("ground_reactions", ContactsStage(airframe.equipment.contacts)),
+            with_functions("ground_reactions", contacts),
             # With no load to compute, JSBSim evaluates these functions only when they are read.
             with_functions("external_reactions", external) if airframe.external_loads else external,
+            friction,
         ),
         with_functions("metrics", Stage()),
         AccelerationsStage(dynamics),
     )
+
+
+def with_events(stages: Stages, events: Stage) -> Stages:
+    """Return a flight's stages. Trim and linear analysis use ``stages``, which fire no event."""
+    clock, *others = stages.stages
+    return Stages(clock, events, *others)
 
 
 def controls_stages(description: Description) -> Stages:

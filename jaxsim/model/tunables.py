@@ -14,6 +14,7 @@ from jaxsim.parsers.description import Description
 from jaxsim.parsers.document import Number, Ref, Site
 from jaxsim.parsers.edits import Edit, Multiply, SetNumber
 from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.events import EventRule
 from jaxsim.parsers.sections import Declaration
 
 
@@ -24,7 +25,7 @@ class Tunable:
     name: str  # the name under which a frame reads it
     stored: float  # the value in the XML
     sign: float  # −1 for a gain given as a negated property
-    site: Site
+    site: Site | None  # an event's parameter has none
     is_declared: bool
     edit_type: type[Edit] = SetNumber
 
@@ -34,6 +35,7 @@ class Tunable:
 
     def edit(self, key: str, value: ArrayLike) -> Edit:
         """Return the edit that writes ``value``, in the fewest digits that round-trip."""
+        assert self.site
         number = np.asarray(value)
         if number.shape or not math.isfinite(number):
             raise ModelError(f"{key} must be one finite number to be saved, found {number}")
@@ -68,16 +70,22 @@ def find_tunables(
     return found | {name: declared(name, 1.0) for name in constant if name not in found}
 
 
-def find_inner_parameters(model: Description) -> dict[str, Tunable]:
+def find_inner_parameters(model: Description, events: Collection[EventRule]) -> dict[str, Tunable]:
     """Return the parameters whose keys have a colon.
 
-    They are limits, thresholds, literal values, table cells, and aerodynamic scale factors.
+    They are limits, thresholds, literal values, table cells, aerodynamic scale factors, and the
+    numbers of events.
     """
     found = {
         number.key: Tunable(parameter_slot(number.key), number.value, 1.0, number.site, False)
         for number in model.numbers
         if number.key and number.site
     }
+    for number in (each for rule in events for each in rule.numbers):
+        key = str(number.key)
+        if key in found:
+            raise ModelError(f"{key} is also a parameter of the XML; rename the event")
+        found[key] = Tunable(parameter_slot(key), number.value, 1.0, None, False)
     for table in model.tables:
         for key, index in table.cells.items():
             value = table.grid.values[index].item()

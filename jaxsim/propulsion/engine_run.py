@@ -7,9 +7,11 @@ from jaxsim.controls.functions import evaluate
 from jaxsim.core.frame import Frame
 from jaxsim.core.memory import Memory
 from jaxsim.graph.nodes import Value
+from jaxsim.graph.ops import where
 from jaxsim.parsers.expressions import Expression
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.propulsion import Engine
+from jaxsim.propulsion.switches import switch_slot
 
 SPEED = "propeller-speed"  # rev/s
 
@@ -48,6 +50,13 @@ class Running:
     def lever(self, name: str) -> Value:
         """Return the position of one of this engine's levers, such as ``"throttle"``."""
         return self.frame[indexed(f"fcs/{name}-pos-norm", self.index)]
+
+    def switch(self, name: str) -> Value:
+        """Return this engine's own position of one of the ``SWITCHES``."""
+        return self.frame[switch_slot(self.engine, name)]
+
+    def set_switch(self, name: str, position: Value, when: Value) -> None:
+        self.frame[switch_slot(self.engine, name)] = where(when, position, self.switch(name))
 
     def evaluate(self, expression: Expression) -> Value:
         return evaluate(expression, self.frame, finite=True)

@@ -22,10 +22,9 @@ from jaxsim.propulsion.piston_temperatures import (
     update_temperatures,
 )
 from jaxsim.propulsion.supercharger import STANDARD_PRESSURE, boosted, driving_hp
+from jaxsim.propulsion.switches import MAGNETOS, STARTER
 
-MAGNETOS = "propulsion/magneto_cmd"  # 0 off, 1 left, 2 right, 3 both
 INTAKE = "manifold-pressure"  # upstream of any supercharger
-STARTER = "propulsion/starter_cmd"
 PISTON_SLOTS = (INTAKE, "fuel-flow", "volume-flow")
 
 _CUBIC_METRES_PER_CUBIC_INCH = 1.638706e-5
@@ -66,14 +65,14 @@ def piston(engine: Piston, run: Running) -> Output:
     fuel_air = run.lever("mixture") / ambient * (1.3 * 101325 / STOICHIOMETRIC_RATIO)
     fuel_flow = where(run.is_fed, _POUNDS_PER_KG * air_flow * fuel_air, 0.0)  # lb/s
 
-    magnetos, had_fuel = run.frame[MAGNETOS], run.memory.exchange("fuel-flow", fuel_flow) > 0.0
+    magnetos, had_fuel = run.switch(MAGNETOS), run.memory.exchange("fuel-flow", fuel_flow) > 0.0
     fires = had_fuel & (magnetos >= 1.0) & (rpm >= 0.8 * engine.idle_rpm)
     efficiency = interpolate(engine.mixture_efficiency or _MIXTURE_EFFICIENCY, fuel_air)
     spark = where((magnetos < 3.0) | (magnetos >= 4.0), 1.0 - engine.spark_fail_drop, 1.0)
     indicated = where(fires, fuel_flow * efficiency * (spark * 3600.0 / run["bsfc-lbs_hphr"]), 0.0)
     pumping = (intake - ambient) * volumetric
     losses = _hp(engine, pumping - where(fires, _friction_pressure(engine, rpm), 0.0), rpm)
-    is_cranking = nonzero(run.frame[STARTER]) & negate(fires)
+    is_cranking = nonzero(run.switch(STARTER)) & negate(fires)
     power = where(is_cranking, _starter_hp(engine, run), indicated - run["friction-hp"])
     is_running = fires & (power >= 0.125)
     power += losses

@@ -30,17 +30,16 @@ from jaxsim.propulsion.blades import BALANCE, first_balance
 from jaxsim.propulsion.engine_run import SPEED, Output, Running, gauges_of
 from jaxsim.propulsion.piston import (
     INTAKE,
-    MAGNETOS,
     PISTON_SLOTS,
-    STARTER,
     piston,
     piston_settings,
 )
 from jaxsim.propulsion.piston_temperatures import TEMPERATURE_SLOTS
 from jaxsim.propulsion.propeller import ACCELERATION, PROPELLER_SLOTS
+from jaxsim.propulsion.switches import declare_switches
 from jaxsim.propulsion.tanks import Fuel, declare_tanks
 from jaxsim.propulsion.thrusters import thruster_load, thruster_settings
-from jaxsim.propulsion.turbine import CUTOFF, FLAGS, TURBINE_SLOTS, turbine, turbine_settings
+from jaxsim.propulsion.turbine import FLAGS, TURBINE_SLOTS, turbine, turbine_settings
 from jaxsim.propulsion.turboprop import LIMITED, TURBOPROP_SLOTS, turboprop
 
 _DEFAULT_FUEL_DENSITY = 6.0  # lb/gal
@@ -75,7 +74,7 @@ class PropulsionStage(LoadStage):
 
     def declare(self, layout: Layout) -> None:
         declare_tanks(self.airframe.equipment.tanks, layout)
-        layout.declare_settings({MAGNETOS: 3.0, CUTOFF: 0.0, STARTER: 0.0})
+        declare_switches(self.airframe.engines, layout)
         for engine in self.airframe.engines:
             _declare_engine(engine, layout)
 
@@ -182,7 +181,8 @@ def _propulsive_load(
         if engine.propeller and frame.in_trim:
             blades.settle(engine.propeller, run)
         latch(engine.functions.pre, frame, finite=True)
-        run["set-running"] = 0.0  # as in JSBSim, a motor or a rocket never reports it
+        if not can_stop(engine):
+            run["set-running"] = run["set-running"]  # a motor or a rocket keeps what was written
         output = _RULES[type(engine.core)].update(engine.core, run)
         load += thruster_load(output.effort, motion, mass, run)
         for total, rate in _IMPULSES.items() if is_rocket else ():

@@ -1,4 +1,4 @@
-"""A turbine engine, with afterburner and water injection. It can't restart after a flame-out."""
+"""A turbine engine, with afterburner and water injection."""
 
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import (
@@ -14,19 +14,29 @@ from jaxsim.graph.ops import (
 )
 from jaxsim.parsers.engines import Turbine
 from jaxsim.propulsion.engine_run import Output, Running
+from jaxsim.propulsion.starting import IGNITION_SPEED, PHASE_SLOTS, Phase, current_phase, end_phase
+from jaxsim.propulsion.switches import CUTOFF, STARTER
 
-CUTOFF = "propulsion/cutoff_cmd"
-TURBINE_SLOTS = ("out", "fuel-flow", "lit", "progress")
+TURBINE_SLOTS = (*PHASE_SLOTS, "fuel-flow", "lit", "progress")
 FLAGS = ("seized", "stalled", "injection_cmd")
+_WINDMILL_START_QBAR = 30.0  # psf; from here on, the airflow does the starter's work
 
 
 def turbine(engine: Turbine, run: Running) -> Output:
     memory, lever, is_seized = run.memory, run.lever("throttle"), nonzero(run["seized"])
     is_stalled = nonzero(run["stalled"]) & negate(is_seized)
-    is_running = keeps_running(run, is_seized, is_stalled) & negate(is_stalled)
+    n2, idle_n2 = run["n2"], engine.spools[1].idle
+    has_starter = nonzero(run.switch(STARTER))
+    is_driven = has_starter | (run.frame["aero/qbar-psf"] > _WINDMILL_START_QBAR)
+    phase = current_phase(run, is_driven & (n2 > IGNITION_SPEED), is_seized | is_stalled)
+    # A stalled engine counts as running, so it recovers as soon as the stall clears.
+    end_phase(
+        run, phase._replace(runs=phase.runs | is_stalled), n2, idle_n2, has_starter, is_driven
+    )
+    is_running = phase.runs
     is_injecting = nonzero(run["injection_cmd"]) & (run["InjWaterNorm"] > 0.0)
     is_injecting = is_injecting & is_running if engine.injection else False
-    progress = _spool(engine, is_running, is_stalled, is_injecting, run)
+    progress = _spool(engine, phase, is_stalled, is_injecting, run)
     run["stalled"] = where(is_stalled & (lever < 0.01), 0.0, run["stalled"])
 
     idle = run.evaluate(engine.idle_fraction)
@@ -51,9 +61,10 @@ def turbine(engine: Turbine, run: Running) -> Output:
     run["tsfc"] = where(is_dry, tsfc, run["tsfc"])
     thrust *= _injection_factor(engine, is_injecting, run)
 
-    still_fuelled = is_stalled | (is_seized & negate(nonzero(run.frame[CUTOFF])))
+    still_fuelled = is_stalled | (is_seized & negate(nonzero(run.switch(CUTOFF))))
     stopped = where(still_fuelled, idle_flow, slew(memory["fuel-flow"], 0.0, 0.0, 10_000.0, run))
-    memory["fuel-flow"] = where(is_running, flow, stopped)
+    stopped = where(phase.starts, run["n2"] * (idle_flow / idle_n2), stopped)
+    memory["fuel-flow"] = where(is_running, flow, where(phase.spins_up, 0.0, stopped))
     return Output(where(is_running, thrust, 0.0), memory["fuel-flow"] / 3600.0)
 
 
@@ -64,14 +75,6 @@ def turbine_settings(engine: Turbine) -> dict[str, float]:
     return settings | {"bleed-factor": engine.bleed, "InjWaterNorm": float(engine.has_water)}
 
 
-def keeps_running(run: Running, has_failed: Value = False, is_stalled: Value = False) -> Value:
-    """Latch any flame-out, and return whether the engine is still running."""
-    stops = (negate(run.is_fed) | has_failed | nonzero(run.frame[CUTOFF])) & negate(is_stalled)
-    run.memory["out"] = where(stops, 1.0, 0.0 if run.frame.in_trim else run.memory["out"])
-    run["set-running"] = 1.0 - run.memory["out"]
-    return run.memory["out"] <= 0.0
-
-
 def slew(value: Value, target: Value, up: Value, down: Value, run: Running) -> Value:
     """Move a value towards its target, at no more than these rates."""
     if run.frame.in_trim:
@@ -80,16 +83,18 @@ def slew(value: Value, target: Value, up: Value, down: Value, run: Running) -> V
 
 
 def _spool(
-    engine: Turbine, is_running: Value, is_stalled: Value, is_injecting: Value, run: Running
+    engine: Turbine, phase: Phase, is_stalled: Value, is_injecting: Value, run: Running
 ) -> Value:
     """Update N1 and N2, and return N2 as a fraction of its range from idle to maximum."""
     lag = 1.0 - at_most(run.memory["progress"] + 0.1, 1.0)
     rate = 90 / (engine.bypass_ratio + 3)
     rate /= 2.0 + 3.0 * lag * lag * lag - run.frame["atmosphere/sigma"]
     throttle, qbar = at_most(run.lever("throttle"), 1.0), run.frame["aero/qbar-psf"]
+    is_at_idle = run["n2"] >= engine.spools[1].idle
     for n, spool, falling, drag in zip((1, 2), engine.spools, (2.4, 3), (10, 15), strict=True):
-        speed = run[f"n{n}"]
-        span = run[f"MaxN{n}"] - spool.idle + where(is_injecting, run[f"InjN{n}increment"], 0.0)
+        span = run[f"MaxN{n}"] - spool.idle
+        speed = where(phase.resumes, spool.idle + throttle * span, run[f"n{n}"])
+        span += where(is_injecting, run[f"InjN{n}increment"], 0.0)
         up = run.evaluate(spool.up) if spool.up else rate
         down = run.evaluate(spool.down) if spool.down else rate * falling
         turning = slew(speed, spool.idle + throttle * span, up, down, run)
@@ -98,10 +103,14 @@ def _spool(
             speed, times(windmill, engine.windmills), speed / 2 + 0.1, speed / spool.spin_down, run
         )
         coasting = where(is_stalled, slew(speed, windmill, 0.0, speed / 10, run), coasting)
+        cranked = slew(speed, spool.ignition, spool.spin_up, speed / 2, run)
+        lit = where(is_at_idle, speed, slew(speed, spool.idle, spool.start_rate, speed / 2, run))
+        coasting = where(phase.starts, lit, where(phase.spins_up, cranked, coasting))
         seized = slew(speed, qbar / 20, 0.0, speed / 15, run) if n == 1 else 0.0
-        run[f"n{n}"] = where(is_running, turning, where(nonzero(run["seized"]), seized, coasting))
-    run.memory["progress"] = (run["n2"] - spool.idle) / span
-    return run.memory["progress"]
+        run[f"n{n}"] = where(phase.runs, turning, where(nonzero(run["seized"]), seized, coasting))
+    progress = (run["n2"] - spool.idle) / span
+    run.memory["progress"] = where(phase.runs, progress, run.memory["progress"])
+    return progress
 
 
 def _injection_factor(engine: Turbine, is_injecting: Value, run: Running) -> Value:

@@ -7,15 +7,17 @@ import numpy as np
 from jaxsim.airframe.constants import FOOT_POUNDS_PER_HP
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, at_most, indicator, nonzero, where
+from jaxsim.graph.ops import at_least, at_most, indicator, negate, nonzero, where
 from jaxsim.parsers.engines import Turboprop
 from jaxsim.parsers.grids import Grid
 from jaxsim.propulsion.blades import is_reversed
 from jaxsim.propulsion.engine_run import Output, Running
-from jaxsim.propulsion.turbine import keeps_running, slew
+from jaxsim.propulsion.starting import IGNITION_SPEED, PHASE_SLOTS, Phase, current_phase, end_phase
+from jaxsim.propulsion.switches import STARTER
+from jaxsim.propulsion.turbine import slew
 
 LIMITED = "ielu_intervent"
-TURBOPROP_SLOTS = ("out", "throttle", "fuel-flow")
+TURBOPROP_SLOTS = (*PHASE_SLOTS, "throttle", "fuel-flow", "cranked")
 _DRAG_HP = 0.012  # of a stopped engine that windmills
 _EFFICIENCY_BY_N1 = Grid(
     (np.array([60.0, 82, 96, 100, 104, 110]),), np.array([12 / 52, 12 / 30, 12 / 16, 1, 1.5, 6])
@@ -23,22 +25,45 @@ _EFFICIENCY_BY_N1 = Grid(
 
 
 def turboprop(engine: Turboprop, run: Running) -> Output:
-    is_running, before = keeps_running(run), run["n1"]
+    phase = current_phase(run, can_light=run["n1"] > IGNITION_SPEED)
+    before, lag = where(phase.resumes, engine.idle_n1, run["n1"]), engine.lag
+    end_phase(run, phase, before, engine.idle_n1, _has_time_to_crank(engine, phase, run), True)
+    run.set_switch(STARTER, 0.0, when=phase.runs)
+    is_lighting = phase.starts & (before < engine.idle_n1)
+    burns = phase.runs | is_lighting
+
     target = engine.idle_n1 + _limited_throttle(engine, run) * (engine.max_n1 - engine.idle_n1)
-    driven = _relaxed(before, target, engine.lag, 2.4 * engine.lag, run)
-    windmilling = run.frame["aero/qbar-psf"] / 15.0
-    windmilling = _relaxed(before, windmilling, 2.5 * engine.lag, 5 * engine.lag, run)
-    n1 = run["n1"] = where(is_running, driven, windmilling)
-    hp = interpolate(engine.power, run.rpm, n1) * run.evaluate(engine.power_factor)
-    hp = at_most(hp, engine.max_hp)
-    run["power-hp"] = where(is_running, hp, where(run.rpm > 5.0, -_DRAG_HP, 0.0))
+    n1 = _relaxed(before, run.frame["aero/qbar-psf"] / 15.0, 2.5 * lag, 5 * lag, run)
+    n1 = where(phase.starts, before, n1)
+    for applies, aim, rising in (
+        (phase.spins_up, engine.starter_n1, 6),
+        (is_lighting, 1.1 * engine.idle_n1, 4),
+        (phase.runs, target, 1),
+    ):
+        n1 = where(applies, _relaxed(before, aim, rising * lag, 2.4 * lag, run), n1)
+    run["n1"] = n1
+
+    hp = interpolate(engine.power, run.rpm, where(is_lighting, before, n1))
+    hp = at_most(hp * run.evaluate(engine.power_factor), engine.max_hp)
+    drag = where((run.rpm > 5.0) & negate(phase.starts), -_DRAG_HP, 0.0)
+    run["power-hp"] = where(burns | phase.spins_up, hp, drag)
     efficiency = interpolate(engine.efficiency or _EFFICIENCY_BY_N1, n1)
-    run["combustion_efficiency"] = where(is_running, efficiency, run["combustion_efficiency"])
+    run["combustion_efficiency"] = where(burns, efficiency, run["combustion_efficiency"])
     dying = slew(run.memory["fuel-flow"], 0.0, 0.0, 800.0, run)
-    run.memory["fuel-flow"] = where(is_running, hp / efficiency * engine.psfc, dying)  # lb/h
+    dying = where(phase.spins_up | phase.starts, 0.0, dying)
+    run.memory["fuel-flow"] = where(burns, hp / efficiency * engine.psfc, dying)  # lb/h
     if engine.turbine_temperature:
-        _update_temperatures(engine, engine.turbine_temperature, is_running, before, run)
+        _update_temperatures(engine, engine.turbine_temperature, burns, before, run)
     return Output(run["power-hp"] * FOOT_POUNDS_PER_HP, run.memory["fuel-flow"] / 3600)
+
+
+def _has_time_to_crank(engine: Turboprop, phase: Phase, run: Running) -> Value:
+    if engine.max_starting_time <= 0:
+        return True
+    seconds = where(phase.spins_up, run.memory["cranked"] + run.frame.elapsed, 0.0)
+    has_time = seconds <= engine.max_starting_time
+    run.memory["cranked"] = where(has_time, seconds, 0.0)
+    return has_time
 
 
 def _relaxed(value: Value, target: Value, rising: float, falling: float, run: Running) -> Value:

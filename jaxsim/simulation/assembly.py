@@ -13,9 +13,11 @@ from jaxsim.backends.loop import Loop, Values
 from jaxsim.core.slots import FRAMES, STATUS
 from jaxsim.core.state import State
 from jaxsim.core.status import is_trim_failure
+from jaxsim.events.firing import reported_names
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.specialise import input_name, output_name
 from jaxsim.parsers.errors import ModelError
+from jaxsim.parsers.events import EventRule
 from jaxsim.simulation import observers
 from jaxsim.simulation.flight import Flight
 from jaxsim.simulation.observers import COST, IS_BLANK
@@ -61,7 +63,9 @@ class AssembledFlight:
             commands = as_floats({name: law.initial[input_name(name)] for name in bound.commands})
         # Like a traced value, a controller's command is unknown until the flight runs.
         self._unknown = dict.fromkeys(commands, np.nan)
-        model.refuse_rudder(model.settings(params) | inputs | self._unknown)
+        set_by_events = {each.name: np.nan for e in model.options.events for each in e.assignments}
+        model.refuse_rudder(model.settings(params) | inputs | self._unknown | set_by_events)
+        self._unknown |= set_by_events
 
         self._observers = tuple(each.observer for each in attached)
         self._constants = {name: x for each in attached for name, x in each.constants.items()}
@@ -71,6 +75,7 @@ class AssembledFlight:
             carry | {n: x for each in attached for n, x in each.initial.items()}
         )
         outputs = [STATUS, *(r.name for observer in self._observers for r in observer.reads)]
+        outputs += [name for rule in model.options.events for name in reported_names(rule)]
         self._start = start
         self._run = Run.of(model, start, params, inputs | commands, steps, outputs, keep_all)
 
@@ -79,7 +84,7 @@ class AssembledFlight:
         run, program = self._run, self._run.plan.program
         if key is None:
             refuse_turbulence(run.plan.carried, run.start.held | run.inputs | self._unknown)
-        step = FlightStep(program, self._observers, run.model.dt)
+        step = FlightStep(program, self._observers, run.model.dt, run.plan.eventless)
         sampled = tuple(sorted(set(map(output_name, self._names))))
         loop = Loop(step, run.steps, every, sampled, program.is_large)
         carry, samples, choice = run.execute(loop, self._constants, self._carry, key, engine)
@@ -92,6 +97,7 @@ class AssembledFlight:
             every=every,
             samples=run.steps // every,
             choice=choice,
+            events={rule.name: _report(rule, carry) for rule in run.model.options.events},
         )
 
     def unflown_final(self) -> State:
@@ -108,6 +114,13 @@ class AssembledFlight:
         final = self._run.final(carry)
         resumed = {STATUS}.union(*(observer.resumed for observer in self._observers))
         return replace(final, values=final.values | {name: carry[name] for name in resumed})
+
+
+def _report(rule: EventRule, carry: Values) -> dict[str, jax.Array]:
+    count, *others = (jnp.asarray(carry.get(name, 0.0)) for name in reported_names(rule))
+    keys = ("time-sec", *(recording.name for recording in rule.recordings))
+    found = {key: jnp.where(count > 0, x, jnp.nan) for key, x in zip(keys, others, strict=True)}
+    return {"count": count} | found
 
 
 @jax.jit

@@ -10,7 +10,9 @@ from jax.typing import ArrayLike
 
 from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.core.state import State
-from jaxsim.model.aircraft import Aircraft
+from jaxsim.events.event import Event
+from jaxsim.model.aircraft import Aircraft, on_ground
+from jaxsim.model.conversions import as_rigid_state, with_ground
 from jaxsim.simulation.assembly import AssembledFlight
 from jaxsim.simulation.flight import Flight
 from jaxsim.simulation.run import as_floats, at_rest
@@ -45,6 +47,10 @@ class Case:
         every: the number of frames between two samples of the records.
         keep_all: also run the components that no result depends on, so that a later flight from
             ``final`` can use them.
+        events: the flight's events. The default is the aircraft's own, from ``with_events``.
+        ground: simulate ground contact, even if the start is in the air. Otherwise such a flight
+            stops at first touch. With ground contact, the aircraft and the start become a rigid
+            body's.
 
     Example:
         >>> import jaxsim
@@ -71,10 +77,21 @@ class Case:
     record: Iterable[str] = field(default=(), metadata=_STATIC)
     every: int = field(default=1, metadata=_STATIC)
     keep_all: bool = field(default=False, metadata=_STATIC)
+    events: Iterable[Event] | None = field(default=None, metadata=_STATIC)
+    ground: bool = field(default=False, metadata=_STATIC)
 
     def __post_init__(self) -> None:
         names = [self.record] if isinstance(self.record, str) else self.record
         object.__setattr__(self, "record", tuple(names))  # a static field must be hashable
+        aircraft, start = self.aircraft, self.start
+        if isinstance(start, State) and (self.ground or start.has_ground):
+            aircraft, start = _on_ground(aircraft, start)
+        if self.events is not None:
+            events = (self.events,) if isinstance(self.events, Event) else tuple(self.events)
+            object.__setattr__(self, "events", events)
+            aircraft = aircraft.with_events(events)
+        object.__setattr__(self, "aircraft", aircraft)
+        object.__setattr__(self, "start", start)
 
     @property
     def frames(self) -> int:
@@ -182,6 +199,13 @@ class Case:
         )
 
 
+def _on_ground(aircraft: Aircraft, start: State) -> tuple[Aircraft, State]:
+    if not (model := aircraft.model).dynamics.can_slip:
+        aircraft = model.cached(on_ground)
+        start = as_rigid_state(model, start) if start.signature == model.signature else start
+    return aircraft, start if start.has_ground else with_ground(start)
+
+
 def simulate(
     aircraft: Aircraft,
     start: State,
@@ -196,6 +220,8 @@ def simulate(
     key: jax.Array | None = None,
     keep_all: bool = False,
     engine: str = "auto",
+    events: Iterable[Event] | None = None,
+    ground: bool = False,
 ) -> Flight:
     """Fly one aircraft: the short form of ``Case(...).fly()``. ``jax.vmap`` makes a batch.
 
@@ -212,6 +238,8 @@ def simulate(
         key: a JAX key for turbulence, which needs one, and for sensor noise.
         keep_all: also run the components that no result depends on.
         engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
+        events: the flight's events. The default is the aircraft's own.
+        ground: simulate ground contact, even if the start is in the air.
 
     Returns:
         The flight. An aircraft that stops raises nothing: see ``Flight.status``.
@@ -231,4 +259,5 @@ def simulate(
         ((240,), 90)
     """
     case = Case(aircraft, start, seconds, params or {}, inputs or {}, cost, key, engine)
-    return replace(case, controller=controller, keep_all=keep_all).fly(record, every)
+    case = replace(case, controller=controller, keep_all=keep_all, events=events, ground=ground)
+    return case.fly(record, every)

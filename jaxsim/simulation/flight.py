@@ -10,6 +10,7 @@ import numpy as np
 from jaxsim.backends.choice import Choice
 from jaxsim.core.slots import FRAMES
 from jaxsim.core.state import State
+from jaxsim.core.status import Status, is_failure
 from jaxsim.parsers.errors import ModelError, suggest
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.dataframes import to_pandas, to_xarray
@@ -35,6 +36,9 @@ class Flight:
         samples: the number of samples in each record.
         choice: the internal record of the choice of back end. Read ``engine`` and
             ``engine_reason`` instead.
+        events: for each event's name, how often it fired (``"count"``), the time at which it last
+            did (``"time-sec"``), and each property that it recorded then. If it never fired, all
+            but the count are NaN.
 
     Example:
         >>> import jaxsim
@@ -55,6 +59,7 @@ class Flight:
     every: int = field(metadata={"static": True})
     samples: int = field(metadata={"static": True})
     choice: Choice = field(metadata={"static": True})
+    events: dict[str, dict[str, jax.Array]] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> jax.Array:
         if (spelling := canonical(name)) not in self.records:
@@ -84,13 +89,18 @@ class Flight:
 
     @property
     def stopped(self) -> jax.Array:
-        """Whether the aircraft has stopped, or never flew. ``status`` gives the reason."""
-        return self.status != 0
+        """Whether the aircraft stopped by mishap, or never flew. ``status`` gives the reason."""
+        return is_failure(self.status)
+
+    @property
+    def ended(self) -> jax.Array:
+        """Whether an event ended the flight. That doesn't count as ``stopped``."""
+        return self.status == Status.ENDED.value
 
     @property
     def stop_time(self) -> jax.Array:
-        """The time at which the aircraft stopped, in seconds since trim, or else infinity."""
-        return jnp.where(self.stopped, self.final.values[FRAMES] * self.dt, jnp.inf)
+        """The time at which the flight stopped or ended, in seconds since trim, or infinity."""
+        return jnp.where(self.status != 0, self.final.values[FRAMES] * self.dt, jnp.inf)
 
     def to_pandas(self) -> Any:
         """Convert the flight, or a batch of flights, to a table. This needs pandas.

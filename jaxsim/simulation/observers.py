@@ -15,8 +15,10 @@ import numpy as np
 from jax import lax
 
 from jaxsim.backends.loop import Values
-from jaxsim.core.slots import owner_of, slot_name
-from jaxsim.graph.ops import accumulate, wrapped
+from jaxsim.core.slots import STATUS, owner_of, slot_name
+from jaxsim.core.status import Status
+from jaxsim.events.firing import END_LATENESS
+from jaxsim.graph.ops import accumulate, plus_gradient_of, wrapped
 from jaxsim.model.specialise import input_name, output_name
 from jaxsim.parsers.names import period_of
 from jaxsim.simulation.user_functions import (
@@ -86,7 +88,10 @@ class Recorder(Observer):
 
 @dataclass(frozen=True)
 class CostIntegrator(Observer):
-    """The observer that integrates a cost over time. A stopped aircraft keeps its last rate."""
+    """The observer that integrates a cost over time.
+
+    A stopped aircraft keeps its last rate, but a flight that an event has ended costs no more.
+    """
 
     function: TracedFunction
 
@@ -99,10 +104,14 @@ class CostIntegrator(Observer):
         return self.resumed | {_COST_RATE}
 
     def observe(self, old: Values, new: Values, dt: float) -> Values:
-        return {_COST_RATE: self.function(old[_COST_CLOSURE], partial(_read, old, new, dt))}
+        rate = self.function(old[_COST_CLOSURE], partial(_read, old, new, dt))
+        if END_LATENESS in new:
+            rate = plus_gradient_of(rate, lax.stop_gradient(rate) * new[END_LATENESS])
+        return {_COST_RATE: rate}
 
     def accumulate(self, old: Values, kept: Values, dt: float) -> Values:
-        total, error = accumulate(old[COST], old[_COST_ERROR], dt * kept[_COST_RATE])
+        seconds = jnp.where(old[STATUS] == Status.ENDED.value, 0.0, dt)
+        total, error = accumulate(old[COST], old[_COST_ERROR], seconds * kept[_COST_RATE])
         return {COST: total, _COST_ERROR: error}
 
 

@@ -48,6 +48,15 @@ def at_rest(
     return found | (program if is_traced(start) else program.eager)(as_floats(start.values))
 
 
+def with_watched(model: Model, start: State) -> State:
+    """Return the state with the properties that only events need from before the first frame."""
+    names = (model.flight_carried - model.carried) & model.written - start.held.keys()
+    if not names:
+        return start
+    values = start.values | as_floats(at_rest(model, start, {}, sorted(names)))
+    return replace(start, values=values, frozen=start.frozen.difference(names))
+
+
 @dataclass(frozen=True)
 class Run:
     """A specialised step, with the state and the inputs that it runs from."""
@@ -78,6 +87,7 @@ class Run:
         refuse_batches(params)
         settings = as_floats(model.settings(params))
         start = model.with_settings(replace(start, values=as_floats(start.values)), settings)
+        start = with_watched(model, start)
         request = StepRequest(
             frozenset(start.values),
             start.constants,
@@ -117,7 +127,7 @@ class Run:
         last = {name: value[-1] if value.shape else value for name, value in self.inputs.items()}
         last |= {name: carry[input_name(name)] for name in last if input_name(name) in carry}
         settings = self.start.assign(last, self.model.layout).values
-        values = {name: v for name, v in settings.items() if name not in self.model.written}
+        values = {name: v for name, v in settings.items() if name not in self.model.flight_written}
         values |= {name: carry[name] for name in self.plan.carried}
         constants = tuple(item for item in self.plan.constants if item[0] not in values)
         values = {name: jnp.asarray(value) for name, value in values.items()}

@@ -15,6 +15,7 @@ from jaxsim.core.slots import STATUS
 from jaxsim.core.status import Status
 from jaxsim.graph.program import Program
 from jaxsim.model.specialise import output_name
+from jaxsim.simulation.moments import follow_moments
 from jaxsim.simulation.observers import IS_BLANK, Observer
 
 
@@ -40,6 +41,7 @@ class FlightStep:
     program: Program
     observers: tuple[Observer, ...]
     dt: float
+    eventless: Program | None = None  # the frame without its events, if it has any
 
     def __call__(self, held: Values, carry: Values, row: Values) -> Values:
         new, is_shown = _zero_gradient_if_dropped(self._attempt)(held | carry | row)
@@ -57,7 +59,9 @@ class FlightStep:
         return result
 
     def _attempt(self, values: Values) -> tuple[Values, jax.Array]:
-        new = self.program(values) | {IS_BLANK: jnp.zeros(())}
+        new = self.program(values)
+        new = follow_moments(self.eventless, values, new) if self.eventless else new
+        new |= {IS_BLANK: jnp.zeros(())}
         for observer in self.observers:
             new |= observer.observe(values, new, self.dt)
         status = new[output_name(STATUS)]

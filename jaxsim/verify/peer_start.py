@@ -16,7 +16,7 @@ from jaxsim.dynamics.initial_conditions import TURNS
 from jaxsim.graph.noise import key_inputs
 from jaxsim.graph.program import Program, computable
 from jaxsim.model.aircraft_model import AircraftModel
-from jaxsim.model.trim.equations import pose, trim_inputs
+from jaxsim.model.trim.equations import placed, pose
 from jaxsim.model.trim.levers import USUAL_LEVERS
 from jaxsim.parsers.components import Switch
 from jaxsim.parsers.engines import Turboprop
@@ -52,8 +52,8 @@ class Held(NamedTuple):
 def held_values(
     model: AircraftModel, conditions: Mapping[str, Any], start: State, is_trimmed: bool
 ) -> Held:
-    given, frame = trim_inputs(model, conditions, None), _frame_of(model, start)
-    freedoms = model.cached(pose, frozenset(given), is_trimmed).freedoms
+    (model, given, on_ground), frame = placed(model, conditions, None), _frame_of(model, start)
+    freedoms = model.cached(pose, frozenset(given), is_trimmed, on_ground).freedoms
     tanks = (f"{tank_name(i)}/contents-lbs" for i in range(len(model.airframe.equipment.tanks)))
     kept = {name: frame[name] for name in tanks}
     owners = model.layout.owners

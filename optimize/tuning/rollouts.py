@@ -14,7 +14,7 @@ from jaxsim.analysis.feedback import perturbed
 from jaxsim.backends.choice import Choice
 from jaxsim.core.clock import FRAME_NUMBER, TIME
 from jaxsim.core.slots import FRAMES
-from jaxsim.core.status import is_trim_failure
+from jaxsim.core.status import is_failure, is_trim_failure
 from jaxsim.optimize.goals.goal import Goal, Measured, SignalGoal, Traces
 from jaxsim.optimize.goals.responses import StepResponse
 from jaxsim.optimize.tuning.robustness import Robustness
@@ -66,7 +66,7 @@ class Outcome(NamedTuple):
 
     @property
     def stopped(self) -> np.ndarray:
-        return self.counts & ((self.status != 0) | ~np.isfinite(self.cost))
+        return self.counts & (is_failure(self.status) | ~np.isfinite(self.cost))
 
     def quantities(self, xp: Any = np) -> Any:
         """Return what the tuner differentiates: the cost, the surrogates and the travels."""

@@ -61,15 +61,16 @@ ELEMENTS = {
 }
 # A control may not write to these. They move the aircraft, start engines, or control the run.
 REFUSED = re.compile(
-    r"""ic/.* | forces/hold-down | position/(h-.*|(lat|long)-gc-.*)
-    | propulsion/(active_engine|(engine/)?set-running)
-    | simulation/(do_.*|frame|models/.*|pause|reset|terminate)""",
+    r"""ic/.* | position/(h-.*|(lat|long)-gc-.*)
+    | propulsion/set-running
+    | simulation/(do_.*|frame|models/.*|pause|reset)""",
     re.VERBOSE,
 )
 # JSBSim answers a write to these with a file or a report, or with a scheme or a turbulence model
-# of its own.
+# of its own. The end of a flight and the hold-down have their own tests.
 UNTRIED = re.compile(
-    r"simulation/(write-state|jsbsim-debug|integrator).*|inertia/print.*|.*/severity|.*turb-type"
+    r"simulation/(write-state|jsbsim-debug|integrator|terminate).*|inertia/print.*|.*/severity"
+    r"|.*turb-type|forces/hold-down"
 )
 # JSBSim applies parts of a write to these within the frame. We apply all of it in the next one, so
 # what they describe is compared afterwards.
@@ -126,7 +127,7 @@ def everything(tmp_path):
 def test_each_refused_write_is_named(everything, tmp_path):
     airframe, access = everything
     refused = [n for n in access if "W" in access[n] and REFUSED.fullmatch(unindexed(n))]
-    assert len(refused) > 70
+    assert len(refused) > 60
     for first in range(0, len(refused), 20):
         with pytest.raises(jaxsim.ModelError) as caught:
             jaxsim.load(airframe.write(tmp_path, writer(refused[first : first + 20])))

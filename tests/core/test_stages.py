@@ -22,8 +22,8 @@ def trainer_with(monkeypatch):
     """Load the trainer as if one line had added the stage to the list."""
 
     def load(stage):
-        contacts = stages.ContactsStage
-        monkeypatch.setattr(stages, "ContactsStage", lambda x: Stages(contacts(x), stage))
+        external = stages.ExternalLoadsStage
+        monkeypatch.setattr(stages, "ExternalLoadsStage", lambda x: Stages(external(x), stage))
         return jaxsim.load("trainer")
 
     return load

@@ -34,6 +34,7 @@
       <rolling_friction> 0.02 </rolling_friction>
       <spring_coeff unit="LBS/FT"> 3000 </spring_coeff>
       <damping_coeff unit="LBS/FT/SEC"> 600 </damping_coeff>
+      <max_steer unit="DEG"> 15 </max_steer>
     </contact>
     <contact type="BOGEY" name="left">
       <location unit="IN"> <x> 92 </x> <y> -50 </y> <z> -40 </z> </location>
@@ -42,6 +43,7 @@
       <rolling_friction> 0.02 </rolling_friction>
       <spring_coeff unit="LBS/FT"> 3000 </spring_coeff>
       <damping_coeff unit="LBS/FT/SEC"> 600 </damping_coeff>
+      <brake_group> LEFT </brake_group>
     </contact>
     <contact type="BOGEY" name="right">
       <location unit="IN"> <x> 92 </x> <y> 50 </y> <z> -40 </z> </location>
@@ -50,6 +52,7 @@
       <rolling_friction> 0.02 </rolling_friction>
       <spring_coeff unit="LBS/FT"> 3000 </spring_coeff>
       <damping_coeff unit="LBS/FT/SEC"> 600 </damping_coeff>
+      <brake_group> RIGHT </brake_group>
     </contact>
   </ground_reactions>
 

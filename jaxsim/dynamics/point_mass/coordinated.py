@@ -21,8 +21,8 @@ from jaxsim.core.slots import STATUS
 from jaxsim.core.status import Status
 from jaxsim.dynamics.initial_conditions import Initial
 from jaxsim.dynamics.interface import (
-    GRAVITY_OPTIONS,
     LINEAR_STATES,
+    RIGID_BODY_OPTIONS,
     SPECIFIC_FORCE,
     is_balanced,
     note_imbalance,
@@ -91,7 +91,7 @@ class Coordinated:
 
     def declare(self, layout: Layout) -> None:
         layout.declare_settings(self._settings)
-        layout.declare_constants(GRAVITY_OPTIONS)
+        layout.declare_constants(RIGID_BODY_OPTIONS)
         for name in STATES:
             layout.declare_memory(name, ("rate", MOVE_ERROR) if name in _COMPENSATED else ["rate"])
         layout.declare_memory(ALPHA, ["gust"])

@@ -15,9 +15,8 @@ from jaxsim.model.trim.values import Values, listed
 from jaxsim.parsers.engines import Piston
 from jaxsim.parsers.names import indexed, tank_name
 from jaxsim.parsers.propulsion import Engine
-from jaxsim.propulsion.piston import MAGNETOS
 from jaxsim.propulsion.powerplant import can_stop
-from jaxsim.propulsion.turbine import CUTOFF
+from jaxsim.propulsion.switches import CUTOFF, MAGNETOS, switch_slot
 
 _GEAR = "gear/gear-cmd-norm"
 _UNITS = {
@@ -30,6 +29,8 @@ def explain(model: AircraftModel, posed: Posed, given: Mapping[str, Any], status
     """Return sentences on a failed trim, each on a line of its own."""
     if status == Status.TRIM_CONDITIONS:
         return ""
+    if status == Status.TRIM_GROUND:
+        return "\n  Check its springs, its balance and the thrust, or place it with start."
     problem = posed.problem
     given = {name: np.asarray(value, np.float64) for name, value in given.items()}
     with np.errstate(all="ignore"):
@@ -126,9 +127,11 @@ def _engine(engine: Engine, index: int, values: Values) -> Iterator[str]:
         return
     is_piston, mixture = isinstance(engine.core, Piston), indexed("fcs/mixture-pos-norm", index)
     if is_piston:
-        causes = [name for name in (MAGNETOS, mixture) if not values[name]]
+        causes = [MAGNETOS] * (not values[switch_slot(engine, MAGNETOS)])
+        causes += [mixture] * (not values[mixture])
     else:
-        causes = [name for name in (CUTOFF, f"{engine.name}/seized") if values[name] > 0]
+        causes = [CUTOFF] * (values[switch_slot(engine, CUTOFF)] > 0)
+        causes += [name for name in [f"{engine.name}/seized"] if values[name] > 0]
     tanks = values.model.airframe.equipment.tanks
     dry = {feed: _why_dry(feed, tanks[feed].density, len(tanks), values) for feed in engine.feeds}
     if all(dry.values()):

@@ -19,12 +19,15 @@ from jaxsim.graph.nodes import Input, Value, is_constant
 from jaxsim.graph.ops import indicator
 from jaxsim.graph.program import Program, computable
 from jaxsim.graph.vectors import Load
+from jaxsim.ground.resting import resting_stance
 from jaxsim.model.aircraft_model import AircraftModel, needs_sideslip
+from jaxsim.model.conversions import with_ground
 from jaxsim.model.trim import newton
 from jaxsim.model.trim.drift import DriftCheck
 from jaxsim.model.trim.governors import preload_governors
 from jaxsim.model.trim.integrators import pair_integrators, preload_residuals
 from jaxsim.model.trim.levers import choose_levers
+from jaxsim.model.trim.placement import ground_conditions, is_on_ground
 from jaxsim.model.trim.settling import Freedoms, Settled, glides, settle, trial_name
 from jaxsim.model.trim.solve import TrimPoint, TrimProblem, residual_name
 from jaxsim.model.trim.takeover import takeover_warning
@@ -58,7 +61,7 @@ def steady_states(
 
     Untraced arrays give a batch of states, with nothing to compile.
     """
-    given = trim_inputs(model, conditions, params)
+    model, given, on_ground = placed(model, conditions, params)
     for name in given:
         if name in model.dynamics.states:
             raise ModelError(f"trim sets {name} itself; to disturb it, give it in params=")
@@ -68,11 +71,23 @@ def steady_states(
             raise ModelError(f"trim sets {name} itself; give ic/turn-rate-deg_sec, or use start")
     model.refuse_rudder({} if is_trimmed else given)
     model.warn_of_unused([name for name in given if name in model.written])
-    posed = model.cached(pose, frozenset(given), is_trimmed)
+    posed = model.cached(pose, frozenset(given), is_trimmed, on_ground)
     state, solution = posed.problem.solve(given)
-    if solution and is_trimmed:
+    if solution and is_trimmed and not on_ground:
         _warn_if_unsteady(model, posed, solution)
-    return replace(state, signature=model.signature)
+    state = replace(state, signature=model.signature)
+    return with_ground(state) if on_ground or model.options.ground else state
+
+
+def placed(
+    model: AircraftModel,
+    conditions: Mapping[str, ArrayLike],
+    params: Mapping[str, ArrayLike] | None,
+) -> tuple[AircraftModel, dict[str, Value], bool]:
+    """Return the model that a start needs, its ``trim_inputs``, and whether it is on the ground."""
+    if on_ground := is_on_ground(model, conditions):
+        model, conditions = model.for_ground, ground_conditions(conditions)
+    return model, trim_inputs(model, conditions, params), on_ground
 
 
 def _warn_if_unsteady(model: AircraftModel, posed: Posed, solution: TrimPoint) -> None:
@@ -96,22 +111,25 @@ def trim_inputs(
     return given | model.settings(params or {})
 
 
-def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Posed:
+def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool, on_ground: bool) -> Posed:
     """Build the equations for the conditions and settings of these ``names``.
 
-    Unless the start ``is_trimmed``, only the engines are brought to rest.
+    Unless the start ``is_trimmed``, only the engines are brought to rest. A trim ``on_ground`` also
+    rests the aircraft on its contacts, and moves no lever.
     """
+    rests, is_trimmed = is_trimmed and on_ground, is_trimmed and not on_ground
     of_stages = model.stages.trim_unknowns(is_trimmed)
     following = [unknown.equation for unknown in of_stages if unknown.follows_throttle]
     monotonic = {"thrust": following[0]} if following else {}
     if is_trimmed:
-        freedoms, settled = choose_levers(model, names, monotonic)
+        freedoms, settled = _with_integrators(model, names, *choose_levers(model, names, monotonic))
     else:
-        settled = settle(model, names, freedoms := Freedoms(is_trimmed=False))
-    freedoms, settled = _with_integrators(model, names, freedoms, settled)
+        settled = settle(model, names, freedoms := Freedoms(rests, on_ground=on_ground))
     preload_governors(model, settled.frame)
 
     ranges = _flight_ranges(model, names, freedoms) if is_trimmed else {}
+    if rests:
+        ranges = resting_stance(model.airframe, Frame(model.layout, in_trim=True)).ranges()
     ranges |= {each.equation: (each.low, each.high, each.guess) for each in of_stages}
     ranges |= dict.fromkeys(freedoms.preloaded, (-1.0, 1.0, 0.0))
     equations, slopes = list(ranges), {"lift": 1.0, "thrust": -1.0 if glides(model, names) else 1.0}
@@ -124,6 +142,7 @@ def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool) -> Posed
             second_guess=second_guesses.get(name),
             slope=slopes.get(name, 0.0),
             is_optional=name in freedoms.preloaded,
+            resumes=rests and name in second_guesses,  # the stance doesn't change the engines
         )
         for name in equations
     )
@@ -172,7 +191,7 @@ def _with_integrators(
     """Add the integrators that must start away from zero, and warn of levers that none holds."""
     levers = (lever for axis, lever in freedoms.levers.items() if axis in model.dynamics.balances)
     pinned = [lever.names[0] for lever in levers if lever.is_pinned]
-    pairs = pair_integrators(model, settled.frame, pinned) if freedoms.is_trimmed else {}
+    pairs = pair_integrators(model, settled.frame, pinned)
     for name in (name for name in pinned if name not in pairs.values()):
         warn(takeover_warning(model, name, names))
     if not pairs:

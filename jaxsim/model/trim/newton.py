@@ -27,6 +27,7 @@ class Unknown:
     second_guess: float | None = None  # where a second attempt starts, if not from the guess
     slope: float = 0.0  # the sign that its own residual's derivative should have, if that is known
     is_optional: bool = False  # if its equation can't be met, it keeps its guess, which is 0
+    resumes: bool = False  # a second attempt starts where the first one ended
 
 
 class _NewtonIterate(NamedTuple):
@@ -143,6 +144,7 @@ def _iterate(
 
     second = np.array([u.guess if u.second_guess is None else u.second_guess for u in unknowns])
     x = xp.where(is_careful, second.astype(guess.dtype), guess)
+    x = xp.where(is_careful & np.array([u.resumes for u in unknowns], bool), last.x, x)
     jacobian, is_open = xp.zeros((*batch, size, size)), last.is_open.astype(guess.dtype)
     iterate = _NewtonIterate(x, jacobian, xp.zeros_like(x), is_open, xp.zeros((), int))
     if xp is not np:

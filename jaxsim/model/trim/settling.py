@@ -7,8 +7,15 @@ from jaxsim.airframe.constants import GRAVITY
 from jaxsim.airframe.run_settings import starting_conditions
 from jaxsim.controls.channels import ControlsStage
 from jaxsim.core.frame import Frame
-from jaxsim.core.slots import BALANCED, slot_name
-from jaxsim.dynamics.initial_conditions import CLIMBS, CONDITIONS, Initial, read_conditions
+from jaxsim.core.slots import BALANCED, GROUND, slot_name
+from jaxsim.dynamics.initial_conditions import (
+    CLIMBS,
+    CONDITIONS,
+    Initial,
+    on_the_ground,
+    read_conditions,
+)
+from jaxsim.dynamics.interface import GROUND_AXES
 from jaxsim.graph.nodes import Input, Value, is_constant
 from jaxsim.graph.ops import atan, indicator, tan
 from jaxsim.model.aircraft_model import AircraftModel
@@ -33,6 +40,7 @@ class Freedoms:
     slips_for: str | None = None  # the axis that has no lever, and is balanced by sideslip
     # The integrators that start away from zero, each with its condition from ``pair_integrators``.
     preloaded: Mapping[str, str] = field(default_factory=dict)
+    on_ground: bool = False  # ground contact is on, and a trim finds the height, pitch and roll
 
     @property
     def pinned(self) -> list[str]:
@@ -103,12 +111,16 @@ def settle(
 
 def _first_frame(model: AircraftModel, names: Collection[str], freedoms: Freedoms) -> Frame:
     frame, dynamics = Frame(model.layout, in_trim=True), model.dynamics
-    frame[BALANCED] = float(freedoms.is_trimmed)
+    frame[BALANCED], frame[GROUND] = float(freedoms.is_trimmed), float(freedoms.on_ground)
     model.stages.begin_trim(frame)
     frame.update({name: Input(name) for name in sorted(names) if name not in CONDITIONS})
-    start = read_conditions({name: Input(name) for name in names if name in CONDITIONS}, frame)
-    if freedoms.is_trimmed:
-        start = _with_unknowns(model, names, start)
+    given = {name: Input(name) for name in names if name in CONDITIONS}
+    if freedoms.is_trimmed and freedoms.on_ground:
+        depth, pitch, roll = (Input(trial_name(axis)) for axis in GROUND_AXES)
+        start = on_the_ground(given, -depth, pitch, roll, frame)
+    else:
+        start = read_conditions(given, frame)
+        start = _with_unknowns(model, names, start) if freedoms.is_trimmed else start
     if freedoms.slips_for:
         start = replace(start, beta=Input(trial_name(freedoms.slips_for)))
     frame.update(dict.fromkeys(dynamics.track, 0.0) | dynamics.initial(start, frame))

@@ -1,4 +1,4 @@
-"""TrimPoint of the trim equations, in NumPy or under JAX transforms, and diagnosis of failure."""
+"""Solution of the trim equations, in NumPy or under JAX transforms, and diagnosis of failure."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,10 +15,11 @@ from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.core.slots import STATUS, slot_name
 from jaxsim.core.state import State
 from jaxsim.core.status import Status
+from jaxsim.dynamics.interface import GROUND_AXES
 from jaxsim.graph.program import Program
 from jaxsim.model.trim import newton
 
-_START_TOLERANCE = 0.01  # on a propeller's residual: 6 rpm/s
+_START_TOLERANCE = 0.01  # on a propeller's residual, 6 rpm/s; on the ground, g or rad/s²
 _FAILURES = {  # by equation: when its residual is negative, and when it is positive
     "lift": (Status.TRIM_LIFT, Status.TRIM_NEGATIVE_LIFT),
     "thrust": (Status.TRIM_THRUST, Status.TRIM_IDLE),
@@ -117,7 +118,9 @@ class TrimProblem:
             status = status if equation == "step" else xp.where(fails[equation], code, status)
         low, high = (xp.array([getattr(u, end) for u in self.unknowns]) for end in ("low", "high"))
         is_inside = (x - low > 1e-6) & (high - x > 1e-6)
-        if "pitch" in self.equations[:count]:  # α is free, so the lever is what ran out
+        if {"lift", "pitch"} <= {
+            *self.equations[:count]
+        }:  # α is free, so the lever is what ran out
             lift, pitch = (is_inside[..., self.equations.index(n)] for n in ("lift", "pitch"))
             status = xp.where(fails["pitch"] & lift & ~pitch, float(Status.TRIM_PITCH), status)
         is_unconverged = is_unmet[..., :count].any(-1) & is_inside.all(-1)
@@ -132,8 +135,10 @@ class TrimProblem:
         )
         if not self.must_balance:  # a propeller may be at rest, but it may not be running away
             is_off = ~(abs(residuals[..., :count]) < _START_TOLERANCE) & is_required[:count]
-            is_off &= (x - low > 1e-6) | (residuals[..., :count] > 0)
-            status = xp.where(is_off.any(-1), float(Status.TRIM_PROPELLER), 0.0)
+            is_stance = np.isin(np.array(self.equations[:count], str), GROUND_AXES)
+            runs_away = is_off & ((x - low > 1e-6) | (residuals[..., :count] > 0))
+            status = xp.where(runs_away.any(-1), float(Status.TRIM_PROPELLER), 0.0)
+            status = xp.where((is_off & is_stance).any(-1), float(Status.TRIM_GROUND), status)
         status = xp.where(fails["step"] & (status == 0), float(Status.TRIM_STEP), status)
         return xp.where(fails["range"], float(Status.TRIM_CONDITIONS), status)
 

@@ -1,0 +1,1 @@
+"""Events: conditions that set properties, record them and end flights."""

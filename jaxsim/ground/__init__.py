@@ -1,0 +1,1 @@
+"""Ground contact: struts, tyres, and the friction that they share."""

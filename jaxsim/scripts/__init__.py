@@ -1,0 +1,1 @@
+"""JSBSim's run scripts."""
