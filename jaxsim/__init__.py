@@ -13,6 +13,8 @@ from jaxsim.events.event import Event
 from jaxsim.loading import load, load_controls
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.errors import ModelError, ModelWarning
+from jaxsim.scripts.notices import Notice
+from jaxsim.scripts.script import Script, ScriptRun, load_script
 from jaxsim.simulation.case import Case, simulate
 from jaxsim.simulation.flight import Flight
 from jaxsim.simulation.replay import Controls
@@ -33,8 +35,11 @@ __all__ = [
     "Mode",
     "ModelError",
     "ModelWarning",
+    "Notice",
     "PointMass",
     "Properties",
+    "Script",
+    "ScriptRun",
     "State",
     "Status",
     "TrimError",
@@ -42,6 +47,7 @@ __all__ = [
     "linearize",
     "load",
     "load_controls",
+    "load_script",
     "margins",
     "shard",
     "simulate",

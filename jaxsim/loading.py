@@ -91,7 +91,7 @@ def load(
     if dynamics not in (None, *DYNAMICS):
         raise ModelError(f"there are no dynamics {dynamics!r}; use {' or '.join(DYNAMICS)}")
     with _garbage_collector_paused():
-        description = read_model(locate(model), locate(airframe or BUILTIN), _folders(systems))
+        description = read_model(locate(model), locate(airframe or BUILTIN), system_folders(systems))
         if airframe and description.is_aircraft:
             raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
         options = LoadOptions(
@@ -131,11 +131,11 @@ def load_controls(
         True
     """
     with _garbage_collector_paused():
-        description = read_model(locate(model), systems=_folders(systems))
+        description = read_model(locate(model), systems=system_folders(systems))
         return Controls(Model(description, LoadOptions(float(dt), zero_missing)))
 
 
-def _folders(systems: NameOrPath | Sequence[NameOrPath]) -> list[Path]:
+def system_folders(systems: NameOrPath | Sequence[NameOrPath]) -> list[Path]:
     given = [systems] if isinstance(systems, str | PathLike) else systems
     folders = [Path(folder).expanduser() for folder in given]
     for folder in folders:

@@ -37,6 +37,7 @@ def read_component(element: Element, section_tag: str, reader: Reader) -> c.Comp
     return c.Component(
         tag=element.tag,
         name=name,
+        title=element.get("name"),
         label=fields.label,
         source=element.source,
         site=element.site,

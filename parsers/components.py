@@ -1,5 +1,6 @@
 """Descriptions of the control components. Their update rules are in ``jaxsim.controls``."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, is_dataclass
 
 from jaxsim.parsers.conditions import Condition
@@ -222,6 +223,7 @@ class Component:
 
     tag: str
     name: str  # the property that the component writes
+    title: str  # the name as it was written
     label: str  # the name, made unique within the model
     source: Source
     site: Site
@@ -246,12 +248,15 @@ class Component:
 
 def references(description: object) -> list[str]:
     """Return the name of every ``Ref`` in nested dataclasses and tuples, depth first."""
-    names, pending = [], [description]
+    return [ref.name for ref in refs_in(description)]
+
+
+def refs_in(description: object) -> Iterator[Ref]:
+    pending = [description]
     while pending:
         if isinstance(part := pending.pop(), Ref):
-            names.append(part.name)
+            yield part
         elif isinstance(part, tuple):
             pending += part[::-1]
         elif is_dataclass(part):
             pending += reversed(vars(part).values())
-    return names

@@ -17,7 +17,7 @@ from jaxsim.parsers.components import Component, Distributor
 from jaxsim.parsers.document import Document, Element, Number
 from jaxsim.parsers.equipment import Equipment, read_equipment
 from jaxsim.parsers.errors import Diagnostic, ModelError
-from jaxsim.parsers.expressions import Expression
+from jaxsim.parsers.expressions import Expression, Template
 from jaxsim.parsers.flightgear import copied_by_host, read_set_file, root_folder
 from jaxsim.parsers.grids import Table
 from jaxsim.parsers.names import unindexed, with_unit_alias
@@ -37,6 +37,7 @@ class Description:
     airframe: Airframe | None
     equipment: Equipment
     definitions: dict[str, Expression]  # named expressions, evaluated again at every read
+    templates: dict[str, Template]  # a script may apply them too
     numbers: tuple[Number, ...]  # tunable limits, thresholds and values, each with its key
     tables: tuple[Table, ...]  # the tables whose cells can be tuned
     documents: dict[Path, Document]  # the files that saving may change
@@ -104,6 +105,7 @@ def read_model(path: Path, host: Path | None = None, systems: Sequence[Path] = (
         airframe=airframe,
         equipment=equipment,
         definitions=reader.definitions,
+        templates=reader.templates,
         numbers=tuple(reader.numbers),
         tables=tuple(reader.tables),
         documents={p: d for p, d in reader.documents.items() if not own_files or p in own_files},

@@ -1,7 +1,8 @@
 """Parser for ``<initialize>`` files, in both versions of the format."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,12 @@ _VECTORS = {
 _EARTH_RATE = 7.292115e-5  # rad/s
 
 
+class TrimMode(IntEnum):
+    """JSBSim's kinds of trim, by the values of ``simulation/do_simple_trim``."""
+
+    LONGITUDINAL, FULL, GROUND, PULL_UP, CUSTOM, TURN, NONE = range(7)
+
+
 class FramedVector(NamedTuple):
     """Three components or Euler angles, and the name of the frame that they are given in."""
 
@@ -44,6 +51,10 @@ class InitializeFile:
 
     values: dict[str, float] = field(default_factory=dict)
     vectors: dict[str, FramedVector] = field(default_factory=dict)
+    # Only a script acts on these three.
+    running: tuple[int, ...] = ()  # the engines that run; −1 means all
+    trim: TrimMode | None = None
+    load_factor: float = 1.0  # of a pull-up trim
 
 
 def read_initial(path: Path) -> InitializeFile:
@@ -55,13 +66,19 @@ def read_initial(path: Path) -> InitializeFile:
     if not 1 <= version < 3:
         raise root.error(f"the version of <initialize> is {version:g}; use 1 or 2")
     file = _read_version_1(root) if version < 2 else _read_version_2(root)
-    # Engines always run, the caller decides on trim, and only a pull-up trim reads <targetNlf>.
-    root.children("running", "trim", "targetNlf")
+    running = tuple(int(each.number()) for each in root.children("running"))
+    load_factor = root.quantity("targetNlf", 1.0)
+    file = replace(file, running=running, trim=_trim_mode(root), load_factor=load_factor)
     report_unread(root)
     for problem in root.document.problems:
         if not problem.is_harmless:
             warn(str(problem))
     return file
+
+
+def _trim_mode(root: Element) -> TrimMode | None:
+    names = {mode.name.replace("_", "").lower(): mode for mode in TrimMode} | {"1": TrimMode.GROUND}
+    return names.get(element.text.lower()) if (element := root.child("trim")) else None
 
 
 def _read_version_1(root: Element) -> InitializeFile:

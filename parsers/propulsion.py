@@ -52,6 +52,7 @@ class Propeller:
 @dataclass(frozen=True)
 class Engine:
     name: str  # prefix of the engine's property names
+    titles: tuple[str, str]  # the names that the engine's and the thruster's files give them
     core: Core
     functions: PartFunctions
     declarations: tuple[Declaration, ...]
@@ -93,6 +94,7 @@ def read_engine(
         named = {key: Ref(f.name, f.source) for key, f in pre.items() if f.name}
         engine = Engine(
             name=name,
+            titles=(core.get("name"), thruster.get("name")),
             core=CORES[core.tag](core, dict(named), reader),
             functions=PartFunctions(
                 tuple(f for e, f in functions if e.get("type") != "post"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxsim.controls.execution import Execution
 from jaxsim.core.slots import slot_name
@@ -49,8 +50,14 @@ class _Push:
     def traced(self, line: jax.Array, y: jax.Array) -> jax.Array:
         return jnp.concatenate([jnp.broadcast_to(line, (self.length,))[1:], jnp.reshape(y, 1)])
 
+    def eager(self, line: np.ndarray, y: float) -> np.ndarray:
+        return np.append(np.broadcast_to(line, self.length)[1:], y)
+
 
 @dataclass(frozen=True)
 class _Oldest:
     def traced(self, line: jax.Array) -> jax.Array:
         return line[0]
+
+    def eager(self, line: np.ndarray) -> float:
+        return np.ravel(line)[0]

@@ -157,6 +157,20 @@ class InertialBody(RigidBody):
         _push_rates(local.compose(acceleration) + coriolis + _SPIN.cross(spun), omega_dot, frame)
 
 
+def moved_to(name: str, value: Value, frame: Frame) -> dict[str, Value]:
+    """Return the position at which one of its properties, in ft or rad, has another value."""
+    place = {each: frame[f"position/{each}"] for each in ("lat-gc-rad", "long-gc-rad", "h-sl-ft")}
+    if name == "position/h-agl-ft":
+        name, value = "position/h-sl-ft", value - frame[name] + place["h-sl-ft"]
+    latitude, longitude, altitude = (place | {name.removeprefix("position/"): value}).values()
+    out, up, longitude = cos(latitude), sin(latitude), longitude + frame[ANGLE]
+    radius = altitude + 1.0 - _altitude(out, up)
+    if name != "position/h-sl-ft":  # as in JSBSim, it keeps its distance from the Earth's centre
+        radius = length(*_vector(POSITION, frame))
+    position = Vector(out * cos(longitude), out * sin(longitude), up) * radius
+    return dict(zip(POSITION, position, strict=True))
+
+
 def _vector(names: Sequence[str], frame: Frame) -> Vector:
     return Vector(*(frame[name] for name in names))
 

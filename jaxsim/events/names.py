@@ -1,17 +1,12 @@
 """The check of the properties that events read and set, and the creation of their own flags."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from jaxsim.core.layout import Layout
 from jaxsim.core.slots import is_slot
-from jaxsim.parsers.components import references
+from jaxsim.parsers.components import refs_in
 from jaxsim.parsers.errors import ModelError, Source, suggest
 from jaxsim.parsers.events import EventRule
-
-
-def read_by(rule: EventRule) -> list[str]:
-    values = [each.value for each in (*rule.assignments, *rule.recordings)]
-    return references((rule.condition, *values))
 
 
 def declare_targets(rules: Sequence[EventRule], awaited: set[str], layout: Layout) -> None:
@@ -19,18 +14,20 @@ def declare_targets(rules: Sequence[EventRule], awaited: set[str], layout: Layou
 
     ``awaited`` has the properties that the aircraft reads.
     """
-    awaited = awaited.union(*map(read_by, rules))
-    for assignment in (each for rule in rules for each in rule.assignments):
-        if assignment.name in awaited and assignment.name not in layout.derived:
-            layout.defaults.setdefault(assignment.name, 0.0)
+    assignments = [each for rule in rules for each in rule.assignments]
+    reads = list(refs_in(tuple((r.condition, r.assignments, r.recordings) for r in rules)))
+    awaited = awaited | {ref.name for ref in reads}
+    for each in assignments:
+        if each.name in awaited and each.name not in layout.derived:
+            layout.defaults.setdefault(each.name, 0.0)
     known = {*layout.defaults, *layout.derived, *layout.branches}
-    for name, source, is_set in _mentions(rules):
-        if name not in known and (is_set or not layout.zero_missing):
-            hint = suggest(name, (each for each in known if not is_slot(each)))
-            raise ModelError(f"there is no property {name}{hint}", source)
+    mentions = [(each.name, each.source) for each in assignments]
+    mentions += [(ref.name, ref.source) for ref in reads if not layout.zero_missing]
+    for name, source in mentions:
+        if name not in known:
+            raise unknown_error(name, known, source)
 
 
-def _mentions(rules: Sequence[EventRule]) -> Iterator[tuple[str, Source | None, bool]]:
-    for rule in rules:
-        yield from ((name, rule.source, False) for name in read_by(rule))
-        yield from ((each.name, each.source, True) for each in rule.assignments)
+def unknown_error(name: str, known: Iterable[str], source: Source | None) -> ModelError:
+    hint = suggest(name, (each for each in known if not is_slot(each)))
+    return ModelError(f"there is no property {name}{hint}", source)

@@ -9,7 +9,7 @@ from jaxsim.core.state import State
 from jaxsim.graph.program import Program
 from jaxsim.model.base import Model
 from jaxsim.model.specialise import StepRequest, input_name, specialise
-from jaxsim.propulsion.switches import SWITCHES
+from jaxsim.propulsion.ignition import SWITCHES
 
 _FLIGHT_OUTPUTS = (
     "simulation/sim-time-sec position/h-sl-ft position/from-start-neu-n-ft "

@@ -149,7 +149,7 @@ class Sources:
             where |= {name: pointer + field for name, field in fields[part].items()}
         kinds = {
             name: jax.ShapeDtypeStruct(self._shape(name), np.uint32 if name in KEY_WORDS else float)
-            for name in program.inputs
+            for name in sorted(program.inputs)
         }
         arguments = {name: scalar_inputs(code, name, kind) for name, kind in kinds.items()}
         for name, value_ids in arguments.items():

@@ -54,3 +54,6 @@ class _Draw:
         if self.gaussian:
             return jnp.sqrt(-2 * jnp.log(u)) * jnp.cos(2 * math.pi * v)
         return 2 * u - 1
+
+    def eager(self, *operands: Any) -> np.ndarray:
+        return np.asarray(self.traced(*map(jnp.asarray, operands)))

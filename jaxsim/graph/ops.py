@@ -93,6 +93,11 @@ def plus_gradient_of(value: Value, other: Value) -> Value:
     return value if is_constant(other) else _PLUS_GRADIENT(value, other)
 
 
+def with_gradient_of(value: Value, other: Value) -> Value:
+    """Return ``value``, with the gradient of ``other`` in place of its own."""
+    return value if is_constant(value) else plus_gradient_of(without_gradient(value), other)
+
+
 def crossing_delay(margin: Value, previous: Value, crosses: Value) -> Value:
     """Return a value whose gradient is that of the moment, in frames, at which a margin is zero.
 

@@ -14,7 +14,7 @@ from jaxsim.core.stage import Stage
 from jaxsim.dynamics.interface import HOLD_DOWN, Instant
 from jaxsim.dynamics.rigid_body import RigidBody, RigidBodyInstant
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, at_most, nonzero, where
+from jaxsim.graph.ops import at_least, at_most, nonzero, where, with_gradient_of
 from jaxsim.graph.vectors import Axes, Load, Vector
 from jaxsim.ground.reactions import Reactions
 from jaxsim.ground.tyres import Grip
@@ -38,8 +38,8 @@ class FrictionStage(Stage):
         motion, others, reactions = instant.motion, frame.require(Load), frame.require(Reactions)
         linear, angular = self.dynamics.relative_accelerations(instant, others, mass, frame)
         if not frame.in_trim:
-            linear += motion.body.resolve(motion.velocity) * (1 / frame.dt)
-            angular += motion.rates * (1 / frame.dt)
+            linear += _per_step(motion.body.resolve(motion.velocity), frame.dt)
+            angular += _per_step(motion.rates, frame.dt)
         grips = [grip for reaction in reactions.each for grip in reaction.grips]
         forces = _solve(grips, linear, angular, motion.body, mass, frame)
         total, is_held = Load(), nonzero(frame[HOLD_DOWN])
@@ -49,6 +49,15 @@ class FrictionStage(Stage):
         load = Load(motion.body.resolve(total.force), motion.body.resolve(total.moment))
         frame.update(load_properties(reactions.load + load, "gear"))
         frame.provide(Load, others + load)
+
+
+def _per_step(velocity: Vector, dt: float) -> Vector:
+    """Return the acceleration that equals a velocity over one step.
+
+    With Adams-Bashforth, a contact that is stopped in one step chatters without decay. In a
+    gradient it is stopped over a few steps instead, which is stable.
+    """
+    return Vector(*(with_gradient_of(x * (1 / dt), x * (0.4 / dt)) for x in velocity))
 
 
 def _solve(

@@ -31,6 +31,7 @@ from jaxsim.graph.ops import (
     nonzero,
     plus_gradient_of,
     where,
+    with_gradient_of,
 )
 from jaxsim.graph.vectors import Axes, Load, Vector
 from jaxsim.ground import tyres
@@ -153,5 +154,6 @@ def _touch_flag(owner: str, touches: Value, gap: Value, frame: Frame) -> Value:
     if frame.in_trim:
         return indicator(touches)
     lands, leaves = (gap < 0.0) & (previous >= 0.0), (gap >= 0.0) & (previous < 0.0)
-    delay = crossing_delay(gap, previous, lands | leaves)
+    # The gap's change is that of the middle of the frame, so its gradient must be too.
+    delay = crossing_delay(with_gradient_of(gap, 0.5 * (gap + previous)), previous, lands | leaves)
     return plus_gradient_of(indicator(touches), where(lands, -delay, delay))

@@ -9,7 +9,19 @@ from jaxsim.core.memory import Memory
 from jaxsim.core.slots import slot_name
 from jaxsim.graph.lookup import interpolate
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import at_least, atan, atan2, cos, length, negate, nonzero, sin, times, where
+from jaxsim.graph.ops import (
+    at_least,
+    atan,
+    atan2,
+    cos,
+    length,
+    negate,
+    nonzero,
+    sin,
+    times,
+    where,
+    with_gradient_of,
+)
 from jaxsim.graph.vectors import Vector
 from jaxsim.ground.struts import Strut
 from jaxsim.parsers.contacts import Contact
@@ -19,6 +31,9 @@ FRICTION_SLOTS = ("rolling", "side")
 WHEEL_SLOTS = ("forward", "right")
 
 _MIN_SLIDING_SPEED, _MIN_CASTERING_SPEED = 0.001, 0.1  # ft/s
+# Below this many ft/s² times the step, a direction of motion turns so quickly with the velocity
+# that its exact gradient would grow from frame to frame. Gradients take that speed as the least.
+_STIFF_ACCELERATION = 1500.0
 _SPIN_DOWN = 13.0  # ft/s², of a wheel's rim in the air
 
 
@@ -47,7 +62,7 @@ def wheel_grips(
     rolling, left = _level_axes(strut.axes.compose(heading))
     ahead, aside = rolling.dot(strut.velocity), left.dot(strut.velocity)
     slides = ahead * ahead + aside * aside > _MIN_SLIDING_SPEED**2
-    slip = atan2(aside, where(slides, abs(ahead), 1.0)) * -DEGREES_PER_RADIAN
+    slip = _drift_angle(aside, ahead, frame) * -DEGREES_PER_RADIAN
     slip = where(touches, where(slides, slip, frame[f"{unit}/slip-angle-deg"]), 0.0)
 
     static, free = (frame[f"{unit}/{kind}_friction_coeff"] for kind in ("static", "rolling"))
@@ -74,7 +89,11 @@ def structure_grips(unit: str, strut: Strut, normal: Value, frame: Frame) -> lis
     north, east, _ = strut.velocity
     speed, (forward, left) = length(north, east), _level_axes(strut.axes.x)
     slides, pressure = speed > _MIN_SLIDING_SPEED, frame["ground/static-friction-factor"] * normal
-    sliding = Vector(north, east) * (1.0 / at_least(speed, _MIN_SLIDING_SPEED))
+    exact, smooth = (
+        Vector(north, east) * (1.0 / at_least(speed, floor))
+        for floor in (_MIN_SLIDING_SPEED, _STIFF_ACCELERATION * frame.dt)
+    )
+    sliding = Vector(*map(with_gradient_of, exact, smooth))
     first = Vector(where(slides, sliding.x, forward.x), where(slides, sliding.y, forward.y))
     holding = where(slides, 0.0, abs(times(frame[f"{unit}/static_friction_coeff"], pressure)))
     dragging = where(slides, abs(times(frame[f"{unit}/dynamic_friction_coeff"], pressure)), holding)
@@ -83,6 +102,14 @@ def structure_grips(unit: str, strut: Strut, normal: Value, frame: Frame) -> lis
         Grip(slots[0], first, strut.point, -dragging, holding),
         Grip(slots[1], left, strut.point, -holding, holding),
     ]
+
+
+def _drift_angle(aside: Value, ahead: Value, frame: Frame) -> Value:
+    exact, smooth = (
+        atan2(aside, at_least(abs(ahead), floor))
+        for floor in (1e-9, _STIFF_ACCELERATION * frame.dt)
+    )
+    return with_gradient_of(exact, smooth)
 
 
 def _level_axes(pointing: Vector) -> tuple[Vector, Vector]:
@@ -104,7 +131,7 @@ def _steering(contact: Contact, index: int, strut: Strut, frame: Frame) -> Value
         return degrees * (math.pi / 180)
     unit, (forward, right, _) = indexed(contact.prefix, index), strut.axes.resolve(strut.velocity)
     turns = strut.touches & (forward * forward + right * right > _MIN_CASTERING_SPEED**2)
-    trailing = atan2(right, where(turns, abs(forward), 1.0)) * DEGREES_PER_RADIAN
+    trailing = _drift_angle(right, forward, frame) * DEGREES_PER_RADIAN
     degrees = where(turns, trailing, frame[f"{unit}/steering-angle-deg"])
     is_steered = negate(nonzero(frame[f"{unit}/castered"]))
     degrees = where(is_steered, frame["fcs/steer-cmd-norm"] * contact.max_steer, degrees)

@@ -102,9 +102,9 @@ class AircraftModel(Model):
         writable = set(catalogue.expand(catalogue.RECOMPUTED))
         layout.read_only |= {name for name in self.computed if unindexed(name) not in writable}
         ControlsStage(self.description).declare(layout)
-        for name in self.options.own_properties:
+        for name, value in self.options.own_properties:
             if name not in layout.derived:
-                layout.defaults.setdefault(name, 0.0)
+                layout.defaults.setdefault(name, value)
         return stages
 
     def _declare_events(self) -> EventsStage | None:
@@ -116,13 +116,19 @@ class AircraftModel(Model):
         return stage
 
     def _events_stage(self) -> EventsStage:
-        layout = self.layout
         for each in (assignment for rule in self.options.events for assignment in rule.assignments):
             if cause := why_unsupported(each.name):
                 raise ModelError(cause, each.source)
-            if each.name in layout.read_only or each.name in layout.derived.keys() - layout.setters:
+            if not self.is_writable(each.name):
                 raise ModelError(f"{each.name} can't be set: {self.name} computes it", each.source)
         return EventsStage(self.options.events)
+
+    def is_writable(self, name: str) -> bool:
+        """Return whether a file's or an event's write to this property takes effect."""
+        layout = self.layout
+        return name not in layout.read_only and (
+            name in layout.setters or name not in layout.derived
+        )
 
     def with_events(self, rules: tuple[EventRule, ...]) -> "AircraftModel":
         """Return the model with these events in place of its own. It takes the same states."""

@@ -47,7 +47,7 @@ class LoadOptions:
     dynamics_reason: str = "it was asked for"
     ground: bool = False  # every start has ground contact on
     events: tuple[EventRule, ...] = ()
-    own_properties: tuple[str, ...] = ()  # those that a script declares
+    own_properties: tuple[tuple[str, float], ...] = ()  # those that a script creates
 
     def __post_init__(self) -> None:
         if not 0 < self.dt < math.inf:

@@ -11,7 +11,7 @@ from jaxsim.graph.ops import where
 from jaxsim.parsers.expressions import Expression
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.propulsion import Engine
-from jaxsim.propulsion.switches import switch_slot
+from jaxsim.propulsion.ignition import switch_slot
 
 SPEED = "propeller-speed"  # rev/s
 

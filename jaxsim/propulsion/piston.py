@@ -16,13 +16,13 @@ from jaxsim.graph.ops import at_least, at_most, divide, indicator, negate, nonze
 from jaxsim.parsers.engines import Piston
 from jaxsim.parsers.grids import Grid
 from jaxsim.propulsion.engine_run import Output, Running
+from jaxsim.propulsion.ignition import MAGNETOS, STARTER
 from jaxsim.propulsion.piston_temperatures import (
     GAS_CONSTANT,
     STOICHIOMETRIC_RATIO,
     update_temperatures,
 )
 from jaxsim.propulsion.supercharger import STANDARD_PRESSURE, boosted, driving_hp
-from jaxsim.propulsion.switches import MAGNETOS, STARTER
 
 INTAKE = "manifold-pressure"  # upstream of any supercharger
 PISTON_SLOTS = (INTAKE, "fuel-flow", "volume-flow")

@@ -28,6 +28,7 @@ from jaxsim.parsers.propulsion import Engine
 from jaxsim.propulsion import blades, electric, rocket
 from jaxsim.propulsion.blades import BALANCE, first_balance
 from jaxsim.propulsion.engine_run import SPEED, Output, Running, gauges_of
+from jaxsim.propulsion.ignition import declare_switches
 from jaxsim.propulsion.piston import (
     INTAKE,
     PISTON_SLOTS,
@@ -36,7 +37,6 @@ from jaxsim.propulsion.piston import (
 )
 from jaxsim.propulsion.piston_temperatures import TEMPERATURE_SLOTS
 from jaxsim.propulsion.propeller import ACCELERATION, PROPELLER_SLOTS
-from jaxsim.propulsion.switches import declare_switches
 from jaxsim.propulsion.tanks import Fuel, declare_tanks
 from jaxsim.propulsion.thrusters import thruster_load, thruster_settings
 from jaxsim.propulsion.turbine import FLAGS, TURBINE_SLOTS, turbine, turbine_settings

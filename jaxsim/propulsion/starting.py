@@ -6,7 +6,7 @@ from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import indicator, negate, nonzero, where
 from jaxsim.parsers.engines import Turboprop
 from jaxsim.propulsion.engine_run import Running
-from jaxsim.propulsion.switches import CUTOFF, STARTER
+from jaxsim.propulsion.ignition import CUTOFF, STARTER
 
 # A script sets this slot when JSBSim would run a frame of no length. In the next frame the engine
 # then runs if it is flagged as running, and is cut off if it isn't.

@@ -14,8 +14,8 @@ from jaxsim.graph.ops import (
 )
 from jaxsim.parsers.engines import Turbine
 from jaxsim.propulsion.engine_run import Output, Running
+from jaxsim.propulsion.ignition import CUTOFF, STARTER
 from jaxsim.propulsion.starting import IGNITION_SPEED, PHASE_SLOTS, Phase, current_phase, end_phase
-from jaxsim.propulsion.switches import CUTOFF, STARTER
 
 TURBINE_SLOTS = (*PHASE_SLOTS, "fuel-flow", "lit", "progress")
 FLAGS = ("seized", "stalled", "injection_cmd")

@@ -12,8 +12,8 @@ from jaxsim.parsers.engines import Turboprop
 from jaxsim.parsers.grids import Grid
 from jaxsim.propulsion.blades import is_reversed
 from jaxsim.propulsion.engine_run import Output, Running
+from jaxsim.propulsion.ignition import STARTER
 from jaxsim.propulsion.starting import IGNITION_SPEED, PHASE_SLOTS, Phase, current_phase, end_phase
-from jaxsim.propulsion.switches import STARTER
 from jaxsim.propulsion.turbine import slew
 
 LIMITED = "ielu_intervent"

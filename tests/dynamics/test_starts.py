@@ -92,7 +92,10 @@ def assert_file_starts_as_in_jsbsim(body, path):
     fdm = oracle.load(body.model.description.path)
     assert fdm.load_ic(str(path), False)
     fdm.run_ic()
-    assert_same_start(body.start(ZEROS | body.conditions(path, trim=False)), fdm)
+    conditions = ZEROS | (in_file := body.conditions(path, trim=False))
+    if "ic/vg-fps" in in_file:  # the sideslip then follows from the wind
+        del conditions["ic/beta-deg"]
+    assert_same_start(body.start(conditions), fdm)
 
 
 FRAMES = ("LOCAL", "ECEF", "ECI")

@@ -12,7 +12,7 @@ from jaxsim.verify.peer_process import STATE
 from tests import oracle
 
 NORTH, EAST = (f"position/from-start-neu-{axis}-ft" for axis in "ne")
-SINK = "velocities/v-down-fps"
+SINK, SPEED = "velocities/v-down-fps", "velocities/vc-kts"
 PLACE = {"ic/lat-geod-deg": 47.0}
 _RELATIONS = {">=": operator.ge, "<": operator.lt, "==": operator.eq}
 
@@ -38,7 +38,7 @@ def take_off(name):
     pull = {"fcs/elevator-cmd-norm": stick}
     events = [
         Event("rotate", f"velocities/vc-kts >= {speed}", set=pull),
-        Event("airborne", "gear/wow == 0", record=[NORTH, EAST], ends=True),
+        Event("airborne", "gear/wow == 0", record=[NORTH, EAST, SPEED], ends=True),
     ]
     return settings, load(name).trim(PLACE | settings), events
 
@@ -75,7 +75,9 @@ def in_jsbsim(name, settings, start):
     fdm.run_ic()
     fdm["propulsion/set-running"] = -1
     fdm["simulation/models/FGPropagate/enabled"], fdm["propulsion/fuel_freeze"] = 0, 1
+    fdm.set_trim_status(True)  # actuators then go to their commands, through any backlash
     oracle.run(fdm, given, [], 7200)
+    fdm.set_trim_status(False)
     fdm["simulation/models/FGPropagate/enabled"], fdm["propulsion/fuel_freeze"] = 1, 0
     fill_integrator_histories(fdm)
     return fdm

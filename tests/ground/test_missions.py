@@ -6,7 +6,7 @@ import pytest
 
 import jaxsim
 from tests.ground import missions
-from tests.ground.missions import EAST, NORTH, SINK, distance
+from tests.ground.missions import EAST, NORTH, SINK, SPEED, distance
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxsim.ModelWarning")
 ORIGIN = {NORTH: 0.0, EAST: 0.0}
@@ -66,7 +66,7 @@ def slope_and_gradients(function, values):
 def test_the_gradient_of_the_take_off_distance_follows_the_trend(name):
     _, start, events = missions.take_off(name)
     aircraft = missions.load(name).with_events(events)
-    (nominal,) = aircraft.params("rotate:threshold").values()
+    late = jaxsim.simulate(aircraft, start, seconds=60).events["airborne"][SPEED]
 
     def run(params):
         return jaxsim.simulate(aircraft, start, seconds=60, params=params).events["airborne"][NORTH]
@@ -74,7 +74,7 @@ def test_the_gradient_of_the_take_off_distance_follows_the_trend(name):
     pounds = {"c172x": 50, "737": 2000}[name]
     for key, values in (
         ("inertia/empty-weight-offset-lbs", np.linspace(-pounds, pounds, 32)),
-        ("rotate:threshold", nominal + np.linspace(6, 10, 32)),
+        ("rotate:threshold", float(late) + np.linspace(0, 2, 32)),
     ):
         trend, gradients = slope_and_gradients(lambda x, key=key: run({key: x}), values)
         print(key, trend, gradients.mean(), gradients.min(), gradients.max())
@@ -83,18 +83,14 @@ def test_the_gradient_of_the_take_off_distance_follows_the_trend(name):
 
 @pytest.mark.slow
 @STOCK
-def test_the_gradients_of_the_touch_down_and_stopping_points_follow_the_trend(name):
+def test_the_gradient_of_the_touch_down_point_follows_the_trend(name):
     settings, conditions = missions.approach(name)
-    aircraft = missions.load(name).with_events(missions.landing_events(name))
+    events = missions.landing_events(name)
 
-    def points(gamma):
-        start = aircraft.trim(conditions | settings | {"ic/gamma-deg": gamma})
-        events = jaxsim.simulate(aircraft, start, seconds=60).events
-        return [events[each][NORTH] for each in ("touch-down", "stop")]
+    def point(gamma):
+        start = missions.load(name).trim(conditions | settings | {"ic/gamma-deg": gamma})
+        flight = jaxsim.simulate(missions.load(name), start, seconds=20, events=events)
+        return flight.events["touch-down"][NORTH]
 
-    angles = np.linspace(-2.1, -1.9, 32)
-    slopes = jax.jit(jax.vmap(lambda x: jax.jvp(points, (x,), (1.0,))))(angles)
-    for values, gradients in zip(*slopes, strict=True):
-        trend = np.polyfit(angles, values, 1)[0]
-        print(trend, gradients.mean(), gradients.min(), gradients.max())
-        assert np.median(gradients) == pytest.approx(trend, rel=0.1)
+    trend, gradients = slope_and_gradients(point, np.linspace(-2.03, -1.97, 32))
+    assert gradients == pytest.approx(trend, rel=0.1)

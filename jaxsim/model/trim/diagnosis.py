@@ -15,8 +15,8 @@ from jaxsim.model.trim.values import Values, listed
 from jaxsim.parsers.engines import Piston
 from jaxsim.parsers.names import indexed, tank_name
 from jaxsim.parsers.propulsion import Engine
+from jaxsim.propulsion.ignition import CUTOFF, MAGNETOS, switch_slot
 from jaxsim.propulsion.powerplant import can_stop
-from jaxsim.propulsion.switches import CUTOFF, MAGNETOS, switch_slot
 
 _GEAR = "gear/gear-cmd-norm"
 _UNITS = {
