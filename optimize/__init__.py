@@ -1,6 +1,7 @@
 """Controller tuning, parameter estimation and trajectory optimisation."""
 
 from jaxsim.optimize.costs import Term, mean_squares, tuning_costs
+from jaxsim.optimize.goals.at_event import AtEvent
 from jaxsim.optimize.goals.goal import DelayMargin, DiskMargin, GainMargin, Goal, PhaseMargin
 from jaxsim.optimize.goals.oscillation import Oscillation
 from jaxsim.optimize.goals.responses import (
@@ -22,6 +23,7 @@ from jaxsim.optimize.tuning.scoring import Score
 from jaxsim.optimize.tuning.tune import Tuning, TuningInterrupted, tune
 
 __all__ = [
+    "AtEvent",
     "Bounds",
     "DelayMargin",
     "DiskMargin",

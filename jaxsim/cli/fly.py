@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from jaxsim import Flight, ModelError
+from jaxsim import Flight, ModelError, Status
 from jaxsim.backends.memory_limits import require_memory
 from jaxsim.cli.console import (
     PLOT_FORMATS,
@@ -26,13 +26,14 @@ from jaxsim.cli.console import (
 from jaxsim.core.status import MAX_UNTRIMMED_FRACTION
 from jaxsim.optimize.goals.goal import MarginGoal
 from jaxsim.report.files import IN_MEMORY_FORMATS, POSE, TRACK, WRITERS, save_flights
-from jaxsim.report.findings import goal_table
-from jaxsim.report.tables import BatchSummary
+from jaxsim.report.findings import goal_table, unfired_events
+from jaxsim.report.tables import EVENT_HEADER, BatchSummary
 from jaxsim.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
 from jaxsim.scenario.goal_evaluation import MAX_MARGIN_CASES
 from jaxsim.scenario.schema.top_level import MAX_CASES
 
 _MAX_PLOTTED = 4096
+_RANGE = ("minimum", "mean", "maximum")
 _BYTES_PER_VALUE = 12  # three float32 copies: the parts, their concatenation and the output
 
 
@@ -138,12 +139,17 @@ class _BatchRun:
         outcomes = sorted(self._summary.outcomes.items())
         print_table(("outcome", "aircraft"), ((s.cause, f"{n:,}") for s, n in outcomes))
         if ends := self._summary.final_values():
-            header = (f"at {self.kept[0].time[0, -1]:.6g} s", "minimum", "mean", "maximum")
+            when = f"at {self.kept[0].time[0, -1]:.6g} s"
+            header = ("at the end" if Status.ENDED in self._summary.outcomes else when, *_RANGE)
             print_table(header, ((name, *x) for name, x in ends.items()))
+        if events := self._summary.event_rows():
+            print_table(EVENT_HEADER, events)
         if scores := self._evaluator.scores():
             table, cases = goal_table(scores), self._evaluator.cases
             print_table(table.header, table.rows)
             print(f"{table.note} No goal passes if a flight stops. {cases:,} cases were evaluated.")
+            for caution in unfired_events(scores, cases):
+                print(f"Note: {caution}.")
             if cases > MAX_MARGIN_CASES and any(isinstance(s.goal, MarginGoal) for s in scores):
                 print(f"Margins are measured at the end of the first {MAX_MARGIN_CASES} flights.")
         hard, total = [each for each in scores if each.goal.hard], sum(n for _, n in outcomes)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from jaxsim import ModelError
+from jaxsim import Aircraft, ModelError
 from jaxsim.cli.console import (
     EngineChoice,
     EngineOption,
@@ -72,14 +72,12 @@ def tune(
     with on_best_device(1):
         check, why_not = _cross_check(scenario, tuning, engine) if checks_in_jsbsim else (None, [])
     is_rejected = findings.is_rejected(tuning, check)
-    saved = None if is_rejected else aircraft.save(tuning.params, output, force)
+    saved = None if is_rejected else _save(aircraft, tuning, output, force)
     tables = findings.tables(tuning, scenario.terms, check)
+    tables += [] if is_rejected else _unsaved_table(aircraft, tuning)
     cautions = [*findings.cautions(tuning, scenario.terms, check), *why_not]
     has_failed = bool(is_rejected or tuning.failed or (check and check.failed))
-    for table in tables:
-        print_table(table.header, table.rows)
-        if table.note:
-            print(table.note)
+    _print_tables(tables)
     plot_tuning(tuning, scenario.terms, f"{name}, before and after tuning", picture, force)
     content = html.tuning_page(
         title=f"Tuning {name}",
@@ -126,10 +124,38 @@ def _tune(scenario: Scenario, output: Path, engine: EngineChoice, force: bool) -
         # Saving in place would change the problem's digest, and so the next run could not resume.
         is_elsewhere = not is_in_place(scenario.aircraft.model.description, output)
         if is_elsewhere and stop.tuning.params != stop.tuning.original:
-            saved = scenario.aircraft.save(stop.tuning.params, output, force)
+            saved = _save(scenario.aircraft, stop.tuning, output, force)
+            _print_tables(_unsaved_table(scenario.aircraft, stop.tuning))
             print(f"{findings.verdict(stop.tuning)}\nWrote the best result so far to {saved}.")
         raise typer.Exit(130) from None
     return tuning
+
+
+def _print_tables(tables: list[findings.ReportTable]) -> None:
+    for table in tables:
+        print_table(table.header, table.rows)
+        if table.note:
+            print(table.note)
+
+
+def _of_events(aircraft: Aircraft, tuning: Tuning) -> dict[str, float]:
+    """Return the tuned parameters that belong to events, and so have no place in the XML."""
+    tunables = {key: aircraft.model.tunable(key) for key in tuning.params}
+    return {key: tuning.params[key] for key, each in tunables.items() if each and not each.site}
+
+
+def _save(aircraft: Aircraft, tuning: Tuning, output: Path, force: bool) -> Path:
+    unsaved = _of_events(aircraft, tuning)
+    return aircraft.save(
+        {k: x for k, x in tuning.params.items() if k not in unsaved}, output, force
+    )
+
+
+def _unsaved_table(aircraft: Aircraft, tuning: Tuning) -> list[findings.ReportTable]:
+    rows = list(_of_events(aircraft, tuning).items())
+    note = "These are not in the saved XML. Copy them into the scenario's [[event]] tables."
+    table = findings.ReportTable("Events' parameters", ("event's parameter", "tuned"), rows, note)
+    return [table] if rows else []
 
 
 def _cross_check(

@@ -215,7 +215,7 @@ class Env:
         }
         state = EnvState(start, properties, state.targets, state.steps + 1)
         p = property_view(properties, state.targets)
-        reward = self.task.reward(p) + jnp.where(has_stopped, self.task.stop_reward, 0.0)
+        reward = self.task.reward(p) + jnp.where(flight.stopped, self.task.stop_reward, 0.0)
         reward = jnp.where(jnp.isnan(action).any(), jnp.nan, reward)
         terminated = has_stopped | self.task.terminated(p)
         return state, reward, terminated, ~terminated & (state.steps >= self.max_steps)

@@ -38,7 +38,7 @@ class Task:
             ``p``. A target that is named after a property, such as a setpoint, is also an input.
         terminated: a function of ``p`` that says whether the episode ends. An aircraft that stops
             also ends it.
-        stop_reward: the reward that is added when the aircraft stops.
+        stop_reward: the reward that is added when the aircraft stops, unless an event ended it.
         seconds: the time after which an episode is truncated. A ``Case`` overrides it.
         inputs: properties that are held at these values throughout.
     """

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from jaxsim import Flight
 from jaxsim.core.status import is_trim_failure
 from jaxsim.report.files import TRACK
-from jaxsim.report.style import AFTER, MAX_TRACES, draw_traces, save, style
+from jaxsim.report.style import AFTER, MAX_TRACES, draw_traces, percentiles, save, style
 from jaxsim.simulation.dataframes import sample_times
 
 _MAX_TRACKS = 60
@@ -27,7 +27,8 @@ def plot_flights(
     """Plot each recorded property against time.
 
     The first 12 aircraft are drawn as lines. A larger batch also gets its median, and a band from
-    the 5th to the 95th percentile. Cases that failed to trim are left out.
+    the 5th to the 95th percentile. Cases that failed to trim are left out, and so is each flight
+    once an event has ended it.
 
     Args:
         path: the image file to write. Its suffix selects the format, such as ``.png``, ``.svg`` or
@@ -45,7 +46,7 @@ def plot_flights(
     rows = figure.subplots(len(record), sharex=True, squeeze=False)[:, 0]
     for axes, name in zip(rows, record, strict=True):
         if len(values := _trimmed_traces(parts, name)) > MAX_TRACES:
-            low, median, high = np.percentile(values, [5, 50, 95], axis=0)
+            low, median, high = percentiles(values, [5, 50, 95])
             axes.fill_between(time, low, high, color=AFTER, alpha=0.18, lw=0, label="5 to 95 %")
             axes.plot(time, median, color=AFTER, lw=2, label="median")
         draw_traces(axes, time, values, "0.35", "individual aircraft")
@@ -92,6 +93,14 @@ def plot_tracks(
 
 
 def _trimmed_traces(parts: Sequence[Flight], name: str) -> np.ndarray:
-    """Return a property's trace for each case, except those that failed to trim."""
-    rows = ((np.reshape(f[name], (-1, f.samples)), np.ravel(f.status)) for f in parts)
-    return np.concatenate([x[~is_trim_failure(status)] for x, status in rows])
+    """Return a property's trace for each case, except those that failed to trim.
+
+    A trace is NaN after the first sample that shows its flight as ended.
+    """
+    found = []
+    for flights in parts:
+        ends = np.where(flights.ended, flights.stop_time, np.inf).reshape(-1, 1)
+        is_flown = sample_times(flights) < ends + flights.every * flights.dt
+        traces = np.where(is_flown, np.reshape(flights[name], is_flown.shape), np.nan)
+        found.append(traces[~is_trim_failure(np.ravel(flights.status))])
+    return np.concatenate(found)

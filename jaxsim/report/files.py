@@ -133,6 +133,8 @@ def _joined(parts: Parts) -> dict[str, np.ndarray]:
             for n, x in (flights.records | {"cost": flights.cost}).items()
         }
         ends = {"status": np.ravel(flights.status), "stop_time": np.ravel(flights.stop_time)}
+        for event, report in flights.events.items():
+            ends |= {f"events/{event}/{key}": np.ravel(x) for key, x in report.items()}
         return found | ends | {"time": sample_times(flights)}
 
     each = list(map(rows, parts))

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxsim import Margins
 from jaxsim.optimize import Oscillation, Term, Tuning
+from jaxsim.optimize.goals.goal import MarginGoal
 from jaxsim.optimize.goals.oscillation import lasting_oscillations
 from jaxsim.optimize.tuning.scoring import GoalScore
 from jaxsim.verify.crosscheck import CrossCheck
@@ -50,6 +51,8 @@ def _binding(tuning: Tuning) -> Iterator[str]:
     """Yield a sentence on each hard goal that no parameters met, with the best value reached."""
     closest = tuning.closest or tuning.after
     for each in (each for each in closest.failed if each.excess and each.worst_case is not None):
+        if each.unfired:
+            continue  # a caution says so
         reached = f"{each.reading:.4g}{each.goal.unit}, at a cost of {closest.cost:.4g}"
         yield (
             f"The {each.goal.label} binds in case {each.worst_case}: it needs "
@@ -86,13 +89,18 @@ def cautions(tuning: Tuning, terms: Sequence[Term], check: CrossCheck | None) ->
         found.append(f"{count} cases failed to trim and were left out; `jaxsim fly` says why")
     if tuning.after.stopped:
         found.append(f"{tuning.after.stopped} of {cases} flights stop, so no goal passes")
+    found += unfired_events(tuning.after.goals, cases)
     if (cheap := tuning.cheapest) and cheap.lost and cheap.cost < 0.95 * tuning.after.cost:
         found.append(
             f"other parameters cost only {cheap.cost:.4g}, but they lose case {cheap.lost[0]}, "
-            "which then stops or ends with a control at its limit; check that it can be flown, or "
-            "tune that control's limit too"
+            "which then stops, misses an event or ends with a control at its limit; check that it "
+            "can be flown, or tune that control's limit too"
         )
-    for loop, margins in tuning.evidence[-1].margins.items() if tuning.evidence else ():
+    loops = tuning.evidence[-1].margins if tuning.evidence else {}
+    if never_closed := [loop for loop, margins in loops.items() if np.isnan(margins.gain).all()]:
+        names = ", ".join(never_closed)
+        found.append(f"no margins guard these loops, which are open at the starts' trims: {names}")
+    for loop, margins in (item for item in loops.items() if item[0] not in never_closed):
         measured = f"of the {len(margins.gain)} trims measured"
         if unstable := int(((margins.gain == 0) & (margins.growth > 0)).sum()):
             found.append(f"the loop at {loop} is unstable in {unstable} {measured}")
@@ -102,6 +110,15 @@ def cautions(tuning: Tuning, terms: Sequence[Term], check: CrossCheck | None) ->
         lowest = f"{each.reading:.3g}{each.goal.unit} in case {each.worst_case}"
         found.append(f"the {each.goal.label} is as low as {lowest}; add a margin goal")
     return found
+
+
+def unfired_events(scores: Sequence[GoalScore], cases: int) -> list[str]:
+    """Return a warning on each event that a goal reads, and that some flights went without."""
+    counts = {getattr(each.goal, "event", ""): each.unfired for each in scores if each.unfired}
+    return [
+        f"the event {event} doesn't fire in {count:,} of {cases:,} flights, which misses its goals"
+        for event, count in counts.items()
+    ]
 
 
 def tables(tuning: Tuning, terms: Sequence[Term], check: CrossCheck | None) -> list[ReportTable]:
@@ -151,7 +168,10 @@ def _goal_row(score: GoalScore) -> tuple[str, str, str, str, float, str, str]:
     goal = score.goal
     over = f"worst {100 * goal.tail:g} %" if goal.judged_over == "tail" else goal.judged_over
     kind = f"{'hard' if goal.hard else 'soft'}, {over}"
-    reading = "open in most cases" if math.isnan(score.value) else f"{score.reading:.4g}{goal.unit}"
+    reading = f"{score.reading:.4g}{goal.unit}"
+    if math.isnan(score.reading):
+        lack = "open" if isinstance(goal, MarginGoal) else "nothing"
+        reading = "no event" if score.unfired else f"{lack} in most cases"
     result = PASSES if score.passes else FAILS if goal.hard else MISSES
     worst = "" if score.worst_case is None else str(score.worst_case)
     return goal.label, goal.demand, kind, reading, round(score.value, 3), worst, result
@@ -170,7 +190,7 @@ def _costs(tuning: Tuning, terms: Sequence[Term]) -> ReportTable:
     if spread := ", ".join(tuning.spread_loops):
         note += f" The search also changed the gain and the delay at {spread}."
     if kept := " and ".join(each.goal.demand for each in tuning.default_margins):
-        note += f" With no margin goal, it kept the margins {kept}, or no worse than they were."
+        note += f" With no margin goal, it aimed at margins {kept}, or no worse than they were."
     return ReportTable("Cost", ("cost", "before", "after"), rows, note)
 
 

@@ -32,7 +32,8 @@ ins, del { text-decoration: none } ins { background: #d5f0db } del { background:
 _PICTURE_NOTE = (
     "The light band spans all validation cases, and the dark band their 5th to 95th percentiles. "
     "The thin lines are five of the cases, and a black line is a goal's worst case. "
-    "The extension of the flights begins at the dotted line."
+    "The extension of the flights begins at the dotted line. "
+    "A histogram shows a value at an event, with its mean and its standard deviation."
 )
 _LOOPS_NOTE = (
     "Each loop is broken at its component's output, with the others closed. "

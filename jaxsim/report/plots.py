@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxsim.graph.ops import wrapped
-from jaxsim.optimize import Fit, Limit, Score, Term, Tuning
+from jaxsim.optimize import AtEvent, Fit, Limit, Score, Term, Tuning
 from jaxsim.optimize.costs import error_from_target
 from jaxsim.optimize.goals.goal import SignalGoal, Traces
 from jaxsim.parsers.names import period_of
-from jaxsim.report.style import AFTER, BEFORE, MAX_TRACES, draw_traces, save, style
+from jaxsim.report.style import AFTER, BEFORE, MAX_TRACES, draw_traces, percentiles, save, style
 from jaxsim.verify import Comparison
 
 _WHEN = ("before", "after")
@@ -22,15 +22,22 @@ _WHEN = ("before", "after")
 def plot_tuning(
     tuning: Tuning, terms: Sequence[Term], title: str, path: Path, overwrite: bool
 ) -> None:
-    """Plot the responses before and after tuning, and the cost at each step."""
+    """Plot the responses and the values at events, before and after, and the cost at each step."""
     goals = [each.goal for each in tuning.after.goals if isinstance(each.goal, SignalGoal)]
-    objectives: list[Term | SignalGoal] = [*terms, *goals]
+    at_events: dict[str, list[AtEvent]] = {}
+    for goal in (goal for goal in goals if isinstance(goal, AtEvent)):
+        at_events.setdefault(goal.reads[-1], []).append(goal)
+    objectives: list[Term | SignalGoal] = [
+        *terms,
+        *(g for g in goals if not isinstance(g, AtEvent)),
+    ]
     shown = {_response(each, tuning.evidence[0].traces)[0]: each for each in objectives}
-    figure = Figure(figsize=(11, 2.9 + 1.8 * len(shown)))
+    rows = len(shown) + (len(at_events) + 1) // 2
+    figure = Figure(figsize=(11, 2.9 + 1.8 * rows))
     height = figure.get_figheight()
     # A fixed layout draws in half the time of a constrained one.
     margins = {"left": 0.07, "right": 0.98, "top": 1 - 0.8 / height, "bottom": 0.5 / height}
-    grid = figure.add_gridspec(len(shown) + 1, 2, hspace=0.62, wspace=0.14, **margins)
+    grid = figure.add_gridspec(rows + 1, 2, hspace=0.62, wspace=0.14, **margins)
     for row, (label, each) in enumerate(shown.items()):
         left = figure.add_subplot(grid[row, 0])
         right = figure.add_subplot(grid[row, 1], sharex=left, sharey=left)
@@ -40,6 +47,7 @@ def plot_tuning(
             sides, (tuning.before, tuning.after), strict=True
         ):
             values = _response(each, evidence.traces)[1]
+            values = np.where(evidence.traces.is_flown, values, np.nan)
             _draw_envelope(axes, evidence.traces, values, colour)
             _draw_worst_cases(axes, evidence.traces, label, values, score)
             for limit in limits:
@@ -48,17 +56,19 @@ def plot_tuning(
                 axes.hlines(bounds, limit.after, end, color="0.1", ls="--", lw=0.9)
             style(axes, f"{when}: {label}")
             axes.set_xlabel("time, s" if row == len(shown) - 1 else "", labelpad=0)
+    for index, own in enumerate(at_events.values()):
+        _draw_at_event(figure.add_subplot(grid[len(shown) + index // 2, index % 2]), own, tuning)
     _draw_convergence(figure.add_subplot(grid[-1, :]), tuning)
     save(figure, title, path, overwrite)
 
 
 def _draw_envelope(axes: Axes, traces: Traces, values: np.ndarray, colour: str) -> None:
     time, values = traces.time, values[traces.counts]
-    lowest, low, high, highest = np.percentile(values, [0, 5, 95, 100], axis=0)
+    lowest, low, high, highest = percentiles(values, [0, 5, 95, 100])
     axes.fill_between(time, lowest, highest, color=colour, alpha=0.12, lw=0)
     axes.fill_between(time, low, high, color=colour, alpha=0.25, lw=0)
     axes.plot(time, values[:5].T, color=colour, lw=0.7)
-    if time[-1] > traces.seconds + traces.interval:
+    if np.max(traces.ends) > traces.seconds and time[-1] > traces.seconds + traces.interval:
         axes.axvline(traces.seconds, color="0.35", ls=":")
 
 
@@ -69,7 +79,9 @@ def _draw_worst_cases(
     own = (
         each.worst_case
         for each in score.goals
-        if isinstance(each.goal, SignalGoal) and _response(each.goal, traces)[0] == label
+        if isinstance(each.goal, SignalGoal)
+        and not isinstance(each.goal, AtEvent)
+        and _response(each.goal, traces)[0] == label
     )
     cases = [case for case in dict.fromkeys(own) if case is not None]
     for case, dashes in zip(cases, cycle(("-", "--", "-."))):
@@ -78,6 +90,24 @@ def _draw_worst_cases(
         axes.legend(
             loc="lower right", bbox_to_anchor=(1, 0.95), ncols=3, frameon=False, fontsize="small"
         )
+
+
+def _draw_at_event(axes: Axes, goals: Sequence[AtEvent], tuning: Tuning) -> None:
+    """Draw the histograms of one value at an event, with the bounds of the goals that read it."""
+    samples = []
+    for evidence in tuning.evidence:
+        values, has_fired = map(np.asarray, goals[0].sampled(evidence.traces))
+        samples.append(values[has_fired & evidence.traces.counts & np.isfinite(values)])
+    bins = np.histogram_bin_edges(np.concatenate(samples), 40).tolist()
+    for values, colour, when in zip(samples, (BEFORE, AFTER), _WHEN, strict=True):
+        spread = f"{values.mean():.4g} ± {values.std():.3g}" if len(values) else "no event"
+        axes.hist(values, bins, color=colour, alpha=0.6, label=f"{when}: {spread}")
+    for bound in (x for goal in goals for x in goal.bounds if x is not None):
+        axes.axvline(bound, color="0.1", ls="--", lw=0.9)
+    style(axes, goals[0].subject)
+    axes.margins(x=0.03)
+    axes.set_ylabel("cases")
+    axes.legend(frameon=False, fontsize="small")
 
 
 def _draw_convergence(axes: Axes, tuning: Tuning) -> None:
@@ -124,6 +154,7 @@ def plot_fit(fit: Fit, title: str, path: Path, overwrite: bool) -> None:
 def plot_comparison(comparison: Comparison, title: str, path: Path, overwrite: bool) -> None:
     """Plot both simulators' traces on the left, and their differences on the right."""
     time, names = comparison.time, list(comparison.theirs)
+    names = [name for name in names if not name.startswith("event/")] or names
     figure = Figure(figsize=(11, 1 + 1.7 * len(names)), layout="constrained")
     rows = figure.subplots(len(names), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
     for (left, right), name in zip(rows, names, strict=True):

@@ -1,5 +1,6 @@
 """Builds a ``Scenario`` from its file, and checks the file against its aircraft."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
@@ -8,16 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim import ModelError, TrimError, load
+from jaxsim import Event, ModelError, TrimError, load
 from jaxsim.analysis.feedback import check_loops
 from jaxsim.dynamics.initial_conditions import is_condition, is_rival, refuse_impossible
 from jaxsim.loading import BUILTIN_FOLDER, locate
 from jaxsim.model.aircraft import Aircraft, suited_to
 from jaxsim.model.lever import named_levers
+from jaxsim.model.trim.placement import is_on_ground
 from jaxsim.optimize import Term
+from jaxsim.optimize.goals.at_event import EVENT_TIME
 from jaxsim.optimize.goals.goal import MarginGoal, SignalGoal
 from jaxsim.optimize.parameter_space import Space
-from jaxsim.parsers.errors import suggest
+from jaxsim.parsers.names import canonical
+from jaxsim.scenario import event_tables
 from jaxsim.scenario.scenario import Scenario
 from jaxsim.scenario.schema.top_level import Amount, ScenarioFile
 from jaxsim.scenario.toml_file import ScenarioText, read_scenario
@@ -63,22 +67,31 @@ def load_scenario(path: str | PathLike[str] = BUILTIN_SCENARIO) -> Scenario:
     text = read_scenario(Path(path))
     file = text.parse()
     systems = [text.path.parent / Path(folder).expanduser() for folder in file.systems]
-    aircraft = _load_aircraft(text, file, systems)
+    aircraft, goals = _load_aircraft(text, file, systems), [table.goal() for table in file.goal]
+    start = _start_conditions(text, file, aircraft)
+    starts_on_ground = is_on_ground(aircraft.model, _typical_conditions(text, start))
+    if starts_on_ground and not aircraft.dynamics.can_slip:
+        aircraft = Aircraft(aircraft.model.with_dynamics("rigid-body", "it starts on the ground"))
+    events = event_tables.read_events(text, file.event, start)
+    aircraft = suited_to(aircraft, *_names_used(file, events, aircraft), is_piloted=bool(file.plan))
+    events = event_tables.recording_for(text, events, goals, aircraft)
+    aircraft = event_tables.with_events(text, file.event, events, aircraft)
     scenario = Scenario(
         text=text,
         file=file,
         systems=systems,
         aircraft=aircraft,
-        start=_start_conditions(text, file, aircraft),
+        start=start,
         terms=[Term(**term.model_dump()) for term in file.cost],
-        goals=[table.goal() for table in file.goal],
+        goals=goals,
+        dispersions=_dispersions(text, file),
         every=min(max(round(file.sample_seconds / file.dt), 1), round(file.seconds / file.dt)),
     )
     _check_names(scenario)
     signals = [term.signal for term in scenario.terms]
-    signals += [goal.signal for goal in scenario.goals if isinstance(goal, SignalGoal)]
+    signals += [g.signal for g in goals if isinstance(g, SignalGoal) and g.signal != EVENT_TIME]
     record = dict.fromkeys(map(aircraft.model.readable, file.record or signals or _DEFAULT_RECORD))
-    scenario = replace(scenario, record=list(record), params=_tuned_params(text, file, aircraft))
+    scenario = replace(scenario, record=list(record), params=_tuned_params(scenario))
     _check_tuning(scenario)
     return scenario
 
@@ -91,7 +104,7 @@ def _load_aircraft(text: ScenarioText, file: ScenarioFile, systems: list[Path]) 
     with text.at("levers"):
         named_levers(file.levers)
     with text.at("aircraft"):
-        aircraft = load(
+        return load(
             model,
             dynamics=file.dynamics,
             dt=file.dt,
@@ -100,19 +113,22 @@ def _load_aircraft(text: ScenarioText, file: ScenarioFile, systems: list[Path]) 
             systems=systems,
             zero_missing=file.zero_missing,
             levers=file.levers,
+            ground=file.ground,
         )
-    return suited_to(aircraft, *_names_used(file, aircraft), is_piloted=bool(file.plan))
 
 
-def _names_used(file: ScenarioFile, aircraft: Aircraft) -> tuple[list[str], list[str]]:
+def _names_used(
+    file: ScenarioFile, events: Sequence[Event], aircraft: Aircraft
+) -> tuple[list[str], list[str]]:
     """Return the properties that a scenario sets, and those that it reads."""
-    plan = file.plan
-    settings = [*file.start, *file.params, *file.inputs, *(plan.controls if plan else ())]
-    with suppress(ModelError):  # a later check reports it with its line
-        settings += aircraft.params(*file.tune.params) if file.tune else ()
+    plan, (settings, read_by_events) = file.plan, event_tables.names_in(events)
+    settings += [*file.start, *file.params, *file.inputs, *(plan.controls if plan else ())]
+    for pattern in file.tune.params if file.tune else ():
+        with suppress(ModelError):  # it is an event's, or a later check reports it with its line
+            settings += aircraft.params(pattern)
     tables: list[Any] = [*file.cost, *file.goal]
     evaluated = (name for table in tables for name in (table.signal, table.target))
-    reads = [*file.record, *(plan.limits if plan else ()), *evaluated]
+    reads = [*file.record, *(plan.limits if plan else ()), *evaluated, *read_by_events]
     return settings, [name for name in reads if isinstance(name, str)]
 
 
@@ -131,12 +147,29 @@ def _start_conditions(
     return file.start | {name: Amount.model_validate(value) for name, value in kept.items()}
 
 
-def _tuned_params(text: ScenarioText, file: ScenarioFile, aircraft: Aircraft) -> dict[str, float]:
+def _typical_conditions(text: ScenarioText, start: dict[str, Amount]) -> dict[str, float]:
+    found = {}
+    for name, amount in start.items():
+        with text.at("start", name):
+            found[name] = amount.typical(start)
+    return found
+
+
+def _dispersions(text: ScenarioText, file: ScenarioFile) -> dict[str, Amount]:
+    found = dict(file.params)
+    for key, parameter, amount in event_tables.random_amounts(file.event):
+        if found.setdefault(parameter, amount) is not amount:
+            raise text.error(key, f"[params] sets {parameter} too; give it in one place")
+    return found
+
+
+def _tuned_params(scenario: Scenario) -> dict[str, float]:
+    text, file, aircraft = scenario.text, scenario.file, scenario.aircraft
     with text.at("tune", "params"):
         params = aircraft.params(*file.tune.params) if file.tune else {}
     with text.at("params"):
         aircraft.model.settings(dict.fromkeys([*file.params, *params], 0.0))
-    for name in sorted(params.keys() & {*file.start, *file.params, *file.inputs}):
+    for name in sorted(params.keys() & {*file.start, *scenario.dispersions, *file.inputs}):
         raise text.error(["tune", "params"], f"{name} can't be both tuned and set")
     return params
 
@@ -161,12 +194,19 @@ def _check_names(scenario: Scenario) -> None:
                     _check_condition(name, amount)
                 points = getattr(amount, "steps", None) or getattr(amount, "ramps", None) or []
                 for part in (amount, *(point for _, point in points)):
-                    _check_base(scenario, part)
+                    part.typical(scenario.start)  # it checks the from key
                 if section != "start":
                     value = amount.value if amount.model_fields_set == {"value"} else np.nan
                     scenario.aircraft.model.refuse_rudder(
                         scenario.aircraft.model.settings({name: value})
                     )
+    for key, parameter, _ in event_tables.random_amounts(file.event):
+        with at(*key):
+            scenario.aircraft.model.settings({parameter: 0.0})
+    for index, event in enumerate(file.event):
+        for name in event.set:
+            with at("event", index, "set", name):
+                scenario.aircraft.model.refuse_rudder({canonical(name) or name: np.nan})
     with at("inputs"):
         scenario.aircraft.model.settings(dict.fromkeys(file.inputs, 0.0))
     with at("record"):
@@ -176,7 +216,7 @@ def _check_names(scenario: Scenario) -> None:
         for index, table in enumerate(getattr(file, section)):
             for field, name in (("signal", table.signal), ("target", table.target)):
                 with at(section, index, field):
-                    if isinstance(name, str):
+                    if isinstance(name, str) and not getattr(table, "event", None):
                         scenario.aircraft.model.readable(name)
 
 
@@ -198,15 +238,3 @@ def _check_tuning(scenario: Scenario) -> None:
     if (settings.optimizer or "adam").lower() not in _OPTIMIZERS:
         cause = f"expected one of {', '.join(_OPTIMIZERS)}"
         raise scenario.text.error(["tune", "optimizer"], cause)
-
-
-def _check_base(scenario: Scenario, amount: Amount) -> None:
-    """Check that a chain of ``from`` keys stays within ``[start]`` and has no cycle."""
-    start, seen = scenario.start, set()
-    while amount.base:
-        if amount.base not in start:
-            raise ModelError(f"[start] has no {amount.base}{suggest(amount.base, start)}")
-        if amount.base in seen:
-            raise ModelError(f"{amount.base} is defined in terms of itself; check its from key")
-        seen.add(amount.base)
-        amount = start[amount.base]

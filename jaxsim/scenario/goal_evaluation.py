@@ -11,7 +11,7 @@ from jaxsim import Aircraft, Case, Flight, margins
 from jaxsim.analysis.engaged import Engagement, engaged_trims, engagement
 from jaxsim.analysis.feedback import loops_of
 from jaxsim.core.status import is_trim_failure
-from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, SignalGoal, Traces
+from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, SignalGoal, Traces, end_times
 from jaxsim.optimize.tuning.sampling import take
 from jaxsim.optimize.tuning.scoring import GoalScore, judge
 
@@ -52,7 +52,8 @@ class GoalEvaluator:
         has_trim = ~is_trim_failure(flights.status)
         rest = {name: jnp.broadcast_to(x, has_trim.shape) for name, x in rest.items()}
         records = {name: flights[name] for name in self.signals}
-        traces = Traces(records, rest, has_trim, flights.dt, flights.dt * flights.samples)
+        seconds = flights.dt * flights.samples
+        traces = Traces(records, rest, has_trim, flights.dt, seconds, ends=end_times(flights))
         return [goal.measure(traces) for goal in self._signal_goals]
 
     def add(self, flights: Flight, measured: list[Measured], engaged: Engagement | None) -> None:

@@ -45,13 +45,14 @@ class Scenario:
         text: the file's path and text, which errors use to report a line.
         file: the file's keys, with their defaults filled in.
         systems: additional folders to search for the aircraft's systems.
-        aircraft: the loaded aircraft.
+        aircraft: the loaded aircraft, with the scenario's events.
         start: the distribution of each initial condition.
         terms: the terms of the cost.
         goals: the design goals.
         every: the number of frames between two samples of the records.
         record: the properties that each case records.
-        params: the parameters to tune, with their values in the XML.
+        params: the parameters to tune, with their values in the XML or in their events.
+        dispersions: what is set after the start: ``[params]``, and the events' random amounts.
     """
 
     text: ScenarioText
@@ -64,6 +65,7 @@ class Scenario:
     every: int
     record: list[str] = field(default_factory=list)
     params: dict[str, float] = field(default_factory=dict)
+    dispersions: Mapping[str, Amount] = field(default_factory=dict)
 
     @property
     def frames(self) -> int:
@@ -107,7 +109,7 @@ class Scenario:
         with self.text.at("start"):
             begin = self.aircraft.trim if file.trim else self.aircraft.start
             start = begin(draws.conditions(), params)
-        drawn = {name: draws.draw(amount, f"param {name}") for name, amount in file.params.items()}
+        drawn = {name: draws.draw(x, f"param {name}") for name, x in self.dispersions.items()}
         return Case(
             self.aircraft,
             start,

@@ -65,9 +65,12 @@ class ScenarioText:
         text, end, pattern = re.sub(r"#.*", "", self.text), 0, None
         for part in key:
             if isinstance(part, str):
-                pattern = re.compile(
-                    rf"""(?<![\w/-]){re.escape(part)}["']?\s*[=\].]""", re.IGNORECASE
-                )
+                # A goal has a key named event, which mustn't be taken for an [[event]].
+                pattern = re.compile(rf"\[\[\s*{re.escape(part)}\s*\]", re.IGNORECASE)
+                if end or not pattern.search(text):
+                    pattern = re.compile(
+                        rf"""(?<![\w/-]){re.escape(part)}["']?\s*[=\].]""", re.IGNORECASE
+                    )
             elif text[end - 1 : end + 1] != "]]":  # only tables of an array are counted
                 continue
             for _ in range(1 if isinstance(part, str) else part):

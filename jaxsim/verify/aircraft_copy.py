@@ -20,7 +20,7 @@ from jaxsim.verify.overruling import overrule
 def is_in_xml(aircraft: Aircraft, key: str) -> bool:
     """Return whether JSBSim has no property for ``key``, so that it must be written in the XML."""
     tunable = aircraft.model.tunable(_saving_key(aircraft, key))
-    return key in DISPERSIONS or bool(tunable and not tunable.is_declared)
+    return key in DISPERSIONS or bool(tunable and tunable.site and not tunable.is_declared)
 
 
 def _saving_key(aircraft: Aircraft, key: str) -> str:

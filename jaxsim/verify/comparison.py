@@ -2,7 +2,8 @@
 
 import tempfile
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,26 +13,30 @@ import numpy as np
 from jaxsim import Case, Flight, Status, TrimError
 from jaxsim.airframe import turbulence, wind
 from jaxsim.backends.memory_limits import require_memory
+from jaxsim.core.parameter_keys import canonical_key
 from jaxsim.dynamics.initial_conditions import is_condition
+from jaxsim.events.firing import reported_names
 from jaxsim.graph.vectors import NED
 from jaxsim.parsers.names import period_of, unindexed
 from jaxsim.scenario import Scenario
 from jaxsim.verify.aircraft_copy import as_in_copy, is_in_xml, write_copy
 from jaxsim.verify.overruling import IS_SETTLING
-from jaxsim.verify.peer_process import STATE, PeerJob, fly_in_jsbsim, require_jsbsim
+from jaxsim.verify.peer_events import plain_event
+from jaxsim.verify.peer_process import STATE, PeerJob, PeerResult, fly_in_jsbsim, require_jsbsim
 from jaxsim.verify.peer_start import held_values, starting_state, why_no_trim
 
 _WINDS = {wind.WIND.format(axis): wind.TOTAL.format(axis) for axis in NED}
 _WIND_SETTINGS = (*wind.SETTINGS, wind.SPEED, wind.DIRECTION)
 _TURBULENCE = [wind.ROUGH.format(axis) for axis in NED]
 _MIN_RANGE = 1e-4  # relative to 1 + a signal's magnitude; float32 resolves little below that
+_EVENT = "event/"
 _DIVERGED = (Status.DIVERGED, Status.RUNAWAY)
 _BYTES_PER_SAMPLE = 64  # for both simulators, and the comparison's working memory
 _SIGNIFICANT_FRACTION = 0.25  # of a signal's range
 # The smallest difference that matters, by unit. For other units it is a tenth of 1 + the signal's
 # magnitude.
 _SIGNIFICANT_ERRORS = {"deg": 3.0, "rad": 0.05, "deg_sec": 3.0, "rad_sec": 0.05, "norm": 0.15}
-_SIGNIFICANT_ERRORS |= {"ft": 30.0, "meters": 10.0, "fps": 5.0, "kts": 3.0}
+_SIGNIFICANT_ERRORS |= {"ft": 30.0, "meters": 10.0, "fps": 5.0, "kts": 3.0, "sec": 1.0}
 # A signal is flat if it varies by less than this fraction of that difference: 0.03°, or 0.3 ft.
 _FLAT_FRACTION = 0.01
 
@@ -41,16 +46,19 @@ class Comparison:
     """The traces of the same cases in jaxsim and in JSBSim. ``compare`` makes one.
 
     Each trace is an array with a row for each case and a column for each sample. jaxsim's traces
-    are NaN after the aircraft stops, and JSBSim's after it fails.
+    are NaN after the aircraft stops, and JSBSim's after it fails. Both are NaN after an event ends
+    their flight, except for the events' own properties, such as ``event/NAME/time-sec``.
 
     Attributes:
         time: the time of each sample, in seconds.
-        ours: jaxsim's trace of each recorded property.
+        ours: jaxsim's trace of each recorded property, and of each that reports on an event.
         theirs: JSBSim's trace of each recorded property that it has.
         rest: jaxsim's value of each property before the first frame, with one for each case.
         notes: remarks for the user, such as why a case was left out or how JSBSim was started.
         is_whole: whether every case was flown. A case that has no trim is left out.
         has_diverged: whether any case diverged, in either simulator.
+        ends: the time at which an event ended each case, or infinity: a row for jaxsim, and one
+            for JSBSim.
     """
 
     time: np.ndarray
@@ -60,6 +68,7 @@ class Comparison:
     notes: list[str]
     is_whole: bool
     has_diverged: bool
+    ends: np.ndarray = field(default_factory=lambda: np.full((2, 1), np.inf))
 
     @property
     def parted(self) -> list[str]:
@@ -84,6 +93,9 @@ class Comparison:
     def largest(self, name: str) -> tuple[float, float]:
         """Return the largest difference between the simulators in one property.
 
+        The moments in which an event has fired in one simulator, and has yet to in the other, are
+        left out. The difference in ``event/NAME/time-sec`` gives their length.
+
         Args:
             name: a property in ``theirs``.
 
@@ -99,9 +111,19 @@ class Comparison:
         error, fraction = (float(np.ma.filled(x.max(), np.nan)) for x in self._differences(name))
         return error, fraction
 
+    @cached_property
+    def _is_between_firings(self) -> Any:
+        """Whether, at each sample, one simulator awaits an event that the other has fired."""
+        found = np.False_
+        for name in (n for n in self.theirs if n.startswith(_EVENT) and n.endswith("/count")):
+            differs = self.ours[name] != self.theirs[name]
+            found = found | (differs & ~differs[:, -1:])
+        return found
+
     def _differences(self, name: str) -> tuple[Any, Any]:
         """Return each case's largest difference, both absolute and as a fraction of its range."""
         theirs = np.ma.masked_invalid(self.theirs[name] + 0 * self.ours[name])
+        theirs = np.ma.masked_where(self._is_between_firings, theirs)
         errors = abs(self.ours[name] - theirs).max(axis=1)
         flat = _FLAT_FRACTION * _SIGNIFICANT_ERRORS.get(_unit(name), 0.0)
         min_range = np.ma.maximum(_MIN_RANGE * (1 + abs(theirs).max(axis=1)), flat)
@@ -113,11 +135,16 @@ def _unit(name: str) -> str:
     return unindexed(name).rpartition("-")[2]
 
 
+def _recorded_property(name: str) -> str:
+    return name.split("/", 2)[-1] if name.startswith(_EVENT) else name
+
+
 class _CaseTraces(NamedTuple):
     ours: dict[str, np.ndarray]
     theirs: dict[str, np.ndarray]
     rest: dict[str, jax.Array]
     is_finite: bool
+    ends: tuple[float, float]
 
 
 def compare(
@@ -129,7 +156,8 @@ def compare(
 ) -> Comparison:
     """Fly a scenario's first cases in jaxsim and in JSBSim. This needs the ``jsbsim`` package.
 
-    JSBSim flies a private copy of the aircraft, in a separate process.
+    JSBSim flies a private copy of the aircraft, in a separate process. Each simulator fires the
+    scenario's events on its own state.
 
     Args:
         scenario: the scenario, whose ``record`` names the properties to compare.
@@ -154,6 +182,10 @@ def compare(
     """
     require_jsbsim()
     _refuse_what_jsbsim_cannot_fly(scenario)
+    reports = (
+        name for rule in scenario.aircraft.model.options.events for name in reported_names(rule)
+    )
+    scenario = replace(scenario, record=list(dict.fromkeys([*scenario.record, *reports])))
     numbers = cases if isinstance(cases, Sequence) else range(cases)
     samples = len(numbers) * len(scenario.record) * (scenario.frames // scenario.every)
     require_memory(
@@ -176,15 +208,17 @@ def compare(
     theirs = {name: np.array([traces.theirs[name] for traces in flown]) for name in flown[0].theirs}
     rest = {name: np.array([traces.rest[name] for traces in flown]) for name in ours}
     for name in theirs:
-        if period := period_of(name):
-            theirs[name] = np.unwrap(theirs[name], period=period)
-            ours[name] += period * np.round((theirs[name] - ours[name]) / period)
+        if period := period_of(_recorded_property(name)):
+            if not name.startswith(_EVENT):
+                theirs[name] = np.unwrap(theirs[name], period=period)
+            ours[name] += period * np.round(np.nan_to_num(theirs[name] - ours[name]) / period)
     is_whole, has_diverged = (
         len(flown) == len(numbers),
         not all(traces.is_finite for traces in flown),
     )
     time = np.arange(1, scenario.frames // scenario.every + 1) * scenario.every * scenario.file.dt
-    return Comparison(time, ours, theirs, rest, list(dict.fromkeys(notes)), is_whole, has_diverged)
+    ends, notes = np.transpose([traces.ends for traces in flown]), list(dict.fromkeys(notes))
+    return Comparison(time, ours, theirs, rest, notes, is_whole, has_diverged, ends)
 
 
 def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
@@ -206,43 +240,58 @@ def _fly_both(
         [*scenario.record, *_WINDS.values(), *_TURBULENCE], every=1
     )
     conditions = scenario.conditions(scenario.case_key(case)) | dict(params)
-    theirs = _fly_peer(scenario, drawn, conditions, flight, notes)
+    peer = _fly_peer(scenario, drawn, conditions, flight, notes)
     if any(np.any(flight[name]) for name in _TURBULENCE):
         notes.append("both simulators fly the turbulence without its angular rates")
-    if status := Status(int(flight.status)):
+    if (status := Status(int(flight.status))) and not flight.ended:
         notes.append(f"case {case} ends at {flight.stop_time:.4g} s: {status.cause}")
-    is_flying, sampled = (
-        flight.time <= flight.stop_time,
-        np.s_[scenario.every - 1 :: scenario.every],
-    )
-    ours = {
-        n: np.where(is_flying, np.asarray(flight[n], float), np.nan)[sampled]
-        for n in scenario.record
-    }
+    sampled, stop = np.s_[scenario.every - 1 :: scenario.every], float(flight.stop_time)
+    time = np.asarray(flight.time)[sampled] - flight.dt / 2
+    ours = {name: np.asarray(flight[name], float)[sampled] for name in scenario.record}
+    ours = _blanked(ours, time > stop, keeps_events=bool(flight.ended))
     if peer_diverged := any(
-        np.any(np.isnan(theirs[name]) & np.isfinite(ours[name])) for name in theirs
+        np.any(np.isnan(x) & np.isfinite(ours[name])) for name, x in peer.records.items()
     ):
         notes.append(f"case {case} diverges in JSBSim")
     return _CaseTraces(
-        ours, theirs, drawn.at_rest(ours), not peer_diverged and status not in _DIVERGED
+        ours,
+        _blanked(peer.records, time > peer.end, keeps_events=True),
+        drawn.at_rest(ours),
+        not peer_diverged and status not in _DIVERGED,
+        (stop if flight.ended else np.inf, peer.end),
     )
+
+
+def _blanked(
+    traces: Mapping[str, np.ndarray], is_over: np.ndarray, keeps_events: bool
+) -> dict[str, np.ndarray]:
+    return {
+        name: x if keeps_events and name.startswith(_EVENT) else np.where(is_over, np.nan, x)
+        for name, x in traces.items()
+    }
 
 
 def _fly_peer(
     scenario: Scenario, drawn: Case, conditions: Mapping[str, Any], flight: Flight, notes: list[str]
-) -> dict[str, np.ndarray]:
+) -> PeerResult:
     """Fly one case in JSBSim, with the total wind that jaxsim's ``flight`` recorded as an input."""
     aircraft = scenario.aircraft
     given = {n: float(x) for n, x in conditions.items() if not is_condition(n)}
     params = {name: float(np.asarray(x)) for name, x in drawn.params.items()}
     in_xml = {n: x for n, x in (given | params).items() if is_in_xml(aircraft, n)}
+    rules, named = aircraft.model.options.events, {canonical_key(n): n for n in given | params}
+    keys = (number.key for rule in rules for number in rule.numbers)
+    in_events = {key: (given | params)[named[key]] for key in keys if key and key in named}
+    if any(each.name in _WIND_SETTINGS for rule in rules for each in rule.assignments):
+        notes.append("JSBSim meets the wind that an event sets when jaxsim does")
 
     def for_peer(values: Mapping[str, Any], skipped: Container[str] = ()) -> dict[str, Any]:
         named = aircraft.model.settings({n: x for n, x in values.items() if n not in skipped})
         names = (name for name in named if name not in _WIND_SETTINGS)
         return {name: as_in_copy(name, np.asarray(named[name])[()], in_xml) for name in names}
 
-    settings, changes = for_peer(given, in_xml), for_peer(params, in_xml)
+    elsewhere = {*in_xml, *(named[key] for key in in_events)}
+    settings, changes = for_peer(given, elsewhere), for_peer(params, elsewhere)
     inputs = for_peer(drawn.inputs) | {name: np.asarray(flight[t]) for name, t in _WINDS.items()}
     state = starting_state(aircraft, drawn.start, [*STATE.values(), *_WINDS.values()])
     winds = {name: state[total] for name, total in _WINDS.items()}
@@ -260,6 +309,8 @@ def _fly_peer(
             increments=held.increments,
             changes=changes | dict.fromkeys(switch, 0.0),
             inputs=inputs,
+            events=[plain_event(rule, in_events, _WIND_SETTINGS) for rule in rules],
+            stopped_at_start=held.stopped_engines,
             record=[
                 name for name in scenario.record if name not in (*_WIND_SETTINGS, *_TURBULENCE)
             ],
@@ -271,4 +322,4 @@ def _fly_peer(
         notes.append(f"JSBSim starts from jaxsim's state, as {why_not or 'its own trim failed'}")
     notes += [f"{name} doesn't run in JSBSim" for name in flown.stopped_engines]
     notes += [f"JSBSim has no {n} to compare" for n in scenario.record if n not in flown.records]
-    return flown.records
+    return flown

@@ -73,11 +73,13 @@ def cross_check(
         both = compare(each_frame, cases, engine, params)
         notes += both.notes
         # A signal that JSBSim has no property for, such as a gust, is taken from jaxsim.
-        for records in (both.ours, both.ours | both.theirs):
+        for records, ends in zip((both.ours, both.ours | both.theirs), both.ends, strict=True):
+            is_over = both.time > ends[:, None] + scenario.file.dt / 2
+            records = {name: _held_at_end(x, is_over) for name, x in records.items()}
             flew = np.all([np.isfinite(x).all(axis=1) for x in records.values()], axis=0)
             # Each simulator has its own trim, so shift the initial values to match.
             rest = {n: x + records[n][:, 0] - both.ours[n][:, 0] for n, x in both.rest.items()}
-            traces = Traces(records, rest, flew, scenario.file.dt, scenario.file.seconds)
+            traces = Traces(records, rest, flew, scenario.file.dt, scenario.file.seconds, ends=ends)
             costs, measured = jax.device_get(measure(traces))
             numbers = np.flatnonzero(flew)
             each = zip(goals, take(measured, numbers), strict=True)
@@ -99,6 +101,12 @@ def cross_check(
     return CrossCheck(kept, len(flew), list(dict.fromkeys(notes)), failed)
 
 
+def _held_at_end(traces: np.ndarray, is_over: np.ndarray) -> np.ndarray:
+    """Fill each ended flight's missing samples with its last one, as a flight's records are."""
+    last = np.where(np.isfinite(traces), np.arange(traces.shape[1]), 0).max(axis=1, keepdims=True)
+    return np.where(is_over, np.take_along_axis(traces, last, axis=1), traces)
+
+
 def _measure(
     scenario: Scenario, goals: list[SignalGoal], traces: Traces
 ) -> tuple[jax.Array, list[Measured]]:
@@ -113,5 +121,5 @@ def _measure(
     costs = jnp.zeros(len(traces.counts))
     if scenario.terms:
         rates = mean_squares(scenario.terms, traces.seconds)(Properties(read))
-        costs = rates.sum(axis=(0, 2)) * traces.interval
+        costs = jnp.where(traces.is_flown, rates, 0.0).sum(axis=(0, 2)) * traces.interval
     return costs, [goal.measure(traces) for goal in goals]

@@ -4,10 +4,11 @@ This file runs as a separate program, because JSBSim can crash its process. To s
 imports nothing from jaxsim: ``peer_process.py`` sends all that it needs as plain data.
 """
 
+import operator
 import os
 import pickle
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +19,56 @@ _CRANKING_SECONDS, _SETTLING_SECONDS = 10, 60
 _SPIN_UP_FRAMES = 300
 _STARTER = "propulsion/starter_cmd"
 _ENABLED = "simulation/models/FG{}/enabled"
+_TIME, _TERMINATE = "simulation/sim-time-sec", "simulation/terminate"
+
+
+class PeerEvent:
+    """One event, which fires on JSBSim's own state by the rules of JSBSim's scripts."""
+
+    def __init__(self, fdm: Any, rule: Mapping[str, Any]) -> None:
+        self._fdm, self._rule = fdm, SimpleNamespace(**rule)
+        self._time, self._has_fired = 0.0, False
+        self._due: float | None = None  # the time to fire at, while the event is armed
+        self._moves: list[tuple[str, float, float, float]] = []  # property, from, to and seconds
+        self._holds = self._test(rule["condition"])
+
+    def run(self, time: float) -> None:
+        """Run the event ahead of the frame that ends at this time."""
+        fdm, rule, self._time = self._fdm, self._rule, time
+        if not self._holds():
+            self._due = None if rule.repeats else self._due
+        elif self._due is None:
+            self._due, self._has_fired = time + rule.delay, False
+            self._moves = [(n, fdm[n], self._reader(x)(), ramp) for n, x, ramp in rule.sets]
+        if self._due is None or time < self._due:
+            return
+        elapsed = time - self._due
+        for name, first, last, ramp in self._moves:
+            fdm[name] = first + (last - first) * elapsed / ramp if elapsed < ramp else last
+        self._moves = [move for move in self._moves if elapsed < move[-1]]
+        if not self._has_fired:
+            self._has_fired, fdm[rule.time] = True, time
+            fdm[rule.count] += 1
+            for name, value in rule.records:
+                fdm[name] = self._reader(value)()
+
+    def _test(self, term: tuple) -> Callable[[], bool]:
+        kind, *parts = term
+        if kind in ("all", "any"):
+            join, tests = all if kind == "all" else any, list(map(self._test, parts))
+            return lambda: join(test() for test in tests)
+        relation, (left, right) = getattr(operator, kind), map(self._reader, parts)
+        return lambda: relation(left(), right())
+
+    def _reader(self, value: float | str) -> Callable[[], float]:
+        """Return a function that gives a number, or a property, which may have a minus sign."""
+        if not isinstance(value, str):
+            return lambda: value
+        sign, name = -1.0 if value.startswith("-") else 1.0, value.removeprefix("-")
+        if name == _TIME:  # events see the new time, with the old state
+            return lambda: sign * self._time
+        node = self._fdm.get_property_manager().get_node(name)
+        return lambda: sign * node.get_double_value()
 
 
 class Peer:
@@ -41,7 +92,7 @@ class Peer:
             is_loaded, cause = False, " ".join(str(error).split())
         if not is_loaded:
             finish({"error": f"JSBSim can't load the aircraft: {cause}"})
-        self.set(job.host_settings)
+        self.set(job.host_settings | {name: 0.0 for name in job.flags if not self.has(name)})
 
     def has(self, name: str) -> bool:
         return " " not in name and bool(self._fdm.get_property_manager().hasNode(name))
@@ -87,22 +138,31 @@ class Peer:
         self.set(final | {name: settings.get(name, 0.0) for name in unlit})
         fill_integrator_histories(fdm)
 
-    def fly(self, record: Sequence[str]) -> np.ndarray:
-        """Fly the job. Return a row for each recorded property, which is NaN after a failure."""
+    def fly(self, record: Sequence[str]) -> tuple[np.ndarray, float]:
+        """Fly the job. Return a row for each recorded property, and the time of any early end.
+
+        The rows are NaN after a failure. After an event ends the flight, they keep their values.
+        """
         node, job = self._fdm.get_property_manager().get_node, self._job
         frames, every, inputs = job.frames, job.every, job.inputs.items()
         setters = [(node(name), np.broadcast_to(x, frames).tolist()) for name, x in inputs]
         getters, found = list(map(node, record)), np.full((len(record), frames // every), np.nan)
+        events, terminate = [PeerEvent(self._fdm, rule) for rule in job.events], node(_TERMINATE)
         for frame in range(frames):
             for setter, values in setters:
                 setter.set_double_value(values[frame])
+            for event in events:
+                event.run((frame + 1) * job.dt)
             try:
                 self._fdm.run()
             except self._failure:
                 break
+            if terminate.get_double_value():
+                found.T[frame // every :] = [getter.get_double_value() for getter in getters]
+                return found, (frame + 1) * job.dt
             if (frame + 1) % every == 0:
                 found[:, frame // every] = [getter.get_double_value() for getter in getters]
-        return found
+        return found, np.inf
 
     @property
     def stopped_engines(self) -> list[str]:
@@ -155,10 +215,13 @@ def main() -> None:
     for name in (*job.settings, *job.changes, *job.inputs):
         if not peer.has(name):
             finish({"error": f"JSBSim has no property {name.partition(' ')[0]} to set in flight"})
+    for name in (name for event in job.events for name in event["needs"] if not peer.has(name)):
+        finish({"error": f"JSBSim has no property {name} for an event to use"})
     peer.set(job.changes)
     record = list(filter(peer.has, job.record))
-    records = dict(zip(record, peer.fly(record), strict=True))
-    finish({"records": records, "has_trimmed": has_trimmed, "stopped_engines": stopped})
+    rows, end = peer.fly(record)
+    records = dict(zip(record, rows, strict=True))
+    finish({"records": records, "end": end, "has_trimmed": has_trimmed, "stopped_engines": stopped})
 
 
 if __name__ == "__main__":

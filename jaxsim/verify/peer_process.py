@@ -15,6 +15,7 @@ from jaxsim.core.frame import Frame
 from jaxsim.core.slots import is_cell, is_slot
 from jaxsim.graph.nodes import Input
 from jaxsim.model.aircraft import Aircraft
+from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.parsers.engines import SolidRocket
 from jaxsim.parsers.errors import ModelError, Source
 from jaxsim.parsers.names import indexed
@@ -46,6 +47,8 @@ class PeerJob:
     increments: dict[str, float]  # what a frame adds to each integral, even one at rest
     changes: dict[str, float]  # set after the start
     inputs: dict[str, Any]
+    events: list[dict[str, Any]]  # as ``peer_events`` describes them
+    stopped_at_start: list[int]  # the engines that must not be started
     record: list[str]
     frames: int
     every: int
@@ -54,6 +57,7 @@ class PeerJob:
 @dataclass(frozen=True)
 class PeerResult:
     records: dict[str, np.ndarray]  # only the properties that JSBSim has
+    end: float  # the time at which an event ended the flight, or infinity
     has_trimmed: bool
     stopped_engines: list[str]
 
@@ -67,7 +71,7 @@ def fly_in_jsbsim(aircraft: Aircraft, job: PeerJob) -> PeerResult:
     result = Path(job.copy).with_suffix(".result")
     process = subprocess.run(
         [sys.executable, "-P", Path(__file__).with_name("peer.py"), result],
-        input=pickle.dumps(vars(job) | _startup_data(aircraft)),
+        input=pickle.dumps(vars(job) | _startup_data(aircraft, job.stopped_at_start)),
         capture_output=True,  # hides JSBSim's console output
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
     )
@@ -94,17 +98,30 @@ def _host_inputs(aircraft: Aircraft) -> dict[str, float]:
     return zeros | {n: x for n, x in given.items() if layout.defaults.get(n) == x}
 
 
-def _startup_data(aircraft: Aircraft) -> dict[str, Any]:
+def _event_flags(aircraft: Aircraft) -> list[str]:
+    """Return the properties that exist only because of the events, such as their reports."""
+    if not (model := aircraft.model).options.events:
+        return []
+    own = model.layout.defaults.keys() - model.cached(_without_events).layout.defaults.keys()
+    return sorted(name for name in own if not is_slot(name))
+
+
+def _without_events(model: AircraftModel) -> AircraftModel:
+    return model.with_events(())
+
+
+def _startup_data(aircraft: Aircraft, stopped: list[int]) -> dict[str, Any]:
     """Return the time step and the property names that ``peer.py`` needs to start the aircraft."""
     engines = aircraft.model.airframe.engines
     rockets = [i for i, engine in enumerate(engines) if isinstance(engine.core, SolidRocket)]
     return {
         "dt": aircraft.dt,
         "from_host": _host_inputs(aircraft),
+        "flags": _event_flags(aircraft),
         "host_settings": aircraft.model.description.host_settings,
         # Starting opens the throttle, which would light a solid rocket.
-        "started_engines": [index for index in range(len(engines)) if index not in rockets],
+        "started_engines": [i for i in range(len(engines)) if i not in (*rockets, *stopped)],
         "rocket_throttles": [indexed("fcs/throttle-cmd-norm", index) for index in rockets],
         "mixtures": {indexed("fcs/mixture-cmd-norm", i): 1.0 for i in range(len(engines))},
-        "must_run": [engine.name for engine in engines if can_stop(engine)],
+        "must_run": [e.name for i, e in enumerate(engines) if can_stop(e) and i not in stopped],
     }

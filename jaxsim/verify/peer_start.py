@@ -21,7 +21,9 @@ from jaxsim.model.trim.levers import USUAL_LEVERS
 from jaxsim.parsers.components import Switch
 from jaxsim.parsers.engines import Turboprop
 from jaxsim.parsers.names import tank_name, unindexed
+from jaxsim.propulsion.powerplant import can_stop
 from jaxsim.scenario import Scenario
+from jaxsim.simulation.run import at_rest
 from jaxsim.verify.aircraft_copy import is_in_xml
 
 _USUAL = {name for names in USUAL_LEVERS.values() for name in names}
@@ -47,6 +49,8 @@ class Held(NamedTuple):
     kept: dict[str, float]  # the fuel and the integrals, which must stay fixed meanwhile
     increments: dict[str, float]  # what one frame adds to each integral
     latches: dict[str, float]  # the switches that hold their output, and may catch a transient
+    stopped_engines: list[int]
+    is_on_ground: bool
 
 
 def held_values(
@@ -64,7 +68,13 @@ def held_values(
     latched = {name for each in switches for name in each.targets if name in each.reads}
     latches = {name: frame[name] for name in sorted(latched & model.carried - start.frozen)}
     overruled = {name: levers[name] for name in freedoms.pinned}
-    return Held(levers, overruled, kept, _increments(model, start, labels), latches)
+    flags = {
+        i: f"{e.name}/set-running" for i, e in enumerate(model.airframe.engines) if can_stop(e)
+    }
+    running = at_rest(model, start, {}, flags.values()) if on_ground else {}
+    stopped = [index for index, flag in flags.items() if not running.get(flag, 1.0)]
+    increments = _increments(model, start, labels)
+    return Held(levers, overruled, kept, increments, latches, stopped, on_ground)
 
 
 def _increments(model: AircraftModel, start: State, labels: Mapping[str, str]) -> dict[str, float]:
@@ -92,6 +102,7 @@ def why_no_trim(
     own = (*held.overruled, *(name for name in moved if unindexed(name) not in _USUAL))
     lever = next(iter(own), "").removesuffix("/initial-integrator-value")
     obstacles = {
+        "the case starts on the ground": held.is_on_ground,
         "the case isn't trimmed": not scenario.file.trim,
         f"JSBSim's trim can't move {lever}": lever,
         "[params] changes the XML": any(is_in_xml(aircraft, n) for n in scenario.file.params),

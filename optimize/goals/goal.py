@@ -7,14 +7,15 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxsim import Aircraft, Margins, ModelError
+from jaxsim import Aircraft, Flight, Margins, ModelError
 from jaxsim.analysis.feedback import check_loops
 from jaxsim.optimize.costs import error_from_target
 from jaxsim.parsers.names import canonical, period_of
 
-Over = Literal["mean", "tail", "worst"]
+Over = Literal["mean", "rms", "tail", "worst"]
 
 
 @jax.tree_util.register_dataclass
@@ -30,6 +31,8 @@ class Traces:
         seconds: the case's own length. Later samples belong to the tuner's longer flight.
         largest_steps: for each step-response goal's label, the largest step of all the cases, if
             these flights are only some of them.
+        ends: the time at which an event ended each flight, in seconds, or infinity. Later samples
+            only repeat the last one.
     """
 
     records: Mapping[str, Any]
@@ -38,6 +41,7 @@ class Traces:
     interval: float = field(metadata={"static": True})
     seconds: float = field(metadata={"static": True})
     largest_steps: Mapping[str, Any] = field(default_factory=dict)
+    ends: Any = math.inf
 
     def __getitem__(self, name: str) -> Any:
         return self.records[canonical(name) or name]
@@ -51,12 +55,24 @@ class Traces:
         """The time of each sample, in seconds."""
         return self.interval * np.arange(1, next(iter(self.records.values())).shape[1] + 1)
 
+    @property
+    def is_flown(self) -> Any:
+        """Whether each sample is from before its flight's end, of shape ``(cases, samples)``."""
+        ends = self.ends + np.zeros(len(self.counts), np.float32)
+        return ends[:, None] + self.interval / 2 >= self.time
+
+
+def end_times(flights: Flight) -> jax.Array:
+    """Return ``Traces.ends`` for a batch: the seconds from each flight's start to its end."""
+    return jnp.where(flights.ended, flights.stop_time - flights.first_frame * flights.dt, jnp.inf)
+
 
 class Measured(NamedTuple):
     """A goal's measurements, with one element for each case.
 
     Attributes:
-        value: the normalised value. Below 1 passes.
+        value: the normalised value. Below 1 passes. It is NaN if the case has nothing to measure,
+            and infinite if the goal's event didn't fire.
         reading: the measurement in the goal's own units.
         surrogate: what the tuner differentiates. It is the value, unless the value's gradient is
             zero and so of no use.
@@ -77,9 +93,9 @@ class Goal(ABC):
     Attributes:
         hard: the goal is a constraint, to be met at any cost. A soft goal adds ``weight · value²``
             to the cost.
-        over: how the cases' values are combined: their ``"mean"``, the mean of their worst
-            ``"tail"`` (CVaR), or their ``"worst"``. The default is the worst for a hard goal, a
-            limit or a margin, and otherwise the mean.
+        over: how the cases' values are combined: their ``"mean"``, their ``"rms"``, the mean of
+            their worst ``"tail"`` (CVaR), or their ``"worst"``. The default is the worst for a
+            hard goal, a limit or a margin, and otherwise the mean.
         tail: the fraction of the cases in the tail.
         weight: a soft goal's weight in the cost.
         name: the goal's name in reports. The default describes what it measures.
@@ -135,7 +151,7 @@ def require_positive(goal: Goal, *names: str) -> None:
 
 @dataclass(frozen=True)
 class SignalGoal(Goal):
-    """A goal on the time history of one property.
+    """A goal on the time history of one property, up to the end of each flight.
 
     Attributes:
         signal: the property to measure.
@@ -195,6 +211,19 @@ class SignalGoal(Goal):
         self.check_time(traces.seconds, traces.interval)
         ends = np.array([self.after, self.until or math.inf]) + traces.interval / 100
         return slice(*np.searchsorted(traces.time, ends))
+
+    def if_flown(self, traces: Traces, measured: Measured) -> Measured:
+        """Blank the measurements of the flights that an event ended before ``after``.
+
+        Args:
+            traces: the recorded flights.
+            measured: the goal's measurements on them.
+
+        Returns:
+            The same measurements, with NaN for those flights.
+        """
+        is_flown = traces.is_flown[:, self.window(traces).start]
+        return Measured(*(jnp.where(is_flown, x, jnp.nan) for x in measured))
 
     def check_time(self, seconds: float, interval: float) -> None:
         """Check that a flight is long enough to measure the goal.

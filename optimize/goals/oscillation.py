@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxsim.graph.ops import wrapped
@@ -48,8 +49,13 @@ class Oscillation(UpperBoundGoal):
         Returns:
             The goal's value, reading and surrogate for each flight.
         """
-        late = _late_motion(traces[self.signal][:, self.window(traces)], self.period)
-        return self.scaled(late.max(axis=1) - late.min(axis=1))
+        window = np.s_[:, self.window(traces)]
+        values, flown = traces[self.signal][window], traces.is_flown[window].sum(axis=1)[:, None]
+        # Stretch the part that was flown over the whole window, so that its last third is taken.
+        samples = np.arange(values.shape[1])
+        stretched = jnp.round(samples * ((flown - 1) / max(samples[-1], 1))).astype(int).clip(0)
+        late = _late_motion(jnp.take_along_axis(values, stretched, axis=1), self.period)
+        return self.if_flown(traces, self.scaled(late.max(axis=1) - late.min(axis=1)))
 
 
 class LastingOscillation(NamedTuple):
@@ -63,10 +69,14 @@ class LastingOscillation(NamedTuple):
 
 
 def lasting_oscillations(traces: Traces, is_turbulent: bool = False) -> list[LastingOscillation]:
-    """Return each signal's largest periodic motion that hasn't died away by the end."""
+    """Return each signal's largest periodic motion that hasn't died away by the end.
+
+    A flight that an event ended has none.
+    """
     found, min_cycles = [], _MIN_CYCLES_IN_TURBULENCE if is_turbulent else _MIN_CYCLES
     for name, values in traces.records.items() if len(traces.time) >= 48 else ():
-        values = np.where(np.asarray(traces.counts)[:, None], np.nan_to_num(values), 0.0)
+        goes_on = np.asarray(traces.counts & np.isinf(traces.ends))
+        values = np.where(goes_on[:, None], np.nan_to_num(values), 0.0)
         late = _late_motion(values.astype(float), period_of(name))
         sizes, half = np.ptp(late, axis=1), late.shape[1] // 2
         power = abs(np.fft.rfft(late * np.hanning(late.shape[1]))) ** 2 + 1e-300

@@ -76,15 +76,18 @@ class _NormGoal(UpperBoundGoal):
             The goal's value, reading and surrogate for each flight.
         """
         window = self.window(traces)
-        quantity = self.quantity(traces)[:, window]
+        is_flown = traces.is_flown[:, window]
+        quantity = jnp.where(is_flown, self.quantity(traces)[:, window], 0.0)
         if self.peak:
-            return self.scaled(abs(quantity).max(axis=1))
+            return self.if_flown(traces, self.scaled(abs(quantity).max(axis=1)))
         # Take the larger RMS of the case's own seconds and of the longer flight's extension, so
         # that a long quiet ending can't dilute the start, nor a good start hide the ending.
         split = np.searchsorted(traces.time[window], traces.seconds + traces.interval / 2)
-        parts = [part for part in (quantity[:, :split], quantity[:, split:]) if part.size]
-        squares = jnp.stack([jnp.square(part).mean(axis=1) for part in parts])
-        return self.scaled(jnp.sqrt(squares.max(axis=0) + 1e-30))
+        squares = [
+            jnp.square(quantity[part]).sum(axis=1) / jnp.maximum(is_flown[part].sum(axis=1), 1)
+            for part in (np.s_[:, :split], np.s_[:, split:])
+        ]
+        return self.if_flown(traces, self.scaled(jnp.sqrt(jnp.maximum(*squares) + 1e-30)))
 
 
 @dataclass(frozen=True)
@@ -324,7 +327,8 @@ class Overshoot(StepResponse):
             The goal's value, reading and surrogate for each flight.
         """
         error, step = self.response(traces)
-        return self.scaled(100 * jnp.maximum((error / step).max(axis=1), 0.0))
+        overshoot = 100 * jnp.maximum((error / step).max(axis=1), 0.0)
+        return self.if_flown(traces, self.scaled(overshoot))
 
 
 @dataclass(frozen=True)
@@ -382,7 +386,7 @@ class Settling(StepResponse):
         # The settling time is piecewise constant, so it has no useful gradient. The surrogate is
         # the largest error after the deadline, which crosses 1 exactly when the value does.
         late = bands[:, np.searchsorted(time, self.at_most, "right") :]
-        return Measured(value, reading, jnp.log2(1 + late.max(axis=1)))
+        return self.if_flown(traces, Measured(value, reading, jnp.log2(1 + late.max(axis=1))))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -452,4 +456,5 @@ class Limit(SignalGoal):
             room = jnp.maximum(abs(bound - rest), 0.1 * jnp.ptp(signal, axis=1)) + 1e-12
             values.append(1 + side * (readings[-1] - bound) / lax.stop_gradient(room))
         value = jnp.maximum(values[0], values[-1])
-        return Measured(value, jnp.where(values[0] > values[-1], readings[0], readings[-1]), value)
+        reading = jnp.where(values[0] > values[-1], readings[0], readings[-1])
+        return self.if_flown(traces, Measured(value, reading, value))

@@ -115,9 +115,9 @@ class Objective:
         return model.smooth + sum(each.hard for each in model.criteria) + failures
 
     def failures(self, at: Evaluation) -> int:
-        """Return the number of flights that stop, or that end against a stop since tuning."""
+        """Return the number of flights that fail, or that end against a stop since tuning."""
         is_lost = lost_flights(at.outcome, self.original.outcome) & self._is_binding
-        return int((at.outcome.stopped | is_lost).sum())
+        return int((at.outcome.failed | is_lost).sum())
 
     def hard_excess(self, at: Evaluation) -> float:
         """Return the sum of the hard goals' values above 1."""
@@ -178,9 +178,10 @@ class Objective:
                 chosen = _selection(results[:, column], is_known[:, column] & counts, goal)
                 rows, jacobian = chosen @ results[:, column], chosen @ first[:, column]
                 if len(rows):
-                    curvature += (
-                        2 * weight * (jacobian[0] ** 2 + rows[0] * (chosen[0] @ second[:, column]))
-                    )
+                    squares = jacobian[0] ** 2
+                    if goal.judged_over == "rms":  # its square is the mean of the flights' squares
+                        squares = np.square(first[is_known[:, column] & counts, column]).mean(0)
+                    curvature += 2 * weight * (squares + rows[0] * (chosen[0] @ second[:, column]))
             criteria.append(Criterion(rows, jacobian, weight, *self._limit(index, scale)))
         if training.is_relaxed and self._ceilings and scale:
             criteria += self._no_worse(LocalModel(cost, gradient, criteria, curvature, scale))
@@ -268,4 +269,8 @@ def _selection(values: np.ndarray, counts: np.ndarray, goal: Goal | None) -> np.
     is_worst = goal and goal.judged_over == "worst"
     order = order[: _WORST_FLIGHTS if is_worst else goal and count_averaged(goal, len(order))]
     rows = (order[:, None] == np.arange(len(values))).astype(float)
+    if goal and goal.judged_over == "rms" and len(rows):
+        # With these weights, the weighted sums are the RMS and its gradient.
+        excess = values[order].clip(0)
+        return (excess @ rows)[None] / (math.sqrt(len(rows) * excess @ excess) or 1.0)
     return rows if is_worst or not len(rows) else rows.mean(axis=0, keepdims=True)

@@ -37,9 +37,11 @@ class Stop(NamedTuple):
 
         It is the mean over the last tenth. If that has grown in each of the last five tenths, it is
         projected ahead, and far ahead if the growth quickens, so that a slow divergence counts too.
+        It is zero if an event ended the flight, as a control may well be at its stop by then.
         """
         signal, tenth = traces[self.name], len(traces.time) // 10
         travel = abs(2 * signal - (self.low + self.high)) / (self.high - self.low)
+        travel = jnp.where(jnp.isinf(jnp.reshape(traces.ends, (-1, 1))), travel, 0.0)
         if not tenth:
             return travel[:, -1]
         means = travel[:, -6 * tenth :].reshape(len(travel), 6, tenth).mean(axis=2)
@@ -62,6 +64,7 @@ class Robustness:
         stretch: the length of the longer flights, as a multiple of the case's own.
         guards: the default margins, which apply if the user gave no margin goal.
         stops: the limits that no case may end against, unless it did before tuning.
+        leaders: for each dispersed loop, the index of the first that drives the same controls.
     """
 
     loops: tuple[str, ...] = ()
@@ -72,6 +75,7 @@ class Robustness:
     stretch: float = 1.0
     guards: tuple[MarginGoal, ...] = ()
     stops: tuple[Stop, ...] = ()
+    leaders: tuple[int, ...] = ()
 
     def nominal(self, count: int) -> np.ndarray:
         return np.tile([1.0, 0.0], (count, len(self.dispersed), 1))
@@ -85,6 +89,10 @@ class Robustness:
             corners = np.concatenate([rng.permutation(4) for _ in range(0, count, 4)])[:count]
             found[:, index, 0] = np.where(corners % 2, self.gain_spread, 1 / self.gain_spread)
             found[:, index, 1] = delay * (corners // 2)
+        # A surface that is more effective is so for each of its loops. Opposite factors on a gain
+        # and on its damper would change their ratio by the square of the spread.
+        for index, leader in enumerate(self.leaders):
+            found[:, index, 0] = found[:, leader, 0]
         return found
 
 
@@ -118,8 +126,10 @@ def plan_robustness(
     stops = tuple(
         each._replace(looks_ahead=not is_turbulent(case)) for each in _stops(model, loops)
     )
+    driven = [_effectors(model, loop) or {loop} for loop in dispersed]
+    leaders = tuple(map(driven.index, driven))
     return Robustness(
-        (*loops,), (*dispersed,), gain_spread, delay, is_asked, stretch, guards, stops
+        (*loops,), (*dispersed,), gain_spread, delay, is_asked, stretch, guards, stops, leaders
     )
 
 
@@ -131,6 +141,11 @@ def is_turbulent(case: Case | None) -> bool:
     return any(
         np.any(each.get(name, 0.0)) for each in given for name in (SIGMA, SEVERITY, LOW_WIND)
     )
+
+
+def _effectors(model: AircraftModel, loop: str) -> set[str]:
+    """Return the surfaces and the throttles that a loop drives."""
+    return {name for each in downstream(model, loop) for name in each.writes} & {*model.effectors}
 
 
 def _is_nonlinear(model: AircraftModel, loop: str) -> bool:

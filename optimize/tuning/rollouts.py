@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Case, Flight, Properties
+from jaxsim.airframe.run_settings import TERMINATE
 from jaxsim.analysis.feedback import perturbed
 from jaxsim.backends.choice import Choice
 from jaxsim.core.clock import FRAME_NUMBER, TIME
 from jaxsim.core.slots import FRAMES
-from jaxsim.core.status import is_failure, is_trim_failure
-from jaxsim.optimize.goals.goal import Goal, Measured, SignalGoal, Traces
+from jaxsim.core.status import Status, is_failure, is_trim_failure
+from jaxsim.optimize.goals.goal import Goal, Measured, SignalGoal, Traces, end_times
 from jaxsim.optimize.goals.responses import StepResponse
 from jaxsim.optimize.tuning.robustness import Robustness
 from jaxsim.optimize.tuning.sampling import CaseSampler, SampledCases, in_chunks
@@ -68,6 +69,11 @@ class Outcome(NamedTuple):
     def stopped(self) -> np.ndarray:
         return self.counts & (is_failure(self.status) | ~np.isfinite(self.cost))
 
+    @property
+    def failed(self) -> np.ndarray:
+        """Whether each flight stopped, or went without an event that a goal reads."""
+        return self.stopped | (self.counts & np.isposinf(self.measured.value).any(axis=1))
+
     def quantities(self, xp: Any = np) -> Any:
         """Return what the tuner differentiates: the cost, the surrogates and the travels."""
         return xp.concatenate([self.cost[:, None], self.measured.surrogate, self.travel], axis=1)
@@ -76,8 +82,15 @@ class Outcome(NamedTuple):
 class Rollouts:
     """The compiled flights of a tuning run."""
 
-    def __init__(self, sampler: CaseSampler, goals: Sequence[Goal], robustness: Robustness) -> None:
+    def __init__(
+        self,
+        sampler: CaseSampler,
+        goals: Sequence[Goal],
+        robustness: Robustness,
+        is_always_long: bool = False,
+    ) -> None:
         self.sampler, self.goals, self.robustness = sampler, goals, robustness
+        self._is_always_long = is_always_long  # one program then flies every batch
         self._signals = [n for goal in goals if isinstance(goal, SignalGoal) for n in goal.reads]
         self._step_goals = [g for g in goals if isinstance(g, StepResponse) and not g.smallest_step]
         self._largest_steps = dict.fromkeys((goal.label for goal in self._step_goals), 0.0)
@@ -125,7 +138,7 @@ class Rollouts:
         """Fly in chunks of one size and one length, and return the results in the given order."""
         parts, order = [], []
         for is_long in (False, True):
-            own = np.flatnonzero(flights.is_long == is_long)
+            own = np.flatnonzero((flights.is_long | self._is_always_long) == is_long)
             for rows in in_chunks(len(own), self.sampler.chunk):
                 parts.append(flown(*(x[own[rows]] for x in flights[:3]), is_long))
                 order += own[rows].tolist()
@@ -166,7 +179,7 @@ class Rollouts:
         seconds = sampled.case.seconds if sampled.case else interval * flights.samples
         has_trim = ~is_trim_failure(flights.status)
         records = {name: flights[name] for name in rest}
-        traces = Traces(records, rest, has_trim, interval, seconds, steps)
+        traces = Traces(records, rest, has_trim, interval, seconds, steps, end_times(flights))
         zero = jnp.zeros(len(values))
         each = [
             goal.measure(traces) if isinstance(goal, SignalGoal) else Measured(zero, zero, zero)
@@ -229,6 +242,20 @@ class Rollouts:
             )
         rest = {canonical(n) or n: flight[n][0] for n in (*self._signals, *flight.records)}
         return flight, jnp.zeros(()), rest
+
+
+def plan_rollouts(
+    sampler: CaseSampler, goals: Sequence[Goal], robustness: Robustness, count: int
+) -> Rollouts:
+    """Return the rollouts. None is lengthened if an event ends all of the first ``count`` cases."""
+    rules = sampler.case.aircraft.model.options.events if sampler.case else ()
+    if any(each.name == TERMINATE for rule in rules for each in rule.assignments):
+        rollouts = Rollouts(sampler, goals, replace(robustness, stretch=1.0), is_always_long=True)
+        values, numbers = np.tile(sampler.space.original, (count, 1)), np.arange(count)
+        flights = Flights(values, numbers, robustness.nominal(count), np.ones(count, bool))
+        if Status.FLYING not in rollouts.fly(flights).status:
+            return rollouts
+    return Rollouts(sampler, goals, robustness)
 
 
 def _lengthened(case: Case, stretch: float) -> Case:

@@ -22,10 +22,11 @@ class GoalScore:
         goal: the goal.
         value: the normalised value, combined over the cases as the goal's ``over`` says. It is NaN
             if most cases couldn't measure it.
-        reading: the mean measurement of the same cases, in the goal's units.
+        reading: the mean measurement of the same cases, or its RMS, in the goal's units.
         passes: whether the goal is met. It is false if any flight stopped.
         worst_case: the number of the case with the largest value, or None.
         worst_reading: that case's measurement.
+        unfired: the number of cases in which the goal's event didn't fire. Any misses the goal.
     """
 
     goal: Goal
@@ -34,6 +35,7 @@ class GoalScore:
     passes: bool
     worst_case: int | None = None
     worst_reading: float = math.nan
+    unfired: int = 0
 
     @property
     def excess(self) -> float:
@@ -52,8 +54,8 @@ class Score:
         cases: the number of cases that were scored.
         later: the mean cost of the longer flights' extension, scaled to the case's own seconds.
         goals: each goal's ``goal``, ``value``, ``reading`` and whether it ``passes``.
-        lost: the numbers of the cases that the original parameters held, and that now stop, or end
-            with a control against its stop.
+        lost: the numbers of the cases that the original parameters held, and that now stop, end
+            with a control against its stop, or go without an event that a goal reads.
     """
 
     cost: float
@@ -93,14 +95,27 @@ def judge(goal: Goal, measured: Measured, numbers: np.ndarray, stopped: bool) ->
     if 2 * len(judged) < max(len(value), 1):
         return GoalScore(goal, math.nan, math.nan, False)
     judged = judged[: count_averaged(goal, len(judged))]
-    total, worst = float(value[judged].mean()), (int(numbers[judged[0]]), float(reading[judged[0]]))
+    worst = int(numbers[judged[0]]), float(reading[judged[0]])
+    # A case without its event counts as worse than any other, and fails even a mean.
+    unfired = int(np.isposinf(value).sum())
+    value = np.minimum(value, 2 * value[np.isfinite(value)].max(initial=1.0))
+    total = _combined(goal, value[judged].clip(0 if goal.judged_over == "rms" else -np.inf))
+    total = max(total, 1.01 + unfired / len(value)) if unfired else total
+    readings = reading[judged][~np.isnan(reading[judged])]
     passes = total <= PASSES and not stopped
-    return GoalScore(goal, total, float(reading[judged].mean()), passes, *worst)
+    return GoalScore(goal, total, _combined(goal, readings), passes, *worst, unfired)
+
+
+def _combined(goal: Goal, values: np.ndarray) -> float:
+    if not len(values):
+        return math.nan
+    rms = math.copysign(math.sqrt(np.square(values).mean()), values.mean())
+    return rms if goal.judged_over == "rms" else float(values.mean())
 
 
 def count_averaged(goal: Goal, cases: int) -> int:
     """Return how many of the worst cases the goal averages."""
-    fraction = {"mean": 1.0, "tail": goal.tail, "worst": 0.0}[goal.judged_over]
+    fraction = {"mean": 1.0, "rms": 1.0, "tail": goal.tail, "worst": 0.0}[goal.judged_over]
     return max(math.ceil(fraction * cases - 1e-9), 1)
 
 
@@ -111,9 +126,9 @@ def cost_weights(goals: Sequence[Goal], outcome: Outcome) -> list[float]:
 
 
 def lost_flights(new: Outcome, old: Outcome) -> np.ndarray:
-    """Return which flights stop, or end with a control against a stop, but didn't before."""
+    """Return which flights fail, or end with a control against a stop, but didn't before."""
     at_stop = (new.travel >= AT_STOP) & (old.travel < CLEAR_OF_STOP)
-    return old.counts & ~old.stopped & (new.stopped | at_stop.any(axis=1))
+    return old.counts & ~old.failed & (new.failed | at_stop.any(axis=1))
 
 
 def score(judged: Sequence[GoalScore], outcome: Outcome, lost: Sequence[int] = ()) -> Score:

@@ -36,7 +36,7 @@ def choose_starts(objective: Objective, count: int) -> np.ndarray:
     is_unstable = any(
         isinstance(goal, MarginGoal) and each.top > _FRAGILE for goal, each in criteria
     )
-    if count == 1 and not (is_unstable or original.outcome.stopped.any()):
+    if count == 1 and not (is_unstable or original.outcome.failed.any()):
         return np.array(starts)
     rng, reductions = np.random.default_rng(0), len(_LOG_GAIN_REDUCTIONS)
     _, owner = np.unique([key.owner for key in space.keys], return_inverse=True)

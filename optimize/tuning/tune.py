@@ -22,7 +22,7 @@ from jaxsim.optimize.tuning.descent import Descent, Progress
 from jaxsim.optimize.tuning.first_order import default_optimizer
 from jaxsim.optimize.tuning.objective import MAX_DIFFERENCED, Objective
 from jaxsim.optimize.tuning.robustness import LONGEST_DELAY, is_turbulent, plan_robustness
-from jaxsim.optimize.tuning.rollouts import PLOT_SAMPLES, Rollouts
+from jaxsim.optimize.tuning.rollouts import PLOT_SAMPLES, Rollouts, plan_rollouts
 from jaxsim.optimize.tuning.sampling import CaseSampler, Fly
 from jaxsim.optimize.tuning.scoring import GoalScore, Score
 from jaxsim.optimize.tuning.screening import Screening, choose_starts, screen
@@ -159,7 +159,8 @@ def tune(
             goal, loops with backlash or a rate limit are spread by 2 for the sake of the cost.
         delay: likewise, a delay in seconds for half of those flights; at most 1. Its default costs
             10° at the loop's crossover, up to 0.05 s.
-        stretch: the validation flights last this many times as long as the case.
+        stretch: the validation flights last this many times as long as the case, unless an event
+            ends every one of them.
         loops: the components at whose outputs the loops are cut; by default, the tuned ones.
         key: case n is sampled from ``jax.random.fold_in(key, n)``; the default's seed is 0.
         progress: a function that is called with each step's number and mean cost.
@@ -208,7 +209,7 @@ def tune(
     pool = np.arange(max(_VALIDATION_CASES, 2 * batch)) + validated
     sampler = CaseSampler(fly, space, key, pool[-1] + 1, max(_CHUNK, batch))
     robustness = plan_robustness(sampler.case, space, goals, gain_spread, delay, stretch, loops)
-    rollouts = Rollouts(sampler, goals, robustness)
+    rollouts = plan_rollouts(sampler, goals, robustness, validated)
     validator = Validator(rollouts, validated)
 
     def objective_of(training: Training) -> Objective:

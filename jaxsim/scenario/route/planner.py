@@ -78,6 +78,8 @@ class _Planner:
         self._scenario, self._text = scenario, scenario.text
         if not scenario.file.plan:
             raise self._text.error(["plan"], "this table is missing; add it, with its waypoints")
+        if scenario.file.event:
+            raise scenario.text.error(["event", 0], "a plan can't have events; remove them")
         self.plan = plan = scenario.file.plan
         if scenario.file.seconds > _MAX_SECONDS:
             raise self._text.error(["seconds"], f"a plan can last at most {_MAX_SECONDS:,g} s")

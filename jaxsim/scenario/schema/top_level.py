@@ -1,13 +1,16 @@
 """The keys of a scenario file."""
 
+from collections.abc import Mapping
 from itertools import pairwise
+from statistics import fmean
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 
 from jaxsim.dynamics.point_mass.attitude_commands import Command
 from jaxsim.loading import BUILTIN, DEFAULT_DT
 from jaxsim.model.aircraft_model import DynamicsName
+from jaxsim.parsers.errors import ModelError, suggest
 from jaxsim.scenario.schema.common import (
     ABSENT,
     BadKeyError,
@@ -48,6 +51,17 @@ class Amount(TomlTable):
             raise ValueError(f"uniform takes the lower end first, found {list(self.uniform)}")
         return self
 
+    def typical(self, start: Mapping[str, "Amount"], seen: tuple[str, ...] = ()) -> float:
+        """Return the mean. Raise ``ModelError`` if ``from`` leaves ``start``, or has a cycle."""
+        mean = self.normal[0] if self.normal else fmean(self.uniform or self.choice or [0.0])
+        if not self.base:
+            return self.value or mean
+        if self.base not in start:
+            raise ModelError(f"[start] has no {self.base}{suggest(self.base, start)}")
+        if self.base in seen:
+            raise ModelError(f"{self.base} is defined in terms of itself; check its from key")
+        return (self.value or mean) + start[self.base].typical(start, (*seen, self.base))
+
 
 Points = Annotated[list[tuple[Annotated[float, Field(ge=0)], Amount]], Field(min_length=1)]
 
@@ -66,6 +80,37 @@ class Signal(Amount):
         return self
 
 
+def _property_or_amount(given: Any, _: Any) -> str | Amount:
+    return given if isinstance(given, str) else Amount.model_validate(given)
+
+
+class EventTable(TomlTable):
+    """One ``[[event]]`` table, which has the keys of ``jaxsim.Event``."""
+
+    name: Annotated[str, Field(min_length=1)]
+    when: Annotated[Names, Field(min_length=1)]
+    set: dict[str, Annotated[Amount | str, WrapValidator(_property_or_amount)]] = {}
+    delay: Amount = Amount(value=0.0)
+    ramp: Amount = Amount(value=0.0)
+    record: Names = []
+    ends: bool = False
+    repeat: bool = False
+
+    @model_validator(mode="after")
+    def _has_no_negative_time(self) -> Self:
+        for key, time in (("delay", self.delay), ("ramp", self.ramp)):
+            given = time.uniform or time.choice or time.normal or [time.value or 0.0]
+            if min(given) < 0 and not time.base:
+                raise BadKeyError(key, f"expected 0 or more seconds, found {min(given):g}")
+        return self
+
+    @property
+    def amounts(self) -> dict[tuple[str, ...], Amount]:
+        """The event's numbers, by their keys within the table."""
+        values = {("set", name): x for name, x in self.set.items() if isinstance(x, Amount)}
+        return {("delay",): self.delay, ("ramp",): self.ramp, **values}
+
+
 class ScenarioFile(TomlTable):
     """The top-level keys of a scenario file."""
 
@@ -75,6 +120,7 @@ class ScenarioFile(TomlTable):
     command: Command | None = None
     systems: Annotated[list[FileName], BeforeValidator(as_list)] = []
     zero_missing: bool = False
+    ground: bool = False
     levers: dict[str, str | list[str] | dict[str, float]] = {}
     dt: Positive = DEFAULT_DT
     seconds: Positive
@@ -87,6 +133,7 @@ class ScenarioFile(TomlTable):
     start: dict[str, Amount] = {}
     params: dict[str, Amount] = {}
     inputs: dict[str, Signal] = {}
+    event: Annotated[list[EventTable], BeforeValidator(as_list)] = []
     cost: Annotated[list[CostTerm], BeforeValidator(as_list)] = []
     goal: Annotated[list[GoalTable], BeforeValidator(as_list)] = []
     tune: Tune | None = None
@@ -94,8 +141,10 @@ class ScenarioFile(TomlTable):
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
-        if not self.start and not self.initialize:
+        if not (self.start or self.initialize or self.ground):
             raise BadKeyError("start", ABSENT)
+        if self.ground and self.dynamics == "point-mass":
+            raise BadKeyError("ground", 'it needs a rigid body; remove dynamics = "point-mass"')
         if not 1 <= self.seconds / self.dt <= MAX_FRAMES:
             raise BadKeyError("seconds", f"a flight has 1 to {MAX_FRAMES:,} frames of dt")
         return self

@@ -34,6 +34,7 @@ GOALS: dict[str, type[Goal]] = {
     "delay-margin": optimize.DelayMargin,
     "disk-margin": optimize.DiskMargin,
     "oscillation": optimize.Oscillation,
+    "event": optimize.AtEvent,
 }
 
 
@@ -55,6 +56,7 @@ class GoalTable(TomlTable):
     kind: str
     signal: str | None = None
     target: float | str | None = None
+    event: str | None = None
     loop: str | None = None
     at_least: float | None = None
     at_most: float | None = None
