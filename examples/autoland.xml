@@ -75,7 +75,7 @@
   <channel name="glide slope and flare" execute="autoland/engage">
     <!--
       The path is fixed over the ground, so the wind doesn't move the touch-down point. It falls
-      at 3 degrees, rounds out from 17 ft, and meets the runway 500 ft past the threshold at 1 degree.
+      at 3 degrees, rounds out from the threshold, and meets the runway 500 ft later at 1 degree.
     -->
     <fcs_function name="autoland/path-height-ft">
       <function>
@@ -244,7 +244,7 @@
   </channel>
 
   <channel name="roll-out" execute="autoland/engage">
-    <!-- The nose wheel steers back to the centre line, against the heading error and the yaw rate. -->
+    <!-- The nose wheel steers against the offset, the heading error and the yaw rate. -->
     <fcs_function name="autoland/steering">
       <function>
         <product>

@@ -14,7 +14,7 @@ from jaxsim.core.parameter_keys import ParameterKey, matching
 
 Sign = Literal["same", "positive", "negative", "any"]
 
-_NEVER_NEGATIVE = re.compile(r"lag|noise|time|rate_limit.*|.*width")
+_NEVER_NEGATIVE = re.compile(r"delay|lag|noise|ramp|time|rate_limit.*|.*width")
 _MAX_COORDINATE = 30.0  # keeps every value within float32
 
 
@@ -27,7 +27,7 @@ class Bounds:
         at_most: the upper bound.
         sign: ``"same"``, ``"positive"``, ``"negative"`` or ``"any"``. By default a parameter keeps
             its sign, unless it starts at zero or a bound lies on the other side of zero. A lag,
-            noise, time, rate limit or width that starts at zero stays at or above it.
+            noise, time, delay, rate limit or width that starts at zero stays at or above it.
         scale: the size of a large change, in the parameter's units. With a scale the parameter
             changes additively, which suits a threshold far from zero. Without one it changes by
             factors.

@@ -17,8 +17,12 @@ _GAINS, _PHASES = (-50, 50), (-360, 90)  # the ranges shown, in dB and in degree
 
 
 def loops_picture(tuning: Tuning) -> bytes | None:
-    """Return a PNG with a row for each loop, or None if no loop was measured."""
-    loops = [*tuning.evidence[-1].responses][:_MAX_LOOPS]
+    """Return a PNG with a row for each loop that is closed in any case, or None if none is."""
+    loops = [
+        loop
+        for loop in tuning.evidence[-1].responses
+        if not all(np.isnan(each.margins[loop].gain).all() for each in tuning.evidence)
+    ][:_MAX_LOOPS]
     if not loops:
         return None
     figure = Figure(figsize=(11, height := 0.6 + 1.9 * len(loops)))
@@ -28,6 +32,7 @@ def loops_picture(tuning: Tuning) -> bytes | None:
         for evidence, colour in zip(tuning.evidence, (BEFORE, AFTER), strict=True):
             found = evidence.responses[loop]
             decades, degrees = np.log10(found.frequencies), _lagging(found)
+            degrees[np.isnan(evidence.margins[loop].gain)] = np.nan  # an open loop has no phase
             _draw(gain, decades, found.gain, colour)
             _draw(phase, decades, degrees, colour)
             _draw(nichols, degrees, found.gain, colour)

@@ -103,11 +103,11 @@ def _draw_at_event(axes: Axes, goals: Sequence[AtEvent], tuning: Tuning) -> None
         spread = f"{values.mean():.4g} ± {values.std():.3g}" if len(values) else "no event"
         axes.hist(values, bins, color=colour, alpha=0.6, label=f"{when}: {spread}")
     for bound in (x for goal in goals for x in goal.bounds if x is not None):
-        axes.axvline(bound, color="0.1", ls="--", lw=0.9)
+        axes.axvline(bound, ymax=0.72, color="0.1", ls="--", lw=0.9)
     style(axes, goals[0].subject)
-    axes.margins(x=0.03)
+    axes.margins(x=0.03, y=0.35)  # the legend goes above the bars
     axes.set_ylabel("cases")
-    axes.legend(frameon=False, fontsize="small")
+    axes.legend(loc="upper center", ncols=2, frameon=False, fontsize="small")
 
 
 def _draw_convergence(axes: Axes, tuning: Tuning) -> None:

@@ -31,7 +31,9 @@ def read_events(
             event = Event(
                 table.name,
                 table.when,
-                set={name: values.get(("set", name), x) for name, x in table.set.items()},  # type: ignore[misc]
+                set={
+                    n: x if isinstance(x, str) else values["set", n] for n, x in table.set.items()
+                },
                 delay=values["delay",],
                 ramp=values["ramp",],
                 record=table.record,

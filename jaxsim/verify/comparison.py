@@ -125,7 +125,9 @@ class Comparison:
         theirs = np.ma.masked_invalid(self.theirs[name] + 0 * self.ours[name])
         theirs = np.ma.masked_where(self._is_between_firings, theirs)
         errors = abs(self.ours[name] - theirs).max(axis=1)
-        flat = _FLAT_FRACTION * _SIGNIFICANT_ERRORS.get(_unit(name), 0.0)
+        # A value at an event has no range of its own, and may well be near zero.
+        flat = 1.0 if name.startswith(_EVENT) else _FLAT_FRACTION
+        flat *= _SIGNIFICANT_ERRORS.get(_unit(name), 0.0)
         min_range = np.ma.maximum(_MIN_RANGE * (1 + abs(theirs).max(axis=1)), flat)
         min_range = np.ma.maximum(errors, min_range)
         return errors, errors / np.ma.maximum(theirs.ptp(axis=1), min_range)

@@ -30,7 +30,7 @@ class PeerEvent:
         self._time, self._has_fired = 0.0, False
         self._due: float | None = None  # the time to fire at, while the event is armed
         self._moves: list[tuple[str, float, float, float]] = []  # property, from, to and seconds
-        self._holds = self._test(rule["condition"])
+        fdm[rule["count"]], self._holds = 0.0, self._test(rule["condition"])
 
     def run(self, time: float) -> None:
         """Run the event ahead of the frame that ends at this time."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jaxsim import FrequencyResponse, Margins, ModelError, Status
+from jaxsim import Case, FrequencyResponse, Margins, ModelError, Status
 from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, Traces
 from jaxsim.optimize.tuning.loop_margins import AnalysedCases, MarginMeter
 from jaxsim.optimize.tuning.rollouts import Flights, Outcome, Rollouts
@@ -13,6 +13,7 @@ from jaxsim.optimize.tuning.sampling import outermost, representative, standardi
 from jaxsim.optimize.tuning.scoring import GoalScore, Score, judge, lost_flights, score
 
 _TYPICAL_CASES = 8
+_WOW = "gear/wow"
 _MARGIN_CASES = 32  # margins depend on little but the trim, and each case needs a linear model
 
 
@@ -168,6 +169,8 @@ class Validator:
         asked = [goal for goal in self._rollouts.goals if isinstance(goal, MarginGoal)]
         if not (asked or robustness.loops):
             return None, None, None
+        if not asked and _starts_on_ground(sampler.case):
+            return None, "the cases start on the ground, with no steady flight to linearise", None
         meter = MarginMeter(sampler, [*asked, *robustness.guards], robustness.loops)
         try:
             return meter, None, meter.analyse(sampler.space.original, self.margin_cases)
@@ -175,3 +178,7 @@ class Validator:
             if asked:
                 raise
             return None, error.cause, None
+
+
+def _starts_on_ground(cases: Case | None) -> bool:
+    return bool(cases and cases.start.has_ground and np.any(cases.at_rest([_WOW])[_WOW]))

@@ -10,8 +10,8 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import NormalizeObservation, RecordEpisodeStatistics
 
-from jaxsim import ModelError
-from jaxsim.envs import TASKS, Task, make
+from jaxsim import Case, Event, ModelError, Status
+from jaxsim.envs import TASKS, Env, Task, make
 from jaxsim.envs.gym import GymEnv, VectorEnv
 from tests import oracle
 from tests.compare import approx
@@ -38,6 +38,16 @@ def test_the_vector_entry_point_tells_termination_from_truncation():
     assert info["_final_obs"].tolist() == [False, True]
     assert (info["final_obs"][1, 5] * 0.5 > 1.4, observation[1, 5]) == (True, approx(0, abs=0.01))
     assert observation[1, 1] != first[1, 1]  # a new target
+
+
+def test_an_event_ends_an_episode_without_the_reward_for_stopping(trainer):
+    start = trainer.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
+    done = Event("done", "simulation/sim-time-sec > 0.05", ends=True)
+    stick = {"fcs/elevator-cmd-norm": (-1.0, 1.0)}
+    task = Task({"position/h-sl-ft": 1000.0}, stick, reward=lambda p: 1.0, stop_reward=-100.0)
+    env, key = Env(Case(trainer, start, 5.0, events=[done]), task), jax.random.key(0)
+    *_, reward, _, info = jax.jit(env.step)(key, env.reset(key)[1], jnp.zeros(1))
+    assert (reward, info["terminated"], info["status"]) == (1, True, Status.ENDED)
 
 
 def test_a_simple_pilot_reaches_every_waypoint_within_a_scan():

@@ -90,8 +90,8 @@ class EventTable(TomlTable):
     name: Annotated[str, Field(min_length=1)]
     when: Annotated[Names, Field(min_length=1)]
     set: dict[str, Annotated[Amount | str, WrapValidator(_property_or_amount)]] = {}
-    delay: Amount = Amount(value=0.0)
-    ramp: Amount = Amount(value=0.0)
+    delay: Amount = Amount.model_validate(0.0)
+    ramp: Amount = Amount.model_validate(0.0)
     record: Names = []
     ends: bool = False
     repeat: bool = False
@@ -107,8 +107,9 @@ class EventTable(TomlTable):
     @property
     def amounts(self) -> dict[tuple[str, ...], Amount]:
         """The event's numbers, by their keys within the table."""
-        values = {("set", name): x for name, x in self.set.items() if isinstance(x, Amount)}
-        return {("delay",): self.delay, ("ramp",): self.ramp, **values}
+        found: dict[tuple[str, ...], Amount] = {("delay",): self.delay, ("ramp",): self.ramp}
+        found.update((("set", name), x) for name, x in self.set.items() if isinstance(x, Amount))
+        return found
 
 
 class ScenarioFile(TomlTable):
