@@ -35,6 +35,14 @@ def print_ratios(name: str, jsbsim_rate: float) -> None:
     print(f"| its process's peak memory | {' | '.join(peaks)} |")
 
 
+def print_landings() -> None:
+    print("\n| 4,096 landings on one core | fused | JSBSim |\n| --- | --- | --- |")
+    for name in ("c172x", "737"):
+        rates = measure("landings", name, 4096)
+        ours, theirs = rates["jaxsim"], rates["jsbsim"]
+        print(f"| {name} | {ours / 1e6:.2f} M/s, **{ours / theirs:.0f}×** | {theirs:,.0f}/s |")
+
+
 def print_scaling() -> None:
     one, two = (measure("batch", "c172x", "fused", 4096, 60, False, cores=n) for n in (1, 2))
     gain = two["per_second"] / one["per_second"]
@@ -102,6 +110,7 @@ def main() -> None:
     jsbsim_rates = {n: measure("jsbsim_loop", n, x)["per_cpu_second"] for n, x in SECONDS.items()}
     for name, jsbsim_rate in jsbsim_rates.items():
         print_ratios(name, jsbsim_rate)
+    print_landings()
     print_scaling()
     print_cold_starts()
     print_large()

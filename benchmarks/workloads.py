@@ -7,6 +7,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,44 @@ def batch(name: str, engine: str, size: int, seconds: float, gradient: bool) -> 
     rates, result = best_rates(work, size * round(seconds * 120)), work()
     assert np.isfinite(jax.tree.leaves(result)).all() if gradient else not result.stopped.any()
     return rates | {"peak_megabytes": peak_megabytes()}
+
+
+def landings(name: str, size: int) -> dict[str, float]:
+    """Time braked crosswind landings from 30 ft to a stop, in jaxsim and then in JSBSim.
+
+    jaxsim's have different weights, and only the frames before each one's stop are counted.
+    """
+    from tests.ground import missions
+
+    warnings.simplefilter("ignore", jaxsim.ModelWarning)
+    settings, start, events = missions.landing(name)
+    case = jaxsim.Case(missions.load(name), start, 60.0, events=events)
+    touch, stop = (round(float(each["time-sec"]) * 120) for each in case.fly().events.values())
+    empty = missions.load(name).model.airframe.mass.empty_weight
+    pounds = np.random.default_rng(0).uniform(-0.005, 0.005, size).astype(np.float32) * empty
+
+    def land(offset: Any) -> jaxsim.Flight:
+        params = {"inertia/empty-weight-offset-lbs": offset}
+        return replace(case, seconds=stop / 120, params=params).fly()
+
+    work = partial(jax.jit(jax.vmap(land)), pounds)
+    assert not work().stopped.any()
+    frames = np.minimum(work().stop_time * 120, stop).sum()
+    simulators = [missions.in_jsbsim(name, settings, start) for _ in range(REPEATS + 1)]
+    unflown = iter(simulators)
+
+    def in_jsbsim() -> None:
+        run = (fdm := next(unflown)).run
+        for _ in range(touch - 1):
+            run()
+        for key, value in events[0].set.items():
+            fdm[key] = value
+        for _ in range(stop - touch + 1):
+            run()
+
+    ours, theirs = best_rates(work, int(frames)), best_rates(in_jsbsim, stop)
+    assert simulators[-1]["velocities/vg-fps"] < 2
+    return {"jaxsim": ours["per_cpu_second"], "jsbsim": theirs["per_cpu_second"]}
 
 
 def check() -> dict[str, str]:

@@ -12,12 +12,14 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from jaxsim.parsers.errors import ModelError, Source
 
 OVERWRITE_ADVICE = "overwrite it (--force, overwrite=True)"
 
+_serial = count()
 unfinished: set[Path] = set()  # temporary files to delete if the process must exit at once
 
 
@@ -70,9 +72,9 @@ def writing_all(paths: Sequence[Path], overwrite: bool) -> Iterator[list[Path]]:
     for path in paths:
         check_target(path, overwrite)
     partials = {}
-    for index, path in enumerate(paths):
+    for path in paths:
         if not _is_stream(path):
-            name = f".partial-{os.getpid()}-{threading.get_ident():x}-{index}{path.suffix}"
+            name = f".partial-{os.getpid()}-{next(_serial)}{path.suffix}"
             partials[path] = _real_path(path).with_name(name)
             partials[path].parent.mkdir(parents=True, exist_ok=True)
     unfinished.update(partials.values())

@@ -130,6 +130,9 @@ def _cosine_gust(body: Axes, frame: Frame) -> Vector:
     rise, hold, fall = (frame[f"{_COSINE}{p}-duration-sec"] for p in ("startup", "steady", "end"))
     left = where(begins, rise + hold + fall, memory["left"])
     memory["left"] = at_least(left - frame.dt, 0.0)
+    # As in JSBSim, the property clears when the gust is over, so that a write starts another.
+    stays = (memory["left"] > 0.0) | (f"{_COSINE}start" in frame.given)
+    memory["start"] = frame[f"{_COSINE}start"] = where(stays, start, 0.0)
 
     given, axes = frame.vector(f"{_COSINE}{{}}-velocity-ft_sec", "XYZ"), frame[f"{_COSINE}frame"]
     size = sqrt(at_least(given.dot(given), 1e-30))

@@ -85,7 +85,11 @@ def elementwise(code: Code, name: str, type: str, params: dict[str, Any]) -> Rul
         "select_n": lambda selector, *cases: _select(code, type, selector, cases),
         "max": lambda x, y: _extremum(code, less_than(x, y), x, y),
         "min": lambda x, y: _extremum(code, less_than(y, x), x, y),
-        "clamp": lambda low, x, high: clamp(code, x, low, high),
+        "clamp": lambda low, x, high: (
+            write("at_most", write("at_least", x, low), high)
+            if type == REAL
+            else clamp(code, x, low, high)
+        ),
         "square": lambda x: write("mul", x, x),
         "one_minus_square": lambda x: write(
             "mul", write("sub", constant(1), x), write("add", constant(1), x)

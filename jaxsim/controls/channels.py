@@ -32,6 +32,7 @@ from jaxsim.parsers.expressions import Unsupported
 from jaxsim.parsers.names import indexed
 from jaxsim.parsers.sections import Channel
 
+OUTPUT = "output"  # a slot of each component, if the layout ``keeps_outputs``
 WAITED_FRAMES = "channel-frames"  # a slot of the first component in a channel with an execrate
 
 
@@ -69,7 +70,7 @@ class ControlsStage(Stage):
     def declare(self, layout: Layout) -> None:
         declare_properties(self.description, layout)
         for component in self.description.components:
-            layout.declare_memory(component.label, _RULES[type(component.rule)].slots)
+            layout.declare_memory(component.label, (OUTPUT, *_RULES[type(component.rule)].slots))
         for channel in (each for section in self.description.sections for each in section.channels):
             if channel.components and channel.rate > 1:
                 layout.declare_memory(channel.components[0].label, [WAITED_FRAMES])
@@ -124,5 +125,7 @@ def _run_component(run: Execution) -> None:
         y = clipped(y, run)
     if isinstance(rule, c.Actuator):
         report_saturation(y, run)
+    if run.frame.layout.keeps_outputs:
+        run.memory[OUTPUT] = y
     for target in run.component.targets:
         run.frame.output(target, y)

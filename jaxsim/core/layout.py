@@ -41,6 +41,7 @@ class Layout:
     declarations: dict[str, Declaration] = field(default_factory=dict)  # those that took effect
     diagnostics: list[Diagnostic] = field(default_factory=list)
     created_on_demand: set[str] = field(default_factory=set)  # settings that a file may declare
+    keeps_outputs: bool = False  # each component keeps its output, even if its property changes
     # The model variants that analyse feedback loops change these two fields.
     probes: dict[str, float] = field(default_factory=dict)  # the longest delay, by component
     is_ideal: bool = False  # derivatives pass straight through backlash, deadbands and rate limits

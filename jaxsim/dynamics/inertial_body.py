@@ -72,6 +72,7 @@ class InertialBody(RigidBody):
 
     states = (*POSITION, *VELOCITY, *ATTITUDE, *RATES, ANGLE)
     track = (ANGLE,)
+    _heading_bias = 1e-13  # so that rounding doesn't turn a heading of 0° into 360°
 
     def declare(self, layout: Layout) -> None:
         layout.declare_settings(dict.fromkeys(self.states, 0.0) | RIGID_BODY_OPTIONS)
@@ -90,11 +91,12 @@ class InertialBody(RigidBody):
         out, up = earth.meridian_place(latitude, height)
         position = Vector(out * cos(longitude), out * sin(longitude), up)
         local = Vector(0.0, -math.pi / 2 - latitude, longitude)
+        to_local = quaternion.with_usual_sign(quaternion.from_euler(local))
         velocity, rates = initial_motion(start, latitude, frame)
         values = (
             *position,
             *(Axes.turned(*local).compose(velocity) + _SPIN.cross(position)),
-            *quaternion.product(quaternion.from_euler(local), quaternion.from_euler(start.euler)),
+            *quaternion.product(to_local, quaternion.from_euler(start.euler)),
             *rates,
         )
         return dict(zip(self.states[:-1], values, strict=True))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import cos, sin, times
+from jaxsim.graph.ops import cos, sin, times, where
 from jaxsim.graph.vectors import Axes, Vector
 
 
@@ -35,3 +35,11 @@ def increment(quaternion: Sequence[Value], rotation: Vector) -> list[Value]:
     excess = sum(part * part for part in moved) - 1.0
     shrink = excess * (0.375 * excess - 0.5)
     return [delta + part * shrink for part, delta in zip(moved, change, strict=True)]
+
+
+def with_usual_sign(quaternion: Sequence[Value]) -> list[Value]:
+    """Return the same attitude with its largest part positive, as JSBSim has it."""
+    largest = quaternion[0]
+    for part in quaternion[1:]:
+        largest = where(abs(part) > abs(largest), part, largest)
+    return [where(largest < 0.0, -part, part) for part in quaternion]

@@ -93,6 +93,7 @@ class RigidBody:
     balances: tuple[str, ...] = AXES
     linear_states: tuple[str, ...] = LINEAR_STATES
     reported: tuple[str, ...] = linear_states
+    _heading_bias = 0.0
 
     def __init__(self, airframe: Airframe) -> None:
         self._span, self._contacts = airframe.metrics.span, airframe.equipment.contacts
@@ -157,11 +158,13 @@ class RigidBody:
     def observe(self, frame: Frame) -> RigidBodyInstant:
         position, body, velocity, inertial_rates = self._kinematics(frame)
         roll, pitch, yaw = body.euler
-        euler = Vector(roll, pitch, wrap_angle(yaw))
+        euler = Vector(roll, pitch, wrap_angle(yaw + self._heading_bias))
         wind = update_wind(position.altitude, body, euler.z, self._span, frame)
         u, v, w = body.resolve(velocity - wind.velocity)
         is_still = u * u + w * w < 1e-6
         u = where(is_still, 1e-3, u)  # at rest, α and β are zero
+        if has_ground(frame):
+            v, w = where(is_still & (abs(v) < 1e-3), 0.0, v), where(is_still, 0.0, w)
         in_plane, airspeed = length(u, w), length(u, w, v)
         per_plane, per_speed = 1.0 / in_plane, 1.0 / airspeed
         ahead, below = Vector(u, 0.0, w) * per_plane, Vector(-w, 0.0, u) * per_plane
@@ -203,10 +206,14 @@ class RigidBody:
     def relative_accelerations(
         self, instant: RigidBodyInstant, load: Load, mass: Mass, frame: Frame
     ) -> tuple[Vector, Vector]:
-        """Return the rates of change of u, v, w and of p, q, r that a load would give."""
-        omega_dot = _angular_acceleration(instant.motion, load, mass, frame)[1]
-        acceleration = instant.motion.body.compose(load.force * mass.per_slug) + instant.field
-        return _relative(instant, acceleration, omega_dot)
+        """Return the rates of change of u, v, w and p, q, r that a load gives, in local axes."""
+        motion, omega_dot = (
+            instant.motion,
+            _angular_acceleration(instant.motion, load, mass, frame)[1],
+        )
+        turning = motion.body.compose(motion.rates).cross(motion.velocity)
+        linear = motion.body.compose(load.force * mass.per_slug) + (instant.field - turning)
+        return linear, motion.body.compose(_relative_to_earth(omega_dot, instant))
 
     def respond(self, instant: RigidBodyInstant, load: Load, mass: Mass, frame: Frame) -> None:
         motion, body = instant.motion, instant.motion.body
@@ -226,12 +233,12 @@ class RigidBody:
             Vector(*(where(is_held, 0.0, part) for part in vector))
             for vector in (specific_force, acceleration, omega_dot)
         )
-        change, turning = _relative(instant, acceleration, omega_dot)
+        change = body.resolve(acceleration) - motion.rates.cross(body.resolve(motion.velocity))
         frame.update(
             specific_force.named(SPECIFIC_FORCE)
             | change.named(_UVW_DOT, "uvw")
             | omega_dot.named(_PQR_DOT, "pqr")
-            | turning.named("accelerations/{}dot-rad_sec2", "pqr")
+            | _relative_to_earth(omega_dot, instant).named("accelerations/{}dot-rad_sec2", "pqr")
         )
         self._store_rates(instant, acceleration, omega_dot, frame)
         frame[STATUS] = self._status(motion, mass, (*acceleration, *omega_dot), frame)
@@ -281,12 +288,8 @@ def _angular_acceleration(
     return moment, mass.inertia.solve(moment - omega.cross(mass.inertia.compose(omega)))
 
 
-def _relative(
-    instant: RigidBodyInstant, acceleration: Vector, omega_dot: Vector
-) -> tuple[Vector, Vector]:
-    motion, body = instant.motion, instant.motion.body
-    change = body.resolve(acceleration) - motion.rates.cross(body.resolve(motion.velocity))
-    return change, omega_dot + motion.inertial_rates.cross(instant.earth_rate)
+def _relative_to_earth(omega_dot: Vector, instant: RigidBodyInstant) -> Vector:
+    return omega_dot + instant.motion.inertial_rates.cross(instant.earth_rate)
 
 
 def _position_rates(velocity: Vector, position: GeodeticPosition) -> Vector:

@@ -86,9 +86,9 @@ class EventsStage(Stage):
 
     def step(self, frame: Frame) -> None:
         writing: list[tuple[Value, Value]] = []
-        frame[END_LATENESS] = 0.0
+        now, frame[END_LATENESS] = frame[TIME], 0.0  # a reset changes the clock, but not this
         for rule in self.rules:
-            fires, lateness = _Firing(self, rule, frame).run()
+            fires, lateness = _Firing(self, rule, frame).run(now)
             targets = {assignment.name for assignment in rule.assignments}
             if TERMINATE in targets:
                 frame[END_LATENESS] = where(fires, lateness, frame[END_LATENESS])
@@ -102,6 +102,11 @@ class EventsStage(Stage):
         branch = frame.branch()
         branch.output(assignment.name, value)
         frame.merge(when, branch, assignment.source)
+
+    def is_awaited(self, name: str) -> bool:
+        """Return whether another event's moment may follow from that of a write to a property."""
+        tests = (test for rule in self.rules for test in relations(rule.condition))
+        return self.follows_moments and any(test.left.name == name for test in tests)
 
     def lag(self, name: str, frame: Frame) -> Value:
         """Return a value with the gradient of a property's integral, if an event just set it."""
@@ -120,28 +125,31 @@ class _Firing:
         self.stage, self.rule, self.frame = stage, rule, frame
         self.memory = Memory(frame, rule.prefix)
 
-    def run(self) -> tuple[Value, Value]:
+    def run(self, now: Value) -> tuple[Value, Value]:
         """Return whether the event fires, and its lateness."""
         rule, frame, memory = self.rule, self.frame, self.memory
         is_met, was_armed = holds(rule.condition, frame), memory["armed"] > 0.0
         arms, is_armed = is_met & negate(was_armed), is_met if rule.repeats else is_met | was_armed
         self._has_run = self.stage.follows_moments and memory.exchange("has-run", 1.0) > 0.0
         lateness = self._lateness_of_condition()
-        due = self._shifted(frame[TIME] + frame.param(rule.delay), lateness * frame.dt)
-        due = memory["due"] = where(arms, due, memory["due"])
-        is_due = is_armed & (frame[TIME] >= due)
-        fires = is_due & (memory["fired"] <= 0.0)
+        delay = frame.param(rule.delay)
+        due = self._shifted(now + delay, lateness * frame.dt)
+        if is_exactly(delay, 0.0) and all(each.action == "step" for each in rule.assignments):
+            is_due, fires = is_armed, arms  # it then needs no memory of its moment
+        else:
+            due = memory["due"] = where(arms, due, memory["due"])
+            is_due = is_armed & (now >= due)
+            fires = is_due & (memory["fired"] <= 0.0)
         memory["armed"], memory["fired"] = indicator(is_armed), indicator(is_due)
 
         ends = [self._ends(index, arms, lateness) for index in range(len(rule.assignments))]
         lateness = due * (1 / frame.dt) if self.stage.follows_moments else 0.0
         for index, (first, last) in enumerate(ends):
-            self._assign(index, first, last, frame[TIME] - due, is_due, fires, lateness)
+            self._assign(index, first, last, now - due, is_due, fires, lateness)
         frame[count_name(rule)] += indicator(fires)
-        memory["count-lag"] = self._shifted(0.0, where(fires, -lateness, 0.0))
-        frame[time_name(rule)] = where(
-            fires, self._shifted(frame[TIME], due), frame[time_name(rule)]
-        )
+        if self.stage.is_awaited(count_name(rule)):
+            memory["count-lag"] = plus_gradient_of(0.0, where(fires, -lateness, 0.0))
+        frame[time_name(rule)] = where(fires, self._shifted(now, due), frame[time_name(rule)])
         for name, recording in zip(recorded_names(rule), rule.recordings, strict=True):
             value, kept = evaluate(recording.value, frame), Memory(frame, name)
             value = self._sampled(value, kept, "previous", lateness, period_of(recording.name))
@@ -214,7 +222,7 @@ class _Firing:
             follows = is_continuous and not isinstance(each.value, Number)
             value = evaluate(each.value, frame) if follows else last
             writes = is_due if is_continuous else fires
-            if self.stage.follows_moments:
+            if self.stage.is_awaited(each.name):
                 jump = without_gradient(frame.read(each.name, each.source) - value)
                 memory[f"lag-{index}"] = plus_gradient_of(0.0, where(fires, jump * lateness, 0.0))
         if not is_exactly(writes, False):

@@ -62,6 +62,7 @@ def _fmod(x: Any, y: Any) -> jax.Array:
 _SELECT = Op(_select, np.where, linear=True)
 _DIVIDE_BY_CONSTANT = Op(lambda x, y: x / lax.optimization_barrier(y), np.divide, linear=True)
 _IS_FLOAT32 = Op(lambda: np.bool(jnp.result_type(float) == np.float32), bool, stops_non_finite=True)
+_CLIP = Op(lambda x, low, high: lax.clamp(*map(jnp.asarray, (low, x, high))), np.clip, linear=True)
 _PLUS_GRADIENT = Op(
     lambda *both: _with_gradient(*(jnp.asarray(x, float) for x in both)),
     lambda value, _other: value,
@@ -195,6 +196,11 @@ def clamp(x: Value, low: Value, high: Value) -> Value:
     if is_constant(low) and is_constant(high) and low <= high:
         return at_least(at_most(x, high), low)  # a form that compiles to two instructions
     return where(x < low, low, at_most(x, high))
+
+
+def clip(x: Value, low: Value, high: Value) -> Value:
+    """Clamp between varying limits that are in order and aren't NaN, in two instructions."""
+    return 0.0 if is_exactly(low, 0) and is_exactly(high, 0) else _CLIP(x, low, high)
 
 
 def truncate(x: Value) -> Value:

@@ -47,6 +47,7 @@ _FAR = 1e6  # ft; the gap that stands for a wheel that can't touch
 class Reaction:
     """What the ground does to one contact, before friction is solved."""
 
+    is_wheel: bool
     strut: Strut
     force: Value  # along the strut, lbf
     grips: list[Grip]
@@ -130,7 +131,7 @@ class GroundStage(ContactsStage):
             grips = tyres.wheel_grips(contact, index, strut, normal, frame)
         else:
             grips = tyres.structure_grips(unit, strut, normal, frame)
-        return Reaction(strut, force, grips), reports, where(can_touch, gap, _FAR)
+        return Reaction(contact.is_wheel, strut, force, grips), reports, where(can_touch, gap, _FAR)
 
     def _height_after_cg_shift(self, motion: Motion, mass: Mass, frame: Frame) -> Value:
         """Return the CG's height. On its wheels the structure stays put, and the CG moves in it."""

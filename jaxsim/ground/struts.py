@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from jaxsim.controls.functions import evaluate
+from jaxsim.core.earth import MEAN_RADIUS
 from jaxsim.core.frame import Frame
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import at_least, at_most, times, where
@@ -41,13 +42,15 @@ def compressed(
     """
     along = axes.z if contact.is_wheel else Vector(z=1.0)
     per_projection = 1.0 / at_least(along.z, _MIN_PROJECTION)
-    compression = where(touches & (along.z > _MIN_PROJECTION), -gap * per_projection, 0.0)
+    compression = where(touches & (along.z > _MIN_PROJECTION), gap * -per_projection, 0.0)
     point = offset - along * compression
     velocity += spin.cross(point)
     rate: Value = 0.0
     if not frame.in_trim:  # the limit makes the damper's force rise from zero at touch-down
         fastest = compression * (1 / frame.dt)
-        rate = at_least(at_most(velocity.z * per_projection, fastest), -fastest)
+        # The ground curves away under a fast aircraft, by enough to load a stiff damper.
+        closing = velocity.z - (velocity.x * offset.x + velocity.y * offset.y) * (1 / MEAN_RADIUS)
+        rate = at_least(at_most(closing * per_projection, fastest), -fastest)
     return Strut(touches, axes, point, velocity, compression, rate, per_projection)
 
 

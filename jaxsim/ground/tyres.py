@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from jaxsim.airframe.constants import DEGREES_PER_RADIAN
 from jaxsim.core.frame import Frame
@@ -46,6 +47,11 @@ class Grip:
     point: Vector
     low: Value
     high: Value
+
+    @cached_property
+    def lever(self) -> Vector:
+        """The moment of a unit force."""
+        return self.point.cross(self.direction)
 
 
 def wheel_owner(unit: str) -> str:

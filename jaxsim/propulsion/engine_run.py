@@ -25,6 +25,7 @@ class Running:
     frame: Frame
     air: Air
     is_fed: Value  # whether the tanks can supply it
+    may_refuel: bool  # whether they could again, once they have run dry
 
     def __getitem__(self, leaf: str) -> Value:
         return self.frame[f"{self.engine.name}/{leaf}"]

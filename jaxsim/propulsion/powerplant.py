@@ -47,6 +47,10 @@ _IMPULSES = {"total-impulse": "thrust-lbs", "total-vac-impulse": "vacuum-thrust_
 _MIN_BALANCE = 0.025  # a propeller counts as turning from this value of its trim unknown
 
 
+class ThrusterLoads(NamedTuple):
+    each: list[Load]
+
+
 class _EngineRule(NamedTuple):
     update: Callable[[Any, Running], Output]
     slots: Sequence[str] = ()  # the memory that the update uses
@@ -164,27 +168,27 @@ def lagging_states(engine: Engine) -> dict[str, str]:
 def _propulsive_load(
     airframe: Airframe, motion: Motion, air: Air, mass: Mass, frame: Frame
 ) -> Load:
-    load, fuel = Load(), Fuel(airframe, frame)
+    loads, fuel = [], Fuel(airframe, frame)
     # As in JSBSim, the last fuel tank gives the density for every engine.
     densities = [tank.density for tank in airframe.equipment.tanks if not tank.holds_oxidiser]
     density = densities[-1] if densities else _DEFAULT_FUEL_DENSITY
     for index, engine in enumerate(airframe.engines):
         is_rocket = isinstance(engine.core, e.LiquidRocket | e.SolidRocket)
-        supply = fuel.supply(engine.feeds, oxidiser=False)
-        oxidiser = fuel.supply(engine.feeds, oxidiser=True) if is_rocket else {}
+        supply = fuel.supply(engine.feeds, oxidiser=False, in_turn=is_rocket)
+        oxidiser = fuel.supply(engine.feeds, oxidiser=True, in_turn=True) if is_rocket else {}
         # As in JSBSim, a rocket whose oxidiser tanks are all deselected burns without them.
         selected = {tank: nonzero(frame[f"{tank_name(tank)}/priority"]) for tank in oxidiser}
         has_supply = _any(supply) & (_any(oxidiser) | negate(_any(selected)))
         # The engine learns of empty tanks a frame late.
         is_fed = Memory(frame, engine.name).exchange("fed", indicator(has_supply)) > 0.0
-        run = Running(engine, index, frame, air, is_fed)
+        run = Running(engine, index, frame, air, is_fed, fuel.may_return(engine.feeds))
         if engine.propeller and frame.in_trim:
             blades.settle(engine.propeller, run)
         latch(engine.functions.pre, frame, finite=True)
         if not can_stop(engine):
             run["set-running"] = run["set-running"]  # a motor or a rocket keeps what was written
         output = _RULES[type(engine.core)].update(engine.core, run)
-        load += thruster_load(output.effort, motion, mass, run)
+        loads.append(thruster_load(output.effort, motion, mass, run))
         for total, rate in _IMPULSES.items() if is_rocket else ():
             _accumulate(total, times(run[rate], frame.elapsed), run)
         latch(engine.functions.post, frame, finite=True)
@@ -195,7 +199,8 @@ def _propulsive_load(
         run["fuel-flow-rate-gph"] = flow * (3600 / density)
         _accumulate("fuel-used-lbs", 0.0 if is_rocket else times(flow, fuel.seconds), run)
     fuel.burn()
-    return load
+    frame.provide(ThrusterLoads, ThrusterLoads(loads))
+    return sum(loads, Load())
 
 
 def _any(supply: dict[int, Value]) -> Value:

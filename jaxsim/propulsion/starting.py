@@ -39,7 +39,9 @@ def current_phase(run: Running, can_light: Value, has_failed: Value = False) -> 
     is_cut = nonzero(run.switch(CUTOFF))
     cranks = nonzero(run.switch(STARTER)) & (is_cut | isinstance(run.engine.core, Turboprop))
     spins_up = spins_up | (cranks & negate(is_flagged | runs | starts))
-    lights = can_light & negate(is_flagged) & negate(is_cut)
+    # An engine that only empty tanks can stop never relights, and pays nothing for that.
+    may_restart = run.may_refuel or not all(x is False for x in (is_cut, was_paused, has_failed))
+    lights = may_restart and can_light & negate(is_flagged) & negate(is_cut)
     burns = is_sound & negate(is_cut)
     return Phase(
         runs=runs & negate(lights) & burns,

@@ -10,9 +10,20 @@ from jaxsim.controls.functions import evaluate
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.core.memory import MOVE_ERROR, Memory
+from jaxsim.core.slots import slot_name
 from jaxsim.graph.lookup import choose
-from jaxsim.graph.nodes import Value, is_exactly
-from jaxsim.graph.ops import at_least, at_most, clamp, indicator, negate, nonzero, times, where
+from jaxsim.graph.nodes import Value, is_constant, is_exactly
+from jaxsim.graph.ops import (
+    accumulate,
+    at_least,
+    at_most,
+    clamp,
+    indicator,
+    negate,
+    nonzero,
+    times,
+    where,
+)
 from jaxsim.graph.vectors import Vector
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.names import tank_name
@@ -21,6 +32,7 @@ from jaxsim.parsers.tanks import Tank
 FREEZE, _REFUEL, _DUMP = "propulsion/fuel_freeze", "propulsion/refuel", "propulsion/fuel_dump"
 _FULL = 0.9999  # refuelling stops at this fraction of the capacity
 _PRIMING_FRAMES = 3
+_WAS_FILLED = "was-filled"  # something has written the tank's contents since the start
 
 
 class Fuel:
@@ -33,11 +45,12 @@ class Fuel:
         for index in range(len(self.tanks)) if frame.in_trim else ():
             self._prime(index)
 
-    def supply(self, feeds: Sequence[int], oxidiser: bool) -> dict[int, Value]:
+    def supply(self, feeds: Sequence[int], oxidiser: bool, in_turn: bool) -> dict[int, Value]:
         """Return whether each fuel feed is in use, or each oxidiser feed if ``oxidiser``.
 
         Of the tanks that aren't empty, those with the lowest priority number are in use. As in
-        JSBSim, that number must be from 1 to the number of tanks.
+        JSBSim, that number must be from 1 to the number of tanks. If the engines draw
+        ``in_turn``, what earlier ones drew in this frame is gone: that matters only to a rocket.
         """
         priorities = {
             feed: self.frame[f"{tank_name(feed)}/priority"]
@@ -45,7 +58,7 @@ class Fuel:
             if self.tanks[feed].holds_oxidiser == oxidiser
         }
         is_usable = {
-            feed: (tank_contents(feed, self.frame) > self._unusable(feed))
+            feed: (self._left(feed, in_turn) > self._unusable(feed))
             & (priority >= 1.0)
             & (priority <= float(len(self.tanks)))
             for feed, priority in priorities.items()
@@ -54,6 +67,17 @@ class Fuel:
         for feed, other in permutations(priorities, 2):
             in_use[feed] &= negate((priorities[other] < priorities[feed]) & is_usable[other])
         return in_use
+
+    def may_return(self, feeds: Sequence[int]) -> bool:
+        """Return whether anything in this flight could bring fuel back to feeds that ran dry."""
+        frame, names = self.frame, [tank_name(feed) for feed in feeds]
+        inflows = [_REFUEL, *(f"{name}/external-flow-rate-pps" for name in names)]
+        inflows += [slot_name(name, _WAS_FILLED) for name in names]
+        settings = (
+            f"{name}/{leaf}" for name in names for leaf in ("priority", "unusable-volume-gal")
+        )
+        has_inflow = not all(is_exactly(frame[name], 0.0) for name in inflows)
+        return has_inflow or not all(is_constant(frame[name]) for name in settings)
 
     def draw(self, feeds: Sequence[int], supply: dict[int, Value], flow: Value) -> None:
         """Split a flow equally among the feeds in use. A tank that is listed twice gives double."""
@@ -87,6 +111,10 @@ class Fuel:
                 own_inertia = Vector(*(evaluate(each, frame) for each in tank.inertia_functions))
                 frame.update(own_inertia.named(f"{name}/{LOCAL_INERTIA}"))
 
+    def _left(self, index: int, in_turn: bool) -> Value:
+        drawn = times(self._flows[index], self.seconds) if in_turn else 0.0
+        return tank_contents(index, self.frame) - drawn
+
     def _unusable(self, index: int) -> Value:
         gallons = self.frame[f"{tank_name(index)}/unusable-volume-gal"]
         return times(gallons, self.tanks[index].density)
@@ -99,7 +127,11 @@ class Fuel:
         if not is_exactly(unusable, 0.0):
             pounds = at_least(pounds, at_most(unusable - tank_contents(index, self.frame), 0.0))
         # Use a compensated sum: one frame's fuel is near the float32 resolution of a tank.
-        Memory(self.frame, name).move(f"{name}/contents-lbs", pounds)
+        memory, capacity = Memory(self.frame, name), self.tanks[index].capacity
+        total, memory[MOVE_ERROR] = accumulate(
+            tank_contents(index, self.frame), memory[MOVE_ERROR], pounds
+        )
+        self.frame.values[f"{name}/contents-lbs"] = clamp(total, 0.0, capacity)
 
     def _prime(self, index: int) -> None:
         """Give an empty tank that is being filled a few frames' inflow, so that its engine runs."""
@@ -126,8 +158,8 @@ def declare_tanks(tanks: Sequence[Tank], layout: Layout) -> None:
         settings = {"external-flow-rate-pps": 0.0, "unusable-volume-gal": tank.unusable_gallons}
         layout.declare_settings({f"{name}/{leaf}": value for leaf, value in settings.items()})
         layout.declare_constants({f"{name}/density-lbs_per_gal": tank.density})
-        layout.declare_memory(name, [MOVE_ERROR])
-        layout.setters[f"{name}/contents-lbs"] = partial(_fill, tank, f"{name}/contents-lbs")
+        layout.declare_memory(name, [MOVE_ERROR, _WAS_FILLED])
+        layout.setters[f"{name}/contents-lbs"] = partial(_fill, tank, name)
         for axis in () if tank.inertia_functions else "xyz":
             read = partial(_own_inertia, tank, index, axis)
             layout.derived[f"{name}/{LOCAL_INERTIA.format(axis)}"] = read
@@ -139,4 +171,6 @@ def _own_inertia(tank: Tank, index: int, axis: str, frame: Frame) -> Value:
 
 def _fill(tank: Tank, name: str, frame: Frame, pounds: Value) -> None:
     """Set a tank's contents, limited to between empty and its capacity."""
-    frame.values[name] = clamp(pounds, 0.0, tank.capacity)
+    frame.values[f"{name}/contents-lbs"] = clamp(pounds, 0.0, tank.capacity)
+    if not frame.in_trim:
+        Memory(frame, name)[_WAS_FILLED] = 1.0

@@ -7,6 +7,7 @@ from jaxsim.core.slots import FRAMES, STATUS
 from jaxsim.core.state import State
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.conversions import with_ground
+from jaxsim.propulsion.ignition import CUTOFF, switch_slot
 from jaxsim.scripts.host import Host
 
 
@@ -16,6 +17,7 @@ def batch_state(host: Host, model: AircraftModel) -> State:
     constants = {n: x for n, x in given.items() if n in model.needed - model.flight_written}
     carried = {n: x for n, x in given.items() if n in model.flight_carried}
     changed = {n for n, x in carried.items() if np.any(x != model.layout.defaults.get(n, 0.0))}
+    changed |= carried.keys() & {switch_slot(each, CUTOFF) for each in model.airframe.engines}
     leaves = {*changed, *model.dynamics.states, FRAMES, STATUS}
     values = {name: jnp.asarray(given[name], float) for name in leaves}
     watched = {name: jnp.asarray(carried[name], float) for name in carried.keys() - model.carried}

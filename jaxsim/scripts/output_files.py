@@ -1,6 +1,7 @@
 """A script's CSV files: which columns and which frames each gets, and where it is written."""
 
 import csv
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from jaxsim.parsers.names import ROOT, indexed
 from jaxsim.parsers.outputs import OutputDirective
 from jaxsim.parsers.script import ScriptFile
 from jaxsim.parsers.writing import check_target, writing
+from jaxsim.scripts.availability import unavailable
 from jaxsim.scripts.output_groups import GROUP_COLUMNS, Column
 from jaxsim.scripts.runner import Rows
 
@@ -46,6 +48,12 @@ class OutputFile:
     def __init__(self, file: ScriptFile, index: int, model: AircraftModel, path: Path) -> None:
         self.path, self._directive, self._dt = path, file.outputs[index], file.dt
         columns = list(self._columns(file, model))
+        for key in sorted(unavailable(model, {str(i): x for i, (_, x) in enumerate(columns)})):
+            heading = columns[int(key)][0]
+            warn(
+                f"{self._directive.source}: jaxsim can't compute {heading}, so it is written as nan"
+            )
+            columns[int(key)] = heading, lambda _: math.nan
         self._headings = ["Time", *(heading for heading, _ in columns)]
         self._names = [TIME, *(slot_name(f"output-{index}", str(i)) for i in range(len(columns)))]
         model.layout.derived |= dict(zip(self._names[1:], (x for _, x in columns), strict=True))

@@ -10,14 +10,16 @@ from jaxsim.airframe.constants import DEGREES_PER_RADIAN, FOOT_POUNDS_PER_HP
 from jaxsim.airframe.mass import Mass
 from jaxsim.airframe.metrics import REFERENCE_POINT
 from jaxsim.airframe.motion import Motion
+from jaxsim.controls.channels import OUTPUT
 from jaxsim.controls.functions import evaluate
 from jaxsim.propulsion.piston_temperatures import STOICHIOMETRIC_RATIO
 from jaxsim.core.frame import Frame
+from jaxsim.core.slots import slot_name
 from jaxsim.dynamics import quaternion
 from jaxsim.dynamics.inertial_body import ATTITUDE
 from jaxsim.dynamics.interface import SPECIFIC_FORCE
 from jaxsim.graph.nodes import Value
-from jaxsim.graph.ops import cos, length, sin, where
+from jaxsim.graph.ops import cos, length, sin
 from jaxsim.graph.vectors import NED, Vector
 from jaxsim.ground.reactions import Reactions
 from jaxsim.ground.tyres import WHEEL_SLOTS, wheel_owner
@@ -28,8 +30,9 @@ from jaxsim.parsers.contacts import Contact
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.names import indexed, tank_name
 from jaxsim.parsers.propulsion import Engine
+from jaxsim.propulsion.powerplant import ThrusterLoads
+from jaxsim.scripts.availability import Read
 
-Read = Callable[[Frame], Value]
 Column = tuple[str, Read]
 
 
@@ -161,7 +164,7 @@ def _mass_properties(_: Description) -> list[Column]:
 
 
 def _attitude(axes: str, frame: Frame) -> list[Value]:
-    """Return the quaternion from these axes to the body's. Its largest part is positive."""
+    """Return the quaternion from these axes to the body's."""
     if axes == "ECI":
         return [frame[name] for name in ATTITUDE]
     parts = quaternion.from_euler(frame.vector("attitude/{}-rad", ("phi", "theta", "psi")))
@@ -170,10 +173,7 @@ def _attitude(axes: str, frame: Frame) -> list[Value]:
             0.0, -math.pi / 2 - frame["position/lat-geod-rad"], frame["position/long-gc-rad"]
         )
         parts = quaternion.product(quaternion.from_euler(local), parts)
-    largest = parts[0]
-    for part in parts[1:]:
-        largest = where(abs(part) > abs(largest), part, largest)
-    return [where(largest < 0.0, -part, part) for part in parts]
+    return quaternion.with_usual_sign(parts)
 
 
 def _position(_: Description) -> list[Column]:
@@ -204,11 +204,7 @@ def _aerodynamics(description: Description) -> list[Column]:
 
 
 def _components(description: Description) -> list[Column]:
-    return [(each.title, partial(_if_defined, each.name)) for each in description.components]
-
-
-def _if_defined(name: str, frame: Frame) -> Value:
-    return frame[name] if name in frame.layout.defaults else 0.0
+    return [(each.title, _of(slot_name(each.label, OUTPUT))) for each in description.components]
 
 
 _STRUT = ("WOW", "stroke (ft)", "stroke velocity (ft/sec)", "compress force (lbs)")
@@ -292,7 +288,15 @@ def _core(engine: Engine, index: int) -> list[Column]:
         case _:
             labels = {" Total Impulse (engine # in lbf)": own("total-impulse")}
             labels[" Total Vacuum Impulse (engine # in lbf)"] = own("total-vac-impulse")
+            headings = [f" {axis} Moment (engine # in ft-lbf)" for axis in ("Roll", "Pitch", "Yaw")]
+            headings += [f" {axis} Force (engine # in lbf)" for axis in "XYZ"]
+            labels |= _parts(headings, partial(_moment_and_force, index))
     return [(engine.titles[0] + label.replace("#", str(index)), x) for label, x in labels.items()]
+
+
+def _moment_and_force(index: int, frame: Frame) -> list[Value]:
+    load = frame.require(ThrusterLoads).each[index]
+    return [*load.moment, *load.force]
 
 
 def _thruster(engine: Engine, index: int) -> list[Column]:

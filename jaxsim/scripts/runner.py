@@ -41,6 +41,7 @@ _RESET = re.compile(
     | atmosphere/((SL-graded-)?delta-T|P-sl-psf|gust-.*|cosine-gust/start) | aero/.*""",
     re.VERBOSE,
 )
+_PAST_RATE = re.compile(slot_name(r"\S+", "rate[1-9]"))
 _NEW_FILE, _SKIP_START = 1, 2  # the bits of simulation/reset
 
 
@@ -122,7 +123,10 @@ class Runner:
         """Do what JSBSim's ``run_ic`` does: two frames of no length, then start engines."""
         host, frame, engines = self.host, self.host.frame(in_trim=True), self.model.airframe.engines
         host.place(host.start_at(self._start.conditions, frame), self._start.earth_angle, frame)
-        host.pause(frame, 2, engines, steps_controls=True)
+        host.pause(frame, 1, engines, steps_controls=True)
+        past = {name: x for name, x in frame.values.items() if _PAST_RATE.fullmatch(name)}
+        host.pause(frame, 1, engines, steps_controls=True)
+        frame.update(past)  # the integrators take the first frame's rates as their past
         frame.update(starting_conditions(frame) | {"ic/targetNlf": self._start.load_factor})
         self._record(frame, is_start=True, begins_file=begins_file)
         note_pause(host)
@@ -141,7 +145,7 @@ class Runner:
         host = self.host
         ClockStage().run(frame := host.frame())
         host.commit(frame)
-        if not (is_over := host.values[TIME] > self._end):
+        if not (is_over := host.values[TIME] > self._end) and self.model.options.events:
             events = _HostEvents(self.model.options.events, False, self._act, host)
             events.run(frame := Frame(host.layout, host.known))
             host.commit(frame)
@@ -161,7 +165,7 @@ class Runner:
         if name == actions.UNKNOWN:
             raise self._failures[source]
         if name in actions.FILE_WRITERS:
-            warn(f"{source}: {name} writes no file here; jaxsim.linearize gives a linear model")
+            warn(f"{source}: jaxsim skips {name}, which writes a file of JSBSim's own")
         elif name.startswith("ic/"):
             self._start.write(name, value)
             host.values[name] = value

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 
 from jaxsim.airframe.run_settings import STARTING_CONDITIONS
+from jaxsim.controls.functions import evaluate
 from jaxsim.core.clock import TIME
 from jaxsim.events.firing import count_name
 from jaxsim.events.names import unknown_error
@@ -17,7 +19,6 @@ from jaxsim.loading import BUILTIN_FOLDER, system_folders
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.base import LoadOptions, rebuild
-from jaxsim.parsers.components import references
 from jaxsim.parsers.errors import ModelError, Source, warn
 from jaxsim.parsers.events import Assignment, EventRule
 from jaxsim.parsers.names import canonical
@@ -25,6 +26,7 @@ from jaxsim.parsers.script import ScriptFile, read_script
 from jaxsim.parsers.unsupported import why_unsupported
 from jaxsim.scripts import actions
 from jaxsim.scripts.actions import PreludeModel, ScriptModel
+from jaxsim.scripts.availability import unavailable
 from jaxsim.scripts.handover import batch_state
 from jaxsim.scripts.notices import Notice, NoticeFinder
 from jaxsim.scripts.output_files import OutputFile, output_paths, output_settings
@@ -66,7 +68,9 @@ class Script:
         plain = ScriptModel(file.aircraft, options)
         for problem in (each for each in file.problems if not each.is_harmless):
             warn(str(problem))
-        rules = tuple(self._checked(rule, plain) for rule in file.events)
+        noted = {each.name: each.value for rule in file.events for each in rule.recordings}
+        lacking = unavailable(plain, {name: partial(evaluate, x) for name, x in noted.items()})
+        rules = tuple(self._checked(rule, plain, lacking) for rule in file.events)
         self._options = replace(options, events=rules)
         self._model = rebuild(ScriptModel, file.aircraft, self._options)
 
@@ -125,7 +129,9 @@ class Script:
         Returns:
             An iterator over the parts. Each has the time and the records, by canonical name.
         """
-        model = self._model.variant(derived=dict(self._model.layout.derived))
+        shows_components = any("fcs" in self.file.outputs[index].groups for index in paths)
+        derived = dict(self._model.layout.derived)  # the files add their columns to it
+        model = self._model.variant(derived=derived, keeps_outputs=shows_components)
         names = list(dict.fromkeys([TIME, *map(model.readable, record)]))
         outputs = [OutputFile(self.file, index, model, path) for index, path in paths.items()]
         finder = NoticeFinder(self._options.events)
@@ -183,7 +189,7 @@ class Script:
         seconds = max(self.file.end - runner.host.values[TIME], self.file.dt)
         return Case(Aircraft(batch), batch_state(runner.host, batch), seconds)
 
-    def _checked(self, rule: EventRule, model: ScriptModel) -> EventRule:
+    def _checked(self, rule: EventRule, model: ScriptModel, lacking: set[str]) -> EventRule:
         """Return the event without what JSBSim ignores, and with its unknown names noted."""
         known = set(model.properties) - set(model.missing) | model.layout.branches
         known |= set(model.missing) if model.options.zero_missing else set()
@@ -199,12 +205,9 @@ class Script:
                 warn(f"{each.source}: {each.name} is read-only, so this is ignored, as in JSBSim")
                 each = actions.renamed(each, actions.IGNORED)
             assignments.append(each)
-        recordings = []
-        for recording in rule.recordings:
-            if unknown := [name for name in references(recording.value) if name not in known]:
-                warn(f"{unknown_error(unknown[0], known, rule.source)}; the notice leaves it out")
-            else:
-                recordings.append(recording)
+        for name in (each.name for each in rule.recordings if each.name in lacking):
+            warn(f"{rule.source}: there is no value of {name}, so the notice leaves it out")
+        recordings = (each for each in rule.recordings if each.name not in lacking)
         return replace(rule, assignments=tuple(assignments), recordings=tuple(recordings))
 
 

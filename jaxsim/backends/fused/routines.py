@@ -12,6 +12,7 @@ from functools import partial
 from itertools import count
 
 from jaxsim.backends.fused.buffers import SlotArray
+from jaxsim.backends.fused.guards import Segment, segments
 from jaxsim.backends.fused.schedule import schedule
 from jaxsim.backends.fused.statements import StatementWriter
 from jaxsim.backends.fused.table_search import IntervalCache
@@ -27,7 +28,8 @@ Sinks = Sequence[tuple[int, str]]  # value ids, each with a C statement that use
 class CodegenOptions:
     """The code-generation choices that suit a target. None of them changes a result."""
 
-    # Reorder operations, for a compiler that keeps them in source order.
+    # Reorder operations, for a compiler that keeps them in source order. Also skip long
+    # computations that no aircraft of a vector needs.
     schedules_operations: bool = False
     # Cache each table's interval between steps, where a look-up costs more than a branch.
     caches_intervals: bool = False
@@ -79,10 +81,15 @@ class Routines:
     def compute(self, sinks: Sinks, sources: Sources, qualifier: str = "HOT") -> list[str]:
         """Write a routine that computes ``sinks`` from ``sources``; return the calls to it."""
         ids = self.needed((value_id for value_id, _ in sinks), sources)
-        if self._options.schedules_operations and not self.is_split:
-            members = set(ids)
-            ids = schedule(self.code, {n: members.intersection(self._dependencies(n)) for n in ids})
-        return self._write(ids, sinks, sources, qualifier)
+        if not self._options.schedules_operations or self.is_split:
+            return self._write(list(map(Segment, self._chunks(ids))), sinks, sources, qualifier)
+        parts = segments(self.code, ids, [value_id for value_id, _ in sinks], self._dependencies)
+        scheduled = [Segment(self._scheduled(part.ids), part.guard) for part in parts]
+        return self._write(scheduled, sinks, sources, qualifier)
+
+    def _scheduled(self, ids: list[int]) -> list[int]:
+        members = set(ids)
+        return schedule(self.code, {n: members.intersection(self._dependencies(n)) for n in ids})
 
     def wrap(self, statements: Sequence[str]) -> list[str]:
         """Put statements that only copy values into a routine, and return the calls to it."""
@@ -99,7 +106,8 @@ class Routines:
         wanted = [value_id for value_id in self._invariants.indices if isinstance(value_id, int)]
         sinks = [(n, f"{self._invariants.at(n, self.code[n].type)} = {{}};") for n in wanted]
         ids = [n for n in self.code.needed(wanted) if self.code[n].op != "constant"]
-        return [*self._write(ids, sinks, {}, "COLD"), *self.wrap(resets)]
+        chunks = list(map(Segment, self._chunks(ids)))
+        return [*self._write(chunks, sinks, {}, "COLD"), *self.wrap(resets)]
 
     def definitions(self) -> list[str]:
         return [*self._writer.tables(), *self._functions]
@@ -107,13 +115,15 @@ class Routines:
     def _dependencies(self, value_id: int) -> Iterable[int]:
         return self._intervals.keys_of.get(value_id, self.code[value_id].operands)
 
-    def _write(self, ids: list[int], sinks: Sinks, sources: Sources, qualifier: str) -> list[str]:
-        """Write the scalars ``ids`` as one function for each chunk, and return the calls.
+    def _write(
+        self, parts: list[Segment], sinks: Sinks, sources: Sources, qualifier: str
+    ) -> list[str]:
+        """Write one function for each segment, and return the calls.
 
-        A value that a later chunk reads is passed to it in ``temporaries``.
+        A value that a later one reads is passed to it in ``temporaries``.
         """
         code, intervals = self.code, self._intervals
-        chunks = self._chunks(ids)
+        chunks = [part.ids for part in parts]
         chunk_of = {value_id: index for index, chunk in enumerate(chunks) for value_id in chunk}
         exported: set[int] = set()
 
@@ -142,6 +152,8 @@ class Routines:
         checked: set[int] = set()
         for index, (chunk, body) in enumerate(zip(chunks, bodies, strict=True)):
             name_in_chunk = partial(name, index)
+            if (guard := parts[index].guard) is not None:
+                body.append(f"if (!any({name_in_chunk(guard)})) return;")
             computed = [value_id for value_id in chunk if value_id not in intervals.keys_of]
             declarations = self._writer.statements(computed, name_in_chunk, self.inputs)
             for value_id in chunk:
@@ -154,9 +166,9 @@ class Routines:
                 body += [line.format(name_in_chunk(value_id)) for line in writes[value_id]]
         return [self._function(body, qualifier) for body in bodies if body]
 
-    def _chunks(self, items: Sequence) -> list[Sequence]:
+    def _chunks(self, items: Sequence) -> list[list]:
         size = _CHUNK_SIZE if self.is_split else len(items) + 1
-        return [items[first : first + size] for first in range(0, len(items) or 1, size)]
+        return [list(items[first : first + size]) for first in range(0, len(items) or 1, size)]
 
     def _function(self, body: Sequence[str], qualifier: str) -> str:
         name = f"routine{next(self._serial)}"
