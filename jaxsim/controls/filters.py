@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from jaxsim.controls.execution import HAS_RUN, Execution
-from jaxsim.core.slots import compensated
+from jaxsim.core.frame import Frame
+from jaxsim.core.slots import WRITES_LATENESS, compensated
 from jaxsim.graph.nodes import DIVIDE, Value, is_constant
-from jaxsim.graph.ops import divide, equal, where
+from jaxsim.graph.ops import divide, equal, plus_gradient_of, where, without_gradient
 from jaxsim.parsers.components import Filter
 
 Polynomial = Sequence[Value]
@@ -22,7 +23,7 @@ def linear_filter(rule: Filter, run: Execution) -> Value:
     """Step a filter. As in JSBSim, its first execution leaves the output and history at zero."""
     numerator, denominator = ([run[c] for c in side] for side in (rule.numerator, rule.denominator))
     u, memory, is_second_order = run[rule.input], run.memory, len(numerator) > 2
-    has_run = run.has_run()
+    flag, has_run = memory[HAS_RUN], run.has_run()
     if run.in_trim:
         memory["u1"], memory["y1"] = u, _steady_gain(numerator, denominator) * u
         if is_second_order:
@@ -30,8 +31,16 @@ def linear_filter(rule: Filter, run: Execution) -> Value:
     else:
         running = replace(run, frame=run.frame.branch())
         (_second_order if is_second_order else _first_order)(u, numerator, denominator, running)
+        if run.frame.visible(WRITES_LATENESS) is not None:
+            _follow_late_start(flag, running.frame, run.frame)
         run.frame.merge(has_run, running.frame)
     return memory["y1"]
+
+
+def _follow_late_start(flag: Value, stepped: Frame, frame: Frame) -> None:
+    """Give a step the gradient of ``flag``: if an event starts the filter later, it loses one."""
+    for name, value in () if is_constant(flag) else list(stepped.values.items()):
+        stepped.values[name] = plus_gradient_of(value, flag * without_gradient(value - frame[name]))
 
 
 def lag(u: Value, rate: Value, run: Execution, passes: Value = False) -> Value:

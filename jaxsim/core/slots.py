@@ -63,3 +63,6 @@ FRAMES, FRAMES_EXCESS = slot_name("clock", "frames"), slot_name("clock", "excess
 BALANCED = "trim balanced"  # 1 while trim assumes that the aircraft is in equilibrium
 STATUS = slot_name("flight", "status")
 GROUND = slot_name("flight", "ground")  # a constant, which is 1 if ground contact is simulated
+
+# How late this frame's events write, and end the flight. ``events.firing`` defines lateness.
+WRITES_LATENESS, END_LATENESS = slot_name("lateness", "writes"), slot_name("lateness", "end")

@@ -209,7 +209,7 @@ def _finite_turns(frame: Frame) -> dict[int, tuple[Value, ...]]:
         return cos(0.5 * dt * speed), *(rate * (sin(0.5 * dt * speed) / speed))
 
     half, half_change = omega * 0.5, change * 0.5
-    speed = at_least(length(*half), 1e-6)
+    speed = at_least(length(*omega), 1e-6)
     c1, c2 = cos(0.5 * dt * speed), 2.0 * sin(0.5 * dt * speed) / speed
     c3, c4 = (4.0 * x / (speed * speed) for x in (1.0 - c1, dt - c2))
     axis = half * c2 + half_change * c3 + half.cross(half_change) * c4

@@ -15,7 +15,7 @@ from jaxsim.core.clock import TIME
 from jaxsim.core.frame import Frame
 from jaxsim.core.layout import Layout
 from jaxsim.core.memory import Memory
-from jaxsim.core.slots import slot_name
+from jaxsim.core.slots import END_LATENESS, WRITES_LATENESS
 from jaxsim.core.stage import Stage
 from jaxsim.graph.nodes import Value, is_constant, is_exactly
 from jaxsim.graph.ops import (
@@ -34,9 +34,6 @@ from jaxsim.parsers.conditions import Condition, Relation
 from jaxsim.parsers.document import Number
 from jaxsim.parsers.events import Assignment, EventRule
 from jaxsim.parsers.names import period_of
-
-# The lateness of this frame's writes, and that of the flight's end.
-WRITES_LATENESS, END_LATENESS = slot_name("lateness", "writes"), slot_name("lateness", "end")
 
 
 def count_name(rule: EventRule) -> str:

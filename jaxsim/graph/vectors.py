@@ -83,6 +83,11 @@ class Axes:
         return Axes(*map(self.compose, inner))
 
     @property
+    def inverse(self) -> Axes:
+        """The transpose, which is the inverse if the axes are orthonormal."""
+        return Axes(*(Vector(*row) for row in zip(*self, strict=True)))
+
+    @property
     def euler(self) -> Vector:
         """The roll, pitch and yaw that ``turned`` takes."""
         nose, right, below = self

@@ -91,7 +91,7 @@ class _Solver:
         self._per_slug, self._compliance = mass.per_slug, _inverse_inertia(frame, mass)
 
     def solve(self, reactions: Sequence[Reaction], known: Load, sweeps: int) -> Load:
-        """Store these contacts' forces, and return their load. ``known`` is the others' friction."""
+        """Store these contacts' forces, and return their load. ``known`` is the others' load."""
         frame, grips = self._frame, [grip for each in reactions for grip in each.grips]
         linear = self._linear + known.force * self._per_slug
         angular = self._angular + self._compliance.compose(known.moment)

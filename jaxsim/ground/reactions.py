@@ -114,7 +114,8 @@ class GroundStage(ContactsStage):
         is_extended = is_down(contact, index, frame)
         can_touch = is_extended & (nonzero(frame["ground/solid"]) | (not contact.is_wheel))
         touches = can_touch & (gap < 0.0)
-        axes = body.carry(Axes.turned(*contact.orientation))
+        # JSBSim's angles turn the body's axes from the strut's, so a positive pitch rakes it aft.
+        axes = body.carry(Axes.turned(*contact.orientation).inverse)
         spin = body.compose(motion.rates)
         strut = compressed(contact, touches, gap, offset, axes, motion.velocity, spin, frame)
 
@@ -128,7 +129,7 @@ class GroundStage(ContactsStage):
         force = strut_force(contact, strut, frame)
         normal = force * strut.per_projection
         if contact.is_wheel:
-            grips = tyres.wheel_grips(contact, index, strut, normal, frame)
+            grips = tyres.wheel_grips(contact, index, strut, normal, reports, frame)
         else:
             grips = tyres.structure_grips(unit, strut, normal, frame)
         return Reaction(contact.is_wheel, strut, force, grips), reports, where(can_touch, gap, _FAR)

@@ -55,7 +55,7 @@ def resting_stance(airframe: Airframe, frame: Frame) -> Stance:
     springs = np.array([usual if contact.strut_force else contact.spring for contact in contacts])
 
     def energy(x: np.ndarray) -> float:
-        height, pitch, roll = x[0] * scale, *x[1:].tolist()
+        height, pitch, roll = float(x[0] * scale), float(x[1]), float(x[2])
         down = [axis.z for axis in Axes.turned(roll, pitch, 0.0)]
         compression = np.maximum(arms @ down - height, 0.0)
         return (height + 0.5 * springs @ compression**2 / weight) / scale

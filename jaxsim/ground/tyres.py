@@ -59,9 +59,12 @@ def wheel_owner(unit: str) -> str:
 
 
 def wheel_grips(
-    contact: Contact, index: int, strut: Strut, normal: Value, frame: Frame
+    contact: Contact, index: int, strut: Strut, normal: Value, has_weight: Value, frame: Frame
 ) -> list[Grip]:
-    """Return a tyre's grips along its rolling direction and to its left. Publish its slip."""
+    """Return a tyre's grips along its rolling direction and to its left. Publish its slip.
+
+    A wheel that was retracted on the ground doesn't touch, but still ``has_weight``.
+    """
     unit, touches = indexed(contact.prefix, index), strut.touches
     steering = _steering(contact, index, strut, frame)
     heading = Vector(cos(steering), sin(steering))
@@ -82,7 +85,8 @@ def wheel_grips(
     frame[f"{unit}/side_friction_coeff"] = where(
         touches, side, frame[f"{unit}/side_friction_coeff"]
     )
-    frame[f"{unit}/wheel-speed-fps"] = heading.dot(_wheel_velocity(unit, strut, frame))
+    rim = _wheel_velocity(unit, strut, has_weight, frame)
+    frame[f"{unit}/wheel-speed-fps"] = heading.dot(rim)
     limits = (abs(times(along, normal)), abs(times(side, normal)))
     return [
         Grip(slot_name(unit, slot), direction, strut.point, -limit, limit)
@@ -145,13 +149,12 @@ def _steering(contact: Contact, index: int, strut: Strut, frame: Frame) -> Value
     return degrees * (math.pi / 180)
 
 
-def _wheel_velocity(unit: str, strut: Strut, frame: Frame) -> Vector:
+def _wheel_velocity(unit: str, strut: Strut, has_weight: Value, frame: Frame) -> Vector:
     """Return the wheel's velocity in its strut's axes. In the air, the wheel spins down."""
-    memory, (forward, right, _) = (
-        Memory(frame, wheel_owner(unit)),
-        strut.axes.resolve(strut.velocity),
-    )
+    memory = Memory(frame, wheel_owner(unit))
+    forward, right, _ = strut.axes.resolve(strut.velocity)
     slowed = at_least(memory["forward"] - _SPIN_DOWN * frame.elapsed, 0.0)
+    slowed = where(has_weight, memory["forward"], slowed)
     memory["forward"] = where(strut.touches, forward, slowed)
     memory["right"] = where(strut.touches, right, memory["right"])
     return Vector(memory["forward"], memory["right"])

@@ -158,7 +158,8 @@ class Aircraft(LoadedModel[AircraftModel]):
             model, given, is_low = placed(self.model, conditions, params)
             posed = model.cached(pose, frozenset(given), is_trimmed, is_low)
             details = explain(model, posed, given, status)
-            raise TrimError(f"{self.name} at {asked}: {status.cause}{details}", status)
+            subject = f"{self.name} at {asked}" if asked else self.name
+            raise TrimError(f"{subject}: {status.cause}{details}", status)
         return state
 
 

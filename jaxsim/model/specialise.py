@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import jax.numpy as jnp
 
 from jaxsim.core.frame import Frame
-from jaxsim.core.slots import STATUS, owner_of, slot_name
-from jaxsim.events.firing import END_LATENESS, WRITES_LATENESS
+from jaxsim.core.slots import END_LATENESS, STATUS, WRITES_LATENESS, owner_of, slot_name
 from jaxsim.graph.nodes import Input, Node, Refusal, Value, is_exactly
 from jaxsim.graph.ops import known_precision
 from jaxsim.graph.program import Program, ancestors, computable

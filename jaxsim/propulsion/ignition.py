@@ -15,7 +15,11 @@ MAGNETOS = "propulsion/magneto_cmd"  # 0 off, 1 left, 2 right, 3 both
 STARTER, CUTOFF = "propulsion/starter_cmd", "propulsion/cutoff_cmd"
 SWITCHES = (MAGNETOS, STARTER, CUTOFF)
 ACTIVE = "propulsion/active_engine"  # −1 for all
-_KINDS = {MAGNETOS: Piston, STARTER: object, CUTOFF: (Turbine, Turboprop)}
+_KINDS: dict[str, tuple[type, ...]] = {
+    MAGNETOS: (Piston,),
+    STARTER: (object,),
+    CUTOFF: (Turbine, Turboprop),
+}
 
 
 def switch_slot(engine: Engine, switch: str) -> str:

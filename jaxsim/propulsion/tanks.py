@@ -128,9 +128,8 @@ class Fuel:
             pounds = at_least(pounds, at_most(unusable - tank_contents(index, self.frame), 0.0))
         # Use a compensated sum: one frame's fuel is near the float32 resolution of a tank.
         memory, capacity = Memory(self.frame, name), self.tanks[index].capacity
-        total, memory[MOVE_ERROR] = accumulate(
-            tank_contents(index, self.frame), memory[MOVE_ERROR], pounds
-        )
+        total, error = accumulate(tank_contents(index, self.frame), memory[MOVE_ERROR], pounds)
+        memory[MOVE_ERROR] = where(total > 0.0, error, 0.0)  # or it would wet an empty tank
         self.frame.values[f"{name}/contents-lbs"] = clamp(total, 0.0, capacity)
 
     def _prime(self, index: int) -> None:
@@ -173,4 +172,5 @@ def _fill(tank: Tank, name: str, frame: Frame, pounds: Value) -> None:
     """Set a tank's contents, limited to between empty and its capacity."""
     frame.values[f"{name}/contents-lbs"] = clamp(pounds, 0.0, tank.capacity)
     if not frame.in_trim:
-        Memory(frame, name)[_WAS_FILLED] = 1.0
+        memory = Memory(frame, name)
+        memory[_WAS_FILLED], memory[MOVE_ERROR] = 1.0, 0.0

@@ -50,9 +50,7 @@ class OutputFile:
         columns = list(self._columns(file, model))
         for key in sorted(unavailable(model, {str(i): x for i, (_, x) in enumerate(columns)})):
             heading = columns[int(key)][0]
-            warn(
-                f"{self._directive.source}: jaxsim can't compute {heading}, so it is written as nan"
-            )
+            warn(f"{self._directive.source}: {heading} isn't simulated, so it is written as nan")
             columns[int(key)] = heading, lambda _: math.nan
         self._headings = ["Time", *(heading for heading, _ in columns)]
         self._names = [TIME, *(slot_name(f"output-{index}", str(i)) for i in range(len(columns)))]
@@ -117,7 +115,7 @@ def as_text(heading: str) -> str:
 def output_paths(
     file: ScriptFile, folder: Path, first: Path | None, overwrite: bool
 ) -> dict[int, Path]:
-    """Return each file's path by its directive's number. All but ``first`` are within the folder."""
+    """Return each file's path by its directive's number. All but ``first`` are in the folder."""
     paths: dict[int, Path] = {}
     for index, directive in enumerate(file.outputs):
         if not directive.separator:

@@ -12,8 +12,8 @@ from jaxsim.airframe.metrics import REFERENCE_POINT
 from jaxsim.airframe.motion import Motion
 from jaxsim.controls.channels import OUTPUT
 from jaxsim.controls.functions import evaluate
-from jaxsim.propulsion.piston_temperatures import STOICHIOMETRIC_RATIO
 from jaxsim.core.frame import Frame
+from jaxsim.core.memory import Memory
 from jaxsim.core.slots import slot_name
 from jaxsim.dynamics import quaternion
 from jaxsim.dynamics.inertial_body import ATTITUDE
@@ -23,13 +23,13 @@ from jaxsim.graph.ops import cos, length, sin
 from jaxsim.graph.vectors import NED, Vector
 from jaxsim.ground.reactions import Reactions
 from jaxsim.ground.tyres import WHEEL_SLOTS, wheel_owner
-from jaxsim.core.memory import Memory
 from jaxsim.parsers import engines as e
 from jaxsim.parsers.airframe import Airframe
 from jaxsim.parsers.contacts import Contact
 from jaxsim.parsers.description import Description
 from jaxsim.parsers.names import indexed, tank_name
 from jaxsim.parsers.propulsion import Engine
+from jaxsim.propulsion.piston_temperatures import STOICHIOMETRIC_RATIO
 from jaxsim.propulsion.powerplant import ThrusterLoads
 from jaxsim.scripts.availability import Read
 
@@ -49,7 +49,10 @@ def _each(
 
 
 def _parts(headings: Iterable[str], read: Callable[[Frame], Iterable[Value]]) -> list[Column]:
-    return [(heading, lambda f, i=i: list(read(f))[i]) for i, heading in enumerate(headings)]
+    def part(index: int) -> Callable[[Frame], Value]:
+        return lambda frame: list(read(frame))[index]
+
+    return [(heading, part(index)) for index, heading in enumerate(headings)]
 
 
 def _aerosurfaces(_: Description) -> list[Column]:
@@ -110,7 +113,8 @@ def _forces(_: Description) -> list[Column]:
 
 
 def _moments(description: Description) -> list[Column]:
-    assert (airframe := description.airframe)
+    airframe = description.airframe
+    assert airframe
     moments = partial(_loads, "{axis}_{{{kind}}} (ft-lbs)", "LMN", "moments/{}-{}-lbsft")
     kinds = {"Prop": "prop", "Gear": "gear", "ext": "external", "Buoyant": "", "Total": "total"}
     headings = (f"{axis}_{{Aero MRC}} (ft-lbs)" for axis in "LMN")
@@ -197,7 +201,8 @@ def _position(_: Description) -> list[Column]:
 
 
 def _aerodynamics(description: Description) -> list[Column]:
-    assert (airframe := description.airframe)
+    airframe = description.airframe
+    assert airframe
     own = airframe.functions["aerodynamics"]
     functions = chain(*airframe.aerodynamics.axes, own.pre, own.post)
     return [(each.name, _of(each.name)) for each in functions if each.name]
@@ -253,7 +258,8 @@ def _contact(contact: Contact, index: int, frame: Frame) -> Iterator[Value]:
 
 
 def _propulsion(description: Description) -> list[Column]:
-    assert (airframe := description.airframe)
+    airframe = description.airframe
+    assert airframe
     columns = [
         c for i, each in enumerate(airframe.engines) for c in (*_core(each, i), *_thruster(each, i))
     ]

@@ -152,9 +152,8 @@ class Runner:
         self._record(host.step())
         if host.values[STATUS] == Status.DIVERGED:
             self._pending.pop()
-            warn(
-                f"{self.file.path}: the run ends at {host.values[TIME]:.6g} s: {Status.DIVERGED.cause}"
-            )
+            cause = Status.DIVERGED.cause
+            warn(f"{self.file.path}: the run ends at {host.values[TIME]:.6g} s: {cause}")
             return True
         return is_over or bool(host[TERMINATE])
 

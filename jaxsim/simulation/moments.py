@@ -13,7 +13,8 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxsim.backends.loop import Values
-from jaxsim.events.firing import END_LATENESS, WRITES_LATENESS
+from jaxsim.controls.execution import HAS_RUN
+from jaxsim.core.slots import END_LATENESS, WRITES_LATENESS, is_slot, owner_of, slot_name
 from jaxsim.graph.program import Program
 
 
@@ -21,6 +22,16 @@ from jaxsim.graph.program import Program
 def follow_moments(eventless: Program, old: Values, new: Values) -> Values:
     """Return ``new``, the results of a frame. ``eventless`` is that frame without its events."""
     return new
+
+
+def _lasting(differences: Values) -> Values:
+    """Leave out the memory that a component sets in its first run: a later start sets it too."""
+    lasting = dict(differences)
+    for name in filter(is_slot, differences):
+        flag = slot_name(owner_of(name), HAS_RUN)
+        if name != flag and flag in differences:
+            lasting[name] = jnp.where(differences[flag] == 0, differences[name], 0.0)
+    return lasting
 
 
 def _jvp(eventless: Program, primals: Any, tangents: Any) -> tuple[Values, Values]:
@@ -34,7 +45,7 @@ def _jvp(eventless: Program, primals: Any, tangents: Any) -> tuple[Values, Value
                 changes[name] = own + lateness * difference
 
     if not isinstance(lateness := changes[WRITES_LATENESS], SymbolicZero):
-        add(lateness, {name: x - new[name] for name, x in eventless(old).items()})
+        add(lateness, _lasting({name: x - new[name] for name, x in eventless(old).items()}))
     if not isinstance(lateness := changes[END_LATENESS], SymbolicZero):
         add(lateness, {name: new[name] - old[name] for name, _ in eventless.outputs if name in old})
     return new, changes

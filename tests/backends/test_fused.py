@@ -9,6 +9,7 @@ import pytest
 
 import jaxsim
 from jaxsim import simulate
+from jaxsim.backends.fused import routines
 from tests.controls.samples import A, each
 
 ALTITUDE = "position/h-sl-ft"
@@ -209,3 +210,17 @@ def test_costs_that_differ_only_in_their_derivatives_are_told_apart(trainer, kin
         return jax.grad(cost)(1.0)
 
     np.testing.assert_allclose([gradient(2.0), gradient(5.0)], [2, 5], rtol=1e-5)
+
+
+def test_a_masked_computation_is_skipped_without_changing_a_result(system, float64, monkeypatch):
+    found, split = [], routines.segments
+    monkeypatch.setattr(routines, "segments", lambda *a: found.extend(x := split(*a)) or x)
+    rates = np.arange(1, 101)
+    terms = "".join(f"<sin><product><p>t/a</p><v>{rate}</v></product></sin>" for rate in rates)
+    masked = f"<ifthen><gt><p>t/a</p><v>0</v></gt><sum>{terms}</sum><v>7</v></ifthen>"
+    controls = jaxsim.load_controls(system(each("fcs_function", f"<function>{masked}</function>")))
+    inputs = np.random.default_rng(0).normal(-1.5, 1.0, (64, 30))
+    replay = jax.vmap(lambda a: controls.replay({"t/a": a}, ["t/fcs_function0"], engine="fused"))
+    expected = np.where(inputs > 0, np.sin(inputs[..., None] * rates).sum(-1), 7)
+    assert_same(replay(inputs)["t/fcs_function0"], expected)
+    assert any(segment.guard is not None for segment in found)

@@ -24,7 +24,6 @@ def fly_both(name, mission, seconds):
 @STOCK
 def test_the_take_off_distance_is_jsbsims(name):
     ours, theirs = (each["airborne"] for each in fly_both(name, missions.take_off, 60))
-    print(distance(ours, theirs), distance(theirs, ORIGIN))
     assert distance(ours, theirs) < 0.005 * distance(theirs, ORIGIN)
 
 
@@ -32,12 +31,6 @@ def test_the_take_off_distance_is_jsbsims(name):
 def test_a_braked_crosswind_landing_is_jsbsims(name):
     ours, theirs = fly_both(name, missions.landing, 60)
     roll = distance(theirs["stop"], theirs["touch-down"])
-    print(
-        ours["touch-down"][SINK],
-        theirs["touch-down"][SINK],
-        distance(ours["stop"], theirs["stop"]),
-        roll,
-    )
     assert ours["touch-down"][SINK] == pytest.approx(theirs["touch-down"][SINK], abs=0.1)
     assert distance(ours["stop"], theirs["stop"]) < 0.005 * roll
 
@@ -50,7 +43,6 @@ def test_a_parked_aircraft_stays_still(name, elevation):
     start = missions.load(name).trim({"ic/terrain-elevation-ft": elevation} | settings)
     record = [NORTH, EAST, "position/h-agl-ft", "attitude/theta-deg", "velocities/vg-fps"]
     flight = jaxsim.simulate(missions.load(name), start, seconds=120, record=record)
-    print({n: np.ptp(flight[n]) for n in record})
     assert all(np.ptp(flight[each]) < 0.05 for each in record[:4])
     assert flight["velocities/vg-fps"][600:].max() < 0.01
 
@@ -77,7 +69,6 @@ def test_the_gradient_of_the_take_off_distance_follows_the_trend(name):
         ("rotate:threshold", float(late) + np.linspace(0, 2, 32)),
     ):
         trend, gradients = slope_and_gradients(lambda x, key=key: run({key: x}), values)
-        print(key, trend, gradients.mean(), gradients.min(), gradients.max())
         assert gradients.mean() == pytest.approx(trend, rel=0.1)
 
 

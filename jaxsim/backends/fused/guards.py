@@ -1,4 +1,4 @@
-"""Finds long computations whose results count only under one condition, so that they can be skipped.
+"""Finds long computations that count only under one condition, so that they can be skipped.
 
 An example is the friction of contacts that don't touch. Skipping changes no result, because each
 value that leaves such a computation goes through ``select(condition, value, constant)``.

@@ -140,7 +140,8 @@ class TrimProblem:
             status = xp.where(runs_away.any(-1), float(Status.TRIM_PROPELLER), 0.0)
             status = xp.where((is_off & is_stance).any(-1), float(Status.TRIM_GROUND), status)
         status = xp.where(fails["step"] & (status == 0), float(Status.TRIM_STEP), status)
-        return xp.where(fails["range"], float(Status.TRIM_CONDITIONS), status)
+        sinks = (status == Status.TRIM_GROUND.value) & xp.isfinite(residuals).all(-1)
+        return xp.where(fails["range"] & ~sinks, float(Status.TRIM_CONDITIONS), status)
 
 
 def residual_name(equation: str) -> str:
