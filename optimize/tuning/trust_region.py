@@ -128,6 +128,14 @@ def trust_region(radius: float) -> optax.GradientTransformationExtraArgs:
             steps = np.array([_solve(m, hessian, b) for m, b in zip(models, limits, strict=True)])
             if (better := trials.best_of(steps)) is not None:
                 best, step = spoilt[better], steps[better]
+        # A cliff that no gradient shows spoils every step. So try holding each parameter in turn.
+        # From a point that misses a hard goal, a shorter step or a stricter penalty does better.
+        if spoilt and best is None and not any(each.hard for each in model.criteria):
+            region = bounds.clip(-radii[spoilt[0]], radii[spoilt[0]])
+            keeps = 1 - np.eye(len(point))[steps[0] != 0]
+            steps = np.array([_solve(model, hessian, region * keep) for keep in keeps])
+            if len(steps) and (better := trials.best_of(steps)) is not None:
+                best, step = spoilt[0], steps[better]
         if best is None:  # the model misleads, so its history is dropped
             size, hessian = radii[-1] * _TRIED_RADII[-2], 0 * hessian
         else:
