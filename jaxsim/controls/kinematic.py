@@ -37,9 +37,10 @@ def _travel(rule: Kinematic, target: Value, run: Execution) -> Value:
             top = high
     rising, falling = _rise(y, target, up, run.h), -_rise(-y, -target, down[::-1], run.h)
     recovered = at_most(target, positions[1]) if is_gradual else target
-    return where(
-        y < target, rising, where(y > target, falling, where(equal(y, y), target, recovered))
-    )
+    moves = (y < target) | (y > target)
+    # The zero lets a kernel skip the travel while the surface is at rest, as flaps mostly are.
+    travelled = where(moves, where(y < target, rising, falling), 0.0)
+    return where(moves, travelled, where(equal(y, y), target, recovered))
 
 
 def _rise(

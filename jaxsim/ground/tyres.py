@@ -124,7 +124,8 @@ def _drift_angle(aside: Value, ahead: Value, frame: Frame) -> Value:
 
 def _level_axes(pointing: Vector) -> tuple[Vector, Vector]:
     """Return the horizontal unit vectors along a direction, and to its left."""
-    ahead = Vector(pointing.x, pointing.y) * (1.0 / length(pointing.x, pointing.y))
+    north = pointing.x + 1e-12  # so that a vertical direction has axes too
+    ahead = Vector(north, pointing.y) * (1.0 / length(north, pointing.y))
     return ahead, Vector(ahead.y, -ahead.x)
 
 

@@ -24,6 +24,7 @@ SKID = """<contact type="STRUCTURE" name="belly"><location><x>{}</x><y>{}</y><z>
     <spring_coeff unit="N/M">60000</spring_coeff><damping_coeff>400</damping_coeff>
     <static_friction>0.6</static_friction><dynamic_friction>0.4</dynamic_friction></contact>"""
 SKIDS = "".join(SKID.format(*place) for place in ((40, 0), (110, -30), (110, 30)))
+FEET = ((-150, -100), (150, -100), (0, 200))
 STRUT = """<strut_force><function><product><value>-9000</value>
     <property>gear/unit/compression-ft</property></product></function></strut_force>"""
 TABLE = """<table name="CORNERING_COEFF" type="internal"><tableData>
@@ -161,3 +162,13 @@ def test_exported_c_takes_off_as_jaxsim_does(trainer, tmp_path, float64):
     )
     assert ours["gear/wow"][0] == 1 and ours["gear/wow"][-1] == 0
     oracle.assert_agree(ours, flight.records, 1e-6)
+
+
+def test_a_body_stands_upright_on_points_of_its_structure(edited_trainer):
+    feet = "".join(SKID.replace("<z>-20", "<z>{}").format(300, *x) for x in FEET)
+    path = edited_trainer()
+    path.write_text(path.read_text().replace("</ground_reactions>", f"{feet}</ground_reactions>"))
+    aircraft = jaxsim.load(path)
+    stopped = {"ic/h-agl-ft": 18.4, "ic/theta-deg": 90.0, "propulsion/magneto_cmd": 0}
+    flight = jaxsim.simulate(aircraft, aircraft.start(stopped), seconds=3, record=POSE, ground=True)
+    assert not flight.stopped and flight["attitude/theta-deg"].min() > 85

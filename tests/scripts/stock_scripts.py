@@ -53,8 +53,9 @@ def parity(name, script, ours, theirs):
 
     allowed = max(0.1, 10 * (0.04 if name in CRASHES else float(row["altitude_ft"])))
     allowed = np.full(frames, 1.0 if name in ORBITS else allowed)
-    assignments = (each for event in script.file.events for each in event.assignments)
-    if any(x.name == "simulation/do_simple_trim" and x.value.value != 2 for x in assignments):
+    assignments = [each for event in script.file.events for each in event.assignments]
+    trims = any(x.name == "simulation/do_simple_trim" and x.value.value != 2 for x in assignments)
+    if trims and not any(each.name == "ap/altitude_hold" for each in assignments):
         allowed += theirs.records[SPEED][:frames] * theirs.time[:frames] * _TRIM_TOLERANCE
     errors = abs(ours[ALTITUDE][:frames] - theirs.records[ALTITUDE][:frames])
     return Parity(errors.max(), (errors / allowed).max(), late, late / slack)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jaxsim.compiler.code import MASK, REAL, Code
 
-_MIN_OPERATIONS = 250  # a shorter computation isn't worth a function and a branch
+_MIN_OPERATIONS = 150  # a shorter computation isn't worth a function and a branch
 
 
 class Segment(NamedTuple):
