@@ -91,7 +91,9 @@ def load(
     if dynamics not in (None, *DYNAMICS):
         raise ModelError(f"there are no dynamics {dynamics!r}; use {' or '.join(DYNAMICS)}")
     with _garbage_collector_paused():
-        description = read_model(locate(model), locate(airframe or BUILTIN), system_folders(systems))
+        description = read_model(
+            locate(model), locate(airframe or BUILTIN), system_folders(systems)
+        )
         if airframe and description.is_aircraft:
             raise ModelError(f"{model} is a whole aircraft; airframe= is for a lone control file")
         options = LoadOptions(

@@ -118,11 +118,15 @@ def _assignment(element: Element, reader: Reader) -> Assignment:
         if not element.child("function"):
             raise element.error('<set> needs value="..." or a <function>')
         value = read_function(element.required("function"), reader)
+    kind = element.get("type").lower()
+    for given, known in ((action, ("step", "ramp", "exp")), (kind, ("value", "delta", "bool"))):
+        if given and not any(word in given for word in known):
+            element.warn(f"{given!r} is taken as {known[0]}, as in JSBSim; use {', '.join(known)}")
     return Assignment(
         name=name,
         value=value,
         source=element.source,
-        is_delta="delta" in element.get("type").lower(),
+        is_delta="delta" in kind,
         action="ramp" if "ramp" in action else "exp" if "exp" in action else "step",
         seconds=Number(element.number(element.get("tc", "1"))),
     )

@@ -46,7 +46,8 @@ def read_output(
     if not (kind := attribute("type")):
         return None
     if kind not in _SEPARATORS:
-        element.drop(f"this {kind} output is skipped, as only CSV and TABULAR files are written")
+        hint = ", and JSBSim needs those words in capitals" * (kind.upper() in _SEPARATORS)
+        element.drop(f"this {kind} output is skipped: only CSV and TABULAR are written{hint}")
         return OutputDirective(attribute("name"), None, 0.0, (), (), element.source)
     if not attribute("name"):
         raise element.error('<output> needs the name of its file, as name="..."')

@@ -37,6 +37,14 @@ class Stance(NamedTuple):
         }
 
 
+def pressed_in(depth: float) -> float:
+    """Return a lower guess of minus the height, at which all wheels touch under another loading.
+
+    From a guess with one wheel in the air, Newton's method heads for the balance on the other two.
+    """
+    return depth + _USUAL_COMPRESSION * abs(depth)
+
+
 def contact_arms(airframe: Airframe, frame: Frame) -> tuple[np.ndarray, float]:
     """Return each contact's position in body axes, and the weight. ``frame`` holds constants."""
     MassStage(airframe).step(frame)

@@ -153,6 +153,8 @@ class Aircraft(LoadedModel[AircraftModel]):
         state = steady_states(self.model, conditions, params, is_trimmed)
         code = state.status
         if not is_traced(code) and (status := Status(int(code))):
+            if is_traced(given):  # under grad the status is known, but the conditions aren't
+                raise TrimError(f"{self.name}: {status.cause}", status)
             refuse_coarse_step(state, self.name, self.dt)
             asked = ", ".join(f"{name} = {value}" for name, value in conditions.items())
             model, given, is_low = placed(self.model, conditions, params)

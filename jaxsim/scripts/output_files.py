@@ -16,7 +16,7 @@ from jaxsim.core.clock import TIME
 from jaxsim.core.slots import slot_name
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.parsers.components import references
-from jaxsim.parsers.errors import ModelError, warn
+from jaxsim.parsers.errors import ModelError, suggest, warn
 from jaxsim.parsers.names import ROOT, indexed
 from jaxsim.parsers.outputs import OutputDirective
 from jaxsim.parsers.script import ScriptFile
@@ -67,7 +67,8 @@ class OutputFile:
         known = set(model.properties) - set(model.missing) | model.layout.branches
         for each in self._directive.recordings:
             if unknown := [name for name in references(each.value) if name not in known]:
-                warn(f"{self._directive.source}: there is no property {unknown[0]} to write")
+                cause = f"there is no property {unknown[0]} to write{suggest(unknown[0], known)}"
+                warn(f"{self._directive.source}: {cause}")
             else:
                 full = each.name if each.name.startswith("/") else f"{ROOT}/{each.name}"
                 yield each.caption or full, partial(evaluate, each.value)

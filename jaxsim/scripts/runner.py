@@ -98,7 +98,7 @@ class Runner:
             if is_over:
                 return
             columns, needs_host = self._kernel.run()
-            self._pending.append(Rows(columns))
+            yield Rows(columns)  # before the host's frame, which may fail
             is_over = needs_host and self._frame_on_host()
 
     def _begin(self) -> None:

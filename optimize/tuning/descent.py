@@ -19,7 +19,7 @@ from jaxsim.optimize.tuning.validation import Validated, Validator
 
 _STEPS_BETWEEN_CHECKS = 10
 _FAR = 2.5  # a move of this much, in the optimiser's coordinates, is checked at once
-_STALLED_STEPS, _MIN_GAIN = 2, 0.004  # the search ends after this many steps that gain less
+_STALLED_STEPS, _MIN_GAIN = 3, 0.004  # the search ends after this many steps that gain less
 _DIFFERENCE_STEPS = (0.07, 0.2)  # the narrowest and the widest, in the optimiser's coordinates
 _MAX_RETREATS = 6
 _MAX_JUMPS = 3

@@ -76,6 +76,15 @@ def test_a_bad_event_gets_its_file_line_and_cause(name, jaxsim_command, tmp_path
     assert f"error: {path}:{message}" in error
 
 
+def test_a_run_warns_of_a_misspelt_action_and_keeps_notices_before_a_failure(
+    jaxsim_command, tmp_path
+):
+    misspelt = {"fcs/flap-cmd-norm": 'value="1" action="FG_RMAP"'}
+    events = [event(0.1, misspelt, 'name="First"', "<notify/>"), event(0.5, {"fcs/flaps": 1})]
+    printed = jaxsim_command("run", script_for(tmp_path, CRUISE, events, 1), code=2)
+    assert "First (Event 0)" in printed.out and "'fg_rmap' is taken as step" in printed.err
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

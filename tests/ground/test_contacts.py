@@ -172,3 +172,23 @@ def test_a_body_stands_upright_on_points_of_its_structure(edited_trainer):
     stopped = {"ic/h-agl-ft": 18.4, "ic/theta-deg": 90.0, "propulsion/magneto_cmd": 0}
     flight = jaxsim.simulate(aircraft, aircraft.start(stopped), seconds=3, record=POSE, ground=True)
     assert not flight.stopped and flight["attitude/theta-deg"].min() > 85
+
+
+@pytest.mark.slow
+def test_a_cold_twin_with_one_tank_low_leans_and_has_that_gradient():
+    def bank(pounds):
+        conditions = {"propulsion/magneto_cmd": 0, "propulsion/tank/contents-lbs": pounds}
+        return jaxsim.load("c310").trim(conditions)["attitude/phi-rad"]
+
+    banks, slopes = jax.vmap(jax.value_and_grad(bank))(np.array([10.0, 50.0, 90.0]))
+    assert np.degrees(banks[1]) == approx(0.48, abs=0.01)  # where JSBSim comes to rest
+    assert slopes[1] == approx((banks[2] - banks[0]) / 80, rel=0.02)
+
+
+@pytest.mark.slow
+def test_a_failed_trim_under_grad_raises_its_cause(trainer):
+    def height(knots):
+        return trainer.trim({"ic/h-sl-ft": 1000.0, "ic/vc-kts": knots})["point-mass/altitude-ft"]
+
+    with pytest.raises(jaxsim.TrimError, match="no trim"):
+        jax.grad(height)(300.0)

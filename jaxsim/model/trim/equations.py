@@ -19,7 +19,7 @@ from jaxsim.graph.nodes import Input, Value, is_constant
 from jaxsim.graph.ops import indicator
 from jaxsim.graph.program import Program, computable
 from jaxsim.graph.vectors import Load
-from jaxsim.ground.resting import resting_stance
+from jaxsim.ground.resting import pressed_in, resting_stance
 from jaxsim.model.aircraft_model import AircraftModel, needs_sideslip
 from jaxsim.model.conversions import with_ground
 from jaxsim.model.trim import newton
@@ -133,7 +133,8 @@ def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool, on_groun
     ranges |= {each.equation: (each.low, each.high, each.guess) for each in of_stages}
     ranges |= dict.fromkeys(freedoms.preloaded, (-1.0, 1.0, 0.0))
     equations, slopes = list(ranges), {"lift": 1.0, "thrust": -1.0 if glides(model, names) else 1.0}
-    second_guesses = {each.equation: each.second_guess for each in of_stages}
+    engines = {each.equation: each.second_guess for each in of_stages}
+    second_guesses = engines | ({"height": pressed_in(ranges["height"][2])} if rests else {})
     unknowns = tuple(
         newton.Unknown(
             trial_name(name),
@@ -142,7 +143,7 @@ def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool, on_groun
             second_guess=second_guesses.get(name),
             slope=slopes.get(name, 0.0),
             is_optional=name in freedoms.preloaded,
-            resumes=rests and name in second_guesses,  # the stance doesn't change the engines
+            resumes=rests and name in engines,  # the stance doesn't change the engines
         )
         for name in equations
     )

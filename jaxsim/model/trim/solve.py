@@ -182,6 +182,8 @@ def _root_jvp(problem: TrimProblem, primals: Any, tangents: Any) -> tuple[Any, A
         left, residual_tangent = jax.jvp(partial(residuals, x), (given,), (changes,))
         is_optional = np.array([unknown.is_optional for unknown in problem.unknowns])
         is_left_out = is_optional & (x == 0) & ((left != 0) | has_no_effect)
+        if not problem.must_balance:  # a propeller at rest stays so, whatever its residual does
+            is_left_out |= x <= np.array([unknown.low for unknown in problem.unknowns]) + 1e-6
         matrix += jnp.diag(has_no_effect.astype(float))
         matrix = jnp.where(is_trimmed & ~is_left_out[:, None], matrix, jnp.eye(len(x)))
         residual_tangent = jnp.where(is_left_out, 0.0, residual_tangent)
