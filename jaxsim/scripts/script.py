@@ -59,10 +59,12 @@ class Script:
 
     Attributes:
         file: the internal description, which may change between releases.
+        zero_missing: whether properties that nothing defines are held at zero.
     """
 
     def __init__(self, file: ScriptFile, zero_missing: bool) -> None:
-        self.file, self._failures = file, dict[Source, ModelError]()
+        self.file, self.zero_missing = file, zero_missing
+        self._failures: dict[Source, ModelError] = {}
         own = output_settings(file.outputs) | {each.name: 0.0 for each in file.declarations}
         options = LoadOptions(file.dt, zero_missing, ground=True, own_properties=tuple(own.items()))
         plain = ScriptModel(file.aircraft, options)
