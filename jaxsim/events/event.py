@@ -50,9 +50,8 @@ class Event:
         >>> import jaxsim
         >>> aircraft = jaxsim.load("trainer")
         >>> start = aircraft.trim({"ic/h-agl-ft": 0.0, "fcs/throttle-cmd-norm": 1.0})
-        >>> rotate = jaxsim.Event(
-        ...     "rotate", when="velocities/vc-kts >= 60", set={"fcs/elevator-cmd-norm": -0.3}
-        ... )
+        >>> pull = {"fcs/elevator-cmd-norm": -0.3}
+        >>> rotate = jaxsim.Event("rotate", when="velocities/vc-kts >= 60", set=pull)
         >>> north = "position/from-start-neu-n-ft"
         >>> airborne = jaxsim.Event("airborne", when="gear/wow == 0", record=[north], ends=True)
         >>> flight = jaxsim.simulate(aircraft, start, seconds=40.0, events=[rotate, airborne])

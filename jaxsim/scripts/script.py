@@ -260,16 +260,16 @@ def load_script(
 
     Example:
         >>> import pathlib, tempfile, jaxsim
+        >>> start = "<initialize><altitude>3000</altitude><vc>90</vc></initialize>"
+        >>> glide = (
+        ...     '<runscript><use aircraft="trainer" initialize="high"/><run end="60" dt="0.01">'
+        ...     '<event name="low"><condition>position/h-agl-ft lt 2900</condition>'
+        ...     '<set name="simulation/terminate" value="1"/></event></run></runscript>'
+        ... )
         >>> with tempfile.TemporaryDirectory() as folder:
-        ...     _ = pathlib.Path(folder, "high.xml").write_text(
-        ...         "<initialize><altitude>3000</altitude><vc>90</vc></initialize>")
-        ...     _ = (path := pathlib.Path(folder, "glide.xml")).write_text('''<runscript>
-        ...         <use aircraft="trainer" initialize="high"/>
-        ...         <run end="60" dt="0.01"><event name="low">
-        ...           <condition>position/h-agl-ft lt 2900</condition>
-        ...           <set name="simulation/terminate" value="1"/>
-        ...         </event></run></runscript>''')
-        ...     script = jaxsim.load_script(path)
+        ...     _ = pathlib.Path(folder, "high.xml").write_text(start)
+        ...     _ = pathlib.Path(folder, "glide.xml").write_text(glide)
+        ...     script = jaxsim.load_script(pathlib.Path(folder, "glide.xml"))
         >>> run = script.run(["position/h-agl-ft"])
         >>> run.notices[0].event, round(float(run["position/h-agl-ft"][-1]), -1)
         ('low', 2900.0)
