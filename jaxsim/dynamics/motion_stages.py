@@ -20,6 +20,7 @@ from jaxsim.core.status import Status
 from jaxsim.dynamics.interface import (
     AXES,
     GROUND_AXES,
+    HOLD_DOWN,
     SPECIFIC_FORCE,
     Dynamics,
     Instant,
@@ -29,7 +30,7 @@ from jaxsim.dynamics.interface import (
 from jaxsim.dynamics.sideslip import declare_trimmed_rudder, rudder_as_trimmed
 from jaxsim.graph.nodes import Value
 from jaxsim.graph.ops import equal, indicator, nonzero, where
-from jaxsim.graph.vectors import Load
+from jaxsim.graph.vectors import Load, Vector
 
 _EQUATIONS = (*AXES, *GROUND_AXES)
 
@@ -122,6 +123,10 @@ class AccelerationsStage(Stage):
         frame.update((body.resolve(gravitation) * mass.slugs).named("forces/fb{}-weight-lbs"))
         acceleration = body.compose(frame.vector(SPECIFIC_FORCE)) + gravitation
         acceleration = inertial.local_axes(frame).compose(acceleration)
+        if (held := frame.visible(HOLD_DOWN)) is not None:  # it then turns with the Earth
+            turning = Vector(frame["position/eci-x-ft"], frame["position/eci-y-ft"])
+            turning *= -(ROTATION_RATE**2)
+            acceleration = Vector(*map(partial(where, nonzero(held)), turning, acceleration))
         frame.update(acceleration.named("accelerations/{}idot-ft_sec2", "uvw"))
 
     def trim_residuals(self, frame: Frame) -> dict[str, Value]:

@@ -124,7 +124,8 @@ ACTIONS = {
 @pytest.mark.parametrize("name", ACTIONS)
 def test_each_action_is_jsbsims(name, tmp_path):
     path = script_for(tmp_path, RUNNING, [POWER, *ACTIONS[name]], 2)
-    assert_same(*both(path, MOTION, tmp_path), 0.02)
+    record = MOTION + ["accelerations/uidot-ft_sec2"] * (name == "hold-down")
+    assert_same(*both(path, record, tmp_path), 0.02)
 
 
 def switch(time, **positions):
