@@ -47,7 +47,7 @@ DROP = "<altitude>4.5</altitude><ubody>50</ubody><vbody>2</vbody><phi>0.03</phi>
 POSE = ["position/h-agl-ft", "attitude/phi-deg", "attitude/theta-deg", "attitude/psi-deg"]
 
 
-@pytest.mark.slow_except("castered")
+@pytest.mark.slow
 @pytest.mark.parametrize("gear", GEARS)
 def test_a_gear_lands_steers_and_brakes_as_in_jsbsim(gear, tmp_path):
     def edit(text):
@@ -122,6 +122,7 @@ def test_a_point_mass_that_was_asked_for_refuses_the_ground():
         jaxsim.simulate(aircraft, start, seconds=1, ground=True)
 
 
+@pytest.mark.slow
 def test_an_aircraft_with_nothing_to_stand_on_stops_or_has_no_trim(edited_trainer):
     path = edited_trainer()
     path.write_text(re.sub("<spring_coeff.*|<damping_coeff.*", "", path.read_text()))
@@ -132,6 +133,7 @@ def test_an_aircraft_with_nothing_to_stand_on_stops_or_has_no_trim(edited_traine
     assert flight.status == Status.GROUND
 
 
+@pytest.mark.slow
 def test_hold_down_fixes_the_aircraft_until_it_is_released(trainer):
     start = trainer.trim({"fcs/throttle-cmd-norm": 1.0})
     inputs = {"forces/hold-down": np.arange(480) < 240}
@@ -152,6 +154,7 @@ def test_a_batch_of_trims_on_the_ground_has_the_springs_gradient(trainer):
     assert slopes[1] == approx((heights[2] - heights[0]) / 200, rel=0.01)
 
 
+@pytest.mark.slow
 def test_exported_c_takes_off_as_jaxsim_does(trainer, tmp_path, float64):
     conditions = {"fcs/throttle-cmd-norm": 1.0}
     export_c(trainer, tmp_path, conditions=conditions, record=[*POSE, "gear/wow"])
@@ -164,6 +167,7 @@ def test_exported_c_takes_off_as_jaxsim_does(trainer, tmp_path, float64):
     oracle.assert_agree(ours, flight.records, 1e-6)
 
 
+@pytest.mark.slow
 def test_a_body_stands_upright_on_points_of_its_structure(edited_trainer):
     feet = "".join(SKID.replace("<z>-20", "<z>{}").format(300, *x) for x in FEET)
     path = edited_trainer()

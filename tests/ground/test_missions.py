@@ -21,12 +21,14 @@ def fly_both(name, mission, seconds):
     return flight.events, missions.fly_jsbsim(fdm, events, seconds)
 
 
+@pytest.mark.slow
 @STOCK
 def test_the_take_off_distance_is_jsbsims(name):
     ours, theirs = (each["airborne"] for each in fly_both(name, missions.take_off, 60))
     assert distance(ours, theirs) < 0.005 * distance(theirs, ORIGIN)
 
 
+@pytest.mark.slow_except("737")
 @STOCK
 def test_a_braked_crosswind_landing_is_jsbsims(name):
     ours, theirs = fly_both(name, missions.landing, 60)
@@ -35,8 +37,9 @@ def test_a_braked_crosswind_landing_is_jsbsims(name):
     assert distance(ours["stop"], theirs["stop"]) < 0.005 * roll
 
 
+@pytest.mark.slow
 @STOCK
-@pytest.mark.parametrize("elevation", [0.0, pytest.param(8000.0, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("elevation", [0.0, 8000.0])
 def test_a_parked_aircraft_stays_still(name, elevation):
     settings = missions.brakes(1.0) | missions.throttles(name, 0.2)
     settings |= {"atmosphere/wind-north-fps": -15.0, "atmosphere/wind-east-fps": 10.0}

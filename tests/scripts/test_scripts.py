@@ -85,7 +85,7 @@ TRIMS = {
 }
 
 
-@pytest.mark.slow_except("full")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TRIMS)
 def test_each_trim_is_jsbsims(name, tmp_path):
     mode, conditions = TRIMS[name]
@@ -172,7 +172,7 @@ STARTS = {
 }
 
 
-@pytest.mark.slow_except("one turbine")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STARTS)
 def test_engines_start_and_stop_as_in_jsbsim(name, tmp_path):
     aircraft, initial, starting, stopping, leaves = STARTS[name]
