@@ -63,7 +63,8 @@ def turbine(engine: Turbine, run: Running) -> Output:
 
     still_fuelled = is_stalled | (is_seized & negate(nonzero(run.switch(CUTOFF))))
     stopped = where(still_fuelled, idle_flow, slew(memory["fuel-flow"], 0.0, 0.0, 10_000.0, run))
-    stopped = where(phase.starts, run["n2"] * (idle_flow / idle_n2), stopped)
+    lighting = where(n2 < idle_n2, run["n2"] * (idle_flow / idle_n2), memory["fuel-flow"])
+    stopped = where(phase.starts, lighting, stopped)
     memory["fuel-flow"] = where(is_running, flow, where(phase.spins_up, 0.0, stopped))
     return Output(where(is_running, thrust, 0.0), memory["fuel-flow"] / 3600.0)
 

@@ -1,6 +1,7 @@
 """A turboprop, with its torque limiter, its reverse range and its temperatures."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,8 +53,10 @@ def turboprop(engine: Turboprop, run: Running) -> Output:
     dying = slew(run.memory["fuel-flow"], 0.0, 0.0, 800.0, run)
     dying = where(phase.spins_up | phase.starts, 0.0, dying)
     run.memory["fuel-flow"] = where(burns, hp / efficiency * engine.psfc, dying)  # lb/h
-    if engine.turbine_temperature:
-        _update_temperatures(engine, engine.turbine_temperature, burns, before, run)
+    if engine.turbine_temperature:  # as in JSBSim, the frame that ends a start changes none
+        heating = replace(run, frame=run.frame.branch())
+        _update_temperatures(engine, engine.turbine_temperature, burns, before, heating)
+        run.frame.merge(negate(phase.starts) | is_lighting, heating.frame)
     return Output(run["power-hp"] * FOOT_POUNDS_PER_HP, run.memory["fuel-flow"] / 3600)
 
 
