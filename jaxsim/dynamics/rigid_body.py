@@ -207,10 +207,8 @@ class RigidBody:
         self, instant: RigidBodyInstant, load: Load, mass: Mass, frame: Frame
     ) -> tuple[Vector, Vector]:
         """Return the rates of change of u, v, w and p, q, r that a load gives, in local axes."""
-        motion, omega_dot = (
-            instant.motion,
-            _angular_acceleration(instant.motion, load, mass, frame)[1],
-        )
+        motion = instant.motion
+        _, omega_dot = _angular_acceleration(motion, load, mass, frame)
         turning = motion.body.compose(motion.rates).cross(motion.velocity)
         linear = motion.body.compose(load.force * mass.per_slug) + (instant.field - turning)
         return linear, motion.body.compose(_relative_to_earth(omega_dot, instant))

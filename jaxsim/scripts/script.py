@@ -57,13 +57,13 @@ class ScriptRun:
 class Script:
     """A JSBSim ``<runscript>`` with its aircraft, as ``load_script`` returns it.
 
-    Attributes:
+    Args:
         file: the internal description, which may change between releases.
-        zero_missing: whether properties that nothing defines are held at zero.
+        zero_missing: hold at zero each property that is read but that nothing defines.
     """
 
     def __init__(self, file: ScriptFile, zero_missing: bool) -> None:
-        self.file, self.zero_missing = file, zero_missing
+        self.file = file
         self._failures: dict[Source, ModelError] = {}
         own = output_settings(file.outputs) | {each.name: 0.0 for each in file.declarations}
         options = LoadOptions(file.dt, zero_missing, ground=True, own_properties=tuple(own.items()))
