@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import Any
 
 PAGE = Path(__file__).with_name("api.md")
-MODULES = ("jaxsim", "jaxsim.optimize", "jaxsim.envs", "jaxsim.scenario", "jaxsim.export")
+MODULES = (
+    "jaxsim",
+    "jaxsim.montecarlo",
+    "jaxsim.optimize",
+    "jaxsim.envs",
+    "jaxsim.scenario",
+    "jaxsim.study",
+    "jaxsim.export",
+)
 
 _INTRODUCTION = """# API reference
 

@@ -3,16 +3,10 @@
 from jaxsim.optimize.costs import Term, mean_squares, tuning_costs
 from jaxsim.optimize.goals.at_event import AtEvent
 from jaxsim.optimize.goals.goal import DelayMargin, DiskMargin, GainMargin, Goal, PhaseMargin
+from jaxsim.optimize.goals.limit import Limit
+from jaxsim.optimize.goals.norms import Effort, Rate, Rejection, Tracking
 from jaxsim.optimize.goals.oscillation import Oscillation
-from jaxsim.optimize.goals.responses import (
-    Effort,
-    Limit,
-    Overshoot,
-    Rate,
-    Rejection,
-    Settling,
-    Tracking,
-)
+from jaxsim.optimize.goals.step_response import Overshoot, Settling
 from jaxsim.optimize.identification.fitting import Fit, fit
 from jaxsim.optimize.parameter_space import Bounds
 from jaxsim.optimize.trajectory.nlp.lagrangian import Verdict

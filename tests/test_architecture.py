@@ -26,7 +26,7 @@ LAYERS = [
     "__init__",
     "optimize envs",
     "scenario",
-    "verify",
+    "study verify",
     "report",
     "cli",
     "__main__",

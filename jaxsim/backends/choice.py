@@ -22,7 +22,7 @@ _log = logging.getLogger("jaxsim")
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
-class Choice:
+class BackendChoice:
     """The back end that runs a loop, and the reason for it.
 
     Under ``jit``, the choice is final only once the loop is compiled, because a kernel may still
@@ -44,7 +44,7 @@ class Choice:
 
 def run(
     loop: Loop, constants: Values, carry: Values, rows: Values, engine: str
-) -> tuple[Values, Values, Choice]:
+) -> tuple[Values, Values, BackendChoice]:
     """Run ``loop`` on ``engine``. Return the final carry, the samples and the choice made."""
     if engine not in ENGINES:
         raise ValueError(f"engine is {engine!r}; expected one of {ENGINES}")
@@ -53,7 +53,9 @@ def run(
         loop, packed_step = packed_loop(loop, constants, carry, rows)
         constants, carry, rows = pack_operands(packed_step, constants, carry, rows)
     job = KernelJob.of(loop, constants, carry, rows, is_required=engine == "fused")
-    choice = Choice("scan", "it was asked for") if engine == "scan" else choose(job, platform)
+    choice = (
+        BackendChoice("scan", "it was asked for") if engine == "scan" else choose(job, platform)
+    )
     _log.info("the engine is %s, as %s", choice.engine, choice.reason)
     if choice.engine == "fused":
         carry, samples = primitive.run(job, constants, carry, rows)
@@ -64,7 +66,7 @@ def run(
     return carry, samples, choice
 
 
-def choose(job: KernelJob, platform: str) -> Choice:
+def choose(job: KernelJob, platform: str) -> BackendChoice:
     """Choose ``fused`` if it can run the job, and ``scan`` otherwise.
 
     Raise ``EngineError`` instead of choosing ``scan`` if the job requires ``fused``.
@@ -81,8 +83,8 @@ def choose(job: KernelJob, platform: str) -> Choice:
     except UnsupportedError as error:
         if job.is_required:
             raise EngineError(f"the fused engine can't run this: {error}") from None
-        return Choice("scan", str(error))
+        return BackendChoice("scan", str(error))
     if job.is_required:
-        return Choice("fused", "it was asked for")
+        return BackendChoice("fused", "it was asked for")
     failures = primitive.build_failures(job.step, toolchain)
-    return Choice("fused", "its kernels passed their check on this device", failures)
+    return BackendChoice("fused", "its kernels passed their check on this device", failures)

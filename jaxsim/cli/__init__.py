@@ -19,6 +19,7 @@ from jaxsim.cli.interrupts import handling_interrupts
 from jaxsim.cli.plan import plan
 from jaxsim.cli.replay import replay
 from jaxsim.cli.run import run
+from jaxsim.cli.study import study
 from jaxsim.cli.tune import tune
 from jaxsim.cli.verify import verify
 
@@ -29,9 +30,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (init, tune, fit, fly, run, plan, verify, replay, inspect, export):
-    # tune and fly choose a device by their batch size. The others fly a few aircraft at most.
-    app.command()(_command if _command in (tune, fly) else on_best_device(1)(_command))
+for _command in (init, tune, fit, fly, study, run, plan, verify, replay, inspect, export):
+    # Three choose a device by their batch size. The others fly a few aircraft at most.
+    app.command()(_command if _command in (tune, fly, study) else on_best_device(1)(_command))
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The options, messages, progress bar and tables that the commands count."""
+"""The options, messages, progress bar and tables that the commands share."""
 
 import math
 import sys
@@ -9,15 +9,18 @@ from pathlib import Path
 from typing import Annotated
 
 import jax
+import numpy as np
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from jaxsim import Aircraft, ModelError
 from jaxsim.backends.devices import best_device, describe_devices
+from jaxsim.montecarlo.dispersions import MAX_CASES
 from jaxsim.parsers.errors import Source
 from jaxsim.parsers.saving import plan_saving
 from jaxsim.parsers.writing import check_target
+from jaxsim.scenario import Scenario
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -56,6 +59,23 @@ DtOption = Annotated[
 ]
 EngineOption = Annotated[
     EngineChoice, typer.Option(help="The back end. auto uses fused if it can, and otherwise scan.")
+]
+CasesOption = Annotated[
+    int | None,
+    typer.Option(
+        "-n",
+        "--cases",
+        min=1,
+        max=MAX_CASES,
+        metavar="N",
+        help="The number of cases; by default the scenario's.",
+    ),
+]
+CaseOption = Annotated[
+    int | None,
+    typer.Option(
+        "--case", min=0, max=MAX_CASES, metavar="N", help="Only this case of the batch, from 0."
+    ),
 ]
 ForceOption = Annotated[
     bool,
@@ -122,7 +142,7 @@ class Steps:
             TextColumn("{task.fields[note]}"),
         )
         self._bar = Progress(
-            TextColumn(label),
+            TextColumn("{task.description}", markup=False),
             *columns,
             console=console,
             disable=not console.is_terminal,
@@ -158,6 +178,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) ->
         print(
             "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, aligns, widths, strict=True)).rstrip()
         )
+
+
+def chosen_cases(scenario: Scenario, cases: int | None, case: int | None, default: int) -> range:
+    """Return the numbers of the cases that ``-n`` or ``--case`` asks for. Print what one draws."""
+    if case is None:
+        return range(cases or default)
+    if cases is not None:
+        raise ModelError("give either -n or --case; a case is the same in a batch of any size")
+    if drawn := scenario.drawn(scenario.dispersions.cases(np.array([case]))):
+        print_table((f"case {case} draws", ""), ((n, np.ravel(x)[0]) for n, x in drawn.items()))
+        print()
+    return range(case, case + 1)
 
 
 def check_saving(

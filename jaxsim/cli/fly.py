@@ -11,12 +11,15 @@ from jaxsim import Flight, ModelError, Status
 from jaxsim.backends.memory_limits import require_memory
 from jaxsim.cli.console import (
     PLOT_FORMATS,
+    CaseOption,
+    CasesOption,
     EngineChoice,
     EngineOption,
     ForceOption,
     ScenarioArgument,
     Steps,
     check_output,
+    chosen_cases,
     describe_dynamics,
     describe_engine,
     dynamics_in_words,
@@ -30,7 +33,6 @@ from jaxsim.report.findings import goal_table, unfired_events
 from jaxsim.report.tables import EVENT_HEADER, BatchSummary
 from jaxsim.scenario import BUILTIN_SCENARIO, Scenario, load_scenario
 from jaxsim.scenario.goal_evaluation import MAX_MARGIN_CASES
-from jaxsim.scenario.schema.top_level import MAX_CASES
 
 _MAX_PLOTTED = 4096
 _RANGE = ("minimum", "mean", "maximum")
@@ -39,17 +41,8 @@ _BYTES_PER_VALUE = 12  # three float32 copies: the parts, their concatenation an
 
 def fly(
     scenario_file: ScenarioArgument = None,
-    cases: Annotated[
-        int | None,
-        typer.Option(
-            "-n",
-            "--cases",
-            min=1,
-            max=MAX_CASES,
-            metavar="N",
-            help="The number of cases; by default the scenario's.",
-        ),
-    ] = None,
+    cases: CasesOption = None,
+    case: CaseOption = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -70,7 +63,8 @@ def fly(
     scenario = load_scenario(scenario_file or BUILTIN_SCENARIO)
     if not scenario_file:
         scenario = replace(scenario, goals=[])  # the built-in goals are only targets for tuning
-    cases, aircraft, kind = cases or scenario.file.cases, scenario.aircraft, ""
+    numbers = chosen_cases(scenario, cases, case, scenario.cases)
+    cases, aircraft, kind = len(numbers), scenario.aircraft, ""
     if output:
         check_output(output, (*WRITERS, *PLOT_FORMATS), force, scenario.files)
         kind = output.suffix.lower()
@@ -84,15 +78,15 @@ def fly(
     values = held * (len(scenario.record) + 2) * (scenario.frames // scenario.every)
     remedy = "fly fewer cases, raise sample_seconds, or write .csv or .parquet"
     require_memory(_BYTES_PER_VALUE * values, f"{output}", remedy)
-    print(f"Flying {aircraft.name}: {cases:,} cases of {scenario.file.seconds:g} s.")
+    which = f"{cases:,} cases" if case is None else f"case {case},"
+    print(f"Flying {aircraft.name}: {which} of {scenario.file.seconds:g} s.")
     print(describe_dynamics(aircraft), flush=True)
 
-    parts = batch.fly(cases, engine)
+    parts = batch.fly(numbers, engine)
     with on_best_device(cases):
         if output and kind in WRITERS:
-            notes = {"aircraft": aircraft.name, "dynamics": aircraft.dynamics.name}
-            notes |= {"scenario": scenario.text.text}
-            save_flights(output, parts, overwrite=force, seed=scenario.file.seed, **notes)
+            notes = scenario.provenance | ({} if case is None else {"case": case})
+            save_flights(output, parts, overwrite=force, **notes)
         for _ in parts:
             pass
         print(describe_engine(batch.kept[0].engine, batch.kept[0].engine_reason))
@@ -102,7 +96,8 @@ def fly(
 
         shown = sum(len(flights.cost) for flights in batch.kept)
         count = f"the first {shown:,} of {cases:,}" if shown < cases else f"{cases:,}"
-        title = f"{aircraft.name} as a {dynamics_in_words(aircraft)}: {count} aircraft"
+        count = f"{count} aircraft" if case is None else f"case {case}"
+        title = f"{aircraft.name} as a {dynamics_in_words(aircraft)}: {count}"
         (plot_tracks if tracks else plot_flights)(output, batch.kept, title, overwrite=force)
     if output:
         print(f"\nWrote {output}.")
@@ -119,10 +114,10 @@ class _BatchRun:
         self._summary, self._evaluator = BatchSummary(), scenario.judging()
         self.kept: list[Flight] = []
 
-    def fly(self, cases: int, engine: EngineChoice) -> Iterator[Flight]:
+    def fly(self, numbers: range, engine: EngineChoice) -> Iterator[Flight]:
         scenario, done = self._scenario, 0
-        with Steps("flying", cases) as steps:
-            for flights in scenario.batches(cases, engine=engine, judging=self._evaluator):
+        with Steps("flying", len(numbers)) as steps:
+            for flights in scenario.batches(numbers, engine=engine, judging=self._evaluator):
                 flights = replace(
                     flights, records={name: flights[name] for name in scenario.record}
                 )

@@ -1,6 +1,5 @@
 """The ``jaxsim tune`` command."""
 
-import hashlib
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -103,10 +102,7 @@ def tune(
 
 def _tune(scenario: Scenario, output: Path, engine: EngineChoice, force: bool) -> Tuning:
     settings, name = scenario.tuning_settings(), scenario.aircraft.name
-    # The name includes a digest of the problem, so no run resumes or replaces another's checkpoint.
-    sources = [scenario.file.model_dump_json().encode(), *map(Path.read_bytes, scenario.files[1:])]
-    digest = hashlib.sha256(b"\0".join(sources)).hexdigest()[:10]
-    checkpoint = output / f"{name}-{digest}.checkpoint.json"
+    checkpoint = output / f"{name}-{scenario.digest()}.checkpoint.json"
     print(
         f"Tuning {len(scenario.params)} parameters of {name}, in up to {settings.steps} steps.",
         flush=True,

@@ -8,12 +8,14 @@ import typer
 
 from jaxsim.cli.console import (
     PLOT_FORMATS,
+    CaseOption,
     EngineChoice,
     EngineOption,
     ForceOption,
     ScenarioArgument,
     Steps,
     check_output,
+    chosen_cases,
     describe_dynamics,
     dynamics_in_words,
     print_table,
@@ -25,9 +27,12 @@ from jaxsim.verify import Comparison, compare
 def verify(
     scenario_file: ScenarioArgument = None,
     cases: Annotated[
-        int,
-        typer.Option("-n", "--cases", min=1, max=1000, metavar="N", help="The number of cases."),
-    ] = 4,
+        int | None,
+        typer.Option(
+            "-n", "--cases", min=1, max=1000, metavar="N", help="The number of cases; by default 4."
+        ),
+    ] = None,
+    case: CaseOption = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -57,10 +62,11 @@ def verify(
     name = scenario.aircraft.name
     output = output or Path(f"{name}-verify.png")
     check_output(output, PLOT_FORMATS, force, scenario.files)
-    print(f"Flying {name} in jaxsim and in JSBSim: {cases} × {scenario.file.seconds:g} s.")
+    numbers = chosen_cases(scenario, cases, case, default=4)
+    print(f"Flying {name} in jaxsim and in JSBSim: {len(numbers)} × {scenario.file.seconds:g} s.")
     print(describe_dynamics(scenario.aircraft), flush=True)
-    with Steps("comparing", cases) as steps:
-        comparison = compare(scenario, cases, engine, progress=steps.reach)
+    with Steps("comparing", len(numbers)) as steps:
+        comparison = compare(scenario, numbers, engine, progress=steps.reach)
     for note in comparison.notes:
         print(f"Note: {note}.")
     largest = {name: comparison.largest(name) for name in comparison.theirs}
@@ -68,6 +74,7 @@ def verify(
     print_table(("property", "largest difference", "% of its range"), rows)
     if largest:
         title = f"{name} as a {dynamics_in_words(scenario.aircraft)}, and in JSBSim"
+        title += "" if case is None else f": case {case}"
         plot_comparison(comparison, title, output, force)
         print(f"\nWrote {output}.")
     if failure := _failure(comparison, tolerance):

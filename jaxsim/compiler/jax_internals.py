@@ -139,3 +139,10 @@ def host_callback(function: Rule, result_types: Any) -> Rule:
     from jax.experimental.buffer_callback import buffer_callback
 
     return buffer_callback(function, result_types, vmap_method="broadcast_all")
+
+
+def from_every_process(array: np.ndarray) -> np.ndarray:
+    """Stack the arrays, all of one shape, that the processes of ``jax.distributed`` give."""
+    from jax.experimental.multihost_utils import process_allgather
+
+    return np.asarray(process_allgather(array))

@@ -10,22 +10,21 @@ import jax.numpy as jnp
 from jaxsim import Aircraft, ModelError, load
 from jaxsim.envs.environment import Env
 from jaxsim.envs.task import Task, Values
+from jaxsim.montecarlo import Dispersions, Uniform
 from jaxsim.parsers.errors import suggest
 from jaxsim.simulation.case import Case
 
 _HEIGHT, _HEADING = "position/h-sl-ft", "attitude/psi-deg"
 _POSITION = ("position/from-start-neu-n-ft", "position/from-start-neu-e-ft")
 _ARRIVAL_RADIUS = 200.0  # feet
-
-
-def _trainer_start(key: jax.Array) -> Values:
-    fractions = jax.random.uniform(key, (4,))
-    return {
-        "ic/h-sl-ft": 3000 + 3000 * fractions[0],
-        "ic/vc-kts": 80 + 25 * fractions[1],
-        "ic/psi-true-deg": 360 * fractions[2],
-        "inertia/empty-weight-offset-lbs": 100 * fractions[3],
+_TRAINER_START = Dispersions(
+    {
+        "ic/h-sl-ft": Uniform(3000, 6000),
+        "ic/vc-kts": Uniform(80, 105),
+        "ic/psi-true-deg": Uniform(0, 360),
+        "inertia/empty-weight-offset-lbs": Uniform(0, 100),
     }
+)
 
 
 def _targets(feet: float, degrees: float, key: jax.Array, p: Values) -> Values:
@@ -101,7 +100,7 @@ _HOLD = Task(
     observations={"heading error": _heading_error, **_MOTION},
     actions={"fcs/aileron-cmd-norm": (-0.5, 0.5), "fcs/elevator-cmd-norm": (-0.25, 0.25)},
     reward=_holding_reward,
-    start=_trainer_start,
+    start=_TRAINER_START,
     terminated=_is_lost,
 )
 #: The built-in tasks by name: ``HeadingHold``, ``AltitudeHold`` and ``Waypoint``.

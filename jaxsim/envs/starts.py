@@ -1,5 +1,7 @@
 """The pool of initial states from which an environment's episodes begin."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,7 @@ from jaxsim.envs.keys import draw_words, key_of
 from jaxsim.envs.task import Task
 from jaxsim.model.base import refuse_batches
 from jaxsim.model.trim.equations import steady_states
+from jaxsim.montecarlo import Dispersions
 
 _TRIM_BATCH_SIZE = 1024
 
@@ -30,7 +33,11 @@ def trimmed_starts(aircraft: Aircraft, task: Task, count: int, seed: int) -> tup
     """Trim ``count`` random starts. Return those that succeed, and the number that fail."""
     if not (draw := task.start):
         raise ValueError("the task has no start; give it one, or give the environment a Case")
-    drawn = jax.device_get(jax.jit(jax.vmap(lambda x: draw(key_of(x))))(draw_words(seed, count)))
+    if isinstance(draw, Dispersions):
+        drawn = replace(draw, seed=draw.seed + seed, size=count).cases(np.arange(count)).values
+    else:
+        words = draw_words(seed, count)
+        drawn = jax.device_get(jax.jit(jax.vmap(lambda x: draw(key_of(x))))(words))
     refuse_batches({name: x[0] for name, x in drawn.items()})
     parts = []
     for first in range(0, count, _TRIM_BATCH_SIZE):

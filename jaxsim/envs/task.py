@@ -32,8 +32,10 @@ class Task:
         actions: the elements of the action. Each maps a property to the two values that the
             actions −1 and 1 stand for.
         reward: a function of ``p`` that gives each step's reward.
-        start: a function that draws conditions for ``trim`` from a key. Dispersions among them
-            give domain randomisation. It is not used if the environment is given a ``Case``.
+        start: a function that draws conditions for ``trim`` from a key, or a
+            ``jaxsim.montecarlo.Dispersions``, whose numbered cases are then the starts. Dispersions
+            of the aircraft give domain randomisation. It is not used if the environment is given a
+            ``Case``.
         targets: a function that draws an episode's targets, by name, from a key and the initial
             ``p``. A target that is named after a property, such as a setpoint, is also an input.
         terminated: a function of ``p`` that says whether the episode ends. An aircraft that stops

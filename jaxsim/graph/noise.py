@@ -1,8 +1,13 @@
-"""Random numbers that are a pure function of a key, a frame's number and a stream's name."""
+"""Random numbers that are a pure function of a key, a frame's number and a stream's name.
+
+The search for rare events must move them in small steps, which a key can't do. So a program can
+also read a stream as an input.
+"""
 
 import math
 import zlib
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -10,11 +15,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim.graph.lookup import op_of
-from jaxsim.graph.nodes import Input, Value
+from jaxsim.graph.nodes import Input, Op, Value
+from jaxsim.graph.program import Program
 
 KEY_WORDS = ("key 0", "key 1")
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
+_GIVEN = Op(jnp.asarray, np.asarray, linear=True)
 
 
 def key_inputs(key: jax.Array | None) -> dict[str, Any]:
@@ -25,8 +32,49 @@ def key_inputs(key: jax.Array | None) -> dict[str, Any]:
 
 def draw(stream: str, gaussian: bool, frames: Value, excess: Value) -> Value:
     """Draw a standard normal sample, or a uniform one in (−1, 1), for frame ``frames − excess``."""
-    op = op_of(_Draw(zlib.crc32(stream.encode()), gaussian))
+    op = op_of(_Draw(stream, gaussian))
     return op(*map(Input, KEY_WORDS), frames, excess)
+
+
+def streams_of(program: Program) -> dict[str, bool]:
+    """Return the noise streams that a program draws, and whether each is Gaussian."""
+    draws = (_draw_in(op) for op, _ in program.instructions)
+    return {each.stream: each.gaussian for each in draws if each}
+
+
+def given_name(stream: str) -> str:
+    return f"noise {stream}"
+
+
+def with_given(program: Program, streams: Collection[str]) -> Program:
+    """Return the program with these streams read from inputs, by ``given_name``, and not drawn."""
+    given = {name: index for index, name in enumerate(sorted(streams))}
+    instructions = tuple(
+        (_GIVEN, (given[each.stream],))
+        if (each := _draw_in(op)) and each.stream in given
+        else (op, tuple(index + len(given) for index in operands))
+        for op, operands in program.instructions
+    )
+    outputs = tuple((name, index + len(given)) for name, index in program.outputs)
+    inputs = (*map(given_name, given), *program.inputs)
+    return replace(program, inputs=inputs, instructions=instructions, outputs=outputs)
+
+
+def stream_key(key: jax.Array, stream: str) -> jax.Array:
+    """Return the key of a named random stream. Adding a stream changes none of the others."""
+    return jax.random.fold_in(key, zlib.crc32(stream.encode()))
+
+
+def from_block_means(scores: Any, key: jax.Array, frames: int, gaussian: bool) -> jax.Array:
+    """Return a sample for each frame, given the normal score of each block of frames' mean.
+
+    The key fills in the rest, so independent standard normal scores give exactly white noise.
+    """
+    blocks = len(scores)
+    size = -(-frames // blocks)
+    white = jax.random.normal(key, (blocks, size))
+    white += (scores / math.sqrt(size) - white.mean(axis=1))[:, None]
+    return (white if gaussian else jax.lax.erf(white / math.sqrt(2))).ravel()[:frames]
 
 
 def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -43,12 +91,13 @@ def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
 
 @dataclass(frozen=True)
 class _Draw:
-    stream: int
+    stream: str
     gaussian: bool
 
     def traced(self, key0: jax.Array, key1: jax.Array, frames: Any, excess: Any) -> jax.Array:
         frame = jnp.asarray(frames).astype(np.int32) - jnp.asarray(excess).astype(np.int32)
-        words = threefry((key0, key1), (frame.astype(np.uint32), np.uint32(self.stream)))
+        stream = np.uint32(zlib.crc32(self.stream.encode()))
+        words = threefry((key0, key1), (frame.astype(np.uint32), stream))
         # A 23-bit integer plus 0.5 is exact in float32, and keeps u and v strictly inside (0, 1).
         u, v = (((word >> np.uint32(9)).astype(float) + 0.5) * 2.0**-23 for word in words)
         if self.gaussian:
@@ -57,3 +106,8 @@ class _Draw:
 
     def eager(self, *operands: Any) -> np.ndarray:
         return np.asarray(self.traced(*map(jnp.asarray, operands)))
+
+
+def _draw_in(op: Op | str) -> _Draw | None:
+    owner = None if isinstance(op, str) else getattr(op.traced, "owner", None)
+    return owner if isinstance(owner, _Draw) else None

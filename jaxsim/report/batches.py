@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 from jaxsim import Flight
 from jaxsim.core.status import is_trim_failure
+from jaxsim.graph.ops import wrapped
+from jaxsim.parsers.names import period_of
 from jaxsim.report.files import TRACK
 from jaxsim.report.style import AFTER, MAX_TRACES, draw_traces, percentiles, save, style
 from jaxsim.simulation.dataframes import sample_times
@@ -45,7 +47,7 @@ def plot_flights(
     figure = Figure(figsize=(9, 0.9 + 2.1 * len(record)), layout="constrained")
     rows = figure.subplots(len(record), sharex=True, squeeze=False)[:, 0]
     for axes, name in zip(rows, record, strict=True):
-        if len(values := _trimmed_traces(parts, name)) > MAX_TRACES:
+        if len(values := trimmed_traces(parts, name)) > MAX_TRACES:
             low, median, high = percentiles(values, [5, 50, 95])
             axes.fill_between(time, low, high, color=AFTER, alpha=0.18, lw=0, label="5 to 95 %")
             axes.plot(time, median, color=AFTER, lw=2, label="median")
@@ -79,7 +81,7 @@ def plot_tracks(
         ModelError: if the file can't be written, or may not be replaced.
     """
     parts = [flights] if isinstance(flights, Flight) else flights
-    east, north, height = (_trimmed_traces(parts, name)[:_MAX_TRACKS] for name in TRACK)
+    east, north, height = (trimmed_traces(parts, name)[:_MAX_TRACKS] for name in TRACK)
     figure = Figure(figsize=(9, 7), layout="constrained")
     axes: Any = figure.add_subplot(projection="3d")
     for x, y, z in zip(east, north, height, strict=True):
@@ -92,10 +94,11 @@ def plot_tracks(
     save(figure, title, Path(path), overwrite)
 
 
-def _trimmed_traces(parts: Sequence[Flight], name: str) -> np.ndarray:
+def trimmed_traces(parts: Sequence[Flight], name: str) -> np.ndarray:
     """Return a property's trace for each case, except those that failed to trim.
 
-    A trace is NaN after the first sample that shows its flight as ended.
+    A trace is NaN after the first sample that shows its flight as ended. An angle is unwrapped, so
+    that a batch that flies north doesn't span the whole compass.
     """
     found = []
     for flights in parts:
@@ -103,4 +106,11 @@ def _trimmed_traces(parts: Sequence[Flight], name: str) -> np.ndarray:
         is_flown = sample_times(flights) < ends + flights.every * flights.dt
         traces = np.where(is_flown, np.reshape(flights[name], is_flown.shape), np.nan)
         found.append(traces[~is_trim_failure(np.ravel(flights.status))])
-    return np.concatenate(found)
+    traces = np.concatenate(found)
+    if (period := period_of(name)) and traces.size:
+        first = traces[:, :1]
+        centre = np.angle(np.nansum(np.exp(2j * np.pi * first / period))) * period / (2 * np.pi)
+        centre = first[0] + wrapped(centre - first[0], period)
+        start = centre + wrapped(first - centre, period)
+        traces = np.unwrap(traces, period=period) + (start - first)
+    return traces

@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.util import find_spec
 from itertools import chain
 from operator import itemgetter
 from os import PathLike
@@ -53,7 +54,7 @@ def save_flights(
         flights: a flight, a batch, or an iterable of the parts of a batch.
         overwrite: replace the file even if jaxsim didn't write it, or it has changed since.
         **provenance: values to store in the file as JSON, beside jaxsim's version, such as
-            ``scenario`` and ``seed``.
+            ``scenario`` and ``seed``. A table numbers its aircraft from ``case``, if it is given.
 
     Raises:
         ModelError: if the suffix is unknown, the file can't be written or may not be replaced, a
@@ -75,14 +76,17 @@ def save_flights(
     path = Path(path)
     if not (write := WRITERS.get(path.suffix.lower())):
         raise ModelError(f"expected a file name that ends in {', '.join(WRITERS)}", Source(path))
-    metadata = {"format": FORMAT, "version": __version__, **provenance}
     with writing(path, overwrite) as partial:
-        write(partial, [flights] if isinstance(flights, Flight) else flights, metadata)
+        write(partial, [flights] if isinstance(flights, Flight) else flights, stamped(provenance))
 
 
-def _tables(parts: Parts) -> Iterator[dict[str, np.ndarray]]:
+def stamped(provenance: Mapping[str, Any]) -> dict[str, Any]:
+    return {"format": FORMAT, "version": __version__, **provenance}
+
+
+def _tables(parts: Parts, metadata: dict[str, Any]) -> Iterator[dict[str, np.ndarray]]:
     """Yield the flights as consecutive tables, with a row for each aircraft and sample."""
-    first = 0
+    first = case if isinstance(case := metadata.get("case"), int) else 0
     for flights in parts:
         # A row takes far more memory as text than as numbers, so a large part is sliced.
         count, axes = np.size(flights.first_frame), np.ndim(flights.first_frame)
@@ -99,7 +103,7 @@ def _write_csv(path: Path, parts: Parts, metadata: dict[str, Any]) -> None:
     """Write CSV. Most readers reject comments, so the metadata is in the first row's last cell."""
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        for number, table in enumerate(_tables(parts)):
+        for number, table in enumerate(_tables(parts, metadata)):
             digits = ["%.9g" if x.dtype == np.float32 else "%.17g" for x in table.values()]
             form = ",".join(["%d", "%.10g", *digits[2:-1], "%s,"])
             rows = (form % row for row in zip(*(x.tolist() for x in table.values()), strict=True))
@@ -111,12 +115,21 @@ def _write_csv(path: Path, parts: Parts, metadata: dict[str, Any]) -> None:
 
 
 def _write_parquet(path: Path, parts: Parts, metadata: dict[str, Any]) -> None:
-    try:
-        import pyarrow
-        from pyarrow import parquet
-    except ImportError:
-        raise ModelError("Parquet files need pyarrow: pip install pyarrow") from None
-    tables = (pyarrow.table(t, metadata={"jaxsim": json.dumps(metadata)}) for t in _tables(parts))
+    write_parquet(path, _tables(parts, metadata), metadata)
+
+
+def require_pyarrow() -> None:
+    if not find_spec("pyarrow"):
+        raise ModelError("Parquet files need pyarrow: pip install pyarrow")
+
+
+def write_parquet(path: Path, parts: Iterable[dict[str, Any]], metadata: dict[str, Any]) -> None:
+    """Write consecutive parts of one table."""
+    require_pyarrow()
+    import pyarrow
+    from pyarrow import parquet
+
+    tables = (pyarrow.table(t, metadata={"jaxsim": json.dumps(metadata)}) for t in parts)
     first = next(tables)
     with parquet.ParquetWriter(path, first.schema) as writer:
         for table in chain([first], tables):

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxsim import Margins
 from jaxsim.optimize import Oscillation, Term, Tuning
-from jaxsim.optimize.goals.goal import MarginGoal
+from jaxsim.optimize.goals.goal import Goal, MarginGoal
 from jaxsim.optimize.goals.oscillation import lasting_oscillations
 from jaxsim.optimize.tuning.scoring import GoalScore
 from jaxsim.verify.crosscheck import CrossCheck
@@ -164,17 +164,20 @@ def goal_table(scores: Sequence[GoalScore]) -> ReportTable:
     return ReportTable("Goals", header, list(map(_goal_row, scores)), _GOALS_NOTE)
 
 
+def scored_on(goal: Goal) -> str:
+    over = f"worst {100 * goal.tail:g} %" if goal.judged_over == "tail" else goal.judged_over
+    return f"{'hard' if goal.hard else 'soft'}, {over}"
+
+
 def _goal_row(score: GoalScore) -> tuple[str, str, str, str, float, str, str]:
     goal = score.goal
-    over = f"worst {100 * goal.tail:g} %" if goal.judged_over == "tail" else goal.judged_over
-    kind = f"{'hard' if goal.hard else 'soft'}, {over}"
     reading = f"{score.reading:.4g}{goal.unit}"
     if math.isnan(score.reading):
         lack = "open" if isinstance(goal, MarginGoal) else "nothing"
         reading = "no event" if score.unfired else f"{lack} in most cases"
     result = PASSES if score.passes else FAILS if goal.hard else MISSES
     worst = "" if score.worst_case is None else str(score.worst_case)
-    return goal.label, goal.demand, kind, reading, round(score.value, 3), worst, result
+    return goal.label, goal.demand, scored_on(goal), reading, round(score.value, 3), worst, result
 
 
 def _costs(tuning: Tuning, terms: Sequence[Term]) -> ReportTable:

@@ -1,4 +1,4 @@
-"""The tuning report: one HTML page that needs no other file, and runs no script."""
+"""Reports as HTML pages that need no other file and run no script, and the tuning report."""
 
 import base64
 import difflib
@@ -55,6 +55,25 @@ def tuning_page(
     scenario: str,
 ) -> str:
     """Return the report as HTML. The pictures are PNGs, and ``scenario`` is the file's text."""
+    sections = [
+        *map(html_table, tables),
+        html_figure("Responses and convergence", _PICTURE_NOTE, picture),
+        html_figure("Frequency responses", _LOOPS_NOTE, loops) if loops else "",
+        f"<h2>Changes to the XML</h2><pre>{''.join(map(_diff_line, diff)) or 'None.'}</pre>",
+    ]
+    return html_page(title, setup, verdict, has_failed, cautions, sections, scenario)
+
+
+def html_page(
+    title: str,
+    setup: str,
+    verdict: str,
+    has_failed: bool,
+    cautions: Sequence[str],
+    sections: Sequence[str],
+    scenario: str,
+) -> str:
+    """Return a whole page. The ``sections`` are HTML, and all else is plain text."""
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
@@ -64,24 +83,22 @@ def tuning_page(
         f'<p class="note">{escape(setup)}</p>',
         f'<p class="banner {"bad" if has_failed else "good"}">{escape(verdict)}</p>',
         *(f'<p class="banner caution">Note: {escape(text)}.</p>' for text in cautions),
-        *map(_table, tables),
-        _figure("Responses and convergence", _PICTURE_NOTE, picture),
-        _figure("Frequency responses", _LOOPS_NOTE, loops) if loops else "",
-        f"<h2>Changes to the XML</h2><pre>{''.join(map(_diff_line, diff)) or 'None.'}</pre>",
+        *sections,
         f"<details><summary>The scenario</summary><pre>{escape(scenario)}</pre></details></html>",
     ]
     return "\n".join(parts)
 
 
-def _figure(title: str, note: str, png: bytes) -> str:
+def html_figure(title: str, note: str, png: bytes) -> str:
     source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    title, note = escape(title), escape(note)
     return f'<h2>{title}</h2><p class="note">{note}</p><img alt="{title}" src="{source}">'
 
 
-def _table(table: ReportTable) -> str:
+def html_table(table: ReportTable) -> str:
     def row(tag: str, cells: Sequence[str | float]) -> Iterator[str]:
         for cell, first in zip(cells, table.rows[0], strict=True):
-            text = cell if isinstance(cell, str) else f"{cell:.5g}"
+            text = cell if isinstance(cell, str) else f"{cell:.5g}".replace("nan", "")
             kind = text.lower() if text in (PASSES, MISSES, FAILS) else ""
             yield f'<{tag} class="{kind if isinstance(first, str) else "number"}">'
             yield f"{escape(text)}</{tag}>"
@@ -89,7 +106,8 @@ def _table(table: ReportTable) -> str:
     rows = [row("th", table.header), *(row("td", cells) for cells in table.rows)]
     body = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in rows)
     note = f'<p class="note">{escape(table.note)}</p>' if table.note else ""
-    return f'<h2>{escape(table.title)}</h2><div class="wide"><table>{body}</table></div>{note}'
+    title = f"<h2>{escape(table.title)}</h2>" if table.title else ""
+    return f'{title}<div class="wide"><table>{body}</table></div>{note}'
 
 
 def _diff_line(line: str) -> str:

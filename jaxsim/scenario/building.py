@@ -1,5 +1,6 @@
 """Builds a ``Scenario`` from its file, and checks the file against its aircraft."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,8 +23,10 @@ from jaxsim.optimize.goals.goal import MarginGoal, SignalGoal
 from jaxsim.optimize.parameter_space import Space
 from jaxsim.parsers.names import canonical
 from jaxsim.scenario import event_tables
+from jaxsim.scenario.amounts import Amounts, event_parameter, start_stream
 from jaxsim.scenario.scenario import Scenario
-from jaxsim.scenario.schema.top_level import Amount, ScenarioFile
+from jaxsim.scenario.schema.draw_keys import Amount
+from jaxsim.scenario.schema.top_level import ScenarioFile
 from jaxsim.scenario.toml_file import ScenarioText, read_scenario
 
 BUILTIN_SCENARIO = BUILTIN_FOLDER / "trainer.toml"
@@ -60,7 +63,7 @@ def load_scenario(path: str | PathLike[str] = BUILTIN_SCENARIO) -> Scenario:
     Example:
         >>> from jaxsim.scenario import load_scenario
         >>> scenario = load_scenario()
-        >>> case = scenario.case({}, scenario.case_key(0))
+        >>> case = scenario.case({}, scenario.sample(0))
         >>> case.aircraft.name, case.seconds
         ('trainer', 60.0)
     """
@@ -69,10 +72,13 @@ def load_scenario(path: str | PathLike[str] = BUILTIN_SCENARIO) -> Scenario:
     systems = [text.path.parent / Path(folder).expanduser() for folder in file.systems]
     aircraft, goals = _load_aircraft(text, file, systems), [table.goal() for table in file.goal]
     start = _start_conditions(text, file, aircraft)
-    starts_on_ground = is_on_ground(aircraft.model, _typical_conditions(text, start))
+    event_tables.check_names(text, file.event)
+    amounts = Amounts(text, file, start)
+    typical = {name: amounts.typical(start_stream(name)) for name in start}
+    starts_on_ground = is_on_ground(aircraft.model, typical)
     if starts_on_ground and not aircraft.dynamics.can_slip:
         aircraft = Aircraft(aircraft.model.with_dynamics("rigid-body", "it starts on the ground"))
-    events = event_tables.read_events(text, file.event, start)
+    events = event_tables.read_events(text, file.event, amounts)
     aircraft = suited_to(aircraft, *_names_used(file, events, aircraft), is_piloted=bool(file.plan))
     events = event_tables.recording_for(text, events, goals, aircraft)
     aircraft = event_tables.with_events(text, file.event, events, aircraft)
@@ -84,7 +90,7 @@ def load_scenario(path: str | PathLike[str] = BUILTIN_SCENARIO) -> Scenario:
         start=start,
         terms=[Term(**term.model_dump()) for term in file.cost],
         goals=goals,
-        dispersions=_dispersions(text, file),
+        amounts=amounts,
         every=min(max(round(file.sample_seconds / file.dt), 1), round(file.seconds / file.dt)),
     )
     _check_names(scenario)
@@ -128,7 +134,8 @@ def _names_used(
             settings += aircraft.params(pattern)
     tables: list[Any] = [*file.cost, *file.goal]
     evaluated = (name for table in tables for name in (table.signal, table.target))
-    reads = [*file.record, *(plan.limits if plan else ()), *evaluated, *read_by_events]
+    measured = (table.signal for table in file.measure or ())
+    reads = [*file.record, *measured, *(plan.limits if plan else ()), *evaluated, *read_by_events]
     return settings, [name for name in reads if isinstance(name, str)]
 
 
@@ -147,36 +154,20 @@ def _start_conditions(
     return file.start | {name: Amount.model_validate(value) for name, value in kept.items()}
 
 
-def _typical_conditions(text: ScenarioText, start: dict[str, Amount]) -> dict[str, float]:
-    found = {}
-    for name, amount in start.items():
-        with text.at("start", name):
-            found[name] = amount.typical(start)
-    return found
-
-
-def _dispersions(text: ScenarioText, file: ScenarioFile) -> dict[str, Amount]:
-    found = dict(file.params)
-    for key, parameter, amount in event_tables.random_amounts(file.event):
-        if found.setdefault(parameter, amount) is not amount:
-            raise text.error(key, f"[params] sets {parameter} too; give it in one place")
-    return found
-
-
 def _tuned_params(scenario: Scenario) -> dict[str, float]:
     text, file, aircraft = scenario.text, scenario.file, scenario.aircraft
     with text.at("tune", "params"):
         params = aircraft.params(*file.tune.params) if file.tune else {}
     with text.at("params"):
         aircraft.model.settings(dict.fromkeys([*file.params, *params], 0.0))
-    for name in sorted(params.keys() & {*file.start, *scenario.dispersions, *file.inputs}):
+    for name in sorted(params.keys() & {*file.start, *scenario.amounts.params, *file.inputs}):
         raise text.error(["tune", "params"], f"{name} can't be both tuned and set")
     return params
 
 
-def _check_condition(name: str, amount: Amount) -> None:
+def _check_condition(name: str, support: tuple[float, float]) -> None:
     try:
-        for value in amount.uniform or amount.choice or [amount.value or 0.0]:
+        for value in filter(math.isfinite, support):
             refuse_impossible(name, value)
     except TrimError as error:
         raise ModelError(str(error)) from None
@@ -191,19 +182,16 @@ def _check_names(scenario: Scenario) -> None:
                 if not (section == "start" and is_condition(name)):
                     scenario.aircraft.model.settings({name: 0.0})
                 elif not amount.base:
-                    _check_condition(name, amount)
-                points = getattr(amount, "steps", None) or getattr(amount, "ramps", None) or []
-                for part in (amount, *(point for _, point in points)):
-                    part.typical(scenario.start)  # it checks the from key
+                    _check_condition(name, scenario.amounts.support(start_stream(name)))
                 if section != "start":
-                    value = amount.value if amount.model_fields_set == {"value"} else np.nan
+                    value = amount.value if amount.is_constant else np.nan
                     scenario.aircraft.model.refuse_rudder(
                         scenario.aircraft.model.settings({name: value})
                     )
-    for key, parameter, _ in event_tables.random_amounts(file.event):
-        with at(*key):
-            scenario.aircraft.model.settings({parameter: 0.0})
     for index, event in enumerate(file.event):
+        for key in (key for key, amount in event.amounts.items() if not amount.is_constant):
+            with at("event", index, *key):
+                scenario.aircraft.model.settings({event_parameter(event.name, key): 0.0})
         for name in event.set:
             with at("event", index, "set", name):
                 scenario.aircraft.model.refuse_rudder({canonical(name) or name: np.nan})
@@ -212,6 +200,11 @@ def _check_names(scenario: Scenario) -> None:
     with at("record"):
         for name in file.record:
             scenario.aircraft.model.readable(name)
+    for index, measure in enumerate(file.measure or ()):
+        with at("measure", index, "signal"):
+            scenario.aircraft.model.readable(measure.signal)
+        if measure.after + file.dt > file.seconds:
+            raise scenario.text.error(["measure", index, "after"], "the flight ends before this")
     for section in ("cost", "goal"):
         for index, table in enumerate(getattr(file, section)):
             for field, name in (("signal", table.signal), ("target", table.target)):

@@ -21,6 +21,7 @@ TIMES = (TIME, "time", "t", "time (s)", "time [s]", "time_s", "seconds")
 _CELLS_PER_PART = 2**17
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _MAX_TITLE_ROWS = 50
+_MAX_LISTED = 3
 _NUMBER = re.compile(
     r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.I | re.ASCII
 )
@@ -61,16 +62,22 @@ class Columns:
     times: np.ndarray
 
 
-def read_columns(path: Path, known: Collection[str], may_be_blank: bool = False) -> Columns:
+def read_columns(
+    path: Path, known: Collection[str], may_be_blank: bool = False, max_bytes: int = MAX_BYTES
+) -> Columns:
     """Read a whole table at once. The arguments are those of ``read_parts``."""
-    parts = list(read_parts(path, known, may_be_blank))
+    parts = list(read_parts(path, known, may_be_blank, max_bytes=max_bytes))
     values = {name: np.concatenate([p.values[name] for p in parts]) for name in parts[0].values}
     lines, times = map(np.concatenate, zip(*((p.lines, p.times) for p in parts), strict=True))
     return Columns(values, parts[0].ignored, lines, times)
 
 
 def read_parts(
-    path: Path, known: Collection[str], may_be_blank: bool = False, max_rows: int = _CELLS_PER_PART
+    path: Path,
+    known: Collection[str],
+    may_be_blank: bool = False,
+    max_rows: int = _CELLS_PER_PART,
+    max_bytes: int = MAX_BYTES,
 ) -> Iterator[Columns]:
     """Yield a table in parts of at most ``max_rows`` rows.
 
@@ -78,7 +85,7 @@ def read_parts(
     anything. With ``may_be_blank``, a blank cell is read as NaN. Some errors can only be raised
     after the last part, so the table is known to be valid only once the iterator is exhausted.
     """
-    lines = read_lines(path, MAX_BYTES)
+    lines = read_lines(path, max_bytes)
     top = list(islice(lines, 10 * _MAX_TITLE_ROWS))
     separator, (header_line, header), indices = _find_header(top, known, path)
     rows: Iterator[_Row] = _rows(chain(top, lines), separator, path, is_strict=True)
@@ -125,7 +132,8 @@ def _find_header(
         )
     separator, (header_line, header), _ = best = max(choices, key=score)
     if known and not score(best)[0]:
-        cause = f"no column names an input{suggest(''.join(header[-1:]), known)}"
+        wanted = "an input" if len(known) > _MAX_LISTED else " or ".join(sorted(known))
+        cause = f"no column names {wanted}{suggest(''.join(header[-1:]), known)}"
         raise ModelError(cause, Source(path, header_line))
 
     indices: dict[str, int] = {}

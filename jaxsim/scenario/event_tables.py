@@ -1,6 +1,6 @@
 """Turns a scenario's ``[[event]]`` tables into events, and reports each mistake with its line."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,22 +11,21 @@ from jaxsim.parsers.components import references
 from jaxsim.parsers.errors import suggest
 from jaxsim.parsers.events import event_name
 from jaxsim.parsers.names import canonical
-from jaxsim.scenario.schema.top_level import Amount, EventTable
+from jaxsim.scenario.amounts import Amounts, event_parameter, param_stream
+from jaxsim.scenario.schema.top_level import EventTable
 from jaxsim.scenario.toml_file import Key, ScenarioText
 
 
-def read_events(
-    text: ScenarioText, tables: Sequence[EventTable], start: Mapping[str, Amount]
-) -> list[Event]:
+def read_events(text: ScenarioText, tables: Sequence[EventTable], amounts: Amounts) -> list[Event]:
     """Return the events, each with typical values in place of its random amounts."""
     events: list[Event] = []
     for index, table in enumerate(tables):
-        if event_name(table.name) in (event_name(each.name) for each in events):
-            raise text.error(["event", index, "name"], "an earlier event has this name too")
-        values: dict[Key, float] = {}
-        for key, amount in table.amounts.items():
-            with text.at("event", index, *key):
-                values[key] = amount.typical(start)
+        values = {
+            key: amount.value or 0.0
+            if amount.is_constant
+            else amounts.typical(param_stream(event_parameter(table.name, key)))
+            for key, amount in table.amounts.items()
+        }
         with _at(text, index, table):
             event = Event(
                 table.name,
@@ -44,13 +43,11 @@ def read_events(
     return events
 
 
-def random_amounts(tables: Sequence[EventTable]) -> Iterator[tuple[Key, str, Amount]]:
-    """Yield each amount that the cases draw, with its key in the file and its parameter's key."""
-    for index, table in enumerate(tables):
-        for key, amount in table.amounts.items():
-            if amount.model_fields_set != {"value"}:
-                parameter = f"{event_name(table.name)}:{canonical(key[-1])}"
-                yield ("event", index, *key), parameter, amount
+def check_names(text: ScenarioText, tables: Sequence[EventTable]) -> None:
+    names = [event_name(table.name) for table in tables]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise text.error(["event", index, "name"], "an earlier event has this name too")
 
 
 def names_in(events: Sequence[Event]) -> tuple[list[str], list[str]]:

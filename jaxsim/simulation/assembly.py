@@ -14,6 +14,7 @@ from jaxsim.core.slots import FRAMES, STATUS
 from jaxsim.core.state import State
 from jaxsim.core.status import is_trim_failure
 from jaxsim.events.firing import reported_names
+from jaxsim.graph import noise
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.specialise import input_name, output_name
 from jaxsim.parsers.errors import ModelError
@@ -21,6 +22,7 @@ from jaxsim.parsers.events import EventRule
 from jaxsim.simulation import observers
 from jaxsim.simulation.flight import Flight
 from jaxsim.simulation.observers import COST, IS_BLANK
+from jaxsim.simulation.reducers import Reducer, bound_signal
 from jaxsim.simulation.run import Run, as_floats, at_rest
 from jaxsim.simulation.step import FlightStep
 from jaxsim.simulation.user_functions import Controller, CostFunction, bind, bind_controller
@@ -40,6 +42,7 @@ class AssembledFlight:
         cost: CostFunction | None,
         controller: Controller | None,
         keep_all: bool,
+        reducers: Mapping[str, Reducer],
     ) -> None:
         model.check(start)
         self._names = [model.readable(name) for name in record]
@@ -52,6 +55,11 @@ class AssembledFlight:
         attached = [observers.attach_recorder(tuple(sorted(set(self._names))))]
         if cost:
             attached.append(observers.attach_cost(bind(cost, model.readable), earlier))
+        self._reductions: dict[str, Any] = {}
+        for number, (name, reducer) in enumerate(sorted(reducers.items())):
+            signal = bound_signal(reducer, model.readable)
+            attached.append(observers.attach_reducer(number, reducer, signal, earlier))
+            self._reductions[name] = attached[-1].observer
         if controller:
             bound = bind_controller(lambda p: model.settings(controller(p)), model.readable)
             for name in inputs.keys() & bound.commands:
@@ -79,25 +87,42 @@ class AssembledFlight:
         self._start = start
         self._run = Run.of(model, start, params, inputs | commands, steps, outputs, keep_all)
 
-    def fly(self, every: int, key: jax.Array | None, engine: str) -> Flight:
+    @property
+    def noise_streams(self) -> dict[str, bool]:
+        """The streams of random numbers that the flight draws, and whether each is Gaussian."""
+        return noise.streams_of(self._run.plan.program)
+
+    def fly(
+        self, every: int, key: jax.Array | None, engine: str, block_means: Mapping[str, Any]
+    ) -> Flight:
         """Run the loop on a back end, sampling the records after each ``every`` frames."""
         run, program = self._run, self._run.plan.program
         if key is None:
             refuse_turbulence(run.plan.carried, run.start.held | run.inputs | self._unknown)
-        step = FlightStep(program, self._observers, run.model.dt, run.plan.eventless)
+        eventless, rows = run.plan.eventless, self._noise_rows(block_means, key)
+        if rows:
+            program = noise.with_given(program, rows)
+            eventless = eventless and noise.with_given(eventless, rows)
+        step = FlightStep(program, self._observers, run.model.dt, eventless)
         sampled = tuple(sorted(set(map(output_name, self._names))))
         loop = Loop(step, run.steps, every, sampled, program.is_large)
-        carry, samples, choice = run.execute(loop, self._constants, self._carry, key, engine)
+        rows = {noise.given_name(stream): x for stream, x in rows.items()}
+        carry, samples, choice = run.execute(loop, self._constants, self._carry, key, engine, rows)
+        first_frame = jnp.asarray(run.start.values.get(FRAMES, 0.0), float)
         return Flight(
             records={name: samples[output_name(name)] for name in self._names},
             cost=_cost_if_flown(carry.get(COST, 0.0), carry[STATUS], carry[IS_BLANK]),
             final=self._final(carry),
-            first_frame=jnp.asarray(run.start.values.get(FRAMES, 0.0), float),
+            first_frame=first_frame,
             dt=run.model.dt,
             every=every,
             samples=run.steps // every,
             choice=choice,
             events={rule.name: _report(rule, carry) for rule in run.model.options.events},
+            reduced={
+                name: each.result(carry, first_frame, carry[FRAMES], run.model.dt)
+                for name, each in self._reductions.items()
+            },
         )
 
     def unflown_final(self) -> State:
@@ -109,6 +134,16 @@ class AssembledFlight:
             shape = final.values[name].shape
             values[name] = value if value.shape == shape else jnp.broadcast_to(value, shape)
         return replace(final, values=values)
+
+    def _noise_rows(self, block_means: Mapping[str, Any], key: jax.Array | None) -> Values:
+        if not block_means:
+            return {}
+        key, steps = jax.random.key(0) if key is None else key, self._run.steps
+        return {
+            name: noise.from_block_means(block_means[name], noise.stream_key(key, name), steps, x)
+            for name, x in self.noise_streams.items()
+            if name in block_means
+        }
 
     def _final(self, carry: Values) -> State:
         final = self._run.final(carry)

@@ -15,6 +15,7 @@ from jaxsim.model.aircraft import Aircraft, on_ground
 from jaxsim.model.conversions import as_rigid_state, with_ground
 from jaxsim.simulation.assembly import AssembledFlight
 from jaxsim.simulation.flight import Flight
+from jaxsim.simulation.reducers import Reducer, bound_signal
 from jaxsim.simulation.run import as_floats, at_rest
 from jaxsim.simulation.user_functions import Controller, CostFunction, bind, bind_controller
 
@@ -51,6 +52,10 @@ class Case:
         ground: simulate ground contact, even if the start is in the air. Otherwise such a flight
             stops at first touch. With ground contact, the aircraft and the start become a rigid
             body's.
+        reducers: statistics to compute while the flight runs, by name, such as a
+            ``jaxsim.montecarlo.Maximum``. ``Flight.reduced`` has their results.
+        noise: for any of the ``noise_streams``, a standard normal score for each of any number of
+            equal blocks of frames. Each sets its block's mean, and ``key`` fills in the rest.
 
     Example:
         >>> import jaxsim
@@ -79,6 +84,8 @@ class Case:
     keep_all: bool = field(default=False, metadata=_STATIC)
     events: Iterable[Event] | None = field(default=None, metadata=_STATIC)
     ground: bool = field(default=False, metadata=_STATIC)
+    reducers: Mapping[str, Reducer] = field(default_factory=dict)
+    noise: Mapping[str, ArrayLike] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         names = [self.record] if isinstance(self.record, str) else self.record
@@ -125,7 +132,15 @@ class Case:
         every = self.every if every is None else every
         if not isinstance(every, int | np.integer) or every < 1:
             raise ValueError(f"every is {every!r}; it must be a whole number of frames, from 1")
-        return case._assemble().fly(int(every), self.key, self.engine)
+        return case._assemble().fly(int(every), self.key, self.engine, self.noise)
+
+    def noise_streams(self) -> list[str]:
+        """List the streams of random numbers that the flight draws, for turbulence and sensors.
+
+        Returns:
+            Their names. A stream that no result depends on is left out.
+        """
+        return sorted(self._assemble().noise_streams)
 
     def fixed_start(self) -> State:
         """Return the start, with the pytree structure that a flight of this case leaves it in.
@@ -174,7 +189,7 @@ class Case:
         """Convert the case's leaves to arrays, so that ``jit`` or ``vmap`` can return it.
 
         Returns:
-            An equivalent case, whose cost and controller have been traced into pytrees.
+            An equivalent case, whose cost, controller and reducers have been traced into pytrees.
         """
         canonical, controller = self.aircraft.model.readable, self.controller
         return replace(
@@ -183,6 +198,10 @@ class Case:
             inputs=as_floats(self.inputs),
             cost=bind(self.cost, canonical) if self.cost else None,
             controller=bind_controller(controller, canonical) if controller else None,
+            reducers={
+                name: replace(each, signal=bound_signal(each, canonical))
+                for name, each in self.reducers.items()
+            },
         )
 
     def _assemble(self) -> AssembledFlight:
@@ -196,6 +215,7 @@ class Case:
             self.cost,
             self.controller,
             self.keep_all,
+            self.reducers,
         )
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim.backends.choice import Choice
+from jaxsim.backends.choice import BackendChoice
 from jaxsim.core.slots import FRAMES
 from jaxsim.core.state import State
 from jaxsim.core.status import Status, is_failure
@@ -39,6 +39,7 @@ class Flight:
         events: for each event's name, how often it fired (``"count"``), the time at which it last
             did (``"time-sec"``), and each property that it recorded then. If it never fired, all
             but the count are NaN.
+        reduced: the result of each of the case's ``reducers``, by its name.
 
     Example:
         >>> import jaxsim
@@ -58,8 +59,9 @@ class Flight:
     dt: float = field(metadata={"static": True})
     every: int = field(metadata={"static": True})
     samples: int = field(metadata={"static": True})
-    choice: Choice = field(metadata={"static": True})
+    choice: BackendChoice = field(metadata={"static": True})
     events: dict[str, dict[str, jax.Array]] = field(default_factory=dict)
+    reduced: dict[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> jax.Array:
         if (spelling := canonical(name)) not in self.records:

@@ -1,11 +1,11 @@
-"""The observers that run beside the model in every frame: the recorder, cost and controller.
+"""The observers that run beside the model in every frame: recorder, cost, controller, reducers.
 
 An observer reads properties after the frame, and keeps state of its own in the loop's carry.
 To add another kind, subclass ``Observer``, and attach it in ``Case``.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,12 +15,14 @@ import numpy as np
 from jax import lax
 
 from jaxsim.backends.loop import Values
+from jaxsim.core.clock import FRAME_NUMBER
 from jaxsim.core.slots import STATUS, owner_of, slot_name
 from jaxsim.core.status import Status
 from jaxsim.events.firing import END_LATENESS
 from jaxsim.graph.ops import accumulate, plus_gradient_of, wrapped
 from jaxsim.model.specialise import input_name, output_name
 from jaxsim.parsers.names import period_of
+from jaxsim.simulation.reducers import Reducer, frame_window
 from jaxsim.simulation.user_functions import (
     BoundController,
     BoundFunction,
@@ -137,6 +139,43 @@ class ControlLaw(Observer):
         return slots | {_seen_slot(reading): value for reading, value in seen.items()}
 
 
+@dataclass(frozen=True)
+class Reduction(Observer):
+    """The observer that runs one reducer. ``function`` takes the place of the reducer's signal."""
+
+    number: int
+    reducer: Reducer
+    function: TracedFunction
+
+    @property
+    def reads(self) -> tuple[Reading, ...]:
+        return (*self.function.reads, Reading(FRAME_NUMBER))
+
+    @property
+    def slots(self) -> list[str]:
+        return [self.slot(str(index)) for index, _ in enumerate(self.reducer.initial)]
+
+    def slot(self, name: str) -> str:
+        return slot_name(f"reducer-{self.number}", name)
+
+    def observe(self, old: Values, new: Values, dt: float) -> Values:
+        value = self.function(old[self.slot("closure")], partial(_read, old, new, dt))
+        frame, kept = new[output_name(FRAME_NUMBER)], tuple(old[slot] for slot in self.slots)
+        updated = self.reducer.update(kept, value, frame * dt)
+        before, last = frame_window(self.reducer, dt)
+        tests = [frame > before] * (before > 0) + [frame <= last] * (last < np.inf)
+        if tests:
+            updated = jax.tree.map(partial(jnp.where, tests[0] & tests[-1]), updated, kept)
+        return dict(zip(self.slots, updated, strict=True))
+
+    def result(self, carry: Values, first_frame: Any, last_frame: Any, dt: float) -> Any:
+        before, last = frame_window(self.reducer, dt)
+        frames = jnp.minimum(last_frame, last) - jnp.maximum(first_frame, before)
+        kept = tuple(carry[slot] for slot in self.slots)
+        found = self.reducer.result(kept, jnp.maximum(frames, 1), dt)
+        return jax.tree.map(lambda x: jnp.where(frames > 0, x, jnp.nan), found)
+
+
 def attach_recorder(names: tuple[str, ...]) -> Attachment:
     # A start whose trim failed is never flown, so its records stay NaN.
     return Attachment(Recorder(names), dict.fromkeys(map(output_name, names), np.nan))
@@ -165,6 +204,14 @@ def attach_controller(
     )
     initial |= {input_name(name): x for name, x in zip(controller.commands, commands, strict=True)}
     return Attachment(observer, initial, {_CONTROLLER_CLOSURE: function.closure})
+
+
+def attach_reducer(
+    number: int, reducer: Reducer, signal: BoundFunction, earlier: Values
+) -> Attachment:
+    observer = Reduction(number, replace(reducer, signal=""), signal.traced)
+    initial = dict(zip(observer.slots, reducer.initial, strict=True)) | _resume(observer, earlier)
+    return Attachment(observer, initial, {observer.slot("closure"): signal.closure})
 
 
 def reads_without_history(controller: BoundController, earlier: Values) -> list[str]:

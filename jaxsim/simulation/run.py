@@ -45,7 +45,9 @@ def at_rest(
     )
     model.stages.run(frame)
     program = Program.of(computable({name: frame[name] for name in found}))
-    return found | (program if is_traced(start) else program.eager)(as_floats(start.values))
+    values = as_floats(start.values)
+    # Under jit, arithmetic on a JAX array is traced even if the array isn't.
+    return found | (program(values) if is_traced(values) else program.eager(jax.device_get(values)))
 
 
 def with_watched(model: Model, start: State) -> State:
@@ -111,16 +113,25 @@ class Run:
         return state
 
     def execute(
-        self, loop: Loop, held: Values, carry: Values, key: jax.Array | None, engine: str
-    ) -> tuple[Values, Values, choice.Choice]:
-        """Run the loop. ``held`` and ``carry`` add to the model's own constants and state."""
+        self,
+        loop: Loop,
+        held: Values,
+        carry: Values,
+        key: jax.Array | None,
+        engine: str,
+        noise: Mapping[str, Any] = {},
+    ) -> tuple[Values, Values, choice.BackendChoice]:
+        """Run the loop. ``held`` and ``carry`` add to the model's own constants and state.
+
+        ``noise`` has the rows of the streams that the loop's step reads, and doesn't draw.
+        """
         state, reads = self.initial_state(), set(self.plan.program.inputs)
         inputs = {input_name(name): value for name, value in self.inputs.items()}
         given = self.start.values | inputs | (key_inputs(key) if KEY_WORDS[0] in reads else {})
         given = {name: given[name] for name in reads - state.keys() - carry.keys()}
         rows = {name: value for name, value in given.items() if name in inputs and value.shape}
         held = held | {name: value for name, value in given.items() if name not in rows}
-        return choice.run(loop, held, state | carry, rows, engine)
+        return choice.run(loop, held, state | carry, {**rows, **noise}, engine)
 
     def final(self, carry: Values) -> State:
         """Return the state after the last frame, from the loop's final carry."""

@@ -236,12 +236,12 @@ def _refuse_what_jsbsim_cannot_fly(scenario: Scenario) -> None:
 def _fly_both(
     scenario: Scenario, case: int, params: Mapping[str, float], engine: str, notes: list[str]
 ) -> _CaseTraces:
-    drawn = scenario.case(params, scenario.case_key(case), engine)
+    drawn = scenario.case(params, scenario.sample(case), engine)
     inputs = {**drawn.inputs, turbulence.ROTATION: 0.0}  # JSBSim has no input for it
     flight = replace(drawn, inputs=inputs, cost=None).fly(
         [*scenario.record, *_WINDS.values(), *_TURBULENCE], every=1
     )
-    conditions = scenario.conditions(scenario.case_key(case)) | dict(params)
+    conditions = scenario.conditions(scenario.sample(case)) | dict(params)
     peer = _fly_peer(scenario, drawn, conditions, flight, notes)
     if any(np.any(flight[name]) for name in _TURBULENCE):
         notes.append("both simulators fly the turbulence without its angular rates")

@@ -11,10 +11,10 @@ import numpy as np
 from jaxsim import Properties
 from jaxsim.core.clock import TIME
 from jaxsim.graph.ops import wrapped
+from jaxsim.montecarlo.parts import take
 from jaxsim.optimize import mean_squares
 from jaxsim.optimize.costs import STEP
 from jaxsim.optimize.goals.goal import Measured, SignalGoal, Traces
-from jaxsim.optimize.tuning.sampling import take
 from jaxsim.optimize.tuning.scoring import PASSES, judge
 from jaxsim.parsers.names import canonical, period_of
 from jaxsim.scenario import Scenario

@@ -1,6 +1,7 @@
 """The goal on a value at the moment of an event, such as the sink rate at touch-down."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -127,16 +128,21 @@ class AtEvent(SignalGoal):
             The goal's value, reading and surrogate for each flight. Where the event didn't fire,
             the value is infinite and the others are NaN.
         """
-        (reading, has_fired), (low, high) = self.sampled(traces), self.bounds
-        if low is not None and high is not None:
-            offset = wrapped(reading - (low + high) / 2, self.period)
-            value = abs(offset) / ((high - low) / 2)
-            reading = (low + high) / 2 + offset if self.target is None else abs(offset)
-        else:
-            side, bound = (1, high or 0.0) if low is None else (-1, low)
-            value = 1 + side * wrapped(reading - bound, self.wrap) / (abs(bound) or 1.0)
-        return Measured(
-            jnp.where(has_fired, value, jnp.inf),
-            jnp.where(has_fired, reading, jnp.nan),
-            jnp.where(has_fired, value, jnp.nan),
-        )
+        return from_firing(self, *self.sampled(traces))
+
+
+def from_firing(goal: AtEvent, reading: Any, has_fired: Any) -> Measured:
+    """Measure a goal from its signal at the event, and from whether the event fired."""
+    low, high = goal.bounds
+    if low is not None and high is not None:
+        offset = wrapped(reading - (low + high) / 2, goal.period)
+        value = abs(offset) / ((high - low) / 2)
+        reading = (low + high) / 2 + offset if goal.target is None else abs(offset)
+    else:
+        side, bound = (1, high or 0.0) if low is None else (-1, low)
+        value = 1 + side * wrapped(reading - bound, goal.wrap) / (abs(bound) or 1.0)
+    return Measured(
+        jnp.where(has_fired, value, jnp.inf),
+        jnp.where(has_fired, reading, jnp.nan),
+        jnp.where(has_fired, value, jnp.nan),
+    )

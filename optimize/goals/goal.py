@@ -98,6 +98,8 @@ class Goal(ABC):
             hard goal, a limit or a margin, and otherwise the mean.
         tail: the fraction of the cases in the tail.
         weight: a soft goal's weight in the cost.
+        risk: the acceptable probability that a case misses the goal. Only a study reads it, and
+            then judges the goal by it, in place of ``over``.
         name: the goal's name in reports. The default describes what it measures.
         unit: the unit that reports print after a reading. It is a class attribute.
         usually_over: the default of ``over`` for a soft goal. It is a class attribute.
@@ -111,6 +113,7 @@ class Goal(ABC):
     over: Over | None = None
     tail: float = 0.1
     weight: float = 1.0
+    risk: float | None = None
     name: str | None = None
 
     unit: ClassVar[str] = ""
@@ -121,6 +124,8 @@ class Goal(ABC):
             raise ValueError(f"over is {self.over!r}; expected one of {', '.join(get_args(Over))}")
         if not (0 < self.tail <= 1 and self.weight >= 0):
             raise ValueError("tail must be above 0 and at most 1, and weight can't be negative")
+        if self.risk is not None and not 0 < self.risk < 1:
+            raise ValueError(f"risk is a probability between 0 and 1, found {self.risk:g}")
 
     @property
     def judged_over(self) -> Over:

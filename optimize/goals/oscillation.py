@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxsim.graph.ops import wrapped
 from jaxsim.optimize.goals.goal import Measured, Traces
-from jaxsim.optimize.goals.responses import UpperBoundGoal
+from jaxsim.optimize.goals.norms import UpperBoundGoal
 from jaxsim.parsers.names import period_of
 
 _MIN_CYCLES, _MIN_CYCLES_IN_TURBULENCE = 2, 10  # a few cycles of noise look periodic too

@@ -13,8 +13,9 @@ from jaxsim.analysis.engaged import Engagement, engaged_trims
 from jaxsim.analysis.loops import MAX_GROWTH, LoopGroup, loop_groups
 from jaxsim.analysis.margins import LoopAnalysis, analyse
 from jaxsim.analysis.periodic import single_threaded
+from jaxsim.montecarlo.parts import take
 from jaxsim.optimize.goals.goal import MarginGoal, Measured
-from jaxsim.optimize.tuning.sampling import CaseSampler, take
+from jaxsim.optimize.tuning.sampling import CaseSampler
 
 _STEP = 1e-4  # in the optimiser's coordinates; the linear models are in float64
 _MAX_ROWS = 16  # for each goal

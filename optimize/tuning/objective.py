@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxsim.montecarlo.parts import take
 from jaxsim.optimize.goals.goal import Goal, MarginGoal
 from jaxsim.optimize.parameter_space import Space
 from jaxsim.optimize.tuning.gradients import PERTURBATION, blended, central_differences
 from jaxsim.optimize.tuning.loop_margins import AnalysedCases, MarginMeter, MarginRow
 from jaxsim.optimize.tuning.robustness import integrator_floors
 from jaxsim.optimize.tuning.rollouts import Flights, Outcome, Rollouts
-from jaxsim.optimize.tuning.sampling import take
 from jaxsim.optimize.tuning.scoring import (
     CLEAR_OF_STOP,
     PASSES,

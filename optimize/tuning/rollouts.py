@@ -12,14 +12,15 @@ import numpy as np
 from jaxsim import Case, Flight, Properties
 from jaxsim.airframe.run_settings import TERMINATE
 from jaxsim.analysis.feedback import perturbed
-from jaxsim.backends.choice import Choice
+from jaxsim.backends.choice import BackendChoice
 from jaxsim.core.clock import FRAME_NUMBER, TIME
 from jaxsim.core.slots import FRAMES
 from jaxsim.core.status import Status, is_failure, is_trim_failure
+from jaxsim.montecarlo.parts import in_chunks
 from jaxsim.optimize.goals.goal import Goal, Measured, SignalGoal, Traces, end_times
-from jaxsim.optimize.goals.responses import StepResponse
+from jaxsim.optimize.goals.step_response import StepResponse
 from jaxsim.optimize.tuning.robustness import Robustness
-from jaxsim.optimize.tuning.sampling import CaseSampler, SampledCases, in_chunks
+from jaxsim.optimize.tuning.sampling import CaseSampler, SampledCases
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.user_functions import BoundFunction
 
@@ -59,7 +60,7 @@ class Outcome(NamedTuple):
     status: Any
     counts: Any
     shown: Traces | None
-    choice: Choice
+    choice: BackendChoice
 
     @property
     def cost(self) -> Any:

@@ -4,7 +4,7 @@ A batched trim takes most of the compile time, and its derivative would take sev
 So the trim is compiled once, separately from the flights, and differentiated by finite differences.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,9 +17,11 @@ from jaxsim import Case, Flight
 from jaxsim.analysis.engaged import Engagement, engagement
 from jaxsim.core.slots import STATUS
 from jaxsim.dynamics.stiffness import refuse_coarse_step
+from jaxsim.montecarlo.parts import in_chunks, joined, take
 from jaxsim.optimize.parameter_space import Space
 
-Fly = Callable[[dict[str, jax.Array], jax.Array], Case | Flight]
+Fly = Callable[[dict[str, jax.Array], Any], Case | Flight]
+KeyOf = Callable[[Any], Any]  # from a case's number to the second argument of ``fly``
 
 _DIFFERENCE_STEP = 0.02  # as a fraction of the parameter
 _MAX_HERDED = 2048  # rows; a plain random sample of half as many is exact enough
@@ -48,25 +50,12 @@ class SampledCases:
     had_trim: Any
 
 
-def in_chunks(count: int, size: int) -> Iterator[np.ndarray]:
-    """Yield indices of one size, so that one compilation serves. The last repeats as padding."""
-    for first in range(0, count, size):
-        yield np.arange(first, first + size).clip(0, count - 1)
-
-
-def take(tree: Any, rows: Any) -> Any:
-    return jax.tree.map(lambda x: np.asarray(x)[rows], tree)
-
-
-def joined(parts: list[Any], count: int) -> Any:
-    return jax.tree.map(lambda *each: np.concatenate(list(map(np.asarray, each)))[:count], *parts)
-
-
 class CaseSampler:
     """Cases 0 to ``count`` − 1 of the user's ``fly``. ``values`` has a row for each case."""
 
-    def __init__(self, fly: Fly, space: Space, key: jax.Array, count: int, chunk: int) -> None:
-        self.fly, self.space, self.count, self.chunk, self._key = fly, space, count, chunk, key
+    def __init__(self, fly: Fly, space: Space, key_of: KeyOf, count: int, chunk: int) -> None:
+        self.fly, self.space, self.count, self.chunk = fly, space, count, chunk
+        self.key_of = key_of
         self._key_kinds: list[Any] = []  # for each leaf of a case, its generator if it is a key
         self._sample = jax.jit(jax.vmap(self._sample_one), compiler_options=_QUICK_COMPILE)
         self.original = self._sampled(np.tile(space.original, (count, 1)), np.arange(count))
@@ -80,10 +69,6 @@ class CaseSampler:
         if not self._leaves or (values == self.space.original).all():
             return original
         return replace(self._sampled(values, numbers), had_trim=original.had_trim)
-
-    def key_of(self, number: Any) -> jax.Array:
-        """Return a case's key. A scenario's cases have the same numbers in ``jaxsim fly``."""
-        return jax.random.fold_in(self._key, number)
 
     def with_keys(self, case: Case) -> Case:
         """Return a sampled case as it can be flown, with its keys as JAX keys again."""

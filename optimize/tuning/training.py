@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from jaxsim.montecarlo.parts import take
 from jaxsim.optimize.goals.goal import MarginGoal
 from jaxsim.optimize.goals.oscillation import Oscillation
 from jaxsim.optimize.tuning.rollouts import Flights, Rollouts
-from jaxsim.optimize.tuning.sampling import representative, standardised, take
+from jaxsim.optimize.tuning.sampling import representative, standardised
 from jaxsim.optimize.tuning.scoring import PASSES
 from jaxsim.optimize.tuning.validation import Validated, Validator
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from jaxsim.optimize.tuning.first_order import default_optimizer
 from jaxsim.optimize.tuning.objective import MAX_DIFFERENCED, Objective
 from jaxsim.optimize.tuning.robustness import LONGEST_DELAY, is_turbulent, plan_robustness
 from jaxsim.optimize.tuning.rollouts import PLOT_SAMPLES, Rollouts, plan_rollouts
-from jaxsim.optimize.tuning.sampling import CaseSampler, Fly
+from jaxsim.optimize.tuning.sampling import CaseSampler, Fly, KeyOf
 from jaxsim.optimize.tuning.scoring import GoalScore, Score
 from jaxsim.optimize.tuning.screening import Screening, choose_starts, screen
 from jaxsim.optimize.tuning.training import Training, first_training
@@ -126,7 +127,7 @@ def tune(
     delay: float | None = None,
     stretch: float = 3.0,
     loops: Sequence[str] | None = None,
-    key: jax.Array | None = None,
+    key: jax.Array | KeyOf | None = None,
     progress: Callable[[int, float], None] | None = None,
     checkpoint: str | PathLike[str] | None = None,
 ) -> Tuning:
@@ -163,6 +164,7 @@ def tune(
             ends every one of them.
         loops: the components at whose outputs the loops are cut; by default, the tuned ones.
         key: case n is sampled from ``jax.random.fold_in(key, n)``; the default's seed is 0.
+            With a function, such as ``Dispersions.case``, ``fly`` gets ``key(n)`` instead.
         progress: a function that is called with each step's number and mean cost.
         checkpoint: a file that holds the run's progress, and is deleted when the run ends. If it
             exists, the run resumes from it.
@@ -202,12 +204,13 @@ def tune(
     if not (0 <= (delay or 0) <= LONGEST_DELAY and smoothness >= 0):
         raise ValueError(f"delay is from 0 to {LONGEST_DELAY:g} s, and smoothness at least 0")
     space, key = Space.of(params, bounds or {}), jax.random.key(0) if key is None else key
+    key_of = key if callable(key) else partial(jax.random.fold_in, key)
     if batch > _MEMORY_CHECK_THRESHOLD:
-        needed = batch * _bytes_per_flight(fly, space, goals, stretch)
+        needed = batch * _bytes_per_flight(fly, key_of, space, goals, stretch)
         require_memory(needed, f"a batch of {batch:,} flights", "make the batch smaller")
     validated = max(_VALIDATION_CASES, batch)
     pool = np.arange(max(_VALIDATION_CASES, 2 * batch)) + validated
-    sampler = CaseSampler(fly, space, key, pool[-1] + 1, max(_CHUNK, batch))
+    sampler = CaseSampler(fly, space, key_of, pool[-1] + 1, max(_CHUNK, batch))
     robustness = plan_robustness(sampler.case, space, goals, gain_spread, delay, stretch, loops)
     rollouts = plan_rollouts(sampler, goals, robustness, validated)
     validator = Validator(rollouts, validated)
@@ -258,14 +261,16 @@ def tune(
     return replace(_result(validator, rollouts, screening, run), evidence=evidence)
 
 
-def _bytes_per_flight(fly: Fly, space: Space, goals: Sequence[Goal], stretch: float) -> float:
+def _bytes_per_flight(
+    fly: Fly, key_of: KeyOf, space: Space, goals: Sequence[Goal], stretch: float
+) -> float:
     """Estimate the memory of one flight's arrays, traces and gradient checkpoints."""
 
-    def one(key: jax.Array) -> Case | Flight:
-        case = fly(space.named(jnp.asarray(space.original, float)), key)
+    def one() -> Case | Flight:
+        case = fly(space.named(jnp.asarray(space.original, float)), key_of(0))
         return case.as_arrays() if isinstance(case, Case) else case
 
-    case = jax.eval_shape(one, jax.random.key(0))
+    case = jax.eval_shape(one)
     frames = stretch * case.frames if isinstance(case, Case) else case.samples * case.every
     traces = frames * len({n for g in goals if isinstance(g, SignalGoal) for n in g.reads})
     arrays = stretch * sum(leaf.size for leaf in jax.tree.leaves(case))

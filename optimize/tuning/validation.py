@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jaxsim import Case, FrequencyResponse, Margins, ModelError, Status
+from jaxsim.montecarlo.parts import take
 from jaxsim.optimize.goals.goal import Goal, MarginGoal, Measured, Traces
 from jaxsim.optimize.tuning.loop_margins import AnalysedCases, MarginMeter
 from jaxsim.optimize.tuning.rollouts import Flights, Outcome, Rollouts
-from jaxsim.optimize.tuning.sampling import outermost, representative, standardised, take
+from jaxsim.optimize.tuning.sampling import outermost, representative, standardised
 from jaxsim.optimize.tuning.scoring import GoalScore, Score, judge, lost_flights, score
 
 _TYPICAL_CASES = 8

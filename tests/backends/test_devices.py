@@ -1,6 +1,5 @@
 """Tests of a batch sharded over several devices, and over two processes on this machine."""
 
-import importlib
 import json
 import os
 import socket
@@ -13,6 +12,7 @@ import numpy as np
 import pytest
 
 from jaxsim.backends import devices
+from jaxsim.montecarlo import parts
 
 _PROGRAM = """
 import json, sys
@@ -118,14 +118,19 @@ def test_small_work_stays_on_the_cpu_beside_a_gpu(fake_gpu):
 
 
 def test_a_part_of_a_batch_fills_a_gpu(fake_gpu, monkeypatch):
-    scenario = pytest.importorskip("jaxsim.scenario.scenario")
     monkeypatch.setattr(devices, "device_of", lambda: jax.devices()[0])
-    monkeypatch.setattr(scenario, "device_of", lambda: fake_gpu)
+    monkeypatch.setattr(parts, "device_of", lambda: fake_gpu)
+    two_records = 2 * 600
+    assert parts.most_that_fit(two_records) > 132 * 12 * 32  # an H100's threads, at 168 registers
 
-    def stop(indices):
-        raise InterruptedError(len(indices))
 
-    monkeypatch.setattr(scenario, "shard", stop)
-    with pytest.raises(InterruptedError) as first_part:
-        next(importlib.import_module("jaxsim.scenario").load_scenario().batches(1_000_000))
-    assert first_part.value.args[0] > 132 * 12 * 32  # an H100's threads, at 168 registers each
+@pytest.mark.slow
+def test_large_batches_of_trims_run_on_more_devices_than_cores():
+    program = """if True:
+        import jax, numpy as np, jaxsim
+        trainer, knots = jaxsim.load(), jaxsim.shard(np.linspace(80, 100, 8192))
+        trim = jax.jit(jax.vmap(lambda x: trainer.trim({"ic/h-sl-ft": 4e3, "ic/vc-kts": x}).status))
+        print(max(int(trim(knots).max()) for _ in range(3)))"""
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    command = [sys.executable, "-c", program]
+    assert subprocess.check_output(command, env=environment, timeout=120).strip() == b"0"

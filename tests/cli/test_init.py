@@ -113,7 +113,7 @@ def test_an_autopilot_that_is_always_on_is_given_its_setpoint(jaxsim_command, sy
     jaxsim_command("init", path)
     scenario = load_scenario("controls.toml")
     assert scenario.start["t/a"].base == "ic/h-sl-ft"
-    assert scenario.case({}, scenario.case_key(0)).start.status == 0
+    assert scenario.case({}, scenario.sample(0)).start.status == 0
 
 
 def test_a_quick_airframe_gets_a_shorter_step_and_its_systems(jaxsim_command, edited_trainer):
@@ -128,7 +128,7 @@ def test_a_quick_airframe_gets_a_shorter_step_and_its_systems(jaxsim_command, ed
     scenario = load_scenario("runs/quick.toml")
     assert scenario.file.systems == ["../parts"]
     assert scenario.file.dt < 1 / 120
-    assert scenario.case({}, scenario.case_key(0)).start.status == 0
+    assert scenario.case({}, scenario.sample(0)).start.status == 0
 
 
 def test_a_users_file_is_kept(jaxsim_command):

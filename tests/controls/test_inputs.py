@@ -52,7 +52,7 @@ def test_an_aircraft_flies_with_them_at_zero_and_its_systems_elsewhere(system, t
         '[start]\n"ic/h-sl-ft" = 4000\n"ic/vc-kts" = 90'
     )
     scenario = load_scenario(path)
-    flight = scenario.fly({}, scenario.case_key(0), ["t/summer0"])
+    flight = scenario.fly({}, scenario.sample(0), ["t/summer0"])
     assert not flight.stopped and not np.any(flight["t/summer0"])
     # A saved copy takes the system along, so that JSBSim finds it.
     assert jaxsim.load_controls(scenario.aircraft.save({}, tmp_path / "saved")).missing

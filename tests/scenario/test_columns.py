@@ -35,7 +35,7 @@ def test_one_column_with_decimal_commas(tmp_path):
     [
         ("", "is empty"),
         ("ap/error\n", ":1: there are no rows"),
-        ("ap/eror\n1\n", ":1: no column names an input; the nearest are ap/error"),
+        ("ap/eror\n1\n", ":1: no column names .*ap/error"),
         ("ap/error,AP/ERROR\n1,2\n", ":1: two columns give ap/error"),
         ("ap/error,gear/unit/WOW\n1,0\n\n2\n", ":4: expected a number for gear/unit/WOW, found ''"),
         ("ap/error,gear/unit/WOW\n1,0\n1,5,0\n", ":3: the row has 3 cells"),

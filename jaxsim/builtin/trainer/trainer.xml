@@ -267,6 +267,14 @@
         <product>
           <p>aero/qbar-area</p> <p>metrics/cbarw-ft</p>
           <p>aero/ci2vel</p> <p>aero/alphadot-rad_sec</p> <v>-4</v>
+          <!-- Alpha's rate has no bound in a wind from the side, as at the end of a landing roll. -->
+          <table>
+            <independentVar> aero/mag-beta-deg </independentVar>
+            <tableData>
+              30  1
+              60  0
+            </tableData>
+          </table>
         </product>
       </function>
       <function name="aero/pitch/elevator">

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -176,5 +178,24 @@ def _solve_linear(matrix: Any, vector: Any, xp: Any) -> Any:
         is_regular = (np.linalg.slogdet(matrix).sign != 0)[..., None]
         matrix = np.where(is_regular[..., None], matrix, np.eye(matrix.shape[-1]))
         vector = np.where(is_regular, vector, 0.0)
-    step = xp.linalg.solve(matrix, vector[..., None])[..., 0]
+        step = np.linalg.solve(matrix, vector[..., None])[..., 0]
+    else:
+        step = eliminate(matrix, vector[:, None])[:, 0]
     return xp.where(xp.isfinite(step), step, 0.0)
+
+
+def eliminate(matrix: jax.Array, columns: jax.Array) -> jax.Array:
+    """Solve a small linear system by Gauss-Jordan elimination, with partial pivoting.
+
+    A large batch of ``jnp.linalg.solve`` can deadlock in LAPACK's threads, on several CPU devices.
+    """
+    indices = np.arange(len(matrix))
+
+    def clear_column(k: Any, rows: jax.Array) -> jax.Array:
+        pivot = jnp.argmax(jnp.where(indices >= k, abs(rows[:, k]), -1.0))
+        row = jnp.where((indices == pivot)[:, None], rows, 0.0).sum(axis=0)
+        rows, row = jnp.where((indices == pivot)[:, None], rows[k], rows), row / row[k]
+        return jnp.where((indices == k)[:, None], row, rows - rows[:, k, None] * row)
+
+    rows = lax.fori_loop(0, len(matrix), clear_column, jnp.hstack([matrix, columns]))
+    return rows[:, len(matrix) :]

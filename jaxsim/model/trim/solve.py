@@ -187,6 +187,6 @@ def _root_jvp(problem: TrimProblem, primals: Any, tangents: Any) -> tuple[Any, A
         matrix += jnp.diag(has_no_effect.astype(float))
         matrix = jnp.where(is_trimmed & ~is_left_out[:, None], matrix, jnp.eye(len(x)))
         residual_tangent = jnp.where(is_left_out, 0.0, residual_tangent)
-        moved = -jnp.linalg.solve(matrix, residual_tangent)
+        moved = -(newton.eliminate(matrix, jnp.eye(len(x))) * residual_tangent).sum(axis=1)
     _, changed = jax.jvp(state, (x, given), (moved, changes))
     return (x, values), (moved, changed | {STATUS: jnp.zeros(())})

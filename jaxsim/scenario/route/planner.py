@@ -135,12 +135,12 @@ class _Planner:
         """Return a case's start with its params and inputs set. Planned values override them."""
         scenario, model = replace(self._scenario, aircraft=self.aircraft), self.aircraft.model
         for name, signal in scenario.file.inputs.items():
-            if signal.steps or signal.ramps or name in model.written:
+            if signal.points or name in model.written:
                 raise self._text.error(
                     ["inputs", name], "a plan takes only constant inputs that no component writes"
                 )
         try:
-            case = scenario.case({}, scenario.case_key(number))
+            case = scenario.case({}, scenario.sample(number))
         except TrimError as error:
             raise self._text.error(["start"], f"case {number} has {error.status.cause}") from None
         return model.with_settings(

@@ -1,8 +1,5 @@
 """The keys of a scenario file."""
 
-from collections.abc import Mapping
-from itertools import pairwise
-from statistics import fmean
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, WrapValidator, model_validator
@@ -10,7 +7,7 @@ from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 from jaxsim.dynamics.point_mass.attitude_commands import Command
 from jaxsim.loading import BUILTIN, DEFAULT_DT
 from jaxsim.model.aircraft_model import DynamicsName
-from jaxsim.parsers.errors import ModelError, suggest
+from jaxsim.montecarlo.dispersions import MAX_CASES, Sampling
 from jaxsim.scenario.schema.common import (
     ABSENT,
     BadKeyError,
@@ -19,65 +16,13 @@ from jaxsim.scenario.schema.common import (
     Positive,
     TomlTable,
     as_list,
+    as_word,
 )
+from jaxsim.scenario.schema.draw_keys import ZERO, Amount, CorrelationTable, MeasureTable, Signal
 from jaxsim.scenario.schema.plan_keys import PlanTable
 from jaxsim.scenario.schema.tuning_keys import CostTerm, GoalTable, Tune
 
 MAX_FRAMES = 10_000_000
-MAX_CASES = 2**31 - 1
-
-
-class Amount(TomlTable):
-    """A constant or a random draw, added to the ``[start]`` value that ``from`` names, if any."""
-
-    base: str | None = Field(None, alias="from")
-    value: float | None = None
-    uniform: tuple[float, float] | None = None
-    normal: tuple[float, Annotated[float, Field(ge=0)]] | None = None
-    choice: Annotated[list[float], Field(min_length=1)] | None = None
-
-    @classmethod
-    def expanded(cls, data: Any) -> Any:
-        return data if isinstance(data, dict) else {"value": data}
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        kinds = sorted(self.model_fields_set - {"base"})
-        if len(kinds) > 1:
-            raise ValueError(f"give only one of {' and '.join(kinds)}")
-        if not self.model_fields_set:
-            raise ValueError("the table is empty")
-        if self.uniform and self.uniform[0] > self.uniform[1]:
-            raise ValueError(f"uniform takes the lower end first, found {list(self.uniform)}")
-        return self
-
-    def typical(self, start: Mapping[str, "Amount"], seen: tuple[str, ...] = ()) -> float:
-        """Return the mean. Raise ``ModelError`` if ``from`` leaves ``start``, or has a cycle."""
-        mean = self.normal[0] if self.normal else fmean(self.uniform or self.choice or [0.0])
-        if not self.base:
-            return self.value or mean
-        if self.base not in start:
-            raise ModelError(f"[start] has no {self.base}{suggest(self.base, start)}")
-        if self.base in seen:
-            raise ModelError(f"{self.base} is defined in terms of itself; check its from key")
-        return (self.value or mean) + start[self.base].typical(start, (*seen, self.base))
-
-
-Points = Annotated[list[tuple[Annotated[float, Field(ge=0)], Amount]], Field(min_length=1)]
-
-
-class Signal(Amount):
-    """An input: one constant amount, or timed amounts joined by steps or by linear ramps."""
-
-    steps: Points | None = None
-    ramps: Points | None = None
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        for (before, _), (after, _) in pairwise(self.steps or self.ramps or []):
-            if after <= before:
-                raise ValueError(f"the times must ascend, but {after:g} follows {before:g}")
-        return self
 
 
 def _property_or_amount(given: Any, _: Any) -> str | Amount:
@@ -90,8 +35,8 @@ class EventTable(TomlTable):
     name: Annotated[str, Field(min_length=1)]
     when: Annotated[Names, Field(min_length=1)]
     set: dict[str, Annotated[Amount | str, WrapValidator(_property_or_amount)]] = {}
-    delay: Amount = Amount.model_validate(0.0)
-    ramp: Amount = Amount.model_validate(0.0)
+    delay: Amount = ZERO
+    ramp: Amount = ZERO
     record: Names = []
     ends: bool = False
     repeat: bool = False
@@ -99,9 +44,8 @@ class EventTable(TomlTable):
     @model_validator(mode="after")
     def _has_no_negative_time(self) -> Self:
         for key, time in (("delay", self.delay), ("ramp", self.ramp)):
-            given = time.uniform or time.choice or time.normal or [time.value or 0.0]
-            if min(given) < 0 and not time.base:
-                raise BadKeyError(key, f"expected 0 or more seconds, found {min(given):g}")
+            if time.value and time.value < 0 and not time.base:
+                raise BadKeyError(key, f"expected 0 or more seconds, found {time.value:g}")
         return self
 
     @property
@@ -128,15 +72,18 @@ class ScenarioFile(TomlTable):
     sample_seconds: Positive = 0.1
     cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 1024
     seed: Annotated[int, Field(ge=0, le=MAX_CASES)] = 0
+    sampling: Annotated[Sampling, BeforeValidator(as_word)] = "random"
     record: Names = []
     initialize: FileName | None = None
     trim: bool = True
     start: dict[str, Amount] = {}
     params: dict[str, Amount] = {}
     inputs: dict[str, Signal] = {}
+    correlation: Annotated[list[CorrelationTable], BeforeValidator(as_list)] = []
     event: Annotated[list[EventTable], BeforeValidator(as_list)] = []
     cost: Annotated[list[CostTerm], BeforeValidator(as_list)] = []
     goal: Annotated[list[GoalTable], BeforeValidator(as_list)] = []
+    measure: Annotated[list[MeasureTable] | None, BeforeValidator(as_list)] = None
     tune: Tune | None = None
     plan: PlanTable | None = None
 

@@ -70,6 +70,7 @@ class GoalTable(TomlTable):
     over: Annotated[Over | None, BeforeValidator(as_word)] = None
     tail: float | None = None
     weight: float | None = None
+    risk: float | None = None
     name: str | None = None
 
     @model_validator(mode="after")
