@@ -17,6 +17,7 @@ from jaxsim.scripts.notices import Notice
 from jaxsim.scripts.script import Script, ScriptRun, load_script
 from jaxsim.simulation.case import Case, simulate
 from jaxsim.simulation.flight import Flight
+from jaxsim.simulation.policy import Policy
 from jaxsim.simulation.replay import Controls
 from jaxsim.simulation.user_functions import Properties
 
@@ -37,6 +38,7 @@ __all__ = [
     "ModelWarning",
     "Notice",
     "PointMass",
+    "Policy",
     "Properties",
     "Script",
     "ScriptRun",

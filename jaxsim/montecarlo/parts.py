@@ -81,7 +81,10 @@ def _gathered(own: Any) -> Any:
     leaves, structure = jax.tree.flatten(jax.device_get(own))
     shares = from_every_process(np.frombuffer(b"".join(x.tobytes() for x in leaves), np.uint8))
     pieces = np.split(shares, np.cumsum([x.nbytes for x in leaves])[:-1], axis=1)
-    return structure.unflatten(
-        np.frombuffer(piece.tobytes(), x.dtype).reshape(len(x) * len(shares), *x.shape[1:])
-        for piece, x in zip(pieces, leaves, strict=True)
+    return jax.tree.unflatten(
+        structure,
+        [
+            np.frombuffer(piece.tobytes(), x.dtype).reshape(len(x) * len(shares), *x.shape[1:])
+            for piece, x in zip(pieces, leaves, strict=True)
+        ],
     )

@@ -138,7 +138,7 @@ def worst_case_table(study: Study, risk: GoalRisk) -> ReportTable:
     note = f"To fly one again: {command}."
     if risk.rare and risk.rare.estimate:
         medians = map(_median, scenario.drawn(risk.rare.misses).values())
-        columns["median rare miss"] = ["", *medians, ""]
+        columns["median rare miss"] = [math.nan, *medians, ""]
     if searched := risk.searched:
         drawn = scenario.drawn(searched.sample).values()
         columns["search"] = [searched.reading, *drawn, searched.status.name]
@@ -173,6 +173,6 @@ def _median(values: object) -> float:
 
 def statistics_table(study: Study) -> ReportTable:
     found = {name: statistics_of(study.table[name]) for name in study.statistics}
-    rows = [(name, f"{x.pop('cases'):,}", *x.values()) for name, x in found.items()]
+    rows: list[Any] = [(name, f"{x.pop('cases'):,}", *x.values()) for name, x in found.items()]
     levels = ("minimum", "1 %", "median", "99 %", "maximum", "mean", "deviation")
     return ReportTable("Events and measures", ("", "cases", *levels), rows)

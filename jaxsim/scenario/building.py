@@ -134,7 +134,7 @@ def _names_used(
             settings += aircraft.params(pattern)
     tables: list[Any] = [*file.cost, *file.goal]
     evaluated = (name for table in tables for name in (table.signal, table.target))
-    measured = (table.signal for table in file.measure or ())
+    measured = (table.signal for table in file.measure)
     reads = [*file.record, *measured, *(plan.limits if plan else ()), *evaluated, *read_by_events]
     return settings, [name for name in reads if isinstance(name, str)]
 
@@ -200,7 +200,7 @@ def _check_names(scenario: Scenario) -> None:
     with at("record"):
         for name in file.record:
             scenario.aircraft.model.readable(name)
-    for index, measure in enumerate(file.measure or ()):
+    for index, measure in enumerate(file.measure):
         with at("measure", index, "signal"):
             scenario.aircraft.model.readable(measure.signal)
         if measure.after + file.dt > file.seconds:

@@ -41,7 +41,7 @@ class RowFlyer:
     """The flights of one study. A row is a NumPy record, whose fields this file names.
 
     Attributes:
-        measures: the scenario's measures, or else the extremes of what it records.
+        measures: the scenario's measures, or the extremes of its records if it measures nothing.
         events: the properties that report on the events.
     """
 
@@ -55,8 +55,8 @@ class RowFlyer:
             for name in reported_names(rule)
             if (rule.repeats or name != count_name(rule)) and "/again-" not in name
         ]
-        self.measures = scenario.file.measure or []
-        if scenario.file.measure is None:
+        self.measures = scenario.file.measure
+        if not (self.measures or self._meter.goals):
             self.measures = [
                 MeasureTable(kind=kind, signal=name)
                 for name in scenario.record

@@ -287,9 +287,8 @@ class _StudyRun:
         found = {
             (risk := self._risks[i]).name: self._response(risk.goal, rows) for i in self._on_signals
         }
-        is_own = self._scenario.file.measure is not None
         for index, measure in enumerate(self._flyer.measures):
-            if is_own or not (self._signal_goals or measure.kind.startswith("time")):
+            if self._scenario.file.measure or not measure.kind.startswith("time"):
                 values = np.where(is_failure(rows["status"]), np.nan, rows[measure_field(index)])
                 found[self._measure_names[index]] = values
         return found

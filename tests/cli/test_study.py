@@ -44,6 +44,9 @@ signal = "position/h-sl-ft"
 target = "ap/altitude_setpoint"
 at_most = 40
 after = 1
+[[measure]]
+kind = "rms"
+signal = "velocities/h-dot-fps"
 """
 
 
@@ -73,7 +76,7 @@ def test_the_files_and_any_case_again(study, jaxsim_command):
     cases = pandas.read_csv("study/trainer-cases.csv", index_col="case")
     assert list(cases.index) == list(range(3000)) and set(cases["status"]) == {"FLYING"}
     np.testing.assert_allclose(cases[f"'{name}"], cases["ic/h-sl-ft"], atol=0.01)
-    np.testing.assert_allclose(cases[f"maximum of {HEIGHT}"], cases["a (2)"])
+    np.testing.assert_allclose(cases["a"], cases["a (2)"])
     for label, misses, p in (
         (name, cases[f"'{name}"] < 3800, stats.norm.sf(2)),
         ("a", cases["a missed"], stats.norm.sf(1)),

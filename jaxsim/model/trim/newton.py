@@ -178,7 +178,7 @@ def _solve_linear(matrix: Any, vector: Any, xp: Any) -> Any:
         is_regular = (np.linalg.slogdet(matrix).sign != 0)[..., None]
         matrix = np.where(is_regular[..., None], matrix, np.eye(matrix.shape[-1]))
         vector = np.where(is_regular, vector, 0.0)
-        step = np.linalg.solve(matrix, vector[..., None])[..., 0]
+        step: Any = np.linalg.solve(matrix, vector[..., None])[..., 0]
     else:
         step = eliminate(matrix, vector[:, None])[:, 0]
     return xp.where(xp.isfinite(step), step, 0.0)

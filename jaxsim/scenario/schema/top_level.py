@@ -83,7 +83,7 @@ class ScenarioFile(TomlTable):
     event: Annotated[list[EventTable], BeforeValidator(as_list)] = []
     cost: Annotated[list[CostTerm], BeforeValidator(as_list)] = []
     goal: Annotated[list[GoalTable], BeforeValidator(as_list)] = []
-    measure: Annotated[list[MeasureTable] | None, BeforeValidator(as_list)] = None
+    measure: Annotated[list[MeasureTable], BeforeValidator(as_list)] = []
     tune: Tune | None = None
     plan: PlanTable | None = None
 
