@@ -45,7 +45,8 @@ class FlatParameters:
 
     def _tree(self, vector: jax.Array, others: list[Any]) -> Any:
         arrays = dict(zip(self._places, self._unravel(vector), strict=True))
-        return self._structure.unflatten(arrays.get(i, leaf) for i, leaf in enumerate(others))
+        leaves = [arrays.get(i, leaf) for i, leaf in enumerate(others)]
+        return jax.tree.unflatten(self._structure, leaves)
 
 
 def require_spread(spread: Any) -> None:
@@ -63,6 +64,7 @@ def _scale_of_each_leaf(params: Any, scale: Any) -> list[Any]:
         if unknown := [name for name in scale if name not in params]:
             raise ValueError(f"scale names {unknown}, but the parameters are {list(params)}")
         scale = {name: scale.get(name) for name in params}
+    structure: Any  # JAX's stubs hide its methods
     scales, structure = jax.tree.flatten(scale, is_leaf=lambda each: each is None)
     try:
         branches = structure.flatten_up_to(params)
