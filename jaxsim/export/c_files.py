@@ -4,16 +4,12 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-import jax
-
-from jaxsim.compiler.code import UnsupportedError
-from jaxsim.core.state import State
-from jaxsim.export.c_interface import design_interface
-from jaxsim.export.c_sources import Sources
-from jaxsim.model.aircraft import Aircraft, on_ground
-from jaxsim.parsers.errors import ModelError, Source
+from jaxsim.export.generation import generate
+from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.writing import writing_all
+from jaxsim.simulation.policy import Policy
 from jaxsim.simulation.replay import Controls
+from jaxsim.simulation.user_functions import Controller
 
 
 def export_c(
@@ -22,6 +18,8 @@ def export_c(
     *,
     record: Sequence[str] = (),
     conditions: Mapping[str, float] | None = None,
+    controller: Controller | Policy | None = None,
+    controller_every: int = 1,
     overwrite: bool = False,
 ) -> list[Path]:
     """Export a model as C99 that computes in double precision and needs only libm.
@@ -30,16 +28,23 @@ def export_c(
         model: an aircraft, which starts in trim, or controls, which start as loading leaves them.
         folder: the folder to write to.
         record: the output properties. The default is every component and, for an aircraft, its
-            main flight variables. Work that no output needs is left out.
+            main flight variables, with a controller's commands. Work that no output needs is left
+            out.
         conditions: the conditions at which an aircraft is trimmed, as for ``Aircraft.trim``.
+        controller: a function ``f(p)`` that returns commands by property, or a ``Policy``. The
+            model's step calls it as a flight does, and its two files also build on their own.
+        controller_every: the number of frames between the controller's calls.
         overwrite: also replace files that jaxsim didn't write, or that have changed since.
 
     Returns:
-        The paths of ``NAME.h``, ``NAME.c`` and ``main.c``. The last replays a CSV table.
+        The paths of ``NAME.h``, ``NAME.c`` and ``main.c``. The last replays a CSV table. With a
+        controller, ``NAME_controller.h`` and ``NAME_controller.c`` come before it.
 
     Raises:
-        ModelError: if a name is unknown, an output needs something that can't be exported, or a
-            file may not be replaced.
+        ModelError: if a name is unknown, an output or the controller needs something that can't
+            be exported, such as a random key, or a file may not be replaced.
+        ValueError: if ``controller_every`` is not a whole number above zero, a command is not one
+            number, or a policy changes the structure of its memory.
         TrimError: if there is no steady flight at ``conditions``.
 
     Example:
@@ -51,23 +56,9 @@ def export_c(
         >>> [path.name for path in paths]
         ['trainer.h', 'trainer.c', 'main.c']
     """
-    with jax.enable_x64():
-        start = model.trim(conditions or {}) if isinstance(model, Aircraft) else State({})
-        if isinstance(model, Aircraft) and start.has_ground:
-            model = on_ground(model.model)
-        if model.model.options.events:
-            raise ModelError("events can't be exported; write their logic as XML components")
-        interface = design_interface(model.model, start, record)
-        sources = Sources(model.model, interface)
-        try:
-            texts = {".h": sources.header(), ".c": sources.source()}
-        except UnsupportedError as reason:
-            raise ModelError(
-                f"can't export {reason}", Source(model.model.description.path)
-            ) from None
-    files = {Path(folder, sources.prefix + suffix): text for suffix, text in texts.items()}
-    files[Path(folder, "main.c")] = sources.main()
+    _, texts = generate(model, record, conditions, controller, controller_every)
+    files = {Path(folder, name): text for name, text in texts.items()}
     with writing_all(list(files), overwrite) as partials:
         for partial, text in zip(partials, files.values(), strict=True):
-            partial.write_bytes(f"/* Exported by jaxsim. */\n{text}".encode())
+            partial.write_bytes(text.encode())
     return list(files)

@@ -1,10 +1,6 @@
 """The text of an exported model's header, its source and its ``main.c``."""
 
 import re
-import textwrap
-from collections.abc import Iterable
-from pathlib import Path
-from string import Template
 
 import jax
 import numpy as np
@@ -12,58 +8,67 @@ import numpy as np
 from jaxsim.compiler.c_syntax import c_number
 from jaxsim.compiler.code import Code
 from jaxsim.compiler.scalarise import scalar_inputs, scalarise
-from jaxsim.core.slots import STATUS, display_name
+from jaxsim.core.slots import STATUS
 from jaxsim.core.state import State
-from jaxsim.export.c_expressions import HELPERS, c_statements
+from jaxsim.export.c_controller import ControllerSources
+from jaxsim.export.c_expressions import c_statements, definitions
 from jaxsim.export.c_interface import Interface
+from jaxsim.export.c_text import (
+    field_names,
+    from_template,
+    function_lines,
+    identifier,
+    sanitised,
+    struct_lines,
+)
 from jaxsim.graph.noise import KEY_WORDS
 from jaxsim.model.base import Model
-from jaxsim.model.specialise import output_name
-
-# Names that C may reserve: any with no underscore, as most keywords are; any that doesn't begin
-# with a lower-case letter, as most macros don't; and the few exceptions.
-_RESERVED = re.compile(r"[^_]*|[^a-z].*|math_errhandling|static_assert|thread_local|typeof_unqual")
+from jaxsim.model.specialise import input_name, output_name
 
 
 class Sources:
-    """The generator of the three C files.
-
-    Text from the model's XML reaches the C only through ``_identifier`` or ``_sanitised``.
-    """
+    """The generator of a model's C files."""
 
     def __init__(self, model: Model, interface: Interface) -> None:
         self.model, self.interface = model, interface
-        self.prefix = re.sub(r"^(?![a-z])|^(?=main$)", "model_", _identifier(model.name).lower())
+        self.prefix = re.sub(r"^(?![a-z])|^(?=main$)", "model_", identifier(model.name).lower())
         self.parts = {
             "inputs": interface.inputs,
             "gains": interface.gains,
             "state": interface.state,
-            "outputs": dict.fromkeys(interface.outputs, 0.0),
+            "outputs": interface.outputs,
         }
-        self.fields = {part: _fields(names) for part, names in self.parts.items()}
+        self.fields = {part: field_names(names) for part, names in self.parts.items()}
+        self.controller = interface.controller and ControllerSources(
+            interface.controller, f"{self.prefix}_controller", model.dt
+        )
 
-    def header(self) -> str:
+    def files(self) -> dict[str, str]:
+        """Return the text of the model's files, and then its controller's, by file name."""
+        files = {f"{self.prefix}.h": self._header(), f"{self.prefix}.c": self._source()}
+        return files | (self.controller.files() if self.controller else {})
+
+    def _header(self) -> str:
         prefix, guard = self.prefix, f"{self.prefix.upper()}_MODEL_H"
         lines = [f"#ifndef {guard}", f"#define {guard}", "", "#include <stdint.h>", ""]
+        loop = []
+        if self.controller:
+            lines += [f'#include "{self.controller.name}.h"', ""]
+            loop = [f"  {self.controller.name} controller;", "  long frames_until_call;"]
         lines += [f"#define {prefix.upper()}_DT {c_number(self.model.dt)} /* seconds a step */", ""]
         for part, fields in self.fields.items():
-            members = [
-                f"  double {field}{self._extent(name) if part == 'state' else ''};"
-                f" /* {_sanitised(display_name(name))} */"
+            members = (
+                (f"double {field}{self._extent(name) if part == 'state' else ''}", name)
                 for name, field in fields.items()
-            ]
-            lines += [
-                "typedef struct {",
-                *(members or ["  char none;"]),
-                f"}} {prefix}_{part};",
-                "",
-            ]
+            )
+            lines += struct_lines(f"{prefix}_{part}", members)
         return "\n".join(
             [
                 *lines,
                 "typedef struct {",
                 *(f"  {prefix}_{part} {part};" for part in self.fields),
                 "  uint32_t seed[2]; /* of the noise */",
+                *loop,
                 f"}} {prefix}_model;",
                 "",
                 "/* Gives the inputs, the gains and the state their starting values. */",
@@ -77,10 +82,12 @@ class Sources:
             ]
         )
 
-    def source(self) -> str:
+    def _source(self) -> str:
         prefix = self.prefix
         tables, step = self._step()
         start = ["memset(model, 0, sizeof *model);"]
+        if self.controller:
+            start.append(f"{self.controller.name}_init(&model->controller);")
         for part, values in self.parts.items():
             for name, value in values.items():
                 location, length = f"model->{part}.{self.fields[part][name]}", self._length(name)
@@ -93,22 +100,15 @@ class Sources:
         return "\n".join(
             [
                 f'#include "{prefix}.h"\n\n#include <math.h>\n#include <string.h>\n',
-                *(f"{_wrapped(table, '')}\n" for table in tables),
-                *(
-                    f"{helper}\n"
-                    for helper in HELPERS
-                    if f"{_helper_name(helper)}(" in "".join(step)
-                ),
-                f"void {prefix}_init({prefix}_model *model) {{",
-                *(_wrapped(line) for line in start),
-                "}\n",
-                f"void {prefix}_step({prefix}_model *model) {{",
-                *(_wrapped(line) for line in step),
-                "}\n",
+                *definitions(tables, step),
+                *function_lines(f"void {prefix}_init({prefix}_model *model)", start),
+                *(self._control(self.controller) if self.controller else ()),
+                *function_lines(f"void {prefix}_step({prefix}_model *model)", step),
             ]
         )
 
     def main(self) -> str:
+        """Return the text of ``main.c``."""
         locations = {
             n: f"{part}.{f}"
             for part in ("inputs", "gains", "state")
@@ -121,24 +121,42 @@ class Sources:
                 is_required = int(key in self.model.missing)
                 for name in sorted(touched.values.keys() & locations.keys()):
                     location = f"&model.{locations[name]}, {c_number(float(touched.values[name]))}"
-                    settings.append(f'  {{"{_sanitised(key)}", {location}, {is_required}}},\n')
+                    settings.append(f'  {{"{sanitised(key)}", {location}, {is_required}}},\n')
 
         outputs = (
-            f'  {{"{_sanitised(name)}", &model.outputs.{self.fields["outputs"][name]}}},\n'
+            f'  {{"{sanitised(name)}", &model.outputs.{self.fields["outputs"][name]}}},\n'
             for name in self.interface.printed
         )
-        template = Template(Path(__file__).with_name("main.c.in").read_text())
+        commands = self.controller.commands if self.controller else ()
         stopped = (
             f"model.outputs.{self.fields['outputs'][STATUS]}"
             if STATUS in self.fields["outputs"]
             else "0.0"
         )
-        return template.substitute(
+        return from_template(
+            "main.c",
+            dt=f"{self.prefix.upper()}_DT",
+            commands="".join(f'"{sanitised(name)}", ' for name in commands),
             prefix=self.prefix,
             settings="".join(settings),
             outputs="".join(outputs),
             stopped=stopped,
         )
+
+    def _control(self, controller: ControllerSources) -> list[str]:
+        """Define the function that calls the controller when it is due, ahead of a frame."""
+        body = [
+            "if (model->frames_until_call-- > 0) return;",
+            f"model->frames_until_call = {controller.traced.every - 1};",
+        ]
+        for name, field in controller.reads.items():
+            value = f"model->outputs.{self.fields['outputs'][name]}"
+            for part in ("inputs", "gains"):  # no frame has shown these to the first call
+                if given := self.fields[part].get(name):
+                    value = f"model->controller.has_run ? {value} : model->{part}.{given}"
+            body.append(f"model->controller.reads.{field} = {value};")
+        body.append(f"{controller.name}_step(&model->controller);")
+        return function_lines(f"static void control({self.prefix}_model *model)", body)
 
     def _step(self) -> tuple[list[str], list[str]]:
         """Return the table declarations, and the body of the step function."""
@@ -147,6 +165,10 @@ class Sources:
         where = {name: f"model->seed[{i}]" for i, name in enumerate(KEY_WORDS)}
         for part, pointer in (("inputs", "in->"), ("gains", "gains->"), ("state", "old.")):
             where |= {name: pointer + field for name, field in fields[part].items()}
+        if self.controller:
+            for key, (name, sign) in self.controller.traced.commands.items():
+                command = f"model->controller.commands.{self.controller.commands[key]}"
+                where[input_name(name)] = command if sign > 0 else f"(-{command})"
         kinds = {
             name: jax.ShapeDtypeStruct(self._shape(name), np.uint32 if name in KEY_WORDS else float)
             for name in sorted(program.inputs)
@@ -188,6 +210,8 @@ class Sources:
         head = [line for view, line in views.items() if view in "".join(lines)]
         if STATUS in fields["outputs"]:
             head.append(f"if (out->{fields['outputs'][STATUS]} != 0) return; /* it has stopped */")
+        if self.controller:
+            head.append("control(model);")
         return tables, [*head, "", *lines]
 
     def _length(self, name: str) -> int:
@@ -198,41 +222,3 @@ class Sources:
 
     def _extent(self, name: str) -> str:
         return "".join(f"[{size}]" for size in self._shape(name))
-
-
-def _fields(names: Iterable[str]) -> dict[str, str]:
-    """Return a unique, unreserved C field name for each property."""
-    fields: dict[str, str] = {}
-    taken = set()
-    for name in names:
-        field = _identifier(display_name(name))
-        field = f"p_{field}" if _RESERVED.fullmatch(field) else field
-        while field in taken:
-            field += "_"
-        fields[name] = field
-        taken.add(field)
-    return fields
-
-
-def _identifier(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")
-
-
-def _sanitised(text: str) -> str:
-    """Replace each character that is unsafe in a C comment or string with an underscore."""
-    return re.sub(r"[^A-Za-z0-9_./\[\]# -]", "_", text)
-
-
-def _helper_name(helper: str) -> str:
-    return helper.partition("(")[0].split()[-1]
-
-
-def _wrapped(line: str, indent: str = "  ") -> str:
-    return textwrap.fill(
-        line,
-        100,
-        initial_indent=indent,
-        subsequent_indent=indent + "    ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

@@ -94,6 +94,19 @@ def test_main_reads_tables_as_people_save_them(system, tmp_path):
         assert (run(text).returncode, run(text).stderr[:7]) == (2, "line 2:")
 
 
+def test_main_refuses_times_that_contradict_the_step(system, tmp_path):
+    export_c(jaxsim.load_controls(system(each("summer", A))), tmp_path)
+    run = build(tmp_path)
+
+    def at_intervals(step):
+        return run("Time (s),t/a\n" + "".join(f"{5 + i * step:.3f},1\n" for i in range(200)))
+
+    for result in map(at_intervals, (1 / 120, 1)):  # rounded times, and a count of the rows
+        assert (result.returncode, result.stderr) == (0, "")
+    for result in map(at_intervals, (1 / 100, 1 / 240, 0)):
+        assert (result.returncode, "times contradict" in result.stderr) == (2, True)
+
+
 def test_a_models_text_stays_text(tmp_path):
     path = tmp_path / '9 "main" * #error.xml'
     names = ["double", "NAN", "a/b-c", "a/b_c", "/a/b.c", "math/errhandling"]
