@@ -15,7 +15,7 @@ from jaxsim.cli.console import (
     ZeroMissingOption,
     describe_dynamics,
 )
-from jaxsim.export import export_c
+from jaxsim.export import export_c, export_fmu
 from jaxsim.loading import DEFAULT_DT
 from jaxsim.model.aircraft import suited_to
 from jaxsim.parsers.names import to_number
@@ -26,9 +26,15 @@ def export(
     output: Annotated[
         Path,
         typer.Option(
-            "-o", "--output", metavar="DIR", file_okay=False, help="The folder for the C files."
+            "-o",
+            "--output",
+            metavar="PATH",
+            help="The folder for the files. With --fmu, it may be the name of the .fmu file.",
         ),
     ],
+    fmu: Annotated[
+        bool, typer.Option("--fmu", help="Write an FMI 2.0 co-simulation unit, and not C files.")
+    ] = False,
     dt: DtOption = DEFAULT_DT,
     record: RecordOption = None,
     trim: Annotated[
@@ -47,10 +53,12 @@ def export(
     zero_missing: ZeroMissingOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Export the controls or the whole aircraft as C.
+    """Export the controls or the whole aircraft as C, or as an FMU.
 
-    The code is C99, and needs only libm.
+    The code is C99, and needs only libm. An FMU holds that code, and a binary for this platform.
     """
+    if output.is_file() and not (fmu and output.suffix.lower() == ".fmu"):
+        raise typer.BadParameter(f"expected a folder, but {output} is a file", param_hint="-o")
     conditions = {}
     for condition in trim or ():
         name, _, text = condition.partition("=")
@@ -64,5 +72,9 @@ def export(
     if isinstance(loaded, Aircraft):
         loaded = suited_to(loaded, conditions, record or ())
         print(describe_dynamics(loaded))
-    files = export_c(loaded, output, record=record or (), conditions=conditions, overwrite=force)
+    options = {"record": record or (), "conditions": conditions, "overwrite": force}
+    if fmu:
+        print(f"Wrote {export_fmu(loaded, output, **options)}.")
+        return
+    files = export_c(loaded, output, **options)
     print(f"Wrote {', '.join(map(str, files))}.\nBuild them with: cc -std=c99 *.c -lm")
