@@ -52,7 +52,9 @@ def _members(kind: type, public: list[str]) -> Iterator[tuple[str, Any]]:
             break
     fields = getattr(kind, "__dataclass_fields__", ())
     for name, member in members.items():
-        if _function_of(member) and not name.startswith("_") and name not in fields:
+        # An override with no docstring does what its public base class describes.
+        is_override = any(name in vars(base) for base in kind.__mro__[1:]) and not docstring(member)
+        if _function_of(member) and not (name.startswith("_") or name in fields or is_override):
             yield name, member
 
 

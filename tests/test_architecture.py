@@ -24,6 +24,7 @@ LAYERS = [
     "analysis montecarlo export loading",
     "scripts",
     "__init__",
+    "peer",
     "optimize envs",
     "scenario",
     "study verify",

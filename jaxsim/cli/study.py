@@ -79,7 +79,10 @@ def study(
         print(describe_dynamics(scenario.aircraft), flush=True)
         if checkpoint.exists():
             print(f"Resuming from {checkpoint}.", flush=True)
-    with on_best_device(CASES_PER_LEVEL if rare or sobol else cases), _Stages(is_first) as stages:
+    with (
+        on_best_device(CASES_PER_LEVEL if rare or sobol else cases),
+        _StageBars(is_first) as stages,
+    ):
         try:
             found = run_study(
                 scenario,
@@ -115,7 +118,7 @@ def _join_cluster() -> None:
         ) from None
 
 
-class _Stages(ExitStack):
+class _StageBars(ExitStack):
     """A progress bar for each stage in turn."""
 
     def __init__(self, is_shown: bool) -> None:

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from jaxsim import Aircraft, ModelError, load
 from jaxsim.envs.environment import Env
-from jaxsim.envs.task import Task, Values
+from jaxsim.envs.manoeuvres import LANDING, UPSET_RECOVERY
+from jaxsim.envs.task import Task, Values, closeness
 from jaxsim.montecarlo import Dispersions, Uniform
 from jaxsim.parsers.errors import suggest
 from jaxsim.simulation.case import Case
@@ -40,10 +41,6 @@ def _heading_error(p: Values, heading: Any = None) -> jax.Array:
     return (((p["heading"] if heading is None else heading) - p[_HEADING] + 180) % 360 - 180) / 30
 
 
-def _closeness(*errors: Any) -> Any:
-    return sum(1 / (1 + error**2) for error in errors) / len(errors)
-
-
 def _waypoint(key: jax.Array, p: Values) -> Values:
     away, turn = jax.random.uniform(key, (2,))
     bearing = jnp.radians(p[_HEADING] + 240 * (turn - 0.5))
@@ -67,7 +64,7 @@ def _bearing_error(p: Values) -> jax.Array:
 
 # These are named functions, because a task with a lambda can't be pickled.
 def _holding_reward(p: Values) -> jax.Array:
-    return _closeness(_heading_error(p), _height_error(p))
+    return closeness(_heading_error(p), _height_error(p))
 
 
 def _is_lost(p: Values) -> jax.Array:
@@ -80,7 +77,7 @@ def _scaled_distance(p: Values) -> jax.Array:
 
 def _waypoint_reward(p: Values) -> jax.Array:
     """Return the reward. The bonus for arriving exceeds that of all the steps it cuts short."""
-    return _closeness(_bearing_error(p), _height_error(p)) + 900 * (_distance(p) < _ARRIVAL_RADIUS)
+    return closeness(_bearing_error(p), _height_error(p)) + 900 * (_distance(p) < _ARRIVAL_RADIUS)
 
 
 def _is_lost_or_arrived(p: Values) -> jax.Array:
@@ -103,7 +100,7 @@ _HOLD = Task(
     start=_TRAINER_START,
     terminated=_is_lost,
 )
-#: The built-in tasks by name: ``HeadingHold``, ``AltitudeHold`` and ``Waypoint``.
+#: The built-in tasks by name.
 TASKS = {
     "HeadingHold": replace(_HOLD, targets=partial(_targets, 0.0, 90.0)),
     "AltitudeHold": replace(_HOLD, targets=partial(_targets, 300.0, 0.0)),
@@ -119,6 +116,8 @@ TASKS = {
         terminated=_is_lost_or_arrived,
         seconds=90.0,
     ),
+    "UpsetRecovery": UPSET_RECOVERY,
+    "Landing": LANDING,
 }
 
 
@@ -126,8 +125,8 @@ def make(task: str | Task, aircraft: Aircraft | Case | str = "trainer", **option
     """Make an environment from a task and an aircraft.
 
     Args:
-        task: a ``Task``, or the name of one in ``TASKS``: ``"HeadingHold"``, ``"AltitudeHold"`` or
-            ``"Waypoint"``.
+        task: a ``Task``, or the name of one in ``TASKS``: ``"HeadingHold"``, ``"AltitudeHold"``,
+            ``"Waypoint"``, ``"UpsetRecovery"`` or ``"Landing"``.
         aircraft: an aircraft, a name or path for ``jaxsim.load``, or a ``Case``. A case also gives
             the starts, the episode's length, and its params, inputs, controller and back end. Its
             cost, key and records are ignored. ``Env`` has the details.

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import Aircraft, Case, State
-from jaxsim.core.slots import STATUS
 from jaxsim.envs.spaces import Box
-from jaxsim.envs.starts import given_starts, trimmed_starts
-from jaxsim.envs.task import Task, names_used, observations, property_view
+from jaxsim.envs.starts import Starts
+from jaxsim.envs.task import Task, Values, names_used, observations, property_view
 from jaxsim.model.aircraft import suited_to
+from jaxsim.parsers.errors import suggest
 from jaxsim.parsers.names import canonical
-from jaxsim.simulation.run import as_floats, at_rest
+from jaxsim.simulation.run import as_floats
 
 _MAX_OBSERVATION = 10.0  # observations are clipped to ± this, after scaling
 
@@ -40,7 +40,7 @@ class Env:
 
     The methods are for one aircraft, and work under ``jit``, ``vmap``, ``scan`` and ``grad``.
     Trimming at every reset would cost more than flying, so a pool of starts is trimmed once, and
-    each episode draws one of them.
+    each episode draws one of them. A task with ``trim=False`` draws each start afresh.
 
     A ``Case`` may be given in place of the aircraft. The environment takes these fields from it:
 
@@ -51,7 +51,9 @@ class Env:
     - ``params``, which are set at each reset. They must be scalars, even with a batch of starts.
     - ``inputs``, whose frames count from the start of the episode. The task's inputs, targets and
       actions override inputs of the same name.
-    - ``controller``, ``keep_all`` and, unless another is given here, ``engine``.
+    - ``controller``, which can't have memory, and ``controller_every``, which must divide
+      ``repeat``.
+    - ``keep_all`` and, unless another is given here, ``engine``.
 
     The case's ``cost``, ``key``, ``record`` and ``every`` are ignored.
 
@@ -70,7 +72,7 @@ class Env:
         repeat: the number of frames in a step.
         max_steps: the number of steps after which an episode is truncated.
         unflown_starts: the number of starts that were left out because they have no trim.
-        default_params: None. It is there for gymnax's interface, as is each method's ``params``.
+        default_params: the task's ``params``, or None if it has none.
 
     Raises:
         ModelError: if a name is unknown or can't be set, over 5 % of the starts have no trim, or
@@ -78,8 +80,6 @@ class Env:
         ValueError: if the task has no actions, neither it nor a case gives a start, or ``repeat``
             or ``starts`` is below 1.
     """
-
-    default_params = None
 
     def __init__(
         self,
@@ -94,28 +94,30 @@ class Env:
         if repeat < 1 or starts < 1 or not task.actions:
             raise ValueError("an environment needs actions, and repeat and starts of 1 or more")
         settings, reads = names_used(task)
-        if isinstance(case := aircraft, Case):
-            case = replace(case, engine=case.engine if engine == "auto" else engine, cost=None)
-            states, self.unflown_starts = given_starts(case), 0
+        source = aircraft if isinstance(aircraft, Case) else suited_to(aircraft, settings, reads)
+        self.starts = Starts(source, task, reads, starts, seed)
+        self.task, self.repeat, self.aircraft = task, repeat, self.starts.aircraft
+        self.unflown_starts, self.default_params = self.starts.unflown, dict(task.params) or None
+        if isinstance(source, Case):
+            case = replace(source, engine=source.engine if engine == "auto" else engine, cost=None)
         else:
-            aircraft = suited_to(case, settings, reads)
-            case = Case(aircraft, State({}), task.seconds, engine=engine)
-            states, self.unflown_starts = trimmed_starts(aircraft, task, starts, seed)
-        self.task, self.repeat, self.aircraft = task, repeat, case.aircraft
-        model = case.aircraft.model
+            case = Case(self.aircraft, State({}), task.seconds, engine=engine)
+        if (
+            jax.tree.leaves(getattr(case.controller, "memory", ()))
+            or repeat % case.controller_every
+        ):
+            raise ValueError(
+                "an environment's controller can't have memory, and its controller_every must "
+                "divide repeat"
+            )
+        model = self.aircraft.model
         model.refuse_rudder(dict.fromkeys(model.settings(dict.fromkeys(task.actions, 0)), np.nan))
         self.max_steps = max(round(case.seconds / (repeat * model.dt)), 1)
-        self._action_bounds = np.array(list(task.actions.values()), float).T
-        self._read = sorted(set(map(model.readable, reads)))
-        self._case = replace(case, seconds=repeat * model.dt, record=self._read, every=repeat)
-        properties = at_rest(model, states, case.params, self._read)
-        count = len(states.values[STATUS])
-        self._pool = (
-            states,
-            as_floats({n: np.broadcast_to(x, count) for n, x in properties.items()}),
+        self._case = replace(
+            case, seconds=repeat * model.dt, record=self.starts.reads, every=repeat
         )
 
-    def observation_space(self, params: None = None) -> Box:
+    def observation_space(self, params: Values | None = None) -> Box:
         """Describe the observations.
 
         Args:
@@ -126,7 +128,7 @@ class Env:
         """
         return Box(-_MAX_OBSERVATION, _MAX_OBSERVATION, (len(self.task.observations),))
 
-    def action_space(self, params: None = None) -> Box:
+    def action_space(self, params: Values | None = None) -> Box:
         """Describe the actions.
 
         Args:
@@ -137,30 +139,29 @@ class Env:
         """
         return Box(-1.0, 1.0, (len(self.task.actions),))
 
-    def reset(self, key: jax.Array, params: None = None) -> tuple[jax.Array, EnvState]:
-        """Begin an episode, with a start from the pool and new targets.
+    def reset(self, key: jax.Array, params: Values | None = None) -> tuple[jax.Array, EnvState]:
+        """Begin an episode, with a new start and new targets.
 
         Args:
             key: a JAX key for the start and the targets.
-            params: unused.
+            params: values for any of the task's ``params``.
 
         Returns:
             The first observation, and the episode's state.
         """
-        choice, key = jax.random.split(key)
-        index = jax.random.key_data(choice)[0] % len(self._pool[0].values[STATUS])
-        start, properties = jax.tree.map(lambda x: jnp.asarray(x)[index], self._pool)
-        drawn = self.task.targets(key, property_view(properties, {}))
+        params = _with_defaults(self.task, params)
+        (start, properties), key = self.starts.draw(key, params), jax.random.split(key)[1]
+        drawn = self.task.targets(key, property_view(properties, params))
         targets = {name: jnp.asarray(x, float) for name, x in drawn.items()}
         model, steps = self.aircraft.model, jnp.zeros((), jnp.int32)
         start = model.with_settings(start, as_floats(model.settings(self._case.params)))
         state = EnvState(start, properties, targets, steps)
         first = self._step_case(state, jnp.zeros(len(self.task.actions)), key)
         state = state._replace(aircraft=first.fixed_start())
-        return self.observe(state), state
+        return self.observe(state, params), state
 
     def step(
-        self, key: jax.Array, state: EnvState, action: jax.Array, params: None = None
+        self, key: jax.Array, state: EnvState, action: jax.Array, params: Values | None = None
     ) -> tuple[jax.Array, EnvState, jax.Array, jax.Array, dict[str, jax.Array]]:
         """Hold an action for ``repeat`` frames, and reset if the episode ends.
 
@@ -168,7 +169,7 @@ class Env:
             key: a JAX key for turbulence, sensor noise and any reset.
             state: the episode's state.
             action: a value for each of the task's actions, which is clipped to ±1.
-            params: unused.
+            params: values for any of the task's ``params``.
 
         Returns:
             ``(observation, state, reward, done, info)``. If ``done``, the first two belong to a new
@@ -178,15 +179,15 @@ class Env:
         Raises:
             ValueError: if ``action`` has the wrong shape.
         """
-        state, reward, terminated, truncated = self.advance(key, state, action)
-        last, done = self.observe(state), terminated | truncated
+        state, reward, terminated, truncated = self.advance(key, state, action, params)
+        last, done = self.observe(state, params), terminated | truncated
         info = {"terminated": terminated, "truncated": truncated, "final_observation": last}
-        fresh = self.reset(jax.random.fold_in(key, 1))
+        fresh = self.reset(jax.random.fold_in(key, 1), params)
         observation, new = jax.tree.map(lambda a, b: jnp.where(done, a, b), fresh, (last, state))
         return observation, new, reward, done, info | {"status": state.aircraft.status}
 
     def advance(
-        self, key: jax.Array, state: EnvState, action: jax.Array
+        self, key: jax.Array, state: EnvState, action: jax.Array, params: Values | None = None
     ) -> tuple[EnvState, jax.Array, jax.Array, jax.Array]:
         """Hold an action for ``repeat`` frames, with no reset if the episode ends.
 
@@ -194,6 +195,7 @@ class Env:
             key: a JAX key for turbulence and sensor noise.
             state: the episode's state.
             action: a value for each of the task's actions, which is clipped to ±1.
+            params: values for any of the task's ``params``.
 
         Returns:
             ``(state, reward, terminated, truncated)``. The reward is NaN if an action is NaN.
@@ -201,12 +203,8 @@ class Env:
         Raises:
             ValueError: if ``action`` has the wrong shape.
         """
-        if jnp.shape(action) != (len(self.task.actions),):
-            raise ValueError(
-                f"an action has {len(self.task.actions)} numbers, not {jnp.shape(action)}"
-            )
         flight = self._step_case(state, action, key).fly()
-        start, properties = flight.final, {name: flight[name][0] for name in self._read}
+        start, properties = flight.final, {name: flight[name][0] for name in state.properties}
         has_stopped = start.status != 0
         # An aircraft that stops in a step's first frame records nothing, so keep its last values.
         properties = {
@@ -214,24 +212,20 @@ class Env:
             for name, x in properties.items()
         }
         state = EnvState(start, properties, state.targets, state.steps + 1)
-        p = property_view(properties, state.targets)
-        reward = self.task.reward(p) + jnp.where(flight.stopped, self.task.stop_reward, 0.0)
-        reward = jnp.where(jnp.isnan(action).any(), jnp.nan, reward)
-        terminated = has_stopped | self.task.terminated(p)
-        return state, reward, terminated, ~terminated & (state.steps >= self.max_steps)
+        reward, terminated, truncated = judged(self, state, flight.stopped, flight.ended, params)
+        return state, jnp.where(jnp.isnan(action).any(), jnp.nan, reward), terminated, truncated
 
-    def observe(self, state: EnvState) -> jax.Array:
+    def observe(self, state: EnvState, params: Values | None = None) -> jax.Array:
         """Compute the observation of a state.
 
         Args:
             state: the episode's state.
+            params: values for any of the task's ``params``.
 
         Returns:
             The task's observations in order, scaled and then clipped to ±10.
         """
-        found = jnp.array(
-            observations(self.task, property_view(state.properties, state.targets)), float
-        )
+        found = jnp.array(observations(self.task, _view(self.task, state, params)), float)
         return jnp.clip(found, -_MAX_OBSERVATION, _MAX_OBSERVATION)
 
     def _step_case(self, state: EnvState, action: jax.Array, key: jax.Array) -> Case:
@@ -239,10 +233,36 @@ class Env:
         frames, inputs = state.steps * self.repeat + np.arange(self.repeat), dict[str, Any]()
         for name, x in as_floats(self._case.inputs).items():
             inputs[name] = jnp.take(x, frames, mode="clip") if x.shape else x
-        known = set(self.aircraft.properties)
-        inputs |= self.task.inputs
-        inputs |= {name: x for name, x in state.targets.items() if canonical(name) in known}
-        low, high = self._action_bounds
-        settings = low + (jnp.clip(action, -1.0, 1.0) + 1) / 2 * (high - low)
-        inputs |= dict(zip(self.task.actions, settings, strict=True))
+        inputs |= step_inputs(self, state, action)
         return replace(self._case, start=state.aircraft, params={}, inputs=inputs, key=key)
+
+
+def step_inputs(env: Env, state: EnvState, action: jax.Array) -> dict[str, Any]:
+    """Return what the task sets in one step: its inputs, its targets and the action."""
+    task, known = env.task, set(env.aircraft.properties)
+    if jnp.shape(action) != (len(task.actions),):
+        raise ValueError(f"an action has {len(task.actions)} numbers, not {jnp.shape(action)}")
+    low, high = np.array(list(task.actions.values()), float).T
+    settings = low + (jnp.clip(action, -1.0, 1.0) + 1) / 2 * (high - low)
+    targets = {name: x for name, x in state.targets.items() if canonical(name) in known}
+    return {**task.inputs, **targets, **dict(zip(task.actions, settings, strict=True))}
+
+
+def judged(
+    env: Env, state: EnvState, has_stopped: Any, has_ended: Any, params: Values | None
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Return the reward for reaching a state, and whether it is terminal, or else truncated."""
+    p = _view(env.task, state, params)
+    reward = env.task.reward(p) + jnp.where(has_stopped, env.task.stop_reward, 0.0)
+    terminated = has_stopped | has_ended | env.task.terminated(p)
+    return reward, terminated, ~terminated & (state.steps >= env.max_steps)
+
+
+def _view(task: Task, state: EnvState, params: Values | None) -> Values:
+    return property_view(state.properties, {**_with_defaults(task, params), **state.targets})
+
+
+def _with_defaults(task: Task, params: Values | None) -> Values:
+    for name in (params or {}).keys() - task.params.keys():
+        raise ValueError(f"the task has no parameter {name}{suggest(name, task.params)}")
+    return {**task.params, **(params or {})}

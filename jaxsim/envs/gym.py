@@ -1,78 +1,18 @@
 """Adapters from ``Env`` to Gymnasium's single and vector interfaces."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
 from typing import Any
 
 import gymnasium
-import jax
-import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from jaxsim.envs.builtin_tasks import make
-from jaxsim.envs.environment import Env, EnvState
-from jaxsim.envs.keys import draw_words, key_of
+from jaxsim.envs.environment import Env
+from jaxsim.envs.episodes import Episodes
+from jaxsim.envs.peer_episodes import PeerEpisodes
 from jaxsim.envs.task import Task
-
-
-def _reset(env: Env, words: Any, chosen: Any, states: EnvState) -> tuple[EnvState, jax.Array]:
-    def one(words: jax.Array, is_chosen: jax.Array, old: EnvState) -> tuple[EnvState, jax.Array]:
-        state = jax.tree.map(partial(jnp.where, is_chosen), env.reset(key_of(words))[1], old)
-        return state, env.observe(state)
-
-    return jax.vmap(one)(words, chosen, states)
-
-
-def _advance(env: Env, words: Any, states: EnvState, actions: Any) -> tuple[Any, ...]:
-    states, *results = jax.vmap(env.advance)(key_of(words), states, actions)
-    return states, jax.vmap(env.observe)(states), *results
-
-
-class _Episodes:
-    """A batch of episodes. Each has its own stream of keys, so it depends only on its own seed."""
-
-    def __init__(self, env: Env, count: int) -> None:
-        self._env, self._states = env, None
-        self._words = draw_words(None, count)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "_compiled"}
-
-    @cached_property
-    def _compiled(self) -> tuple[Any, Any]:
-        return jax.jit(partial(_reset, self._env)), jax.jit(partial(_advance, self._env))
-
-    def seed(self, seeds: Sequence[int | None]) -> None:
-        for index, seed in enumerate(seeds):
-            if seed is not None:
-                self._words[index] = draw_words(seed, 1)
-
-    def reset(self, chosen: np.ndarray) -> np.ndarray:
-        """Reset the ``chosen`` episodes, and return the observations of all episodes."""
-        if self._states is None:
-            if not chosen.all():
-                raise gymnasium.error.ResetNeeded("reset every environment before a reset_mask")
-            _, kinds = jax.eval_shape(lambda: self._env.reset(key_of(self._words[0])))
-            self._states = jax.tree.map(lambda x: np.zeros((len(chosen), *x.shape), x.dtype), kinds)
-        reset, _ = self._compiled
-        self._states, found = reset(self._next_keys(chosen), chosen, self._states)
-        return np.array(found, np.float32)
-
-    def advance(self, actions: Any, counted: Any = True) -> list[np.ndarray]:
-        """Step every episode. Return the observations, rewards, terminations and truncations."""
-        if self._states is None:
-            raise gymnasium.error.ResetNeeded("call reset before step")
-        if np.isnan(actions := np.asarray(actions, np.float32)).any():
-            raise ValueError("an action is NaN")
-        _, advance = self._compiled
-        self._states, found, *rest = advance(self._next_keys(counted), self._states, actions)
-        return [np.array(found, np.float32), *map(np.array, rest)]
-
-    def _next_keys(self, chosen: Any = True) -> np.ndarray:
-        self._words[:, 1] += np.uint32(chosen)
-        return self._words.copy()
 
 
 def _build(env: Env | Task | str, render_mode: None, options: dict[str, Any]) -> Env:
@@ -85,14 +25,21 @@ def _build(env: Env | Task | str, render_mode: None, options: dict[str, Any]) ->
     return env
 
 
+def _episodes(backend: str, env: Env, count: int) -> Episodes:
+    if backend not in ("jaxsim", "jsbsim"):
+        raise ValueError(f'backend is {backend!r}; expected "jaxsim" or "jsbsim"')
+    return (Episodes if backend == "jaxsim" else PeerEpisodes)(env, count)
+
+
 def _spaces(env: Env) -> list[gymnasium.spaces.Box]:
     boxes = env.observation_space(), env.action_space()
     return [gymnasium.spaces.Box(box.low, box.high, box.shape, np.float32) for box in boxes]
 
 
-def _refuse_options(options: dict | None, known: Sequence[str] = ()) -> None:
-    if unknown := [repr(name) for name in options or () if name not in known]:
+def _take_options(episodes: Episodes, options: dict | None, *known: str) -> None:
+    if unknown := [repr(name) for name in options or () if name not in ("params", *known)]:
         raise ValueError(f"reset has no option {', '.join(unknown)}")
+    episodes.params = (options or {}).get("params", episodes.params)
 
 
 class GymEnv(gymnasium.Env):
@@ -101,6 +48,7 @@ class GymEnv(gymnasium.Env):
     Args:
         env: an ``Env``, a ``Task``, or the name of a built-in task.
         render_mode: None, as nothing is rendered.
+        backend: ``"jsbsim"`` flies the same episodes in JSBSim, to check a policy.
         **options: ``aircraft`` and the other keywords of ``make``, unless ``env`` is an ``Env``.
 
     Attributes:
@@ -113,10 +61,17 @@ class GymEnv(gymnasium.Env):
         ValueError: if ``render_mode`` is not None.
     """
 
-    def __init__(self, env: Env | Task | str, render_mode: None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        env: Env | Task | str,
+        render_mode: None = None,
+        *,
+        backend: str = "jaxsim",
+        **options: Any,
+    ) -> None:
         self.pure = _build(env, render_mode, options)
         self.observation_space, self.action_space = _spaces(self.pure)
-        self._episodes = _Episodes(self.pure, 1)
+        self._episodes = _episodes(backend, self.pure, 1)
 
     def reset(
         self, *, seed: int | None = None, options: dict | None = None
@@ -125,15 +80,15 @@ class GymEnv(gymnasium.Env):
 
         Args:
             seed: the seed of this episode and those after it. None continues the random stream.
-            options: None or empty, as there are no options.
+            options: it may hold ``params``, values for the task's, which then stay in force.
 
         Returns:
             The first observation, and an empty ``info``.
 
         Raises:
-            ValueError: if an option is given.
+            ValueError: if an option is unknown.
         """
-        _refuse_options(options)
+        _take_options(self._episodes, options)
         super().reset(seed=seed)
         self._episodes.seed([seed])
         return self._episodes.reset(np.ones(1, bool))[0], {}
@@ -154,6 +109,10 @@ class GymEnv(gymnasium.Env):
         observation, reward, terminated, truncated = self._episodes.advance([action])
         return observation[0], reward.item(), terminated.item(), truncated.item(), {}
 
+    def close(self) -> None:
+        """End any JSBSim process."""
+        self._episodes.close()
+
 
 class VectorEnv(gymnasium.vector.VectorEnv):
     """A batch of environments that step in one compiled call, from ``gymnasium.make_vec``.
@@ -163,6 +122,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         env: an ``Env``, a ``Task``, or the name of a built-in task.
         render_mode: None, as nothing is rendered.
         autoreset_mode: when an episode that ends is reset. The default is within the same step.
+        backend: ``"jsbsim"`` flies the same episodes in JSBSim, to check a policy.
         **options: ``aircraft`` and the other keywords of ``make``, unless ``env`` is an ``Env``.
 
     Attributes:
@@ -179,6 +139,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         env: Env | Task | str,
         render_mode: None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+        *,
+        backend: str = "jaxsim",
         **options: Any,
     ) -> None:
         self.autoreset_mode = AutoresetMode(autoreset_mode)
@@ -186,7 +148,12 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self.num_envs, self.metadata = num_envs, {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = singles = _spaces(self.pure)
         self.observation_space, self.action_space = (batch_space(x, num_envs) for x in singles)
-        self._episodes, self._has_ended = _Episodes(self.pure, num_envs), np.zeros(num_envs, bool)
+        self._episodes = _episodes(backend, self.pure, num_envs)
+        self._has_ended = np.zeros(num_envs, bool)
+
+    def close_extras(self, **_: Any) -> None:
+        """End any JSBSim processes."""
+        self._episodes.close()
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict | None = None
@@ -196,7 +163,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         Args:
             seed: a seed or None for each environment, or one integer. As in Gymnasium, an integer
                 gives each environment that seed plus its index.
-            options: it may hold ``reset_mask``, a boolean for each environment to be reset or not.
+            options: it may hold ``reset_mask``, a boolean for each environment to be reset or not,
+                and ``params``, values for the task's, which then hold in every environment.
 
         Returns:
             The observations of all the environments, and an empty ``info``.
@@ -205,7 +173,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             ValueError: if an option is unknown, or the seeds or the mask don't match ``num_envs``.
             gymnasium.error.ResetNeeded: if the first reset leaves out an environment.
         """
-        _refuse_options(options, ["reset_mask"])
+        _take_options(self._episodes, options, "reset_mask")
         count = self.num_envs
         chosen = np.asarray((options or {}).get("reset_mask", np.ones(count, bool)))
         if chosen.shape != (count,) or chosen.dtype != bool:

@@ -1,6 +1,8 @@
-"""The pool of initial states from which an environment's episodes begin."""
+"""The states from which an environment's episodes begin."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +13,98 @@ from jaxsim.core.slots import STATUS
 from jaxsim.core.status import MAX_UNTRIMMED_FRACTION
 from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.envs.keys import draw_words, key_of
-from jaxsim.envs.task import Task
+from jaxsim.envs.task import Task, Values, start_conditions
+from jaxsim.model.aircraft import on_ground
 from jaxsim.model.base import refuse_batches
+from jaxsim.model.conversions import with_ground
 from jaxsim.model.trim.equations import steady_states
+from jaxsim.model.trim.placement import is_on_ground
 from jaxsim.montecarlo import Dispersions
+from jaxsim.montecarlo.parts import joined, take
+from jaxsim.simulation.run import as_floats, at_rest
 
 _TRIM_BATCH_SIZE = 1024
+
+
+class Starts:
+    """A pool of starts, each with the properties that the task reads.
+
+    An untrimmed start in the air is cheap, so it is drawn afresh. The pool then stands in for the
+    few draws that can't be flown.
+
+    Attributes:
+        aircraft: the aircraft, as the rigid body if it meets the ground.
+        conditions: the conditions of each start of the pool. There are none for a case's starts.
+        unflown: the number of draws that were left out of the pool.
+    """
+
+    def __init__(
+        self, source: Aircraft | Case, task: Task, reads: list[str], count: int, seed: int
+    ) -> None:
+        self._task, self._is_fresh, self.unflown = task, False, 0
+        self.conditions: dict[str, np.ndarray] = {}
+        if isinstance(source, Case):
+            self.aircraft, self._states, params = source.aircraft, given_starts(source), source.params
+        else:
+            self.aircraft, params = on_ground(source.model) if task.ground else source, {}
+            self._draw_pool(count, seed)
+        model, size = self.aircraft.model, len(self._states.values[STATUS])
+        self.reads = sorted(set(map(model.readable, reads)))
+        properties = at_rest(model, self._states, params, self.reads)
+        self._properties = as_floats({n: np.broadcast_to(x, size) for n, x in properties.items()})
+
+    def draw(self, key: jax.Array, params: Values) -> tuple[State, dict[str, jax.Array]]:
+        """Return an episode's start, and its properties. ``key`` is the one that ``reset`` got."""
+        return self._drawn(key, params)[1:]
+
+    def conditions_of(self, key: jax.Array, params: Values | None) -> dict[str, jax.Array]:
+        """Return the conditions of the start that ``draw`` gives."""
+        return self._drawn(key, {**self._task.params, **(params or {})})[0]
+
+    def _drawn(self, key: jax.Array, params: Values) -> tuple[Any, Any, Any]:
+        key = jax.random.split(key)[0]
+        index = jax.random.key_data(key)[0] % len(self._states.values[STATUS])
+        pool = self.conditions, self._states, self._properties
+        pooled = jax.tree.map(lambda x: jnp.asarray(x)[index], pool)
+        if not self._is_fresh:
+            return pooled
+        conditions = as_floats(start_conditions(self._task, key, params))
+        state = self._started(conditions)
+        fresh = conditions, state, at_rest(self.aircraft.model, state, {}, self.reads)
+        return jax.tree.map(lambda a, b: jnp.where(state.status == 0, a, b), fresh, pooled)
+
+    def _started(self, conditions: Mapping[str, Any]) -> State:
+        state = steady_states(self.aircraft.model, conditions, None, self._task.trim)
+        return with_ground(state) if self._task.ground else state
+
+    def _draw_pool(self, count: int, seed: int) -> None:
+        task = self._task
+        if isinstance(given := task.start, Dispersions):
+            drawn = (
+                replace(given, seed=given.seed + seed, size=count).cases(np.arange(count)).values
+            )
+        else:
+            conditions = jax.vmap(lambda x: start_conditions(task, key_of(x), task.params))
+            drawn = jax.device_get(jax.jit(conditions)(draw_words(seed, count)))
+        refuse_batches(take(drawn, 0))
+        if is_on_ground(self.aircraft.model, drawn):
+            self.aircraft = on_ground(self.aircraft.model)
+        else:
+            self._is_fresh = not task.trim
+        firsts = range(0, count, _TRIM_BATCH_SIZE)
+        starts = joined(
+            [self._started(take(drawn, np.s_[i : i + _TRIM_BATCH_SIZE])) for i in firsts]
+        )
+        refuse_coarse_step(starts, self.aircraft.name, self.aircraft.dt)
+        is_flown = starts.status == 0
+        if (lost := count - int(is_flown.sum())) > MAX_UNTRIMMED_FRACTION * count:
+            cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
+            raise ModelError(
+                f"{lost:,} of the task's {count:,} starts can't be flown by {self.aircraft.name}, "
+                f"most often with {cause}. Give the task a start within the aircraft's envelope"
+            )
+        self._states, self.conditions = take((starts, dict(drawn)), is_flown)
+        self.unflown = lost
 
 
 def given_starts(case: Case) -> State:
@@ -27,29 +115,3 @@ def given_starts(case: Case) -> State:
     for code in np.unique(states.status[states.status != 0]).tolist():
         raise ModelError(f"one of the case's starts can't be flown: {Status(code).cause}")
     return states
-
-
-def trimmed_starts(aircraft: Aircraft, task: Task, count: int, seed: int) -> tuple[State, int]:
-    """Trim ``count`` random starts. Return those that succeed, and the number that fail."""
-    if not (draw := task.start):
-        raise ValueError("the task has no start; give it one, or give the environment a Case")
-    if isinstance(draw, Dispersions):
-        drawn = replace(draw, seed=draw.seed + seed, size=count).cases(np.arange(count)).values
-    else:
-        words = draw_words(seed, count)
-        drawn = jax.device_get(jax.jit(jax.vmap(lambda x: draw(key_of(x))))(words))
-    refuse_batches({name: x[0] for name, x in drawn.items()})
-    parts = []
-    for first in range(0, count, _TRIM_BATCH_SIZE):
-        some = {name: x[first : first + _TRIM_BATCH_SIZE] for name, x in drawn.items()}
-        parts.append(jax.device_get(steady_states(aircraft.model, some)))
-    starts = jax.tree.map(lambda *values: np.concatenate(values), *parts)
-    refuse_coarse_step(starts, aircraft.name, aircraft.dt)
-    is_flown = starts.status == 0
-    if (lost := count - int(is_flown.sum())) > MAX_UNTRIMMED_FRACTION * count:
-        cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
-        raise ModelError(
-            f"{lost:,} of the task's {count:,} starts can't be flown by {aircraft.name}, "
-            f"most often with {cause}. Give the task a start within the aircraft's envelope"
-        )
-    return jax.tree.map(lambda x: x[is_flown], starts), lost

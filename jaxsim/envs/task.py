@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from jaxsim.montecarlo import Dispersions
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.user_functions import Lookup, find_reads
 
@@ -24,7 +25,8 @@ def _never(p: Values) -> bool:
 class Task:
     """The definition of a reinforcement-learning task, for any aircraft.
 
-    Its functions take ``p``, a mapping that holds every property and the episode's targets.
+    Its functions take ``p``, a mapping that holds every property, the episode's targets and
+    the task's ``params``.
 
     Attributes:
         observations: the elements of the observation. Each maps a property to the scale that it is
@@ -43,17 +45,39 @@ class Task:
         stop_reward: the reward that is added when the aircraft stops, unless an event ended it.
         seconds: the time after which an episode is truncated. A ``Case`` overrides it.
         inputs: properties that are held at these values throughout.
+        trim: False starts each episode untrimmed, as in an upset, from conditions that are drawn
+            afresh at each reset. If the task has ``params``, it is then called as
+            ``start(key, params)``.
+        params: numbers by name, such as a difficulty, with their default values. ``reset`` and
+            ``step`` take other values, so a curriculum needs no new environment.
+        ground: simulate ground contact, so that an episode goes on when the wheels touch. A start
+            on the runway always has it.
     """
 
     observations: Mapping[str, float | Callable[[Values], Any]]
     actions: Mapping[str, tuple[float, float]]
     reward: Callable[[Values], Any]
-    start: Callable[[jax.Array], Values] | None = None
+    start: Callable[..., Values] | None = None
     targets: Callable[[jax.Array, Values], Values] = _no_targets
     terminated: Callable[[Values], Any] = _never
     stop_reward: float = 0.0
     seconds: float = 60.0
     inputs: Values = field(default_factory=dict)
+    trim: bool = True
+    params: Values = field(default_factory=dict)
+    ground: bool = False
+
+
+def start_conditions(task: Task, key: jax.Array, params: Values) -> Values:
+    if not task.start:
+        raise ValueError("the task has no start; give it one, or give the environment a Case")
+    takes_params = task.params and not (task.trim or isinstance(task.start, Dispersions))
+    return task.start(key, params) if takes_params else task.start(key)
+
+
+def closeness(*errors: Any) -> Any:
+    """Return a reward that is 1 if all the scaled errors are zero, and near 0 if all are large."""
+    return sum(1 / (1 + error**2) for error in errors) / len(errors)
 
 
 def observations(task: Task, p: Values) -> list[Any]:
@@ -67,8 +91,10 @@ def names_used(task: Task) -> tuple[list[str], list[str]]:
 
     def call_all(read: Callable[[str], jax.Array]) -> None:
         key = jax.random.key(0)
-        p = Lookup(task.targets(key, Lookup({}, read)), read)
-        settings.extend([*p, *(task.start(key) if task.start else ())])
+        targets = task.targets(key, Lookup(task.params, read))
+        conditions = start_conditions(task, key, task.params) if task.start else ()
+        settings.extend([*targets, *conditions])
+        p = Lookup({**task.params, **targets}, read)
         observations(task, p), task.reward(p), task.terminated(p)
 
     return settings, find_reads(call_all)

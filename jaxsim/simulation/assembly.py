@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim.airframe.turbulence import refuse_turbulence
+from jaxsim.backends import choice
 from jaxsim.backends.loop import Loop, Values
+from jaxsim.backends.periods import run_in_periods
 from jaxsim.core.slots import FRAMES, STATUS
 from jaxsim.core.state import State
 from jaxsim.core.status import is_trim_failure
@@ -20,12 +23,21 @@ from jaxsim.model.specialise import input_name, output_name
 from jaxsim.parsers.errors import ModelError
 from jaxsim.parsers.events import EventRule
 from jaxsim.simulation import observers
+from jaxsim.simulation.control_loop import ControlLoop, fits_in_kernel
 from jaxsim.simulation.flight import Flight
-from jaxsim.simulation.observers import COST, IS_BLANK
+from jaxsim.simulation.observers import COST, IS_BLANK, seen_slot
+from jaxsim.simulation.policy import Policy
 from jaxsim.simulation.reducers import Reducer, bound_signal
 from jaxsim.simulation.run import Run, as_floats, at_rest
 from jaxsim.simulation.step import FlightStep
-from jaxsim.simulation.user_functions import Controller, CostFunction, bind, bind_controller
+from jaxsim.simulation.user_functions import (
+    BoundController,
+    Controller,
+    CostFunction,
+    Reading,
+    bind,
+    bind_controller,
+)
 
 
 class AssembledFlight:
@@ -40,7 +52,9 @@ class AssembledFlight:
         inputs: Mapping[str, Any],
         record: Iterable[str],
         cost: CostFunction | None,
-        controller: Controller | None,
+        controller: Controller | Policy | None,
+        controller_every: int,
+        engine: str,
         keep_all: bool,
         reducers: Mapping[str, Reducer],
     ) -> None:
@@ -60,15 +74,26 @@ class AssembledFlight:
             signal = bound_signal(reducer, model.readable)
             attached.append(observers.attach_reducer(number, reducer, signal, earlier))
             self._reductions[name] = attached[-1].observer
-        if controller:
-            bound = bind_controller(lambda p: model.settings(controller(p)), model.readable)
-            for name in inputs.keys() & bound.commands:
-                raise ModelError(f"{name} is given both as an input and by the controller")
-            unread = observers.reads_without_history(bound, earlier)
-            at_start = at_rest(model, start, params, unread) if unread else {}
-            at_start |= {name: jnp.ravel(x)[0] for name, x in inputs.items() if name in at_start}
-            attached.append(law := observers.attach_controller(bound, earlier, at_start))
-            commands = as_floats({name: law.initial[input_name(name)] for name in bound.commands})
+
+        def at_start(names: list[str]) -> Values:
+            found = at_rest(model, start, params, names) if names else {}
+            return found | {name: jnp.ravel(x)[0] for name, x in inputs.items() if name in found}
+
+        self._engine, self._control = engine, None
+        match _placed(model, controller, controller_every, engine):
+            case BoundController() as bound:
+                unread = at_start(observers.reads_without_history(bound, earlier))
+                attached.append(law := observers.attach_controller(bound, earlier, unread))
+                commands = {name: law.initial[input_name(name)] for name in bound.commands}
+            case ControlLoop() as control:
+                unread = at_start(
+                    [n for n in control.names if seen_slot(Reading(n)) not in earlier]
+                )
+                attached.append(control.attach(earlier, unread))
+                self._control, commands = control, dict.fromkeys(control.commands, 0.0)
+        commands = as_floats(commands)
+        for name in inputs.keys() & commands:
+            raise ModelError(f"{name} is given both as an input and by the controller")
         # Like a traced value, a controller's command is unknown until the flight runs.
         self._unknown = dict.fromkeys(commands, np.nan)
         set_by_events = {each.name: np.nan for e in model.options.events for each in e.assignments}
@@ -92,9 +117,7 @@ class AssembledFlight:
         """The streams of random numbers that the flight draws, and whether each is Gaussian."""
         return noise.streams_of(self._run.plan.program)
 
-    def fly(
-        self, every: int, key: jax.Array | None, engine: str, block_means: Mapping[str, Any]
-    ) -> Flight:
+    def fly(self, every: int, key: jax.Array | None, block_means: Mapping[str, Any]) -> Flight:
         """Run the loop on a back end, sampling the records after each ``every`` frames."""
         run, program = self._run, self._run.plan.program
         if key is None:
@@ -106,8 +129,16 @@ class AssembledFlight:
         step = FlightStep(program, self._observers, run.model.dt, eventless)
         sampled = tuple(sorted(set(map(output_name, self._names))))
         loop = Loop(step, run.steps, every, sampled, program.is_large)
-        rows = {noise.given_name(stream): x for stream, x in rows.items()}
-        carry, samples, choice = run.execute(loop, self._constants, self._carry, key, engine, rows)
+        constants, carry, inputs = run.operands(self._constants, self._carry, key)
+        rows, memory = inputs | {noise.given_name(stream): x for stream, x in rows.items()}, None
+        if control := self._control:
+            first, between = control.first_state(carry), partial(control, key)
+            carry, (memory, commands, _), samples, chosen = run_in_periods(
+                control.every, between, first, loop, constants, carry, rows, self._engine
+            )
+            carry |= commands
+        else:
+            carry, samples, chosen = choice.run(loop, constants, carry, rows, self._engine)
         first_frame = jnp.asarray(run.start.values.get(FRAMES, 0.0), float)
         return Flight(
             records={name: samples[output_name(name)] for name in self._names},
@@ -117,7 +148,8 @@ class AssembledFlight:
             dt=run.model.dt,
             every=every,
             samples=run.steps // every,
-            choice=choice,
+            choice=chosen,
+            memory=memory,
             events={rule.name: _report(rule, carry) for rule in run.model.options.events},
             reduced={
                 name: each.result(carry, first_frame, carry[FRAMES], run.model.dt)
@@ -149,6 +181,21 @@ class AssembledFlight:
         final = self._run.final(carry)
         resumed = {STATUS}.union(*(observer.resumed for observer in self._observers))
         return replace(final, values=final.values | {name: carry[name] for name in resumed})
+
+
+def _placed(
+    model: AircraftModel, controller: Controller | Policy | None, every: int, engine: str
+) -> BoundController | ControlLoop | None:
+    """Return a controller as it will run: within the step, or between periods of the flight."""
+    if controller is None:
+        return None
+    if isinstance(controller, Policy):
+        return ControlLoop(model, controller, every)
+    if every == 1:
+        bound = bind_controller(lambda p: model.settings(controller(p)), model.readable)
+        if engine == "scan" or fits_in_kernel(bound.function.traced):
+            return bound
+    return ControlLoop(model, Policy(lambda p, *_: (controller(p), None)), every)
 
 
 def _report(rule: EventRule, carry: Values) -> dict[str, jax.Array]:

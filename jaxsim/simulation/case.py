@@ -15,6 +15,7 @@ from jaxsim.model.aircraft import Aircraft, on_ground
 from jaxsim.model.conversions import as_rigid_state, with_ground
 from jaxsim.simulation.assembly import AssembledFlight
 from jaxsim.simulation.flight import Flight
+from jaxsim.simulation.policy import Policy, bind_step
 from jaxsim.simulation.reducers import Reducer, bound_signal
 from jaxsim.simulation.run import as_floats, at_rest
 from jaxsim.simulation.user_functions import Controller, CostFunction, bind, bind_controller
@@ -44,6 +45,8 @@ class Case:
         engine: the back end: ``"fused"``, ``"scan"``, or ``"auto"`` for the first that can run it.
         controller: a function of the ``Properties``, such as a network, which returns inputs for
             the next frame. It runs beside the XML's own controls, and may close over traced values.
+            A ``Policy`` has memory and random numbers too.
+        controller_every: the number of frames for which the controller's commands are held.
         record: the properties to record.
         every: the number of frames between two samples of the records.
         keep_all: also run the components that no result depends on, so that a later flight from
@@ -78,7 +81,8 @@ class Case:
     key: jax.Array | None = None
     engine: str = field(default="auto", metadata=_STATIC)
     _: KW_ONLY
-    controller: Controller | None = None
+    controller: Controller | Policy | None = None
+    controller_every: int = field(default=1, metadata=_STATIC)
     record: Iterable[str] = field(default=(), metadata=_STATIC)
     every: int = field(default=1, metadata=_STATIC)
     keep_all: bool = field(default=False, metadata=_STATIC)
@@ -129,10 +133,8 @@ class Case:
             EngineError: if ``engine="fused"`` can't run it.
         """
         case = self if record is None else replace(self, record=record)
-        every = self.every if every is None else every
-        if not isinstance(every, int | np.integer) or every < 1:
-            raise ValueError(f"every is {every!r}; it must be a whole number of frames, from 1")
-        return case._assemble().fly(int(every), self.key, self.engine, self.noise)
+        every = _whole_frames("every", self.every if every is None else every)
+        return case._assemble().fly(every, self.key, self.noise)
 
     def noise_streams(self) -> list[str]:
         """List the streams of random numbers that the flight draws, for turbulence and sensors.
@@ -192,12 +194,16 @@ class Case:
             An equivalent case, whose cost, controller and reducers have been traced into pytrees.
         """
         canonical, controller = self.aircraft.model.readable, self.controller
+        if isinstance(controller, Policy):
+            controller = replace(controller, step=bind_step(controller, canonical))
+        elif controller:
+            controller = bind_controller(controller, canonical)
         return replace(
             self,
             params=as_floats(self.params),
             inputs=as_floats(self.inputs),
             cost=bind(self.cost, canonical) if self.cost else None,
-            controller=bind_controller(controller, canonical) if controller else None,
+            controller=controller,
             reducers={
                 name: replace(each, signal=bound_signal(each, canonical))
                 for name, each in self.reducers.items()
@@ -214,9 +220,17 @@ class Case:
             self.record,
             self.cost,
             self.controller,
+            _whole_frames("controller_every", self.controller_every),
+            self.engine,
             self.keep_all,
             self.reducers,
         )
+
+
+def _whole_frames(name: str, count: int) -> int:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise ValueError(f"{name} is {count!r}; it must be a whole number of frames, from 1")
+    return int(count)
 
 
 def _on_ground(aircraft: Aircraft, start: State) -> tuple[Aircraft, State]:
@@ -236,7 +250,8 @@ def simulate(
     record: Iterable[str] = (),
     every: int = 1,
     cost: CostFunction | None = None,
-    controller: Controller | None = None,
+    controller: Controller | Policy | None = None,
+    controller_every: int = 1,
     key: jax.Array | None = None,
     keep_all: bool = False,
     engine: str = "auto",
@@ -254,7 +269,9 @@ def simulate(
         record: the properties to record.
         every: the number of frames between two samples of the records.
         cost: a function of the ``Properties``, which is integrated over time.
-        controller: a function of the ``Properties``, which returns inputs for the next frame.
+        controller: a function of the ``Properties``, which returns inputs for the next frame; or
+            a ``Policy``.
+        controller_every: the number of frames for which the controller's commands are held.
         key: a JAX key for turbulence, which needs one, and for sensor noise.
         keep_all: also run the components that no result depends on.
         engine: the back end: ``"fused"``, ``"scan"`` or ``"auto"``.
@@ -280,4 +297,4 @@ def simulate(
     """
     case = Case(aircraft, start, seconds, params or {}, inputs or {}, cost, key, engine)
     case = replace(case, controller=controller, keep_all=keep_all, events=events, ground=ground)
-    return case.fly(record, every)
+    return replace(case, controller_every=controller_every).fly(record, every)

@@ -40,6 +40,7 @@ class Flight:
             did (``"time-sec"``), and each property that it recorded then. If it never fired, all
             but the count are NaN.
         reduced: the result of each of the case's ``reducers``, by its name.
+        memory: the last memory of a controller that is a ``Policy``, or else None.
 
     Example:
         >>> import jaxsim
@@ -62,6 +63,7 @@ class Flight:
     choice: BackendChoice = field(metadata={"static": True})
     events: dict[str, dict[str, jax.Array]] = field(default_factory=dict)
     reduced: dict[str, Any] = field(default_factory=dict)
+    memory: Any = None
 
     def __getitem__(self, name: str) -> jax.Array:
         if (spelling := canonical(name)) not in self.records:

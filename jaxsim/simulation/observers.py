@@ -130,13 +130,13 @@ class ControlLaw(Observer):
 
     @property
     def resumed(self) -> set[str]:
-        return super().resumed | set(map(_seen_slot, self.reads))
+        return super().resumed | set(map(seen_slot, self.reads))
 
     def observe(self, old: Values, new: Values, dt: float) -> Values:
         seen = {reading: _read(old, new, dt, reading) for reading in self.reads}
         commands = self.function(old[_CONTROLLER_CLOSURE], seen.__getitem__)
         slots = {input_name(name): commands[i] for i, name in enumerate(self.commands)}
-        return slots | {_seen_slot(reading): value for reading, value in seen.items()}
+        return slots | {seen_slot(reading): value for reading, value in seen.items()}
 
 
 @dataclass(frozen=True)
@@ -195,12 +195,12 @@ def attach_controller(
     function = controller.function
     observer = ControlLaw(function.traced, controller.commands)
     seen = {
-        _seen_slot(reading): np.zeros(()) if reading.is_rate else at_start.get(reading.name)
+        seen_slot(reading): np.zeros(()) if reading.is_rate else at_start.get(reading.name)
         for reading in observer.reads
     }
     initial = _resume(observer, seen | earlier)
     commands = function.traced(
-        function.closure, lambda reading: jnp.asarray(initial[_seen_slot(reading)], float)
+        function.closure, lambda reading: jnp.asarray(initial[seen_slot(reading)], float)
     )
     initial |= {input_name(name): x for name, x in zip(controller.commands, commands, strict=True)}
     return Attachment(observer, initial, {_CONTROLLER_CLOSURE: function.closure})
@@ -217,7 +217,7 @@ def attach_reducer(
 def reads_without_history(controller: BoundController, earlier: Values) -> list[str]:
     """Return the properties that a controller reads, and that no earlier flight left for it."""
     reads = controller.function.traced.reads
-    return [r.name for r in reads if not r.is_rate and _seen_slot(r) not in earlier]
+    return [r.name for r in reads if not r.is_rate and seen_slot(r) not in earlier]
 
 
 def is_observer_slot(name: str) -> bool:
@@ -225,7 +225,7 @@ def is_observer_slot(name: str) -> bool:
     return owner_of(name) != name and owner_of(name) in ("output", "seen", "rate")
 
 
-def _seen_slot(reading: Reading) -> str:
+def seen_slot(reading: Reading) -> str:
     return slot_name("rate" if reading.is_rate else "seen", reading.name)
 
 

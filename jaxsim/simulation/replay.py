@@ -6,6 +6,7 @@ from dataclasses import replace
 import jax
 from jax.typing import ArrayLike
 
+from jaxsim.backends import choice
 from jaxsim.backends.loop import Loop
 from jaxsim.core.slots import is_slot
 from jaxsim.core.state import State
@@ -112,7 +113,7 @@ class Controls(LoadedModel[Model]):
             program = replace(run.plan.program, guards_all=not run.plan.program.is_large)
             loop = Loop(ControlsStep(program), steps, 1, recorded, run.plan.program.is_large)
             zeros = as_floats(dict.fromkeys(recorded, 0.0))
-            carry, samples, _ = run.execute(loop, {}, zeros, key, engine)
+            carry, samples, _ = choice.run(loop, *run.operands({}, zeros, key), engine)
             yield {name: samples[output_name(spelling)] for name, spelling in names.items()}
             state, params = run.final(carry), None
 

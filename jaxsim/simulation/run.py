@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim.backends import choice
-from jaxsim.backends.loop import Loop, Values
+from jaxsim.backends.loop import Values
 from jaxsim.compiler.jax_internals import is_traced
 from jaxsim.core.frame import Frame
 from jaxsim.core.slots import owner_of
@@ -112,26 +111,17 @@ class Run:
             state[name] = jnp.broadcast_to(state[name], (layout.lengths[name],))
         return state
 
-    def execute(
-        self,
-        loop: Loop,
-        held: Values,
-        carry: Values,
-        key: jax.Array | None,
-        engine: str,
-        noise: Mapping[str, Any] = {},
-    ) -> tuple[Values, Values, choice.BackendChoice]:
-        """Run the loop. ``held`` and ``carry`` add to the model's own constants and state.
-
-        ``noise`` has the rows of the streams that the loop's step reads, and doesn't draw.
-        """
+    def operands(
+        self, held: Values, carry: Values, key: jax.Array | None
+    ) -> tuple[Values, Values, Values]:
+        """Return a loop's constants, carry and rows. ``held`` and ``carry`` add to the model's."""
         state, reads = self.initial_state(), set(self.plan.program.inputs)
         inputs = {input_name(name): value for name, value in self.inputs.items()}
         given = self.start.values | inputs | (key_inputs(key) if KEY_WORDS[0] in reads else {})
         given = {name: given[name] for name in reads - state.keys() - carry.keys()}
         rows = {name: value for name, value in given.items() if name in inputs and value.shape}
         held = held | {name: value for name, value in given.items() if name not in rows}
-        return choice.run(loop, held, state | carry, {**rows, **noise}, engine)
+        return held, state | carry, rows
 
     def final(self, carry: Values) -> State:
         """Return the state after the last frame, from the loop's final carry."""

@@ -1,7 +1,7 @@
 """Flies the same cases in jaxsim and in JSBSim, and measures the differences."""
 
 import tempfile
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,20 +13,19 @@ import numpy as np
 from jaxsim import Case, Flight, Status, TrimError
 from jaxsim.airframe import turbulence, wind
 from jaxsim.backends.memory_limits import require_memory
-from jaxsim.core.parameter_keys import canonical_key
-from jaxsim.dynamics.initial_conditions import is_condition
+from jaxsim.dynamics.initial_conditions import TURNS
 from jaxsim.events.firing import reported_names
 from jaxsim.graph.vectors import NED
+from jaxsim.model.trim.levers import USUAL_LEVERS
+from jaxsim.parsers.engines import Turboprop
 from jaxsim.parsers.names import period_of, unindexed
+from jaxsim.peer.aircraft_copy import is_in_xml
+from jaxsim.peer.jobs import WIND_SETTINGS, WINDS, PeerStart
+from jaxsim.peer.peer_process import PeerResult, fly_in_jsbsim, require_jsbsim
+from jaxsim.peer.peer_start import Held
 from jaxsim.scenario import Scenario
-from jaxsim.verify.aircraft_copy import as_in_copy, is_in_xml, write_copy
-from jaxsim.verify.overruling import IS_SETTLING
-from jaxsim.verify.peer_events import plain_event
-from jaxsim.verify.peer_process import STATE, PeerJob, PeerResult, fly_in_jsbsim, require_jsbsim
-from jaxsim.verify.peer_start import held_values, starting_state, why_no_trim
 
-_WINDS = {wind.WIND.format(axis): wind.TOTAL.format(axis) for axis in NED}
-_WIND_SETTINGS = (*wind.SETTINGS, wind.SPEED, wind.DIRECTION)
+_USUAL = {name for names in USUAL_LEVERS.values() for name in names}
 _TURBULENCE = [wind.ROUGH.format(axis) for axis in NED]
 _MIN_RANGE = 1e-4  # relative to 1 + a signal's magnitude; float32 resolves little below that
 _EVENT = "event/"
@@ -239,7 +238,7 @@ def _fly_both(
     drawn = scenario.case(params, scenario.sample(case), engine)
     inputs = {**drawn.inputs, turbulence.ROTATION: 0.0}  # JSBSim has no input for it
     flight = replace(drawn, inputs=inputs, cost=None).fly(
-        [*scenario.record, *_WINDS.values(), *_TURBULENCE], every=1
+        [*scenario.record, *WINDS.values(), *_TURBULENCE], every=1
     )
     conditions = scenario.conditions(scenario.sample(case)) | dict(params)
     peer = _fly_peer(scenario, drawn, conditions, flight, notes)
@@ -278,44 +277,17 @@ def _fly_peer(
 ) -> PeerResult:
     """Fly one case in JSBSim, with the total wind that jaxsim's ``flight`` recorded as an input."""
     aircraft = scenario.aircraft
-    given = {n: float(x) for n, x in conditions.items() if not is_condition(n)}
-    params = {name: float(np.asarray(x)) for name, x in drawn.params.items()}
-    in_xml = {n: x for n, x in (given | params).items() if is_in_xml(aircraft, n)}
-    rules, named = aircraft.model.options.events, {canonical_key(n): n for n in given | params}
-    keys = (number.key for rule in rules for number in rule.numbers)
-    in_events = {key: (given | params)[named[key]] for key in keys if key and key in named}
-    if any(each.name in _WIND_SETTINGS for rule in rules for each in rule.assignments):
+    rules, start = aircraft.model.options.events, PeerStart(drawn, conditions, scenario.file.trim)
+    if any(each.name in WIND_SETTINGS for rule in rules for each in rule.assignments):
         notes.append("JSBSim meets the wind that an event sets when jaxsim does")
-
-    def for_peer(values: Mapping[str, Any], skipped: Container[str] = ()) -> dict[str, Any]:
-        named = aircraft.model.settings({n: x for n, x in values.items() if n not in skipped})
-        names = (name for name in named if name not in _WIND_SETTINGS)
-        return {name: as_in_copy(name, np.asarray(named[name])[()], in_xml) for name in names}
-
-    elsewhere = {*in_xml, *(named[key] for key in in_events)}
-    settings, changes = for_peer(given, elsewhere), for_peer(params, elsewhere)
-    inputs = for_peer(drawn.inputs) | {name: np.asarray(flight[t]) for name, t in _WINDS.items()}
-    state = starting_state(aircraft, drawn.start, [*STATE.values(), *_WINDS.values()])
-    winds = {name: state[total] for name, total in _WINDS.items()}
-    held = held_values(aircraft.model, conditions, drawn.start, scenario.file.trim)
-    why_not = why_no_trim(scenario, conditions, winds, held)
-    switch = [IS_SETTLING] if held.overruled else []
+    winds = {name: np.asarray(flight[total]) for name, total in WINDS.items()}
+    why_not = _why_no_trim(scenario, conditions, start.winds, start.held)
     with tempfile.TemporaryDirectory() as folder:
-        job = PeerJob(
-            copy=str(write_copy(aircraft, in_xml, Path(folder), held.overruled)),
-            conditions={name: state[source] for name, source in STATE.items()},
-            settings=settings,
+        job = start.job(
+            Path(folder),
             may_trim=not why_not,
-            held=winds | held.levers | dict.fromkeys(switch, 1.0),
-            kept=held.kept | held.latches,
-            increments=held.increments,
-            changes=changes | dict.fromkeys(switch, 0.0),
-            inputs=inputs,
-            events=[plain_event(rule, in_events, _WIND_SETTINGS) for rule in rules],
-            stopped_at_start=held.stopped_engines,
-            record=[
-                name for name in scenario.record if name not in (*_WIND_SETTINGS, *_TURBULENCE)
-            ],
+            inputs=start.settings(drawn.inputs) | winds,
+            record=[n for n in scenario.record if n not in (*WIND_SETTINGS, *_TURBULENCE)],
             frames=scenario.frames,
             every=scenario.every,
         )
@@ -325,3 +297,29 @@ def _fly_peer(
     notes += [f"{name} doesn't run in JSBSim" for name in flown.stopped_engines]
     notes += [f"JSBSim has no {n} to compare" for n in scenario.record if n not in flown.records]
     return flown
+
+
+def _why_no_trim(
+    scenario: Scenario,
+    conditions: Mapping[str, Any],
+    winds: Mapping[str, float],
+    held: Held,
+) -> str | None:
+    """Return why JSBSim's own trim can't be trusted for this case, or None if it can."""
+    aircraft, engines = scenario.aircraft, scenario.aircraft.model.airframe.engines
+    moved = (name for name, x in (held.levers | held.kept).items() if x and "contents" not in name)
+    own = (*held.overruled, *(name for name in moved if unindexed(name) not in _USUAL))
+    lever = next(iter(own), "").removesuffix("/initial-integrator-value")
+    obstacles = {
+        "the case starts on the ground": held.is_on_ground,
+        "the case isn't trimmed": not scenario.file.trim,
+        f"JSBSim's trim can't move {lever}": lever,
+        "[params] changes the XML": any(is_in_xml(aircraft, n) for n in scenario.file.params),
+        "there is wind": any(winds.values()),
+        "the case starts in a turn": any(name in conditions for name in TURNS),
+        "the aircraft has no engine": not engines,
+        "JSBSim's turboprops fall to idle after a trim": any(
+            isinstance(engine.core, Turboprop) for engine in engines
+        ),
+    }
+    return next((reason for reason, holds in obstacles.items() if holds), None)

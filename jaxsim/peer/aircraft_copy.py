@@ -13,8 +13,8 @@ from jaxsim.airframe.mass import CG_OFFSET, DISPERSIONS, EXTRA_WEIGHT, INERTIA_S
 from jaxsim.model.aircraft import Aircraft
 from jaxsim.parsers.document import Document, Element
 from jaxsim.parsers.saving import edited_documents
-from jaxsim.verify.installation import install_controls
-from jaxsim.verify.overruling import overrule
+from jaxsim.peer.installation import install_controls
+from jaxsim.peer.overruling import overrule
 
 
 def is_in_xml(aircraft: Aircraft, key: str) -> bool:

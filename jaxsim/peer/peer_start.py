@@ -12,21 +12,14 @@ from jaxsim.controls.channels import ControlsStage
 from jaxsim.controls.pid import INTEGRAL
 from jaxsim.core.frame import Frame
 from jaxsim.core.memory import Memory
-from jaxsim.dynamics.initial_conditions import TURNS
 from jaxsim.graph.noise import key_inputs
 from jaxsim.graph.program import Program, computable
 from jaxsim.model.aircraft_model import AircraftModel
 from jaxsim.model.trim.equations import placed, pose
-from jaxsim.model.trim.levers import USUAL_LEVERS
 from jaxsim.parsers.components import Switch
-from jaxsim.parsers.engines import Turboprop
-from jaxsim.parsers.names import tank_name, unindexed
+from jaxsim.parsers.names import tank_name
 from jaxsim.propulsion.powerplant import can_stop
-from jaxsim.scenario import Scenario
 from jaxsim.simulation.run import at_rest
-from jaxsim.verify.aircraft_copy import is_in_xml
-
-_USUAL = {name for names in USUAL_LEVERS.values() for name in names}
 
 
 def _frame_of(model: AircraftModel, start: State) -> Frame:
@@ -88,29 +81,3 @@ def _increments(model: AircraftModel, start: State, labels: Mapping[str, str]) -
     }
     found = Program.of(computable(changes)).eager(key_inputs(None))
     return {name: float(change) for name, change in found.items()}
-
-
-def why_no_trim(
-    scenario: Scenario,
-    conditions: Mapping[str, Any],
-    winds: Mapping[str, float],
-    held: Held,
-) -> str | None:
-    """Return why JSBSim's own trim can't be trusted for this case, or None if it can."""
-    aircraft, engines = scenario.aircraft, scenario.aircraft.model.airframe.engines
-    moved = (name for name, x in (held.levers | held.kept).items() if x and "contents" not in name)
-    own = (*held.overruled, *(name for name in moved if unindexed(name) not in _USUAL))
-    lever = next(iter(own), "").removesuffix("/initial-integrator-value")
-    obstacles = {
-        "the case starts on the ground": held.is_on_ground,
-        "the case isn't trimmed": not scenario.file.trim,
-        f"JSBSim's trim can't move {lever}": lever,
-        "[params] changes the XML": any(is_in_xml(aircraft, n) for n in scenario.file.params),
-        "there is wind": any(winds.values()),
-        "the case starts in a turn": any(name in conditions for name in TURNS),
-        "the aircraft has no engine": not engines,
-        "JSBSim's turboprops fall to idle after a trim": any(
-            isinstance(engine.core, Turboprop) for engine in engines
-        ),
-    }
-    return next((reason for reason, holds in obstacles.items() if holds), None)

@@ -1,9 +1,10 @@
-"""Runs ``peer.py`` in a subprocess, to fly one case in JSBSim."""
+"""Runs ``peer.py`` in a subprocess, to fly cases in JSBSim."""
 
 import os
 import pickle
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -67,19 +68,59 @@ def require_jsbsim() -> None:
         raise ModelError("comparing with JSBSim needs its Python package: pip install jsbsim")
 
 
+class PeerSession:
+    """A JSBSim process for one aircraft, which starts at the first request."""
+
+    def __init__(self, aircraft: Aircraft) -> None:
+        self._aircraft = aircraft
+        self._process: Any = None
+
+    def fly(self, job: PeerJob) -> PeerResult:
+        return PeerResult(**self._request("fly", self._described(job)))
+
+    def start(self, job: PeerJob) -> dict[str, float]:
+        """Bring JSBSim to the job's start, and return the properties that the job records."""
+        return self._request("start", self._described(job))
+
+    def step(self, inputs: dict[str, Any]) -> tuple[dict[str, float], bool]:
+        """Fly the job's frames once more. Return its properties, and whether an event ended it."""
+        return self._request("step", inputs)
+
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            process.communicate()
+
+    __del__ = close
+
+    def _described(self, job: PeerJob) -> dict[str, Any]:
+        return vars(job) | _startup_data(self._aircraft, job.stopped_at_start)
+
+    def _request(self, kind: str, content: Any) -> Any:
+        process: Any = self._process or subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("peer.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # JSBSim's console output
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
+        self._process = process
+        try:
+            pickle.dump((kind, content), process.stdin)
+            process.stdin.flush()
+            error, result = pickle.load(process.stdout)
+        except (EOFError, BrokenPipeError):
+            error = f"JSBSim crashed on this aircraft, with exit status {process.wait()}"
+        if error:
+            self.close()
+            raise ModelError(error, Source(self._aircraft.model.description.path))
+        return result
+
+
 def fly_in_jsbsim(aircraft: Aircraft, job: PeerJob) -> PeerResult:
-    result = Path(job.copy).with_suffix(".result")
-    process = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("peer.py"), result],
-        input=pickle.dumps(vars(job) | _startup_data(aircraft, job.stopped_at_start)),
-        capture_output=True,  # hides JSBSim's console output
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-    )
-    crash = f"JSBSim crashed on this aircraft, with exit status {process.returncode}"
-    found = pickle.loads(result.read_bytes()) if result.exists() else {"error": crash}
-    if "error" in found:
-        raise ModelError(found["error"], Source(aircraft.model.description.path))
-    return PeerResult(**found)
+    with closing(PeerSession(aircraft)) as session:
+        return session.fly(job)
 
 
 def _host_inputs(aircraft: Aircraft) -> dict[str, float]:

@@ -8,7 +8,7 @@ import operator
 import os
 import pickle
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -20,6 +20,10 @@ _SPIN_UP_FRAMES = 300
 _STARTER = "propulsion/starter_cmd"
 _ENABLED = "simulation/models/FG{}/enabled"
 _TIME, _TERMINATE = "simulation/sim-time-sec", "simulation/terminate"
+
+
+class PeerError(Exception):
+    """A failure whose message is complete."""
 
 
 class PeerEvent:
@@ -79,7 +83,8 @@ class Peer:
 
         self._job, self._failure, copy = job, jsbsim.BaseError, Path(job.copy)
         fdm: Any = jsbsim.FGFDMExec(jsbsim.get_default_root_dir())
-        self._fdm = fdm
+        self._fdm, self._flown = fdm, 0
+        self._events: list[PeerEvent] = []
         fdm.set_aircraft_path(str(copy.parent.parent))
         fdm.set_output_path(str(copy.parent))
         # Components keep the step that they load with, and a channel's execute property must
@@ -91,7 +96,7 @@ class Peer:
         except jsbsim.BaseError as error:
             is_loaded, cause = False, " ".join(str(error).split())
         if not is_loaded:
-            finish({"error": f"JSBSim can't load the aircraft: {cause}"})
+            raise PeerError(f"JSBSim can't load the aircraft: {cause}")
         self.set(job.host_settings | {name: 0.0 for name in job.flags if not self.has(name)})
 
     def has(self, name: str) -> bool:
@@ -100,6 +105,13 @@ class Peer:
     def set(self, values: Mapping[str, float]) -> None:
         for name, value in values.items():
             self._fdm[name] = value
+
+    def require(self, names: Iterable[str], purpose: str) -> None:
+        for name in (name for name in names if not self.has(name)):
+            raise PeerError(f"JSBSim has no property {name.partition(' ')[0]} {purpose}")
+
+    def read(self, names: Iterable[str]) -> dict[str, float]:
+        return {name: self._fdm[name] for name in names}
 
     def trim(self) -> bool:
         """Run JSBSim's own trim from the job's initial conditions. Return whether it succeeds."""
@@ -139,7 +151,7 @@ class Peer:
         fill_integrator_histories(fdm)
 
     def fly(self, record: Sequence[str]) -> tuple[np.ndarray, float]:
-        """Fly the job. Return a row for each recorded property, and the time of any early end.
+        """Fly the job's frames. Return a row for each property, and the time of any early end.
 
         The rows are NaN after a failure. After an event ends the flight, they keep their values.
         """
@@ -147,19 +159,21 @@ class Peer:
         frames, every, inputs = job.frames, job.every, job.inputs.items()
         setters = [(node(name), np.broadcast_to(x, frames).tolist()) for name, x in inputs]
         getters, found = list(map(node, record)), np.full((len(record), frames // every), np.nan)
-        events, terminate = [PeerEvent(self._fdm, rule) for rule in job.events], node(_TERMINATE)
+        self._events = self._events or [PeerEvent(self._fdm, rule) for rule in job.events]
+        terminate = node(_TERMINATE)
         for frame in range(frames):
             for setter, values in setters:
                 setter.set_double_value(values[frame])
-            for event in events:
-                event.run((frame + 1) * job.dt)
+            self._flown += 1
+            for event in self._events:
+                event.run(self._flown * job.dt)
             try:
                 self._fdm.run()
             except self._failure:
                 break
             if terminate.get_double_value():
                 found.T[frame // every :] = [getter.get_double_value() for getter in getters]
-                return found, (frame + 1) * job.dt
+                return found, self._flown * job.dt
             if (frame + 1) % every == 0:
                 found[:, frame // every] = [getter.get_double_value() for getter in getters]
         return found, np.inf
@@ -199,33 +213,56 @@ def fill_integrator_histories(fdm: Any) -> None:
     fdm.set_sim_time(0.0)
 
 
-def finish(result: dict[str, Any]) -> None:
-    """Write the result and exit, skipping JSBSim's clean-up, which can crash after a failure."""
-    Path(sys.argv[1]).write_bytes(pickle.dumps(result))
-    os._exit(0)
-
-
-def main() -> None:
-    job = SimpleNamespace(**pickle.load(sys.stdin.buffer))
+def started(job: Any) -> tuple[Peer, dict[str, Any]]:
+    """Return JSBSim at the job's start, and how it got there."""
     peer = Peer(job)
     if not (has_trimmed := job.may_trim and peer.trim()):
         peer = Peer(job) if job.may_trim else peer
         peer.hold()
-    stopped = peer.stopped_engines
-    for name in (*job.settings, *job.changes, *job.inputs):
-        if not peer.has(name):
-            finish({"error": f"JSBSim has no property {name.partition(' ')[0]} to set in flight"})
-    for name in (name for event in job.events for name in event["needs"] if not peer.has(name)):
-        finish({"error": f"JSBSim has no property {name} for an event to use"})
+    how = {"has_trimmed": has_trimmed, "stopped_engines": peer.stopped_engines}
+    peer.require((*job.settings, *job.changes, *job.inputs), "to set in flight")
+    peer.require((name for event in job.events for name in event["needs"]), "for an event to use")
     peer.set(job.changes)
-    record = list(filter(peer.has, job.record))
-    rows, end = peer.fly(record)
-    records = dict(zip(record, rows, strict=True))
-    finish({"records": records, "end": end, "has_trimmed": has_trimmed, "stopped_engines": stopped})
+    return peer, how
+
+
+def replies(requests: Iterator[tuple[str, Any]]) -> Iterator[Any]:
+    """Answer requests to fly a whole job, to start one, or to fly on with new inputs."""
+    for kind, content in requests:
+        if kind != "step":
+            peer, how = started(job := SimpleNamespace(**content))
+        if kind == "fly":
+            rows, end = peer.fly(record := list(filter(peer.has, job.record)))
+            yield {"records": dict(zip(record, rows, strict=True)), "end": end, **how}
+        elif kind == "start":
+            peer.require(job.record, "to observe")
+            yield peer.read(job.record)
+        else:
+            peer.require(content, "to set in flight")
+            job.inputs = content
+            rows, end = peer.fly(job.record)
+            yield dict(zip(job.record, rows[:, -1].tolist(), strict=True)), bool(end < np.inf)
+
+
+def main() -> None:
+    """Serve until the input ends. Each reply is an error's message or None, and a result."""
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # JSBSim prints to the standard output
+
+    def send(error: str | None, result: Any = None) -> None:
+        pickle.dump((error, result), output)
+        output.flush()
+
+    try:
+        for reply in replies(iter(lambda: pickle.load(sys.stdin.buffer), None)):
+            send(None, reply)
+    except PeerError as error:
+        send(str(error))
+    except Exception as error:  # the user needs JSBSim's message, not a traceback
+        send(f"JSBSim failed: {' '.join(str(error).split())}")
+    finally:
+        os._exit(0)  # JSBSim's clean-up can crash after a failure
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Exception as error:  # the user needs JSBSim's message, not a traceback
-        finish({"error": f"JSBSim failed: {' '.join(str(error).split())}"})
+    main()
