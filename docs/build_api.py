@@ -15,6 +15,7 @@ MODULES = (
     "jaxsim.montecarlo",
     "jaxsim.optimize",
     "jaxsim.envs",
+    "jaxsim.envs.multi",
     "jaxsim.scenario",
     "jaxsim.study",
     "jaxsim.export",

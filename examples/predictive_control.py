@@ -23,7 +23,7 @@ WEIGHT, ROUGHNESS = "inertia/empty-weight-offset-lbs", "atmosphere/turbulence/si
 
 def cost(p):
     """Penalise the errors that the present rates lead to, which looks beyond the horizon."""
-    climb = (p["position/h-sl-ft"] + 4 * p["velocities/h-dot-fps"] - FEET) / 30
+    climb = (p["position/h-sl-ft"] + 4 * p["velocities/h-dot-fps"] - FEET) / 15
     turn = (p["attitude/psi-deg"] + 0.6 * p["attitude/phi-deg"] - DEGREES) / 15
     excess_bank = jnp.maximum(abs(p["attitude/phi-deg"]) - (MAX_BANK - 3), 0.0) / 4
     rates = (p["velocities/q-rad_sec"] / 0.15) ** 2 + (p["velocities/p-rad_sec"] / 0.5) ** 2

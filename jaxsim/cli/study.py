@@ -21,13 +21,14 @@ from jaxsim.cli.console import (
     print_table,
 )
 from jaxsim.montecarlo.rare_events import CASES_PER_LEVEL
+from jaxsim.optimize.goals.goal import SignalGoal
 from jaxsim.parsers.writing import check_target, writing_all
 from jaxsim.report import study_findings as findings
 from jaxsim.report.files import require_pyarrow
 from jaxsim.report.study_files import write_cases, write_summary
 from jaxsim.scenario import BUILTIN_SCENARIO, load_scenario
 from jaxsim.study import Study, run_study
-from jaxsim.study.running import study_digest
+from jaxsim.study.running import study_digest, study_size
 
 
 def _flag(name: str, help: str) -> typer.models.OptionInfo:
@@ -65,17 +66,19 @@ def study(
     if distributed:
         _join_cluster()
     scenario, is_first = load_scenario(scenario_file or BUILTIN_SCENARIO), jax.process_index() == 0
-    name, cases = scenario.aircraft.name, cases or scenario.cases
+    name, cases = scenario.aircraft.name, study_size(scenario, cases)
     endings = ("cases.parquet" if parquet else "cases.csv", "study.json", "study.html")
     paths = [output / f"{name}-{ending}" for ending in endings]
     digest = study_digest(scenario, cases, rare * level_cases, sobol, worst)
     checkpoint = output / f"{name}-{digest}.checkpoint"
+    if (rare or worst) and not any(isinstance(goal, SignalGoal) for goal in scenario.goals):
+        raise scenario.text.error(["goal"], "--rare and --worst need a [[goal]] on a signal")
     if parquet:
         require_pyarrow()
     if is_first:
         for path in paths:
             check_target(path, force, scenario.files)
-        print(f"Studying {name}: {cases:,} cases of {scenario.file.seconds:g} s.")
+        print(f"Studying {name}: {cases:,} case{'s' * (cases > 1)} of {scenario.file.seconds:g} s.")
         print(describe_dynamics(scenario.aircraft), flush=True)
         if checkpoint.exists():
             print(f"Resuming from {checkpoint}.", flush=True)
@@ -135,7 +138,7 @@ class _StageBars(ExitStack):
 
 def _print_results(found: Study) -> None:
     tables = [findings.outcome_table(found), findings.risk_table(found)]
-    tables += [findings.sobol_table(found) if found.sobol else findings.driver_table(found)]
+    tables += [findings.driver_table(found), findings.sobol_table(found)]
     tables += [findings.worst_table(found) if found.goals else findings.statistics_table(found)]
     for table in (table for table in tables if table.rows):
         print_table(table.header, table.rows)
@@ -149,7 +152,10 @@ def _write(found: Study, paths: list[Path], setup: str, force: bool) -> None:
     from jaxsim.report.study_page import study_page  # matplotlib is slow to import
 
     file = found.scenario.file
-    flown = f"{found.cases:,} cases of {file.seconds:g} s, by {file.sampling} sampling."
+    how = (
+        "on a grid" if found.scenario.dispersions.grid_size > 1 else f"by {file.sampling} sampling"
+    )
+    flown = f"{found.cases:,} case{'s' * (found.cases > 1)} of {file.seconds:g} s, {how}."
     with writing_all(paths, force) as (cases, summary, report):
         write_cases(found, cases)
         write_summary(found, summary)

@@ -29,7 +29,7 @@ _REDUCTIONS = {
 
 
 @dataclass(frozen=True)
-class _Constant:
+class ConstantArray:
     """A constant array. It is split into scalars only if it is used other than as a table."""
 
     values: np.ndarray
@@ -43,7 +43,7 @@ def scalarise(
 
     With ``is_large``, the jaxpr is too long to leave to XLA, so ``MAX_ELEMENTS`` does not apply.
     """
-    unroller = _Unroller(code, MAX_SCALARS if is_large else MAX_ELEMENTS)
+    unroller = Unroller(code, MAX_SCALARS if is_large else MAX_ELEMENTS)
     for argument in arguments:
         _check_size(argument.shape, unroller.max_elements)
     return [unroller.scalars(result) for result in unroller.run(jaxpr, arguments)]
@@ -71,18 +71,18 @@ def _map_ids(function: Callable[..., int], *arrays: Any) -> np.ndarray:
     return np.vectorize(lambda *ids: function(*map(int, ids)), [int])(*arrays)
 
 
-class _Unroller:
+class Unroller:
     def __init__(self, code: Code, max_elements: int) -> None:
         self.code, self.max_elements = code, max_elements
 
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
-        def constant(value: Any, aval: Any) -> _Constant:
-            return _Constant(np.asarray(value, aval.dtype), self.code.type_of(aval.dtype))
+        def constant(value: Any, aval: Any) -> ConstantArray:
+            return ConstantArray(np.asarray(value, aval.dtype), self.code.type_of(aval.dtype))
 
         return walk(jaxpr, arguments, constant, self._apply)
 
     def scalars(self, value: Any) -> np.ndarray:
-        if not isinstance(value, _Constant):
+        if not isinstance(value, ConstantArray):
             return np.asarray(value)
         _check_size(value.values.shape, self.max_elements)
         ids = [self.code.constant(value.type, x) for x in value.values.ravel()]
@@ -102,8 +102,8 @@ class _Unroller:
         if name in ("gather", "dynamic_slice"):
             starts = _gather_starts if name == "gather" else _slice_starts
             return [self._look_up(eqn, operands[0], starts(eqn, *map(self.scalars, operands[1:])))]
-        if name == "convert_element_type" and isinstance(operands[0], _Constant):
-            return [_Constant(operands[0].values.astype(params["new_dtype"]), type)]
+        if name == "convert_element_type" and isinstance(operands[0], ConstantArray):
+            return [ConstantArray(operands[0].values.astype(params["new_dtype"]), type)]
         if name == "dot_general":
             return [self._dot(type, params["dimension_numbers"], operands)]
         _check_size(shape, self.max_elements)
@@ -112,9 +112,9 @@ class _Unroller:
             self.code.intervals[int(arrays[0])] = int(arrays[1]), params["keys"]
             return [arrays[0]]
         if name in ("empty", "empty2"):
-            return [_Constant(np.zeros(shape), type)]
+            return [ConstantArray(np.zeros(shape), type)]
         if name == "iota":
-            return [_Constant(np.indices(shape)[params["dimension"]], type)]
+            return [ConstantArray(np.indices(shape)[params["dimension"]], type)]
         if name in _REARRANGEMENTS:
             result = _REARRANGEMENTS[name](shape, params, *arrays)
             return list(result) if eqn.primitive.multiple_results else [result]
@@ -225,7 +225,7 @@ class _Unroller:
     def _pick(self, type: str, source: Any, offset: int, index: int) -> int:
         """Return the id of the element at ``offset + index`` in the flattened ``source``."""
         code, constant_index = self.code, self.code.value(index)
-        if isinstance(source, _Constant):
+        if isinstance(source, ConstantArray):
             table = source.values.ravel()[offset:]
             if constant_index is not None:
                 return code.constant(type, table[min(max(constant_index, 0), len(table) - 1)])

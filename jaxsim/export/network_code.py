@@ -15,7 +15,7 @@ import numpy as np
 from jaxsim.compiler.code import MASK, REAL, Code, UnsupportedError
 from jaxsim.compiler.elementwise import convert
 from jaxsim.compiler.jaxprs import walk
-from jaxsim.compiler.scalarise import MAX_SCALARS, _Constant, _Unroller
+from jaxsim.compiler.scalarise import MAX_SCALARS, ConstantArray, Unroller
 
 _MAX_UNROLLED_PRODUCTS = 9  # multiplications; so few read better written out
 
@@ -45,7 +45,7 @@ def is_key(array: Any) -> bool:
     return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
-class _NetworkUnroller(_Unroller):
+class _NetworkUnroller(Unroller):
     code: NetworkCode
 
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -53,8 +53,8 @@ class _NetworkUnroller(_Unroller):
             if is_key(aval):
                 return np.full(aval.shape, self.code.random)
             if aval.dtype == np.uint64:  # JAX's draws use these, which must not hide the cause
-                return _Constant(np.asarray(value, aval.dtype), "uint64")
-            return _Constant(np.asarray(value, aval.dtype), self.code.type_of(aval.dtype))
+                return ConstantArray(np.asarray(value, aval.dtype), "uint64")
+            return ConstantArray(np.asarray(value, aval.dtype), self.code.type_of(aval.dtype))
 
         return walk(jaxpr, arguments, constant, self._apply)
 
@@ -63,13 +63,13 @@ class _NetworkUnroller(_Unroller):
         # Layers split keys that they never draw from, so only a random result is refused.
         if name not in ("cond", "scan") and (
             any(is_key(result.aval) for result in eqn.outvars)
-            or any(np.any(x == self.code.random) for x in operands if not isinstance(x, _Constant))
+            or any(np.any(x == self.code.random) for x in operands if not isinstance(x, ConstantArray))
         ):
             return [np.full(result.aval.shape, self.code.random) for result in eqn.outvars]
         if any(getattr(x, "type", None) == "uint64" for x in operands):
             raise UnsupportedError("a value of the type uint64")
-        if name == "transpose" and isinstance(source := operands[0], _Constant):
-            return [_Constant(source.values.transpose(params["permutation"]), source.type)]
+        if name == "transpose" and isinstance(source := operands[0], ConstantArray):
+            return [ConstantArray(source.values.transpose(params["permutation"]), source.type)]
         if name in ("argmax", "argmin"):
             rows = np.moveaxis(self.scalars(operands[0]), params["axes"][0], -1)
             type = self.code.type_of(params["index_dtype"])
@@ -118,7 +118,7 @@ class _NetworkUnroller(_Unroller):
             return super()._dot(type, dimensions, operands)
         ids = []
         for pair in zip(*sides, strict=True):
-            arrays = map(self._array, pair, (isinstance(x, _Constant) for x in operands))
+            arrays = map(self._array, pair, (isinstance(x, ConstantArray) for x in operands))
             product = self.code.write("product", REAL, *arrays, detail=(rows, columns, inner))
             ids += [
                 self.code.write("element", REAL, product, detail=i) for i in range(rows * columns)

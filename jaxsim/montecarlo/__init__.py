@@ -12,8 +12,9 @@ from jaxsim.montecarlo.distributions import (
     table_rows,
 )
 from jaxsim.montecarlo.estimates import Probability, counted_probability
-from jaxsim.montecarlo.rare_events import RareProbability, rare_probability
+from jaxsim.montecarlo.rare_events import rare_probability
 from jaxsim.montecarlo.sensitivity import SobolIndex, rank_correlations, sobol_indices
+from jaxsim.montecarlo.subset_simulation import RareProbability
 from jaxsim.montecarlo.worst_cases import worst_cases
 from jaxsim.simulation.reducers import (
     Final,

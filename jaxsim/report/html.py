@@ -29,6 +29,7 @@ img { max-width: 100% }
 pre { background: #f5f7f9; padding: .8em; overflow-x: auto; font-size: 13px }
 ins, del { text-decoration: none } ins { background: #d5f0db } del { background: #fad9d5 }
 """
+_BANNERS = {True: "bad", False: "good", None: "caution"}  # None is for nothing to pass
 _PICTURE_NOTE = (
     "The light band spans all validation cases, and the dark band their 5th to 95th percentiles. "
     "The thin lines are five of the cases, and a black line is a goal's worst case. "
@@ -68,7 +69,7 @@ def html_page(
     title: str,
     setup: str,
     verdict: str,
-    has_failed: bool,
+    has_failed: bool | None,
     cautions: Sequence[str],
     sections: Sequence[str],
     scenario: str,
@@ -81,7 +82,7 @@ def html_page(
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
         f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>",
         f'<p class="note">{escape(setup)}</p>',
-        f'<p class="banner {"bad" if has_failed else "good"}">{escape(verdict)}</p>',
+        f'<p class="banner {_BANNERS[has_failed]}">{escape(verdict)}</p>',
         *(f'<p class="banner caution">Note: {escape(text)}.</p>' for text in cautions),
         *sections,
         f"<details><summary>The scenario</summary><pre>{escape(scenario)}</pre></details></html>",

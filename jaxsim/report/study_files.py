@@ -81,6 +81,7 @@ def _goal(study: Study, risk: GoalRisk) -> dict[str, Any]:
         "batch": {"misses": risk.misses, **_interval(risk.counted)},
         "worst_cases": risk.worst,
         **_drivers(study, risk.name),
+        "miss_correlations": study.correlations[risk.missed],
     }
     if risk.rare:
         found["rare"] = _interval(risk.rare)

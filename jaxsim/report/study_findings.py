@@ -15,7 +15,7 @@ from jaxsim.optimize.goals.goal import MarginGoal
 from jaxsim.report.findings import FAILS, MISSES, PASSES, ReportTable, scored_on, unfired_events
 from jaxsim.report.study_files import statistics_of
 from jaxsim.study import GoalRisk, Study
-from jaxsim.study.running import FIRST_CASES
+from jaxsim.study.running import FIRST_CASES, MAX_RANKED
 
 
 def study_verdict(study: Study) -> str:
@@ -25,16 +25,20 @@ def study_verdict(study: Study) -> str:
         return f"Hard goals not met: {'; '.join(each.name for each in study.failed)}."
     if any(each.goal.hard for each in study.goals):
         return "Every hard goal is met."
-    return "The scenario has no hard goal."
+    missed = sum(each.misses > 0 for each in study.goals)
+    some = f" Soft goals that some case misses: {missed} of {len(study.goals)}." * bool(missed)
+    return f"The scenario has no hard goal.{some}"
 
 
 def study_cautions(study: Study) -> Iterator[str]:
     """Yield the warnings that the user should read before trusting the probabilities."""
     if study.untrimmed:
         yield f"{_untrimmed(study)}, and are in no probability"
-    outcomes = study.outcomes.items()
-    if stopped := sum(n for status, n in outcomes if is_failure(status)) - study.untrimmed:
-        yield f"{stopped:,} of {study.cases:,} flights stop, and so miss every goal"
+    if study.stopped:
+        yield (
+            f"{study.stopped:,} of {study.cases:,} flights stop, and so miss every goal; they are "
+            "in no Sobol index, and in no correlation but those of the misses"
+        )
     flown = study.cases - study.untrimmed
     yield from unfired_events([each.score for each in study.goals], flown)
     for each in study.goals:
@@ -101,17 +105,26 @@ def outcome_table(study: Study) -> ReportTable:
 
 
 def driver_table(study: Study) -> ReportTable:
-    """Return the strongest driver of each goal and measure."""
+    """Return the strongest driver of each goal, of its misses, and of each measure."""
     rows: list[tuple[str | float, ...]] = []
-    for name in study.correlations:
-        for driver, correlation in strongest(study.correlations[name])[:1]:
-            rows.append((name, driver, round(correlation, 2)))
+    for name, correlations in study.correlations.items():
+        if driver := driver_of(study, name):
+            rows.append((name, driver, f"{correlations[driver]:+.2f}"))
+        elif strongest(correlations):
+            rows.append((name, "no draw stands out", ""))
     return ReportTable("Drivers", ("result", "moves most with", "rank correlation"), rows)
 
 
 def strongest(correlations: dict[str, float]) -> list[tuple[str, float]]:
     known = (item for item in correlations.items() if not math.isnan(item[1]))
     return sorted(known, key=lambda item: -abs(item[1]))
+
+
+def driver_of(study: Study, name: str) -> str | None:
+    """Return the draw that a column is most correlated with, unless chance could explain that."""
+    cases = min(int(np.isfinite(study.table[name]).sum()), MAX_RANKED)
+    clear = (n for n, x in strongest(study.correlations[name]) if abs(x) * math.sqrt(cases) > 3.3)
+    return next(clear, None)
 
 
 def sobol_table(study: Study) -> ReportTable:
@@ -142,7 +155,7 @@ def worst_case_table(study: Study, risk: GoalRisk) -> ReportTable:
     if searched := risk.searched:
         drawn = scenario.drawn(searched.sample).values()
         columns["search"] = [searched.reading, *drawn, searched.status.name]
-        note += f" The search by gradient began at case {searched.start}, and keeps its turbulence."
+        note += f" The search began at case {searched.start}, and keeps any choices and noise."
     if isinstance(goal, AtEvent) and goal.target is not None:
         names[0] += f": distance from {goal.target:g}"
     rows: list[Any] = list(zip([*names, "status"], *columns.values(), strict=True))

@@ -16,7 +16,7 @@ def study_page(study: Study, setup: str) -> str:
         f"A study of {scenario.aircraft.name}",
         setup,
         findings.study_verdict(study),
-        bool(study.failed),
+        bool(study.failed) if any(each.goal.hard for each in study.goals) else None,
         list(findings.study_cautions(study)),
         list(_sections(study)),
         scenario.text.text,
@@ -24,7 +24,7 @@ def study_page(study: Study, setup: str) -> str:
 
 
 def _sections(study: Study) -> Iterator[str]:
-    tables = findings.risk_table(study), findings.outcome_table(study)
+    tables = findings.risk_table(study), findings.outcome_table(study), findings.driver_table(study)
     yield from (html_table(table) for table in tables if table.rows)
     for event, picture in plots.footprints(study):
         note = "Each case's values at the event. A dashed line is a goal's limit."
@@ -38,6 +38,7 @@ def _sections(study: Study) -> Iterator[str]:
     for risk in study.goals:
         note = f"The requirement is {risk.goal.demand}. The probability of a miss is "
         note += f"{findings.interval_text(risk.probability)}."
+        note += " Orange points miss the goal, by their value or because the flight stopped."
         yield html_figure(f"Goal: {risk.name}", note, plots.goal_figure(study, risk))
         yield html_table(findings.worst_case_table(study, risk)) if risk.worst else ""
     if measures := [name for name in study.statistics if name in study.correlations]:

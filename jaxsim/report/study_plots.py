@@ -18,7 +18,7 @@ from jaxsim.optimize.goals.goal import Goal, SignalGoal
 from jaxsim.parsers.events import event_name
 from jaxsim.parsers.names import canonical
 from jaxsim.report.batches import trimmed_traces
-from jaxsim.report.study_findings import strongest
+from jaxsim.report.study_findings import driver_of, strongest
 from jaxsim.report.style import AFTER, BEFORE, percentiles, style
 from jaxsim.simulation.dataframes import sample_times
 from jaxsim.study import GoalRisk, Study
@@ -38,7 +38,7 @@ def goal_figure(study: Study, risk: GoalRisk) -> bytes:
     (histogram, drivers), (scatter, traces) = figure.subplots(2, 2)
     is_signed = isinstance(goal, AtEvent)
     values = risk.response if is_signed else study.table[risk.name]
-    _draw_distribution(study, risk.name, values, _limits(goal), histogram, drivers, scatter)
+    _draw_distribution(study, risk.name, values, risk, histogram, drivers, scatter)
     if isinstance(goal, SignalGoal) and canonical(goal.signal) in study.first_flights.records:
         _draw_worst(traces, study, risk, goal)
     else:
@@ -49,7 +49,7 @@ def goal_figure(study: Study, risk: GoalRisk) -> bytes:
 def measure_figure(study: Study, names: list[str]) -> bytes:
     figure = Figure(figsize=(11, 2.7 * len(names)), layout="constrained")
     for name, row in zip(names, figure.subplots(len(names), 3, squeeze=False), strict=True):
-        _draw_distribution(study, name, study.table[name], [], *row)
+        _draw_distribution(study, name, study.table[name], None, *row)
     return _png(figure)
 
 
@@ -116,7 +116,7 @@ def _draw_distribution(
     study: Study,
     name: str,
     values: np.ndarray,
-    limits: list[float],
+    risk: GoalRisk | None,
     histogram: Axes,
     drivers: Axes,
     scatter: Axes,
@@ -128,7 +128,7 @@ def _draw_distribution(
         histogram.set_ylim(bottom=0.5)
         histogram.yaxis.set_minor_formatter(NullFormatter())
     histogram.set_ylabel("cases")
-    style(histogram, name)
+    style(histogram, name if len(known) else f"{name}: no case has a value")
     histogram.margins(x=0.03)
 
     ranked = strongest(study.correlations[name])[:_MAX_DRIVERS]
@@ -137,21 +137,31 @@ def _draw_distribution(
     for row, (driver, correlation) in enumerate(ranked):
         drivers.text(-0.98, row - 0.2, f"{correlation:+.2f}  {driver}", size=8, parse_math=False)
     drivers.set(xlim=(-1, 1), ylim=(max(len(bars), 4) - 0.5, -0.8), yticks=[])
-    style(drivers, "rank correlation with each draw" if ranked else "nothing drawn changes it")
+    style(drivers, "rank correlation with each draw" + ": none is defined" * (not ranked))
 
-    if ranked:
-        driver = ranked[0][0]
+    of_misses = driver_of(study, risk.missed) if risk else None
+    if driver := of_misses or (ranked and ranked[0][0]):
         _draw_points(scatter, study.samples[driver], values, bins=(90, 60))
+        if risk and risk.misses <= _MAX_LINEAR:
+            points = (x[risk.excess > 0] for x in (study.samples[driver], values))
+            scatter.plot(*points, ".", color=BEFORE, ms=_point_size(len(known)) + 1, mew=0)
         is_added = not np.array_equal(study.samples[driver], study.table[driver])
         scatter.set_xlabel(driver + ", as drawn before adding from" * is_added, parse_math=False)
-        style(scatter, "against its strongest driver")
+        style(
+            scatter,
+            f"against the draw that is most correlated with {'a miss' if of_misses else 'it'}",
+        )
         scatter.use_sticky_edges = False
         scatter.margins(0.03)
     else:
         scatter.set_visible(False)
-    for limit in limits:
+    for limit in _limits(risk.goal) if risk else ():
         histogram.axvline(limit, **_LIMIT)
         scatter.axhline(limit, **_LIMIT)
+
+
+def _point_size(count: int) -> float:
+    return 8 if count < 300 else 5 if count < 2000 else 3
 
 
 def _span(known: np.ndarray) -> tuple[float, float]:
@@ -166,7 +176,7 @@ def _draw_points(axes: Axes, x: np.ndarray, y: np.ndarray, bins: tuple[int, int]
     is_known = np.isfinite(x) & np.isfinite(y)
     x, y = x[is_known], y[is_known]
     if len(x) <= _MAX_POINTS:
-        axes.plot(x, y, ".", color=AFTER, ms=3, alpha=0.5, mew=0)
+        axes.plot(x, y, ".", color=AFTER, ms=_point_size(len(x)), alpha=0.6, mew=0)
         return None
     counts, x_edges, y_edges = np.histogram2d(x, y, bins, [_span(x), _span(y)])
     return axes.pcolormesh(x_edges, y_edges, counts.T, cmap=_DENSITY, norm=LogNorm(1))

@@ -134,6 +134,8 @@ def _find_header(
     if known and not score(best)[0]:
         wanted = "an input" if len(known) > _MAX_LISTED else " or ".join(sorted(known))
         cause = f"no column names {wanted}{suggest(''.join(header[-1:]), known)}"
+        if len(known) <= _MAX_LISTED:
+            cause += f"; this row has {', '.join(header[:8])}"
         raise ModelError(cause, Source(path, header_line))
 
     indices: dict[str, int] = {}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxsim import Flight, Status
-from jaxsim.core.status import MAX_UNTRIMMED_FRACTION
+from jaxsim.core.status import MAX_UNTRIMMED_FRACTION, is_failure
 from jaxsim.montecarlo import Probability, RareProbability, Sample, SobolIndex
 from jaxsim.optimize.goals.goal import Goal
 from jaxsim.optimize.tuning.scoring import GoalScore
@@ -29,6 +29,7 @@ class GoalRisk:
 
     Attributes:
         name: the goal's column in ``Study.table``.
+        missed: the column that says whether each case misses it.
         score: the goal judged on the batch, as ``jaxsim fly`` judges it.
         misses: the number of the batch's cases that miss it. A flight that stops misses every goal.
         counted: the probability of a miss, from that count. Cases with no trim or with nothing to
@@ -46,6 +47,7 @@ class GoalRisk:
     """
 
     name: str
+    missed: str
     score: GoalScore
     misses: int
     counted: Probability
@@ -88,8 +90,9 @@ class Study:
         samples: what the cases drew, as a batch.
         goals: each goal's results.
         statistics: the names of the columns that hold events and measures.
-        correlations: for each goal or measure, its rank correlation with each drawn value.
-        sobol: for each of those, the Sobol indices of each dispersion, if they were asked for.
+        correlations: for each goal, each goal's misses and each measure, by the column's name, its
+            rank correlation with each drawn value.
+        sobol: for each goal and measure, each dispersion's Sobol indices, if they were asked for.
         first_flights: a batch of the first cases' flights, for their envelopes.
         flights: the number of flights that were flown in all.
     """
@@ -118,6 +121,11 @@ class Study:
     def untrimmed(self) -> int:
         """The number of cases that have no trim, and so are in no probability."""
         return sum(count for status, count in self.outcomes.items() if status.is_trim_failure)
+
+    @property
+    def stopped(self) -> int:
+        """The number of flights that stopped by mishap."""
+        return sum(n for status, n in self.outcomes.items() if is_failure(status)) - self.untrimmed
 
     @property
     def failed(self) -> list[GoalRisk]:

@@ -14,19 +14,23 @@ from jaxsim.backends.devices import device_of
 from jaxsim.core.slots import FRAMES
 from jaxsim.core.status import is_failure, is_trim_failure
 from jaxsim.events.firing import count_name, reported_names
-from jaxsim.montecarlo import Sample
+from jaxsim.graph.ops import wrapped
+from jaxsim.montecarlo import Reducer, Sample
 from jaxsim.montecarlo.parts import device_count, joined, most_that_fit, part_size, take
 from jaxsim.optimize.goals.at_event import EVENT_TIME, AtEvent
 from jaxsim.optimize.goals.goal import Measured, SignalGoal
 from jaxsim.optimize.goals.in_flight import FlownGoals, GoalMeter
 from jaxsim.optimize.tuning.scoring import PASSES
+from jaxsim.parsers.names import period_of
 from jaxsim.scenario import Scenario
+from jaxsim.scenario.amounts import start_stream
 from jaxsim.scenario.flyer import CaseFlyer
 from jaxsim.scenario.schema.draw_keys import MeasureTable
 from jaxsim.study.journal import Journal
 
 MAX_SAMPLES = 1200  # of a trace in the report
 _DEFAULT_MEASURES = ("minimum", "time-of-minimum", "maximum", "time-of-maximum")
+_HEADINGS = {"ic/psi-true-deg": 360.0, "ic/psi-true-rad": 2 * np.pi}  # with their periods
 _MAX_NOISE_SCORES = 4096  # of a case; they set the means of equal blocks of frames
 _NOISE_COPIES = 2
 _CASES_PER_CPU, _TRACED_PER_CPU = 1024, 256  # in one part, on each device
@@ -136,9 +140,25 @@ class RowFlyer:
         return CaseFlyer(case_of, self._meter, keep, size)
 
     def _case(self, sample: Sample) -> Case:
-        reducers = {measure_field(i): each.reducer() for i, each in enumerate(self.measures)}
+        reducers = {measure_field(i): self._reducer(each) for i, each in enumerate(self.measures)}
         case = self._scenario.case({}, sample, self._engine)
         return replace(case, record=self._shown, every=self._every, reducers=reducers)
+
+    def _reducer(self, measure: MeasureTable) -> Reducer:
+        """Return a measure's reducer. An angle is taken within half a turn of its usual value."""
+        name = self._scenario.aircraft.model.readable(measure.signal)
+        if not (period := period_of(name)):
+            return measure.reducer()
+        centre = 0.0
+        if measure.at_least is not None and measure.at_most is not None:
+            centre = (measure.at_least + measure.at_most) / 2
+        elif "psi" in name or "heading" in name:
+            for condition in self._scenario.start.keys() & _HEADINGS:
+                typical = self._scenario.amounts.typical(start_stream(condition))
+                centre = typical * period / _HEADINGS[condition]
+        return replace(
+            measure.reducer(), signal=lambda p: centre + wrapped(p[name] - centre, period)
+        )
 
     def _row(self, flown: FlownGoals) -> dict[str, jax.Array]:
         flight = flown.flight

@@ -15,6 +15,7 @@ from jaxsim.backends.memory_limits import require_memory
 from jaxsim.core.status import is_failure, is_trim_failure
 from jaxsim.graph.ops import wrapped
 from jaxsim.montecarlo import (
+    GridAxis,
     Sample,
     SobolIndex,
     counted_probability,
@@ -47,7 +48,7 @@ FIRST_CASES = 1024  # they give the envelopes, and the margins, which each need 
 WORST_CASES = 3
 _RARE_BELOW = 100  # misses in the batch; more than this fix a probability within 20 %
 _SOBOL_CASES = 4096
-_MAX_RANKED = 2**17
+MAX_RANKED = 2**17
 _BYTES_PER_VALUE = 6
 
 
@@ -70,7 +71,8 @@ def run_study(
 
     Args:
         scenario: the scenario.
-        cases: the size of the batch. The default is the scenario's.
+        cases: the size of the batch. The default is the scenario's. It is rounded up to a whole
+            number of grids.
         rare: estimate each goal that fewer than 100 cases miss by subset simulation too.
         level_cases: the number of flights in each level of that.
         sobol: compute Sobol indices too, from 4,096 flights for each dispersion, and 8,192 more.
@@ -95,8 +97,7 @@ def run_study(
         >>> study.table["ic/vc-kts"].shape, study.goals[0].name, study.goals[0].probability.cases
         ((64,), 'phase margin of each loop', 64)
     """
-    if (cases := scenario.cases if cases is None else cases) < 1:
-        raise ValueError(f"cases is {cases}; a study needs at least one")
+    cases = study_size(scenario, cases)
     digest = study_digest(scenario, cases, rare and level_cases, sobol, worst)
     journal = Journal(Path(checkpoint) if checkpoint else None, digest)
     run = _StudyRun(scenario, cases, engine, journal, progress or (lambda *_: None))
@@ -105,6 +106,15 @@ def run_study(
     if worst:
         run.search_worst()
     return run.results(run.sobol_indices() if sobol else {})
+
+
+def study_size(scenario: Scenario, cases: int | None) -> int:
+    """Return the size of the batch. A part of a grid would bias it, so it has whole grids."""
+    cases, grid = scenario.cases if cases is None else cases, scenario.dispersions.grid_size
+    if cases < grid:
+        cause = f"a study needs at least {grid:,} cases here, one for each point of the grid"
+        raise scenario.text.error(["cases"], cause if grid > 1 else "a study needs at least one")
+    return cases + -cases % grid
 
 
 def study_digest(scenario: Scenario, cases: int, level_cases: int, sobol: bool, worst: bool) -> str:
@@ -140,11 +150,16 @@ class _StudyRun:
             raise scenario.text.error(["start"], f"no case can be flown: {cause}")
         first = flyer.traces(take(self._samples, np.s_[:FIRST_CASES]))
         self._first, self._margins = first.flights, self._measure_margins(first)
+        kinds = scenario.dispersions.distributions.values()
+        self._is_exhaustive = (
+            all(isinstance(x, GridAxis) for x in kinds) and not flyer.noise_blocks()
+        )
         self._risks = list(map(self._count, scenario.goals, goal_names))
         self._add_worst_flights()
 
     def estimate_rare(self, level_cases: int) -> None:
         chosen = [i for i in self._on_signals if self._risks[i].misses < _RARE_BELOW]
+        chosen = [] if self._is_exhaustive else chosen
         noise = self._flyer.noise_blocks() if chosen else {}
         for index in chosen:
             self._risks[index] = self._with_rare(self._risks[index], level_cases, noise)
@@ -205,19 +220,21 @@ class _StudyRun:
     def results(self, sobol: dict[str, dict[str, SobolIndex]]) -> Study:
         rows, drawn = self._rows, self._scenario.drawn(self._samples)
         table: dict[str, Any] = {"case": np.arange(len(rows), dtype=np.int32), **drawn}
-        for risk, missed in zip(
-            self._risks, self._named(f"{x.name} missed" for x in self._risks), strict=True
-        ):
+        for risk in self._risks:
             table[risk.name] = self._measured(risk.goal, rows).reading
-            table[missed] = np.where(np.isnan(risk.excess), np.nan, risk.excess > 0).astype("f4")
+            table[risk.missed] = np.where(np.isnan(risk.excess), np.nan, risk.excess > 0).astype(
+                "f4"
+            )
         statistics = {name: rows[event_field(i)] for i, name in enumerate(self._flyer.events)}
         statistics |= {name: rows[measure_field(i)] for i, name in enumerate(self._measure_names)}
         statistics |= {"cost": rows["cost"]} if self._scenario.terms else {}
         table |= statistics | {"seconds": rows["seconds"], "status": self._status}
-        ranked = {risk.name: risk.response for risk in self._risks}
-        ranked |= self._responses(rows[:_MAX_RANKED])
-        values = take(self._samples.values, np.s_[:_MAX_RANKED])
-        correlations = {n: rank_correlations(values, x[:_MAX_RANKED]) for n, x in ranked.items()}
+        ranked = {}
+        for risk in self._risks:
+            ranked |= {risk.name: risk.response, risk.missed: table[risk.missed]}
+        ranked |= self._responses(rows[:MAX_RANKED])
+        values = take(self._samples.values, np.s_[:MAX_RANKED])
+        correlations = {n: rank_correlations(values, x[:MAX_RANKED]) for n, x in ranked.items()}
         return Study(
             scenario=self._scenario,
             table=table,
@@ -300,12 +317,16 @@ class _StudyRun:
         judged = judged[judged < FIRST_CASES] if goal in self._margins else judged
         score = judge(goal, take(self._measured(goal, self._rows), judged), judged, stopped)
         misses, counted = int((excess > 0).sum()), int((~np.isnan(excess)).sum())
-        worst = np.argsort(-excess, kind="stable")[: min(WORST_CASES, counted)].tolist()
+        # Of the flights that stop, the earliest is the worst.
+        worst = np.lexsort((self._rows["seconds"], -excess))[: min(WORST_CASES, counted)].tolist()
         probability, response = (
             counted_probability(misses, counted),
             self._response(goal, self._rows),
         )
-        return GoalRisk(name, score, misses, probability, excess, response, worst)
+        if self._is_exhaustive and goal not in self._margins:
+            probability = replace(probability, low=probability.estimate, high=probability.estimate)
+        (missed,) = self._named([f"{name} missed"])
+        return GoalRisk(name, missed, score, misses, probability, excess, response, worst)
 
     def _add_worst_flights(self) -> None:
         if numbers := [number for risk in self._risks for number in risk.worst]:

@@ -25,7 +25,7 @@ class Limit(SignalGoal):
         until: the time at which it ends, in seconds. By default it includes the whole of the
             tuner's longer flights.
         wrap: the signal's period, such as 360 for degrees. JSBSim's own headings, bank angles and
-            longitudes need none.
+            longitudes need none between two bounds.
     """
 
     at_least: float | None = None
@@ -71,11 +71,12 @@ class Limit(SignalGoal):
 
 def unwrapped(goal: Limit, signal: Any, rest: Any) -> Any:
     """Put an angle's discontinuity opposite the middle of two bounds, or else opposite ``rest``."""
-    if not goal.wrap:
+    # Without wrap, one bound doesn't say which way round the permitted angles lie.
+    if not (period := goal.period if len(goal._bounds) == 2 else goal.wrap):
         return signal
     middle = sum(goal._bounds.values()) / len(goal._bounds)
-    centre = middle if len(goal._bounds) == 2 else middle + wrapped(rest - middle, goal.wrap)
-    return centre + wrapped(signal - centre, goal.wrap)
+    centre = middle if len(goal._bounds) == 2 else middle + wrapped(rest - middle, period)
+    return centre + wrapped(signal - centre, period)
 
 
 def from_extremes(goal: Limit, low: Any, high: Any, rest: Any) -> Measured:

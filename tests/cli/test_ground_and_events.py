@@ -11,10 +11,10 @@ import pytest
 
 from jaxsim import Event
 from jaxsim.loading import locate
+from jaxsim.peer.peer import PeerEvent
+from jaxsim.peer.peer_events import plain_event
 from jaxsim.scenario import load_scenario
 from jaxsim.verify import Comparison, compare
-from jaxsim.verify.peer import PeerEvent
-from jaxsim.verify.peer_events import plain_event
 
 EXAMPLE = Path(__file__).parents[2] / "examples/autoland.toml"
 NORTH = "position/from-start-neu-n-ft"

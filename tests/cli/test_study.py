@@ -123,6 +123,8 @@ def test_stops_miss_every_goal_and_cases_with_no_trim_are_counted_apart(study):
     printed, summary, found = study(text + goal, "--parquet", code=1)
     assert summary["outcomes"] == {"FLYING": 30, "GROUND": 15, "TRIM_THRUST": 15}
     assert found["speed"]["probability"] == 15 / 45 and not found["speed"]["passes"]
+    assert found["speed"]["high"] == 15 / 45  # a whole grid leaves nothing to chance
+    assert found["speed"]["miss_correlations"]["ic/h-sl-ft"] == pytest.approx(-1)
     assert "15 of 60 cases have no trim" in printed and "15 of 60 flights stop" in printed
     assert "15 of 60 cases have no trim" in Path("study/trainer-study.html").read_text("utf-8")
     cases = pandas.read_parquet("study/trainer-cases.parquet").groupby("status")
@@ -183,7 +185,7 @@ def test_an_interrupted_study_resumes_with_the_same_answer(tmp_path, monkeypatch
     )
     resumed = run_study(scenario, checkpoint=checkpoint, **options)
     assert sum(appended) == whole.flights - 300 - 1408
-    assert resumed.goals[0].rare.levels == whole.goals[0].rare.levels
+    assert resumed.goals[0].rare.high == whole.goals[0].rare.high
     assert resumed.goals[0].probability.estimate == whole.goals[0].probability.estimate > 0
     assert resumed.to_pandas().equals(whole.to_pandas())
 
@@ -227,3 +229,16 @@ def test_a_users_file_is_not_replaced(jaxsim_command):
     Path("trainer-study.json").write_text("mine")
     assert "not as jaxsim left it" in jaxsim_command("study", "-o", ".", code=2).err
     assert [path.read_text() for path in Path().iterdir()] == ["mine"]
+
+
+def test_headings_either_side_of_north_and_whole_grids(study, jaxsim_command):
+    north = LEVEL + '"ic/psi-true-deg" = { grid = [-30, -3, 3, 30] }\n'
+    north += '[[measure]]\nkind = "mean"\nsignal = "attitude/psi-deg"\nname = "mean"\n'
+    _, summary, found = study(
+        north + limit("a", "attitude/psi-deg", at_least=-20, at_most=20), "-n", 6
+    )
+    assert summary["cases"] == 8 and found["a"]["probability"] == 0.5
+    means = pandas.read_csv("study/trainer-cases.csv")["mean"]
+    np.testing.assert_allclose(means, [-30, -3, 3, 30] * 2, atol=0.01)
+    assert "at least 4 cases" in jaxsim_command("study", "run.toml", "-n", 3, code=2).err
+    assert "need a [[goal]]" in jaxsim_command("study", "--rare", code=2).err

@@ -333,3 +333,12 @@ def test_a_scenarios_conditions_replace_their_rivals_in_a_file():
     assert is_rival(WINDS[0], "ic/vw-mag-fps")
     assert not is_rival("ic/vn-fps", "ic/ve-fps")
     assert not is_rival(*WINDS)
+
+
+def test_an_idling_engine_runs_after_an_untrimmed_start_at_any_speed(trainer):
+    """A propeller at rest is always in balance, but a start must find the engine's idle."""
+    knots, rpm = np.linspace(50, 130, 9), "propulsion/engine/propeller-rpm"
+    starts = [trainer.start({"ic/h-sl-ft": 8000.0, "ic/vc-kts": x}) for x in knots]
+    found = [float(jaxsim.Case(trainer, start, 1.0).at_rest([rpm])[rpm]) for start in starts]
+    assert min(found) > 600
+    assert found[5] == pytest.approx(716, abs=3)  # JSBSim settles at 715 rpm at 97 kt

@@ -7,8 +7,8 @@ import numpy as np
 
 import jaxsim
 from jaxsim import Event
-from jaxsim.verify.peer import fill_integrator_histories
-from jaxsim.verify.peer_process import STATE
+from jaxsim.peer.peer import fill_integrator_histories
+from jaxsim.peer.peer_process import STATE
 from tests import oracle
 
 NORTH, EAST = (f"position/from-start-neu-{axis}-ft" for axis in "ne")

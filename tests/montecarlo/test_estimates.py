@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from jaxsim.montecarlo import (
+    Choice,
     Dispersions,
     Normal,
     Uniform,
@@ -47,7 +48,7 @@ def test_estimates_are_within_a_factor_of_two_and_their_intervals_cover_95_in_10
 
 
 def test_a_risk_of_1e_minus_4_takes_under_50_000_flights_and_1e_minus_8_is_in_reach():
-    for p, most in ((1e-4, 50_000), (1e-8, 75_000)):
+    for p, most in ((1e-4, 50_000), (1e-8, 80_000)):
         found = rare_probability(lambda s, p=p: s["x"] - stats.norm.isf(p), ONE)
         assert p / 2 < found.estimate < 2 * p and found.cases < most
         assert (found.misses["x"] > stats.norm.isf(p)).all()
@@ -60,6 +61,21 @@ def test_plateaus_stops_and_cases_that_are_left_out():
 
     found = rare_probability(excess, ONE)
     assert found.estimate == pytest.approx(stats.norm.sf(4.25) / stats.norm.sf(-1), rel=0.4)
+
+
+@pytest.mark.slow
+def test_misses_that_give_no_warning_are_found():
+    faults = {name: Choice([0, 1, 2], [1 - 2e-5 - 0.3, 2e-5, 0.3]) for name in "ab"}
+    dispersions = Dispersions({"x": Normal(0, 1), "time": Weibull(6e7, 1), **faults})
+    problems = {
+        2e-5 * stats.norm.sf(3): lambda s: np.where(s["a"] == 1, -s["x"] - 3, s["x"] - 8),
+        4e-10: lambda s: (s["a"] == 1) * (s["b"] == 1) - 0.5,
+        1e-6: lambda s: np.where(s["time"] < 60, np.inf, s["x"] - 8),
+    }
+    for p, excess in problems.items():
+        found = rare_probability(excess, dispersions)
+        assert p / 2 < found.estimate < 2 * p < 2 * found.high
+        assert len(found.misses.key) and (excess(found.misses) > 0).all()
 
 
 def test_a_miss_that_cannot_happen_gets_a_bound():

@@ -144,6 +144,7 @@ def pose(model: AircraftModel, names: frozenset[str], is_trimmed: bool, on_groun
             slope=slopes.get(name, 0.0),
             is_optional=name in freedoms.preloaded,
             resumes=rests and name in engines,  # the stance doesn't change the engines
+            may_stall=name in engines and not (is_trimmed or on_ground),
         )
         for name in equations
     )

@@ -30,6 +30,7 @@ class Unknown:
     slope: float = 0.0  # the sign that its own residual's derivative should have, if that is known
     is_optional: bool = False  # if its equation can't be met, it keeps its guess, which is 0
     resumes: bool = False  # a second attempt starts where the first one ended
+    may_stall: bool = False  # its lower bound is always a root, so a second attempt seeks another
 
 
 class _NewtonIterate(NamedTuple):
@@ -56,17 +57,19 @@ def solve(
     solves a whole ``batch`` of problems, whose axes follow that of the points.
     """
     size = len(unknowns)
-    low, high, slope, is_optional = (
-        np.array([getattr(u, k) for u in unknowns]) for k in ("low", "high", "slope", "is_optional")
+    fields = ("low", "high", "slope", "is_optional", "may_stall")
+    low, high, slope, is_optional, may_stall = (
+        np.array([getattr(u, k) for u in unknowns]) for k in fields
     )
 
     def attempt(index: Any, last: _Attempt) -> _Attempt:
         x, jacobian, left, *_ = _iterate(residuals, unknowns, last, index, xp)
         unmet = is_unmet(left, jacobian, xp)
-        has_failed = (unmet & ~is_optional).any(-1, keepdims=True)
+        has_stalled = may_stall & (x < low + 0.01 * (high - low))
+        has_failed = (unmet & ~is_optional | has_stalled).any(-1, keepdims=True)
         # An unknown at a bound that its residual says isn't far enough is a failure for good.
         is_short = (x > high - 1e-6) & (slope * left < 0) | (x < low + 1e-6) & (slope * left > 0)
-        is_final = (is_short & unmet).any(-1, keepdims=True)
+        is_final = (is_short & unmet & ~has_stalled).any(-1, keepdims=True)
         is_left_out = unmet & is_optional & ~has_failed
         is_taken = last.is_open & ((index == 0) | ~has_failed | is_final)
         return _Attempt(
