@@ -12,8 +12,8 @@ from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.envs.keys import draw_words, key_of
 from jaxsim.envs.multi.multi_task import MultiTask, refuse_strangers
 from jaxsim.envs.starts import given_starts
-from jaxsim.envs.task import Values
-from jaxsim.model.aircraft import suited_to
+from jaxsim.envs.task import Task, Values, start_conditions
+from jaxsim.model.aircraft import on_ground, suited_to
 from jaxsim.model.base import refuse_batches
 from jaxsim.model.trim.equations import steady_states
 
@@ -38,7 +38,7 @@ def joint_cases(
             role = task.roles[name]
             settings = [*role.actions, *role.inputs, *targets[name], *drawn[name]]
             aircraft = suited_to(aircraft, settings, reads[name], is_piloted=bool(role.actions))
-            cases[name] = Case(aircraft, _trimmed(name, aircraft, drawn[name]), task.seconds)
+            cases[name] = _started(name, aircraft, role, drawn[name], task.seconds)
     codes = {name: np.broadcast_to(case.start.status, count) for name, case in cases.items()}
     # A row is dropped for every aircraft, so that the starts that were drawn together stay so.
     rows = np.flatnonzero(~np.any(list(codes.values()), axis=0))
@@ -58,20 +58,24 @@ def _conditions(task: MultiTask, count: int, seed: int) -> dict[str, Values]:
         shared = task.start(key) if task.start else {}
         refuse_strangers(shared, task, "the task's start")
         return {
-            name: {**(role.start(key) if role.start else {}), **shared.get(name, {})}
+            name: {
+                **(start_conditions(role, key, role.params) if role.start else {}),
+                **shared.get(name, {}),
+            }
             for (name, role), key in zip(task.roles.items(), keys, strict=True)
         }
 
     return jax.device_get(jax.jit(jax.vmap(draw))(draw_words(seed, count)))
 
 
-def _trimmed(name: str, aircraft: Aircraft, conditions: Values) -> State:
+def _started(name: str, aircraft: Aircraft, role: Task, conditions: Values, seconds: float) -> Case:
     if not conditions:
         raise ValueError(f"{name} has no start; give it one in the task, or give it a Case")
     refuse_batches({condition: x[0] for condition, x in conditions.items()})
-    starts = jax.device_get(steady_states(aircraft.model, conditions))
+    aircraft = on_ground(aircraft.model) if role.ground else aircraft
+    starts = jax.device_get(steady_states(aircraft.model, conditions, is_trimmed=role.trim))
     refuse_coarse_step(starts, aircraft.name, aircraft.dt)
-    return starts
+    return Case(aircraft, starts, seconds, ground=role.ground)
 
 
 def _taken(starts: State, rows: np.ndarray) -> State:

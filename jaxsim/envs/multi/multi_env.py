@@ -213,7 +213,7 @@ class MultiEnv:
             new, stop_rewards[name], has_stopped, _ = self._envs[name].advance(own_key, old, action)
             each[name], flying[name] = _select(was_active, new, old), was_active & ~has_stopped
         moved = MultiState(each, state.offsets, flying, state.steps + 1)
-        scene, active, rewards = _scene(moved), {}, {}
+        scene, active, rewards = _scene(self.task, moved), {}, {}
         for name, role in self.task.roles.items():
             p = scene.view(name)
             active[name] = flying[name] & jnp.logical_not(role.terminated(p))
@@ -233,7 +233,7 @@ class MultiEnv:
         Returns:
             Each agent's observations in order, scaled and then clipped to ±10.
         """
-        scene, found = _scene(state), {}
+        scene, found = _scene(self.task, state), {}
         for agent in self.agents:
             box = self.observation_space(agent)
             values = observations(self.task.roles[agent], scene.view(agent))
@@ -254,13 +254,13 @@ class MultiEnv:
         Raises:
             ModelError: if there is no such aircraft.
         """
-        return _scene(state).view(name)
+        return _scene(self.task, state).view(name)
 
 
-def _scene(state: MultiState) -> Scene:
+def _scene(task: MultiTask, state: MultiState) -> Scene:
     offsets = {name: jnp.moveaxis(x, -1, 0) for name, x in state.offsets.items()}
     targets = {name: each.targets for name, each in state.aircraft.items()}
-    return Scene(partial(_read, state.aircraft), offsets, targets, state.active)
+    return Scene(task.roles, partial(_read, state.aircraft), offsets, targets, state.active)
 
 
 def _read(states: Mapping[str, EnvState], aircraft: str, name: str) -> jax.Array:

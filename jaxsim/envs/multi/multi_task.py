@@ -29,7 +29,8 @@ class MultiTask:
     Attributes:
         roles: each aircraft's ``Task``, by the aircraft's name. One with no actions is no agent,
             and flies on its inputs, its targets and its own controls. Targets are drawn in this
-            order, so a role's may depend on those before it. A role's ``seconds`` is unused.
+            order, so a role's may depend on those before it. A role's ``seconds`` is unused,
+            and its ``params`` keep their default values.
         start: a function from a key to conditions for ``trim``, by aircraft. It gives what the
             aircraft have in common, such as a height. Each role's own ``start`` is drawn
             independently, and this overrides its conditions of the same name.
@@ -65,7 +66,7 @@ def refuse_strangers(names: Iterable[str], task: MultiTask, source: str) -> None
 def opening_scene(task: MultiTask, key: jax.Array, read: Callable[[str, str], Any]) -> Scene:
     """Place the aircraft, and then draw their targets."""
     active = dict.fromkeys(task.roles, jnp.ones((), bool))
-    unplaced = Scene(read, dict.fromkeys(task.roles, jnp.zeros(2)), {}, active)
+    unplaced = Scene(task.roles, read, dict.fromkeys(task.roles, jnp.zeros(2)), {}, active)
     views = {name: unplaced.view(name) for name in task.roles}
     key, *keys = jax.random.split(key, 1 + len(task.roles))
     places = task.place(key, views) if task.place else {}
@@ -77,7 +78,7 @@ def opening_scene(task: MultiTask, key: jax.Array, read: Callable[[str, str], An
         # A start that was flown to is already away from its own origin.
         offsets[name] = place - jnp.array([p["local/north-ft"], p["local/east-ft"]])
     targets: dict[str, Values] = {}
-    scene = Scene(read, offsets, targets, active)
+    scene = Scene(task.roles, read, offsets, targets, active)
     for (name, role), key in zip(task.roles.items(), keys, strict=True):
         drawn = role.targets(key, scene.view(name))
         targets[name] = {target: jnp.asarray(x, float) for target, x in drawn.items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxsim import ModelError
 from jaxsim.envs.multi.relative_geometry import LocalPose, relative
-from jaxsim.envs.task import Values
+from jaxsim.envs.task import Task, Values
 from jaxsim.graph.vectors import NED
 from jaxsim.parsers.errors import suggest
 from jaxsim.simulation.user_functions import Lookup
@@ -19,6 +19,7 @@ SEPARATOR = ":"  # no property's name can hold it
 class Scene:
     """All the aircraft at one instant. ``read`` takes an aircraft's name and a property's."""
 
+    roles: Mapping[str, Task]
     read: Callable[[str, str], Any]
     offsets: Mapping[str, Any]
     targets: Mapping[str, Values]
@@ -27,7 +28,8 @@ class Scene:
 
     def view(self, aircraft: str) -> Values:
         """Return one aircraft's ``p``."""
-        return Lookup(self.targets.get(self._known(aircraft), {}), partial(self._find, aircraft))
+        known = {**self.roles[self._known(aircraft)].params, **self.targets.get(aircraft, {})}
+        return Lookup(known, partial(self._find, aircraft))
 
     def _find(self, own: str, name: str) -> Any:
         other, is_others, rest = name.partition(SEPARATOR)
@@ -48,8 +50,8 @@ class Scene:
         return LocalPose.of(partial(self.read, aircraft), self.offsets[aircraft])
 
     def _known(self, aircraft: str) -> str:
-        if aircraft not in self.offsets:
-            raise ModelError(f"the task has no aircraft {aircraft}, only {', '.join(self.offsets)}")
+        if aircraft not in self.roles:
+            raise ModelError(f"the task has no aircraft {aircraft}, only {', '.join(self.roles)}")
         return aircraft
 
 
