@@ -16,6 +16,7 @@ import numpy as np
 from jaxsim import Flight, ModelError, __version__
 from jaxsim.parsers.errors import Source
 from jaxsim.parsers.writing import writing
+from jaxsim.report.tacview import write_acmi
 from jaxsim.simulation.dataframes import long_columns, sample_times
 
 FORMAT = 1
@@ -162,32 +163,14 @@ def _write_npz(path: Path, parts: Parts, metadata: dict[str, Any]) -> None:
 
 def _write_acmi(path: Path, parts: Parts, metadata: dict[str, Any]) -> None:
     """Write a replay in Tacview's text format."""
-
-    def escaped(text: str) -> str:
-        return " ".join(text.split()).replace(",", "\\,").rstrip("\\")
-
     arrays = _joined(parts)
     if missing := [name for name in POSE if name not in arrays]:
         raise ModelError(
             f"a Tacview replay needs these properties to be recorded: {', '.join(missing)}"
         )
     poses, times = np.stack([arrays[name] for name in POSE], axis=-1), arrays["time"]
-    kind = f",Type=Air+FixedWing,Name={escaped(str(metadata.get('aircraft', 'aircraft')))}"
-    with path.open("w", encoding="utf-8") as file:
-        file.write(
-            "FileType=text/acmi/tacview\nFileVersion=2.2\n0,ReferenceTime=2000-01-01T12:00:00Z\n"
-        )
-        file.write(f"0,DataSource=jaxsim\n0,Comments={escaped(json.dumps(metadata))}\n")
-        is_shown = (times <= arrays["stop_time"][:, None]) & np.isfinite(poses).all(axis=-1)
-        # An aircraft that has stopped is removed at its next sample.
-        is_removed = ~is_shown & np.pad(is_shown, ((0, 0), (1, 0)))[:, :-1]
-        events, now = np.argwhere(is_shown | is_removed), None
-        for aircraft, sample in events[np.argsort(times[tuple(events.T)], kind="stable")]:
-            if times[aircraft, sample] != now:
-                file.write(f"#{(now := times[aircraft, sample]):.10g}\n")
-            pose = "|".join(f"{x:.7f}" for x in poses[aircraft, sample].tolist())
-            update = f"{aircraft + 1:x},T={pose}{'' if sample else kind}"
-            file.write(f"-{aircraft + 1:x}\n" if is_removed[aircraft, sample] else f"{update}\n")
+    labels = [{"Name": str(metadata.get("aircraft", "aircraft"))}] * len(poses)
+    write_acmi(path, times, poses, times <= arrays["stop_time"][:, None], labels, metadata)
 
 
 WRITERS: dict[str, Callable[[Path, Parts, dict[str, Any]], None]] = {
