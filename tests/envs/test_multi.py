@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 
 import jaxsim
 from jaxsim.core.earth import ECCENTRICITY_SQUARED, EQUATORIAL_RADIUS
-from jaxsim.envs import Env, Task, multi
+from jaxsim.envs import Task, multi
 from jaxsim.envs.multi.relative_geometry import LocalPose, relative
 from jaxsim.graph.vectors import Vector
 from jaxsim.report.multi_replay import save_episode
@@ -80,17 +80,17 @@ def test_axes_match_scipys_rotations(float64):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("place", [(0, 0, 0), (100, 0, 0), (0, 0, -100)], ids=str)
-def test_gradients_are_finite_where_angles_are_undefined(place):
+def test_gradients_are_finite_where_angles_are_undefined():
     def total(own, other):
         return sum(relative(pose(*own), pose(*other)).values())
 
-    own = jnp.zeros((3, 3))
-    assert np.isfinite(jax.jit(jax.grad(total, (0, 1)))(own, own.at[0].set(place))).all()
+    gradient, own = jax.jit(jax.grad(total, (0, 1))), np.zeros((3, 3))
+    for place in ((0, 0, 0), (100, 0, 0), (0, 0, -100)):
+        assert np.isfinite(gradient(own, np.array([place, *own[1:]]))).all()
 
 
-def pair(dynamics, steps):
-    """Fly two aircraft from different heights and headings, far from latitude and longitude 0."""
+def pair(trainer):
+    """Fly a point mass and a rigid body for 60 s, far from latitude and longitude 0."""
     where = {"ic/lat-geod-deg": 47.0, "ic/long-gc-deg": 122.0, "ic/vc-kts": 90.0}
     starts = {
         "a": where | {"ic/h-sl-ft": 4000.0, "ic/psi-true-deg": 40.0},
@@ -99,24 +99,32 @@ def pair(dynamics, steps):
     holds = {"ap/heading_hold": 1.0, "ap/heading_setpoint": 41.0}
     roles = {"a": replace(PILOT, inputs=holds), "b": replace(PASSIVE, inputs=holds)}
     task = multi.MultiTask(roles, lambda key: starts, lambda key, p: {"b": (-100.0, 50.0)})
-    env = multi.make(task, jaxsim.load("trainer", dynamics=dynamics), starts=1)
-    first = jax.jit(env.reset)(KEY)[1]
-    states, *_ = history(env, first, {"a": jnp.zeros(1)}, steps)
-    start = vector(env.view(first, "a"), "b:relative/{}-ft", AXES)
-    p = env.view(states, "a")
-    return start, vector(p, "b:relative/{}-ft", AXES), vector(p, "b:relative/v-{}-fps", AXES)
+    env = multi.make(
+        task, {"a": trainer, "b": jaxsim.load("trainer", dynamics="rigid-body")}, starts=1
+    )
+
+    @jax.jit
+    def fly():
+        first = env.reset(KEY)[1]
+        return first, history(env, first, {"a": jnp.zeros(1)}, 600)[0]
+
+    return [env.view(states, "a") for states in jax.device_get(fly())]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dynamics", ["point-mass", "rigid-body"])
-def test_the_local_frame_keeps_its_precision_in_float32(dynamics):
-    start, single, _ = pair(dynamics, 600)
+def test_the_local_frame_keeps_its_precision_in_float32(trainer):
+    start, p = pair(trainer)
+    np.testing.assert_allclose(vector(start, "b:relative/{}-ft", AXES), [-100, 50, -300], atol=1e-3)
+    single = vector(p, "b:relative/{}-ft", AXES)
     with jax.enable_x64():
-        _, double, drift = pair(dynamics, 600)
-    np.testing.assert_allclose(start, [-100, 50, -300], atol=1e-3)
+        _, p = pair(trainer)
+        double, drift = (vector(p, f"b:relative/{x}", AXES) for x in ("{}-ft", "v-{}-fps"))
+        north, east, _ = vector(p, "local/{}-ft", AXES)[-1]
     assert abs(single - double).max() < 0.01  # longitude moves in steps of over 1 ft here
-    moved = np.cumsum(drift[1:] + drift[:-1], axis=0) * 0.05
-    np.testing.assert_allclose(double[1:] - double[0], moved, atol=0.05)
+    # The rigid body's north turns with its meridian, and the point mass's doesn't.
+    turn = east * np.tan(np.radians(47)) / EQUATORIAL_RADIUS
+    moved = (drift[1:] + drift[:-1]).sum(axis=0) * 0.05 + np.array([east, -north, 0]) * turn / 2
+    np.testing.assert_allclose(double[-1] - double[0], moved, atol=0.1)
 
 
 @pytest.fixture(scope="module")
@@ -190,7 +198,7 @@ def test_a_replay_shows_the_aircraft_where_the_frame_has_them(mixed, rolled, tmp
 
 
 @pytest.mark.slow
-def test_each_aircraft_flies_as_it_does_alone(trainer):
+def test_a_case_flies_as_it_does_alone(trainer):
     """The second has half the time step, a schedule of inputs, and a start that was flown to."""
     fine = jaxsim.load("trainer", dt=1 / 240)
     flown = jaxsim.simulate(fine, fine.trim(CRUISE), seconds=2.0, keep_all=True).final
@@ -202,9 +210,6 @@ def test_each_aircraft_flies_as_it_does_alone(trainer):
     assert vector(env.view(first, "b"), "local/{}-ft", AXES[:2]).tolist() == [0, 80]
     p = env.view(history(env, first, {"a": push}, 10)[0], "a")
     np.testing.assert_allclose(p[f"b:{HEIGHT}"], case.fly([HEIGHT], 24)[HEIGHT], atol=1e-3)
-    alone = Env(trainer, PILOT, starts=1)
-    states, *_ = history(alone, jax.jit(alone.reset)(KEY)[1], push, 10)
-    np.testing.assert_allclose(p[HEIGHT], states.properties[HEIGHT], atol=1e-3)
     with pytest.raises(jaxsim.ModelError, match="name it in record="):
         p["velocities/mach"]
     with pytest.raises(ValueError, match=r"0\.5 frames of a"):

@@ -45,7 +45,7 @@ class ParallelEnv(pettingzoo.ParallelEnv):
 
     def __init__(self, env: MultiEnv) -> None:
         self.metadata = {"name": "jaxsim", "render_modes": []}
-        self.pure, self.possible_agents, self.agents = env, list(env.agents), []
+        self.pure, self.possible_agents, self.agents = env, list(env.agents), list[str]()
         self.observation_spaces = {n: _space(env.observation_space(n)) for n in env.agents}
         self.action_spaces = {n: _space(env.action_space(n)) for n in env.agents}
         self.state_space = gymnasium.spaces.flatten_space(
