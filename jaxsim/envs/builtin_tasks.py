@@ -138,7 +138,7 @@ def make(task: str | Task, aircraft: Aircraft | Case | str = "trainer", **option
     Raises:
         ModelError: if the task, the aircraft or a property is unknown, or too many of the starts
             can't be flown.
-        ValueError: if the task has no actions or no start, or an option is out of range.
+        ValueError: if the task has no start, or an option is out of range.
 
     Example:
         >>> import jax

@@ -77,8 +77,8 @@ class Env:
     Raises:
         ModelError: if a name is unknown or can't be set, over 5 % of the starts have no trim, or
             any of a case's starts can't be flown.
-        ValueError: if the task has no actions, neither it nor a case gives a start, or ``repeat``
-            or ``starts`` is below 1.
+        ValueError: if neither the task nor a case gives a start, ``repeat`` or ``starts`` is below
+            1, or the case's controller can't run in steps.
     """
 
     def __init__(
@@ -91,8 +91,8 @@ class Env:
         seed: int = 0,
         engine: str = "auto",
     ) -> None:
-        if repeat < 1 or starts < 1 or not task.actions:
-            raise ValueError("an environment needs actions, and repeat and starts of 1 or more")
+        if repeat < 1 or starts < 1:
+            raise ValueError("an environment needs repeat and starts of 1 or more")
         settings, reads = names_used(task)
         source = aircraft if isinstance(aircraft, Case) else suited_to(aircraft, settings, reads)
         self.starts = Starts(source, task, reads, starts, seed)
@@ -242,7 +242,7 @@ def step_inputs(env: Env, state: EnvState, action: jax.Array) -> dict[str, Any]:
     task, known = env.task, set(env.aircraft.properties)
     if jnp.shape(action) != (len(task.actions),):
         raise ValueError(f"an action has {len(task.actions)} numbers, not {jnp.shape(action)}")
-    low, high = np.array(list(task.actions.values()), float).T
+    low, high = np.array(list(task.actions.values()), float).reshape(-1, 2).T
     settings = low + (jnp.clip(action, -1.0, 1.0) + 1) / 2 * (high - low)
     targets = {name: x for name, x in state.targets.items() if canonical(name) in known}
     return {**task.inputs, **targets, **dict(zip(task.actions, settings, strict=True))}

@@ -65,7 +65,9 @@ class PeerEpisodes(Episodes):
             values, has_ended = session.step(start.settings(inputs) | winds)
             touches = not state.aircraft.has_ground and (values[_TOUCHING] or values[_HEIGHT] < 0)
             is_lost = not np.isfinite([*values.values()]).all()
-            properties = state.properties if is_lost else {n: values[n] for n in state.properties}
+            properties: Any = (
+                state.properties if is_lost else {n: values[n] for n in state.properties}
+            )
             state = state._replace(properties=properties, steps=state.steps + 1)
             has_stopped = bool(touches or is_lost)
             results.append(self._judged(state, has_stopped, has_ended, self.params))

@@ -44,7 +44,8 @@ class Starts:
         self._task, self._is_fresh, self.unflown = task, False, 0
         self.conditions: dict[str, np.ndarray] = {}
         if isinstance(source, Case):
-            self.aircraft, self._states, params = source.aircraft, given_starts(source), source.params
+            self.aircraft, params = source.aircraft, source.params
+            self._states = given_starts(source)
         else:
             self.aircraft, params = on_ground(source.model) if task.ground else source, {}
             self._draw_pool(count, seed)

@@ -63,7 +63,9 @@ class _NetworkUnroller(Unroller):
         # Layers split keys that they never draw from, so only a random result is refused.
         if name not in ("cond", "scan") and (
             any(is_key(result.aval) for result in eqn.outvars)
-            or any(np.any(x == self.code.random) for x in operands if not isinstance(x, ConstantArray))
+            or any(
+                np.any(x == self.code.random) for x in operands if not isinstance(x, ConstantArray)
+            )
         ):
             return [np.full(result.aval.shape, self.code.random) for result in eqn.outvars]
         if any(getattr(x, "type", None) == "uint64" for x in operands):

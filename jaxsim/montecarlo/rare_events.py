@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from jax.typing import ArrayLike
@@ -123,7 +124,8 @@ def _parts(choice: Choice) -> list[tuple[float, Choice]]:
     """Split a choice into all its likely values, and each unlikely one, the likeliest first."""
     if choice.weights is None:
         return []
-    shares, values = np.divide(choice.weights, sum(choice.weights)), np.array(choice.values)
+    shares: Any = np.divide(choice.weights, sum(choice.weights))
+    values: Any = np.array(choice.values)
     is_unlikely = shares < min(_UNLIKELY, shares.max() / 10)
     groups = [np.flatnonzero(~is_unlikely), *np.flatnonzero(is_unlikely)[:, None]]
     found = [

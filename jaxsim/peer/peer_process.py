@@ -33,6 +33,8 @@ STATE = {
     **{f"ic/{axis}-fps": f"velocities/{axis}-fps" for axis in "uvw"},
     **{f"ic/{axis}-rad_sec": f"velocities/{axis}-rad_sec" for axis in "pqr"},
 }
+# JSBSim reads some memory that it never sets, so the fokker50 would diverge in one run in three.
+_ZEROED_MEMORY = {"GLIBC_TUNABLES": "glibc.malloc.perturb=255:glibc.malloc.tcache_count=0"}
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,9 @@ class PeerSession:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # JSBSim's console output
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env=os.environ
+            | _ZEROED_MEMORY
+            | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         )
         self._process = process
         try:

@@ -24,7 +24,11 @@ def study_page(study: Study, setup: str) -> str:
 
 
 def _sections(study: Study) -> Iterator[str]:
-    tables = findings.risk_table(study), findings.outcome_table(study), findings.driver_table(study)
+    tables = [
+        findings.risk_table(study),
+        findings.outcome_table(study),
+        findings.driver_table(study),
+    ]
     yield from (html_table(table) for table in tables if table.rows)
     for event, picture in plots.footprints(study):
         note = "Each case's values at the event. A dashed line is a goal's limit."
@@ -44,5 +48,5 @@ def _sections(study: Study) -> Iterator[str]:
     if measures := [name for name in study.statistics if name in study.correlations]:
         note = f"These are the first {_MAX_MEASURES}." * (len(measures) > _MAX_MEASURES)
         yield html_figure("Measures", note, plots.measure_figure(study, measures[:_MAX_MEASURES]))
-    tables = findings.sobol_table(study), findings.statistics_table(study)
+    tables = [findings.sobol_table(study), findings.statistics_table(study)]
     yield from (html_table(table) for table in tables if table.rows)

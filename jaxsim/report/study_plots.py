@@ -140,7 +140,8 @@ def _draw_distribution(
     style(drivers, "rank correlation with each draw" + ": none is defined" * (not ranked))
 
     of_misses = driver_of(study, risk.missed) if risk else None
-    if driver := of_misses or (ranked and ranked[0][0]):
+    if ranked or of_misses:
+        driver = of_misses or ranked[0][0]
         _draw_points(scatter, study.samples[driver], values, bins=(90, 60))
         if risk and risk.misses <= _MAX_LINEAR:
             points = (x[risk.excess > 0] for x in (study.samples[driver], values))

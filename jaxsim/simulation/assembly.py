@@ -133,10 +133,10 @@ class AssembledFlight:
         rows, memory = inputs | {noise.given_name(stream): x for stream, x in rows.items()}, None
         if control := self._control:
             first, between = control.first_state(carry), partial(control, key)
-            carry, (memory, commands, _), samples, chosen = run_in_periods(
+            carry, last, samples, chosen = run_in_periods(
                 control.every, between, first, loop, constants, carry, rows, self._engine
             )
-            carry |= commands
+            carry, memory = carry | control.final_slots(carry, last, run.steps), last.memory
         else:
             carry, samples, chosen = choice.run(loop, constants, carry, rows, self._engine)
         first_frame = jnp.asarray(run.start.values.get(FRAMES, 0.0), float)

@@ -44,6 +44,7 @@ class _Sensing(Observer):
     """The observer that keeps the latest value of each property that the controller reads."""
 
     names: tuple[str, ...]
+    rate_slots: tuple[str, ...]  # it only passes these on, from one flight to the next
 
     @property
     def reads(self) -> tuple[Reading, ...]:
@@ -51,10 +52,11 @@ class _Sensing(Observer):
 
     @property
     def resumed(self) -> set[str]:
-        return set(map(seen_slot, self.reads))
+        return {*map(seen_slot, self.reads), *self.rate_slots}
 
     def observe(self, old: Values, new: Values, dt: float) -> Values:
-        return {seen_slot(reading): new[output_name(reading.name)] for reading in self.reads}
+        seen = {seen_slot(reading): new[output_name(reading.name)] for reading in self.reads}
+        return seen | {slot: old[slot] for slot in self.rate_slots}
 
 
 class LoopState(NamedTuple):
@@ -71,17 +73,27 @@ class ControlLoop:
         self._memory = jax.tree.map(_as_array, policy.memory)
         self.commands: list[str] = []
         self._reads: list[Reading] = find_reads(self._check)
+        self._rate_slots = {r.name: seen_slot(r) for r in self._reads if r.is_rate}
         self.names = sorted({reading.name for reading in self._reads})
 
     def attach(self, earlier: Values, at_start: Mapping[str, Any]) -> Attachment:
         """Attach the sensing. ``at_start`` has the properties that no earlier flight has left."""
         slots = {name: seen_slot(Reading(name)) for name in self.names}
         initial = {slot: earlier.get(slot, at_start.get(name)) for name, slot in slots.items()}
-        return Attachment(_Sensing(tuple(self.names)), initial)
+        rates = {slot: earlier.get(slot, 0.0) for slot in self._rate_slots.values()}
+        return Attachment(_Sensing(tuple(self.names), tuple(rates)), initial | rates)
 
     def first_state(self, carry: Values) -> LoopState:
         commands = dict.fromkeys(map(input_name, self.commands), jnp.zeros(()))
-        return LoopState(self._memory, commands, self._rated(carry))
+        interval, now = self.every * self._model.dt, self._rated(carry)
+        previous = {name: now[name] - interval * carry[x] for name, x in self._rate_slots.items()}
+        return LoopState(self._memory, commands, previous)
+
+    def final_slots(self, carry: Values, state: LoopState, frames: int) -> Values:
+        """Return the commands, and the rates that a resumed flight's first call will see."""
+        last = (frames - 1) % self.every + 1
+        rates = {x: self._rate(name, carry, state, last) for name, x in self._rate_slots.items()}
+        return state.commands | rates
 
     def __call__(
         self, key: jax.Array | None, carry: Values, state: LoopState
@@ -89,11 +101,9 @@ class ControlLoop:
         """Call the policy. A stopped aircraft keeps its memory and its commands."""
 
         def read(reading: Reading) -> jax.Array:
-            value = carry[seen_slot(Reading(reading.name))]
-            if not reading.is_rate:
-                return value
-            change = wrapped(value - state.previous[reading.name], period_of(reading.name))
-            return change / (self.every * self._model.dt)
+            if reading.is_rate:
+                return self._rate(reading.name, carry, state, self.every)
+            return carry[seen_slot(reading)]
 
         own = stream_key(jax.random.key(0) if key is None else key, "controller")
         own = jax.random.fold_in(own, carry[FRAMES].astype(np.uint32))  # a resumed flight goes on
@@ -104,7 +114,11 @@ class ControlLoop:
         return commands, LoopState(memory, kept, self._rated(carry))
 
     def _rated(self, carry: Values) -> dict[str, jax.Array]:
-        return {r.name: carry[seen_slot(Reading(r.name))] for r in self._reads if r.is_rate}
+        return {name: carry[seen_slot(Reading(name))] for name in self._rate_slots}
+
+    def _rate(self, name: str, carry: Values, state: LoopState, frames: int) -> jax.Array:
+        change = carry[seen_slot(Reading(name))] - state.previous[name]
+        return wrapped(change, period_of(name)) / (frames * self._model.dt)
 
     def _step(
         self, read: Callable[[Reading], jax.Array], memory: Any, key: jax.Array

@@ -1,6 +1,6 @@
 """``run_study``: flies the batch, and then whichever searches were asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import accumulate
 from os import PathLike
@@ -138,9 +138,8 @@ class _StudyRun:
         require_memory(needed, f"a table of {cases:,} cases", "fly fewer cases, or use --rare")
         labels = [goal.label for goal in scenario.goals]
         self._names = ["case", "cost", "seconds", "status", *drawn, *flyer.events]
-        goal_names, self._measure_names = map(
-            self._named, (labels, (m.label for m in flyer.measures))
-        )
+        goal_names = self._named(labels)
+        self._measure_names = self._named(each.label for each in flyer.measures)
 
         self._samples = scenario.dispersions.cases(np.arange(cases))
         self._rows = self._stage("flying", cases)(self._samples)
@@ -222,14 +221,12 @@ class _StudyRun:
         table: dict[str, Any] = {"case": np.arange(len(rows), dtype=np.int32), **drawn}
         for risk in self._risks:
             table[risk.name] = self._measured(risk.goal, rows).reading
-            table[risk.missed] = np.where(np.isnan(risk.excess), np.nan, risk.excess > 0).astype(
-                "f4"
-            )
+            table[risk.missed] = np.heaviside(risk.excess, 0)  # NaN stays NaN
         statistics = {name: rows[event_field(i)] for i, name in enumerate(self._flyer.events)}
         statistics |= {name: rows[measure_field(i)] for i, name in enumerate(self._measure_names)}
         statistics |= {"cost": rows["cost"]} if self._scenario.terms else {}
         table |= statistics | {"seconds": rows["seconds"], "status": self._status}
-        ranked = {}
+        ranked: dict[str, np.ndarray] = {}
         for risk in self._risks:
             ranked |= {risk.name: risk.response, risk.missed: table[risk.missed]}
         ranked |= self._responses(rows[:MAX_RANKED])
@@ -252,7 +249,7 @@ class _StudyRun:
         """The indices of the goals that every flight measures."""
         return [i for i, risk in enumerate(self._risks) if risk.goal in self._signal_goals]
 
-    def _named(self, labels: Any) -> list[str]:
+    def _named(self, labels: Iterable[str]) -> list[str]:
         self._names += (found := distinct(labels, self._names))
         return found
 
@@ -319,13 +316,10 @@ class _StudyRun:
         misses, counted = int((excess > 0).sum()), int((~np.isnan(excess)).sum())
         # Of the flights that stop, the earliest is the worst.
         worst = np.lexsort((self._rows["seconds"], -excess))[: min(WORST_CASES, counted)].tolist()
-        probability, response = (
-            counted_probability(misses, counted),
-            self._response(goal, self._rows),
-        )
+        probability = counted_probability(misses, counted)
         if self._is_exhaustive and goal not in self._margins:
             probability = replace(probability, low=probability.estimate, high=probability.estimate)
-        (missed,) = self._named([f"{name} missed"])
+        (missed,), response = self._named([f"{name} missed"]), self._response(goal, self._rows)
         return GoalRisk(name, missed, score, misses, probability, excess, response, worst)
 
     def _add_worst_flights(self) -> None:

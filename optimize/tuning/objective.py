@@ -29,6 +29,8 @@ MARGIN_TARGET, SIGNAL_TARGET = 0.985, 0.97
 _FAILURE_PENALTY = 10.0  # for each flight that stops
 _SHRUNK, _SHRINKING_COST = math.log(1 / 4), 0.002  # for each factor of e beyond, squared
 _WORST_FLIGHTS = 8
+_TAIL_STEPS = (-0.5, -0.15, -0.04, 0.04, 0.15, 0.5)  # in the optimiser's coordinates
+_TAIL_CORNERS = 8
 _REMEMBERED = 16  # evaluations
 
 
@@ -176,6 +178,10 @@ class Objective:
                 counts = self._is_binding if goal.hard else self._in_mean
                 counts = counts & (self._in_mean | (goal.judged_over == "worst"))
                 chosen = _selection(results[:, column], is_known[:, column] & counts, goal)
+                if goal.judged_over == "tail" and len(chosen):
+                    counts = counts & is_known[:, column]
+                    others = _nearby_tails(results[:, column], first[:, column], counts, goal)
+                    chosen = np.vstack([chosen, *others])
                 rows, jacobian = chosen @ results[:, column], chosen @ first[:, column]
                 if len(rows):
                     squares = jacobian[0] ** 2
@@ -274,3 +280,18 @@ def _selection(values: np.ndarray, counts: np.ndarray, goal: Goal | None) -> np.
         excess = values[order].clip(0)
         return (excess @ rows)[None] / (math.sqrt(len(rows) * excess @ excess) or 1.0)
     return rows if is_worst or not len(rows) else rows.mean(axis=0, keepdims=True)
+
+
+def _nearby_tails(
+    values: np.ndarray, slopes: np.ndarray, counts: np.ndarray, goal: Goal
+) -> list[np.ndarray]:
+    """Return the selections that would be the tail after steps along axes and diagonals.
+
+    Without them, a step that helps the present tail lets other flights take its place.
+    """
+    size = slopes.shape[1]
+    corners = np.random.default_rng(0).choice([-1.0, 1.0], (size, _TAIL_CORNERS * bool(size)))
+    directions = np.hstack([slopes, slopes @ corners]).T
+    moved = (values + step * slope for slope in directions for step in _TAIL_STEPS)
+    found = [_selection(each, counts, goal)[0] for each in moved]
+    return list(np.unique(found, axis=0)) if found else []

@@ -13,10 +13,10 @@ import jaxsim
 from jaxsim.graph.vectors import NED, Axes
 from jaxsim.model.specialise import input_name, output_name
 from jaxsim.parsers.names import canonical
-from jaxsim.simulation.run import Run
 from jaxsim.peer.peer import fill_integrator_histories
 from jaxsim.peer.peer_process import STATE
 from jaxsim.peer.peer_start import starting_state
+from jaxsim.simulation.run import Run
 from tests import oracle
 from tests.airframe.shadow import engine_temperatures, whole_of
 

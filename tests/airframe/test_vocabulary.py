@@ -146,6 +146,7 @@ def test_a_control_that_writes_any_other_property_acts_as_in_jsbsim(part, everyt
     names = [n for n in names if "W" in access[n] or not re.match(r"t/|aero/term|.*\[", n)][part::4]
     pair = Lockstep(airframe.write(tmp_path, writer(names)), airframe.conditions)
     now = np.array([pair.fdm[name] if "R" in access[name] else 0.0 for name in names])
+    now = np.nan_to_num(now)  # JSBSim leaves some uninitialised
     values = np.where(
         (now == 0) | (now == -1), 1.0, np.where(now == 1, 0.0, 0.97 * np.minimum(now, 1e30))
     )

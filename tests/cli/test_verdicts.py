@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 import jaxsim
+from jaxsim.peer import peer_process
 from jaxsim.scenario import columns
-from jaxsim.verify import Comparison, peer_process
+from jaxsim.verify import Comparison
 from tests.controls.samples import A, each
 
 START = '[start]\n"ic/h-sl-ft" = 4000\n"ic/vc-kts" = 90\n'

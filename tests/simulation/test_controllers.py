@@ -133,6 +133,23 @@ def test_a_policy_draws_new_numbers_at_each_call_until_its_aircraft_stops(traine
     assert flights.memory.tolist() == [400, 400, np.ceil(40 * flights.stop_time[2] - 1e-3)]
 
 
+@pytest.mark.slow
+def test_a_policys_flight_in_pieces_is_the_unbroken_flight(trainer):
+    def step(p, total, key):
+        total += p.rate(BANK) + 0.1 * jax.random.normal(key)
+        return {AILERON: 0.1 - 0.05 * total}, total
+
+    case = jaxsim.Case(trainer, trainer.trim(CRUISE), 1, record=BANK, controller_every=12)
+    case = replace(case, controller=jaxsim.Policy(step, 0.0), key=jax.random.key(1))
+
+    def piece(carry, _):
+        flight = replace(case, start=carry[0], controller=jaxsim.Policy(step, carry[1])).fly()
+        return (flight.final, flight.memory), flight[BANK]
+
+    _, pieces = jax.lax.scan(piece, (case.fixed_start(), 0.0), length=3)
+    np.testing.assert_allclose(pieces.ravel(), replace(case, seconds=3).fly()[BANK], atol=1e-6)
+
+
 def test_mistakes_in_a_policy_are_named(trainer):
     case = jaxsim.Case(trainer, trainer.trim(CRUISE), 1)
     grows = jaxsim.Policy(lambda p, memory, key: ({AILERON: 0.0}, jnp.zeros(2)), 0.0)

@@ -25,8 +25,6 @@ from jaxsim.envs.task import Task, Values, observations
 from jaxsim.parsers.names import canonical
 
 ByName = dict[str, jax.Array]
-# An Env needs an action, so an aircraft that is no agent sets a property that changes nothing.
-_IDLE = {"simulation/jsbsim-debug": (0.0, 0.0)}
 
 
 class MultiState(NamedTuple):
@@ -206,7 +204,7 @@ class MultiEnv:
         each, flying, stop_rewards = {}, {}, {}
         for name, own_key in zip(self._envs, jax.random.split(key, len(self._envs)), strict=True):
             was_active, old = state.active[name], state.aircraft[name]
-            action = jnp.asarray(actions.get(name, [0.0]), float)
+            action = jnp.asarray(actions.get(name, []), float)
             if name in actions and action.shape != (shape := self.action_space(name).shape):
                 raise ValueError(f"{name}'s action has the shape {action.shape}, not {shape}")
             action = jnp.where(was_active, action, 0.0)
@@ -284,10 +282,9 @@ def _frames(name: str, seconds: float, dt: float) -> int:
 
 def _own_part(role: Task, reads: list[str], targets: list[str]) -> Task:
     """Return the part of a role that needs no other aircraft. Its reward is ``stop_reward``."""
-    idle = {} if role.actions else _IDLE
     return Task(
-        observations=dict.fromkeys([*reads, *idle], 1.0),  # an input that is unread would warn
-        actions=role.actions or idle,
+        observations=dict.fromkeys(reads, 1.0),
+        actions=role.actions,
         reward=_no_reward,
         targets=partial(_blank_targets, targets),
         stop_reward=role.stop_reward,
