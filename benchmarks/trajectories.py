@@ -3,10 +3,13 @@
     python -m benchmarks.trajectories
 
 Each problem is a minimum-time flight to a target in a steady wind, for a level aircraft with bank,
-thrust and drag. Both solvers get the same multiple shooting, the same guess, and one core. This
-benchmark needs the ``benchmark`` extra.
+thrust and drag. Both solvers get the same first grid, the same guess, and one core. IPOPT stops
+at that grid. This benchmark needs the ``benchmark`` extra.
 """
 
+import math
+import subprocess
+import sys
 import time
 from typing import Any
 
@@ -14,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.cores import use_one_core
-from jaxsim.optimize import Problem, Variable, solve
+from jaxsim.optimize import Problem, Solution, Variable, solve
 
 COUNT, INTERVALS, SUBSTEPS = 256, 20, 2
 SPEED, SPEEDS, BANK, THRUST = 50.0, (30.0, 70.0), (-0.7, 0.7), (0.0, 2.0)
@@ -101,25 +104,52 @@ def with_ipopt(
     return np.array(times), np.array(converged), built - started, time.process_time() - built
 
 
+def timed(*batch: np.ndarray, **settings: Any) -> tuple[Solution, float]:
+    """Return a solution, and the least CPU time of three calls that find it."""
+    seconds = []
+    for _ in range(3):
+        started = time.process_time()
+        solution = solve(problem, *batch, substeps=SUBSTEPS, **settings)
+        seconds.append(time.process_time() - started)
+    return solution, min(seconds)
+
+
+def seconds_to_start() -> float:
+    """Return the time from starting Python to the batch's first iteration, in a new process."""
+    program = (
+        "from benchmarks.trajectories import *\n"
+        "solve(problem, *cases(), intervals=INTERVALS, substeps=SUBSTEPS,\n"
+        "      progress=lambda iteration: print(time.time(), flush=True) or sys.exit())"
+    )
+    started = time.time()
+    return float(subprocess.check_output([sys.executable, "-c", program])) - started
+
+
 def main() -> None:
     use_one_core()
-    seconds = []
-    for _ in range(2):
-        started = time.process_time()
-        ours = solve(problem, *cases(), intervals=INTERVALS, substeps=SUBSTEPS)
-        seconds.append(time.process_time() - started)
     times, converged, building, solving = with_ipopt(*cases())
-    print("| | Converged | Solves a CPU-second | Compiling |\n| --- | --- | --- | --- |")
-    rows = [
-        ("jaxsim", ours.converged, seconds[1], seconds[0] - seconds[1]),
-        ("CasADi with IPOPT", converged, solving, building),
-    ]
-    for name, done, work, setup in rows:
-        print(f"| {name} | {done.sum()} of {COUNT} | {COUNT / work:.0f} | {setup:.1f} s |")
-    ratios = (ours.duration / times)[ours.converged & converged]
+    adapted, seconds = timed(*cases(), intervals=INTERVALS)
+    fixed, fixed_seconds = timed(*cases(), intervals=INTERVALS, accuracy=math.inf)
+    print("| | Converged | Solves a CPU-second |\n| --- | --- | --- |")
+    for name, done, work in [
+        ("CasADi with IPOPT", converged, solving),
+        ("jaxsim, refining the grid", adapted.converged, seconds),
+        ("jaxsim, on IPOPT's grid", fixed.converged, fixed_seconds),
+    ]:
+        print(
+            f"| {name} | {done.sum()} of {COUNT} | {COUNT / work:.0f}, **{solving / work:.1f}×** |"
+        )
+    ratios = (adapted.duration / times)[adapted.converged & converged]
     same, longer = (abs(ratios - 1) < 1e-3).sum(), (ratios > 1.001).sum()
     shorter = len(ratios) - same - longer
     print(f"\n{same} times agree to 0.1 %; {longer} of ours are longer, and {shorter} shorter.")
+    print(f"A new process starts solving in {seconds_to_start():.1f} s.")
+    print(f"CasADi builds its solver in {building:.1f} s, once it is imported.")
+    few = [x[:8] for x in cases()]
+    for name, accuracy in (("refining", None), ("on a fixed grid", math.inf)):
+        work = [timed(*few, intervals=count, accuracy=accuracy)[1] for count in (20, 200, 2000)]
+        growth = " and ".join(f"{x:.1f}" for x in np.divide(work[1:], work[:-1]))
+        print(f"From 20 intervals to 200 and 2,000, {name}, the time grows {growth} times.")
 
 
 if __name__ == "__main__":

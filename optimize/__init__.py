@@ -10,9 +10,10 @@ from jaxsim.optimize.goals.step_response import Overshoot, Settling
 from jaxsim.optimize.gradient_check import GradientCheck, GradientFinding, check_gradient
 from jaxsim.optimize.identification.fitting import Fit, fit
 from jaxsim.optimize.parameter_space import Bounds
-from jaxsim.optimize.trajectory.nlp.lagrangian import Verdict
+from jaxsim.optimize.trajectory.nlp.iterate import Verdict
 from jaxsim.optimize.trajectory.problem import Flown, Problem, Variable
-from jaxsim.optimize.trajectory.solution import Solution, solve
+from jaxsim.optimize.trajectory.solution import Solution
+from jaxsim.optimize.trajectory.solver import solve
 from jaxsim.optimize.trusted_gradient import trusted_value_and_grad
 from jaxsim.optimize.tuning.first_order import default_optimizer
 from jaxsim.optimize.tuning.scoring import Score

@@ -36,24 +36,35 @@ def on_arrays(code: Code, results: Sequence[int]) -> Callable[[Mapping[int, Any]
 
     Its argument maps each input's value id to an array. The arrays must broadcast together.
     """
-    needed, constants, steps = code.needed(results), {}, []
+    needed, kept = code.needed(results), set(results)
     last_reader = {operand: value_id for value_id in needed for operand in code[value_id].operands}
+    # A value takes the slot of one that is no longer needed, which frees that one's array.
+    initial: list[Any] = []
+    slots, free, steps = dict[int, int](), [], []
     for value_id in needed:
         op, type, operands, detail = code[value_id]
-        if op == "constant":
-            constants[value_id] = code.dtypes[type].type(detail)
-        elif op != "input":
-            freed = [x for x in {*operands}.difference(results) if last_reader[x] == value_id]
-            steps.append((value_id, _function(op, code.dtypes[type], detail), operands, freed))
+        free += [slots[x] for x in {*operands} - kept if last_reader[x] == value_id]
+        if not (operands and free):
+            free.append(len(initial))
+            initial.append(np.array(detail, code.dtypes[type]) if op == "constant" else None)
+        slots[value_id] = free.pop()
+        if operands:
+            first, *rest = (slots[x] for x in operands)
+            function, second = _function(op, code.dtypes[type], detail), len(rest) == 1 and rest[0]
+            steps.append((function, slots[value_id], first, second, rest))
+    read = [(slots[x], x) for x in needed if code[x].op == "input"]
 
     @np.errstate(all="ignore")
     def run(inputs: Mapping[int, Any]) -> list[Any]:
-        values = {**constants, **inputs}
-        for value_id, function, operands, freed in steps:
-            values[value_id] = function(*[values[operand] for operand in operands])
-            for operand in freed:
-                del values[operand]
-        return [values[value_id] for value_id in results]
+        values = initial.copy()
+        for slot, value_id in read:
+            values[slot] = inputs[value_id]
+        for function, slot, first, second, rest in steps:
+            if second:  # most operations have two operands, and this is the quickest call
+                values[slot] = function(values[first], values[second])
+            else:
+                values[slot] = function(values[first], *[values[x] for x in rest])
+        return [values[slots[value_id]] for value_id in results]
 
     return run
 

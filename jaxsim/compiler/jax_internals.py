@@ -40,8 +40,8 @@ def with_basic_primitives(jaxpr: Any) -> Any:
     return expand(jaxpr) if expand and jaxpr.is_high else jaxpr
 
 
-def lift_constants(closed_jaxpr: Any) -> tuple[Any, list[Any]]:
-    """Turn a jaxpr's constants and float literals into its first arguments.
+def lift_constants(closed_jaxpr: Any, with_literals: bool = True) -> tuple[Any, list[Any]]:
+    """Turn a jaxpr's constants, and optionally its float literals, into its first arguments.
 
     Return the new jaxpr and the values of those arguments. Two functions that differ only in
     their constants then have equal jaxprs, and share one compilation.
@@ -50,7 +50,9 @@ def lift_constants(closed_jaxpr: Any) -> tuple[Any, list[Any]]:
     variables, values = list(jaxpr.constvars), list(closed_jaxpr.consts)
 
     def lifted(atom: Any) -> Any:
-        if not (is_literal(atom) and jnp.issubdtype(atom.aval.dtype, jnp.floating)):
+        if not (
+            with_literals and is_literal(atom) and jnp.issubdtype(atom.aval.dtype, jnp.floating)
+        ):
             return atom
         variables.append(new_variable(atom.aval))
         values.append(np.asarray(atom.val, atom.aval.dtype))

@@ -68,12 +68,14 @@ def _map_ids(function: Callable[..., int], *arrays: Any) -> np.ndarray:
     """Apply ``function`` elementwise to arrays of value ids, with broadcasting."""
     if not any(array.shape for array in arrays):
         return np.array(function(*map(int, arrays)))
-    return np.vectorize(lambda *ids: function(*map(int, ids)), [int])(*arrays)
+    broadcast = np.broadcast_arrays(*arrays)
+    ids = map(function, *(array.ravel().tolist() for array in broadcast))
+    return np.fromiter(ids, int, broadcast[0].size).reshape(broadcast[0].shape)
 
 
 class Unroller:
     def __init__(self, code: Code, max_elements: int) -> None:
-        self.code, self.max_elements = code, max_elements
+        self.code, self.max_elements, self.max_products = code, max_elements, _MAX_PRODUCTS
 
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
         def constant(value: Any, aval: Any) -> ConstantArray:
@@ -139,7 +141,7 @@ class Unroller:
         (contracted, batched), sides = dimensions, []
         shapes = [getattr(operand, "values", operand).shape for operand in operands]
         shared_size = math.prod(shapes[0][axis] for axis in (*contracted[0], *batched[0]))
-        if math.prod(shapes[0]) * math.prod(shapes[1]) > _MAX_PRODUCTS * shared_size:
+        if math.prod(shapes[0]) * math.prod(shapes[1]) > self.max_products * shared_size:
             raise UnsupportedError(f"a matrix product of the shapes {shapes[0]} and {shapes[1]}")
         for operand, leading in zip(operands, zip(contracted, batched, strict=True), strict=True):
             axes = [*leading[0], *leading[1]]

@@ -161,6 +161,11 @@ class Problem:
         """Whether the dynamics are an aircraft, and not a function."""
         return isinstance(self.dynamics, Case | Flown)
 
+    @property
+    def legs(self) -> int:
+        """The number of legs, which is one more than the number of waypoints."""
+        return len(self.via) + 1
+
     def __post_init__(self) -> None:
         if isinstance(self.dynamics, Case) and self.dynamics.cost:
             raise ValueError("a problem has its own costs; give the case's cost as running_cost")
@@ -180,5 +185,5 @@ class Problem:
                     f"{name}: only a control takes rate, "
                     "and a parameter takes no initial, final or periodic"
                 )
-        if self.leg_shares is not None and len(self.leg_shares) != len(self.via) + 1:
+        if self.leg_shares is not None and len(self.leg_shares) != self.legs:
             raise ValueError("leg_shares needs one more element than there are waypoints")

@@ -1,229 +1,132 @@
 """Single shooting for an aircraft: one ordinary flight, frame by frame.
 
-Multiple shooting would need about fifty unknowns at each node for the control system's states, and
+Collocation would need about fifty unknowns at each node for the control system's states, and
 an autopilot keeps single shooting well conditioned.
 """
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from scipy.linalg import block_diag
 
-from jaxsim import Case, State
-from jaxsim.backends.loop import Values
-from jaxsim.core.slots import STATUS
-from jaxsim.graph.ops import wrapped
-from jaxsim.optimize.trajectory.multiple_shooting import REFINEMENT
-from jaxsim.optimize.trajectory.nlp.nonlinear_program import ConstraintRows, ElementFamily
-from jaxsim.optimize.trajectory.problem import TIME, Flown, Point, Problem, Variable, ends
+from jaxsim.backends.host_function import HostFunction
+from jaxsim.optimize.trajectory.constraints import MINIMAX, Row, worst_violations
+from jaxsim.optimize.trajectory.nlp.elements import NonsmoothElement, ProbedFunction
+from jaxsim.optimize.trajectory.nlp.nonlinear_program import ElementFamily
+from jaxsim.optimize.trajectory.problem import TIME
+from jaxsim.optimize.trajectory.traced_problem import Form
 from jaxsim.optimize.trajectory.transcription import (
-    Resimulation,
+    GridErrors,
+    Solved,
     Transcription,
-    UnknownArrays,
-    violations,
+    even_positions,
+    linear_at,
 )
-from jaxsim.parsers.names import period_of
-from jaxsim.simulation.run import as_floats
-from jaxsim.simulation.user_functions import Lookup, find_reads
-
-_SAMPLE_SECONDS = 0.1
-
-
-def _within_case(problem: Problem) -> Problem:
-    """Return the problem with its case's seconds as the duration's upper bound, if it has none."""
-    case, duration = problem.dynamics, problem.duration
-    if not (isinstance(case, Case) and isinstance(duration, Variable)):
-        return problem
-    low, high = ends(duration.bounds)
-    bounds = (0.0 if low is None else low, case.seconds if high is None else high)
-    return replace(problem, duration=replace(duration, bounds=bounds))
+from jaxsim.optimize.trajectory.unknowns import Course, times_at
 
 
 class SingleShooting(Transcription):
-    """Transcription by single shooting.
+    """The flight is compiled once, for the ``finest`` grid. Every grid is even, and part of it."""
 
-    With several starts, inequalities hold for each start, and equalities and costs apply to the
-    mean.
-    """
-
-    is_nonsmooth = True
-
-    def __init__(self, problem: Problem, intervals: int, substeps: int) -> None:
-        super().__init__(problem := _within_case(problem), intervals, substeps)
-        flown = problem.dynamics
-        assert isinstance(flown, Case | Flown)
-        self._flown, aircraft = flown, flown.aircraft
-        for name in () if callable(flown.start) else problem.parameters:
-            if name.startswith("ic/"):
-                raise ValueError(f"{name} can't move a fixed start; give Flown a start function")
-        longest = ends(getattr(problem.duration, "bounds", problem.duration))[1]
-        if not isinstance(longest, int | float) or not math.isfinite(longest):
-            raise ValueError(
-                "with an aircraft, the duration needs a finite upper bound that isn't traced"
-            )
-        self._every = max(round(_SAMPLE_SECONDS / aircraft.dt), 1)
-        self._frames = self._every * (math.ceil(1.01 * longest / aircraft.dt / self._every) + 1)
-
-        def call_all(read: Callable[[str], jax.Array]) -> None:
-            node, shared = jnp.zeros(len(self.names)), jnp.zeros(len(self.shared))
-            point: Any = Lookup(self.point(shared[0], node, shared), read)
-            self.on_path(point, shared), self.at_ends(point, point), self.end_cost(point, shared)
-            for number in range(self.legs - 1):
-                self.at_waypoint(number, point)
-            if problem.running_cost:
-                problem.running_cost(point)
-
-        names = [*flown.record, *find_reads(call_all)]
-        self._read = {name: aircraft.model.readable(name) for name in names}
-
-    def families(self) -> list[ElementFamily]:
-        everything = np.append(self.nodes.ravel(), self.shared)
-        return [ElementFamily(lambda w, _: self._evaluate(w, self.substeps)[:2], everything[None])]
-
-    def _samples(self, w: jax.Array, substeps: int) -> tuple[dict[str, jax.Array], jax.Array]:
-        """Fly ``w``. Return the samples by time and start, and whether no flight stopped."""
-        aircraft, shared = self._flown.aircraft, w[self.shared]
-        node_times, parameters = self.node_times(shared[: self.legs]), self.parameters(shared)
-        fractions = np.arange(self.intervals * substeps + 1) / substeps
-        times = jnp.interp(fractions, np.arange(self.intervals + 1.0), node_times)
-        controls = dict(zip(self.names, w[self.nodes].T, strict=True))
-        inputs = self._interpolate_controls(controls, shared[: self.legs])
-        params = {name: x for name, x in parameters.items() if not name.startswith("ic/")}
-        case = self._case(inputs, params, parameters)
-        starts = case.start
-        if not jnp.shape(starts.values[STATUS]):
-            starts = jax.tree.map(lambda x: jnp.asarray(x)[None], starts)
-
-        def fly(start: State, number: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
-            # Each start meets its own gusts.
-            key = (
-                jax.random.key(number) if case.key is None else jax.random.fold_in(case.key, number)
-            )
-            own, names = replace(case, start=start, key=key), self._read.values()
-            flight, rest = own.fly(names, self._every), own.at_rest(names)
-            fraction, sample = jnp.modf(times / (self._every * aircraft.dt))
-            found = {}
-            for name, spelling in self._read.items():
-                record = jnp.append(rest[spelling], flight[spelling])
-                before, after = record[sample.astype(int)], record[sample.astype(int) + 1]
-                found[name] = before + fraction * wrapped(after - before, period_of(spelling))
-            return found, flight.stop_time - flight.first_frame * aircraft.dt > times[-1]
-
-        found, is_flying = jax.vmap(fly, out_axes=(1, 0))(
-            starts, jnp.arange(len(starts.values[STATUS]))
+    def __init__(self, form: Form, substeps: int, finest: int) -> None:
+        super().__init__(form, substeps)
+        (self._values, self._finely), self._finest = form.functions, finest
+        size = (finest + 1) * len(form.controls) + form.shared
+        self._sizes = (size, form.constants)
+        self._function = ProbedFunction(
+            lambda w, _, constants: self._values.call(w, constants), (size, 0, form.constants)
         )
-        common = {TIME: times} | {n: jnp.interp(times, node_times, x) for n, x in controls.items()}
-        shape = (len(times), len(is_flying))
-        return found | {
-            n: jnp.broadcast_to(x[:, None], shape) for n, x in common.items()
-        }, is_flying.all()
+        self._host_finely = HostFunction(lambda *x: [self._finely.call(*x)], self._sizes, False, 1)
 
-    def _case(self, controls: Values, params: Values, parameters: Values) -> Case:
-        """Return the flight of these controls and parameters. Its start may be a batch."""
-        given, seconds = self._flown, self._frames * self._flown.aircraft.dt
-        if isinstance(given, Flown):
-            start = given.start(Point(parameters)) if callable(given.start) else given.start
-            copies = {n: controls[x] if isinstance(x, str) else x for n, x in given.inputs.items()}
-            inputs = controls | copies
-            return Case(given.aircraft, start, seconds, params, inputs, engine=given.engine)
-        frames = np.arange(self._frames).clip(max=given.frames - 1)
-        own = {n: x[frames] if x.shape else x for n, x in as_floats(given.inputs).items()}
-        params = {**given.params, **params}
-        return replace(given, seconds=seconds, params=params, inputs=own | controls)
+    @property
+    def rows(self) -> list[tuple[Row, ...]]:
+        return [self._values.rows]
 
-    def _interpolate_controls(
-        self, controls: dict[str, jax.Array], legs: jax.Array
-    ) -> dict[str, Any]:
-        """Return each control at the middle of every frame.
+    @property
+    def flown_names(self) -> list[str]:
+        return [row.name for row in self._finely.rows]
 
-        Nodes are evenly spaced within a leg, so no search is needed.
-        """
-        middles = (np.arange(self._frames) + 0.5) * self._flown.aircraft.dt
-        leg_starts = jnp.cumsum(legs) - legs
-        position: Any = self.per_leg * sum(
-            ((middles - b) / x).clip(0, 1) for b, x in zip(leg_starts, legs, strict=True)
+    def _expansion(self, grid: np.ndarray) -> np.ndarray:
+        """Return the matrix that takes the unknowns on a grid to those on the finest."""
+        shares = linear_at(np.eye(len(grid))[:, :, None], even_positions(grid, self._finest))
+        nodes = np.kron(shares[..., 0].T, np.eye(len(self.form.controls)))
+        return (
+            block_diag(nodes, np.eye(self.form.shared)) if nodes.size else np.eye(self.form.shared)
         )
-        node = jnp.minimum(position.astype(int), self.intervals - 1)
-        return {n: x[node] + (position - node) * jnp.diff(x)[node] for n, x in controls.items()}
 
-    def _evaluate(
-        self, w: jax.Array, substeps: int
-    ) -> tuple[jax.Array, ConstraintRows, dict[str, jax.Array]]:
-        """Return the cost, constraints and samples of ``w``. The cost is NaN if a flight stops."""
-        shared, rows = w[self.shared], ConstraintRows()
-        samples, is_flying = self._samples(w, substeps)
-        waypoints = jax.tree.map(lambda x: x[:: self.per_leg * substeps], samples)
+    def families(
+        self, grid: np.ndarray, is_straight: np.ndarray
+    ) -> tuple[list[ElementFamily], list[np.ndarray]]:
+        expansion = self._expansion(grid)
+        family = ElementFamily(
+            NonsmoothElement(self._function, expansion),
+            np.arange(expansion.shape[1])[:, None],
+            np.array([row.is_equality for row in self._values.rows], bool),
+        )
+        return [family], [np.zeros((0, 1, grid.shape[1]))]
 
-        def add(constraints: Callable[..., list[tuple[str, Any, Any]]], *given: Any) -> None:
-            """Add constraints. The arrays of ``given`` have the starts on their last axis."""
-            spans: list[tuple[str, Any]] = []
+    def node_scales(
+        self,
+        guess: Course,
+        scales: Course,
+        bounds: list[Course],
+        grid: np.ndarray,
+        constants: np.ndarray,
+    ) -> np.ndarray:
+        return scales.nodes
 
-            def values(*each: dict[str, jax.Array]) -> list[Any]:
-                found = constraints(*each)
-                spans[:] = [(name, span) for name, _, span in found]
-                return [value for _, value, _ in found]
+    def stiffness(
+        self, guess: Course, scales: Course, grid: np.ndarray, constants: np.ndarray
+    ) -> np.ndarray:
+        return np.zeros_like(grid[1:])
 
-            for value, (name, span) in zip(
-                self._map_points(values, shared, *given), spans, strict=True
-            ):
-                low, high = ends(span)
-                rows.add(
-                    name, value.mean(axis=given[0][TIME].ndim - 1) if low is high else value, span
-                )
+    def smoothed_controls(
+        self, guess: Course, grid: np.ndarray, constants: np.ndarray
+    ) -> list[int]:
+        return list(range(len(self.form.controls)))
 
-        def waypoint(number: int) -> dict[str, jax.Array]:
-            return {name: x[number] for name, x in waypoints.items()}
+    def peak(self, guess: Course, grid: np.ndarray, constants: np.ndarray) -> np.ndarray:
+        (values,) = self._function.single(
+            self._expansion(grid) @ guess.vector, constants[:0], constants
+        )
+        return values[:-1][[row.name == MINIMAX for row in self._values.rows]].max(axis=0)
 
-        # No control can change the first sample.
-        add(lambda point: self.on_path(point, shared), {n: x[1:] for n, x in samples.items()})
-        add(self.at_ends, waypoint(0), waypoint(-1))
-        for number in range(self.legs - 1):
-            add(lambda point, n=number: self.at_waypoint(n, point), waypoint(number + 1))
-        times = samples[TIME][::substeps, 0]
-        self.add_rates(rows, jnp.diff(w[self.nodes], axis=0), jnp.diff(times))
+    def nodes_at(self, solved: Solved, positions: np.ndarray) -> np.ndarray:
+        return linear_at(solved.course.nodes, positions)
 
-        cost = self._map_points(
-            lambda last: self.end_cost(last, shared), shared, waypoint(-1)
-        ).mean()
-        if self.problem.running_cost:
-            rates = self._map_points(self.problem.running_cost, shared, samples).mean(axis=1)
-            cost += jnp.trapezoid(rates, samples[TIME][:, 0])
-        return jnp.where(is_flying, cost, jnp.nan), rows, samples
+    @cached_property
+    def _host_tangent(self) -> HostFunction:
+        def tangent(*x: Any) -> list[Any]:
+            return [jax.jvp(self._finely.call, x[:2], x[2:])[1]]
 
-    def _map_points(self, function: Callable[..., Any], shared: jax.Array, *given: Any) -> Any:
-        """Map a function of points over every sample and start."""
+        return HostFunction(tangent, 2 * self._sizes, False, 1)
 
-        def of_points(*each: dict[str, jax.Array]) -> Any:
-            return function(*(Point(x | self.parameters(shared)) for x in each))
+    def _arguments(self, solved: Solved) -> tuple[np.ndarray, np.ndarray]:
+        return self._expansion(solved.grid) @ solved.course.vector, solved.program.numbers.constants
 
-        mapped: Any = of_points
-        for _ in range(given[0][TIME].ndim):
-            mapped = jax.vmap(mapped)
-        return mapped(*given)
+    def samples(
+        self, solved: Solved, count: int, tangents: tuple[Course, np.ndarray] | None = None
+    ) -> dict[str, np.ndarray]:
+        form, positions, course = self.form, even_positions(solved.grid, count), solved.course
+        if tangents:
+            course, changes = tangents[0], self._expansion(solved.grid) @ tangents[0].vector
+            (values,) = self._host_tangent(*self._arguments(solved), changes, tangents[1])
+        else:
+            (values,) = self._host_finely(*self._arguments(solved))
+        path = {TIME: times_at(linear_at(solved.grid, positions), course.shared[: form.legs])}
+        path |= dict(zip(form.controls, linear_at(course.nodes, positions), strict=True))
+        rest = values[len(self._finely.rows) :].reshape(-1, count + 1, values.shape[1])
+        for name, starts in form.records:
+            path[name], rest = rest[0] if starts == 1 else rest[:starts], rest[starts:]
+        return path
 
-    def scales_and_peaks(
-        self, nodes: UnknownArrays, shared: UnknownArrays
-    ) -> tuple[Any, jax.Array]:
-        if not self.problem.minimax_cost:
-            return nodes.scale, jnp.zeros(())
-        w = jnp.concatenate([nodes.guess.ravel(), shared.guess, jnp.zeros(1)])
-        samples, _ = self._samples(w, self.substeps)
-        return nodes.scale, self._map_points(self.problem.minimax_cost, shared.guess, samples)
+    def errors(self, solved: Solved) -> GridErrors:
+        """The frames are the model itself, and the samples of the constraints never change."""
+        none = np.zeros_like(solved.grid[1:])
+        return GridErrors(none[None], none)
 
-    def resimulate(self, w: jax.Array, scales: jax.Array) -> Resimulation:
-        """Evaluate the constraints on a finer grid.
-
-        The frames are the model itself, so there is no integration error to measure.
-        """
-        _, rows, samples = self._evaluate(w, REFINEMENT * self.substeps)
-        common = (TIME, *self.names)
-        points = {
-            name: x[::REFINEMENT, 0] if name in common or x.shape[1] == 1 else x[::REFINEMENT].T
-            for name, x in samples.items()
-        }
-        found = violations(rows.names, rows.is_equality, rows.array())
-        return Resimulation(points, found, jnp.zeros(()), jnp.zeros(()))
+    def flown(self, solved: Solved) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        (values,) = self._host_finely(*self._arguments(solved))
+        return worst_violations([(self._finely.rows, values)]), np.zeros(values.shape[1])

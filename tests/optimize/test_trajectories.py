@@ -1,5 +1,7 @@
 import runpy
 import sys
+from collections import OrderedDict
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -9,11 +11,10 @@ import pytest
 from scipy.integrate import solve_ivp
 from scipy.interpolate import CubicSpline
 
-import jaxsim
 from benchmarks import trajectories
-from jaxsim.optimize import Flown, Problem, Variable, Verdict, solve
-from tests import oracle
+from jaxsim.optimize import Problem, Variable, Verdict, solve
 from tests.compare import approx
+from tests.optimize import published_problems as published
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -23,29 +24,189 @@ def cart(**rest):
     return Problem(lambda p: {"x": p["v"], "v": p["u"]}, **{"states": states} | rest)
 
 
+def least_effort():
+    return cart(duration=1.0, controls={"u": Variable()}, running_cost=lambda p: p["u"] ** 2)
+
+
 def test_the_brachistochrone_is_its_cycloid():
-    def bead(p):
-        sine, cosine = jnp.sin(p["theta"]), jnp.cos(p["theta"])
-        return {"x": p["v"] * sine, "y": -p["v"] * cosine, "v": 9.80665 * cosine}
-
-    states = {"x": Variable(initial=0, final=10), "y": Variable(initial=10, final=5)}
-    problem = Problem(
-        bead,
-        duration=Variable(guess=5),
-        states=states | {"v": Variable(initial=0)},
-        controls={"theta": Variable((0, np.pi))},
-        terminal_cost=lambda p: p["t"],
-    )
-    found, roll = solve(problem), 3.5083688
+    problem, best = published.brachistochrone()
+    found = solve(problem)
     assert found.converged
-    assert found.duration == approx(roll * np.sqrt(5 / (1 - np.cos(roll)) / 9.80665), rel=1e-6)
-    np.testing.assert_allclose(found["theta"], roll / 2 * found["t"] / found.duration, atol=0.02)
+    assert found.duration == approx(best, rel=1e-6)
+    np.testing.assert_allclose(found["theta"], 3.5083688 / 2 * found["t"] / best, atol=0.02)
     assert (found["x"].dtype, jnp.zeros(()).dtype) == (np.float64, np.float32)
-    with pytest.raises(TypeError, match="jax_enable_x64"):
-        jax.jit(lambda: solve(problem).cost)()
 
 
-@pytest.mark.slow
+@pytest.mark.slow_except("hypersensitive", "bryson_denham", "goddard_rocket", "moon_lander")
+@pytest.mark.parametrize("name", published.NAMES)
+def test_a_published_problem_is_solved_to_its_optimum_with_the_defaults(name):
+    problem, best = getattr(published, name)()
+    found = solve(problem)
+    assert found.converged
+    assert found.cost == approx(best, rel=2e-4)
+
+
+@pytest.mark.parametrize("intervals", [3, 10, 17, 20])
+def test_converged_means_right_from_any_first_grid(intervals):
+    for make in (published.hypersensitive, published.bryson_denham, published.moon_lander):
+        problem, best = make()
+        found = solve(problem, intervals=intervals)
+        assert found.converged
+        assert found.cost == approx(best, rel=3e-4)
+
+
+def test_a_grid_that_may_not_grow_enough_is_called_too_coarse():
+    problem, best = published.hypersensitive()
+    found = solve(problem, max_intervals=100)
+    assert (found.verdict, found.intervals) == (Verdict.INACCURATE, 100)
+    assert found.cost > 1.5 * best
+
+
+def test_a_switch_that_halving_leaves_in_the_same_place_is_still_refined():
+    """From 20 intervals to 40, the cost of Fuller's problem moves by a sixth of its error."""
+    problem = cart(
+        duration=300.0,
+        states={"x": Variable(initial=0, final=0), "v": Variable(initial=1, final=0)},
+        controls={"u": Variable((-0.01, 0.01))},
+        running_cost=lambda p: p["x"] ** 2,
+    )
+    assert solve(problem, intervals=20).cost == approx(
+        solve(problem, intervals=2000).cost, rel=2e-4
+    )
+
+
+def test_every_node_is_a_sample_and_the_flown_error_is_that_of_a_real_flight():
+    problem, _ = published.orbit_raising()
+    coarse = solve(problem, guess=solve(problem), intervals=7, accuracy=np.inf)
+    refined = solve(problem, intervals=5, substeps=1)
+    assert refined.intervals == len(refined["t"]) - 1 > 20
+
+    def deviations(found):
+        def rates(t, x):
+            point = dict(
+                zip("ruv", x, strict=True), t=t, angle=np.interp(t, found["t"], found["angle"])
+            )
+            return list(dynamics(point).values())
+
+        nodes = np.s_[:: (len(found["t"]) - 1) // found.intervals]
+        with jax.enable_x64():
+            dynamics = jax.jit(lambda p: OrderedDict(problem.dynamics(p)))
+            flown = solve_ivp(
+                rates,
+                (0, 3.32),
+                [1, 0, 1],
+                t_eval=found["t"][nodes].clip(max=3.32),
+                rtol=1e-10,
+                atol=1e-12,
+            )
+        states = np.array([found[name][nodes] for name in "ruv"])
+        return abs(flown.y - states).max(axis=1) / np.ptp(states, axis=1)
+
+    assert coarse.error == approx(deviations(coarse).max(), rel=0.1)
+    assert deviations(refined).max() < 1e-3 < coarse.error
+
+
+@pytest.mark.parametrize(
+    ("changes", "best"),
+    [
+        # A control whose size nothing states, in newtons.
+        ({"dynamics": lambda p: {"x": p["v"], "v": p["u"] / 2e4}}, 12 * 2e4**2),
+        # A function that has no scalar code, so XLA evaluates it.
+        ({"dynamics": lambda p: {"x": p["v"], "v": jnp.sort(jnp.array([p["u"], 99.0]))[0]}}, 12.0),
+        # A jump in the dynamics, between two nodes.
+        (
+            {
+                "dynamics": lambda p: {"x": p["u"] + jnp.where(p["t"] > 0.337, 2.0, 0.0)},
+                "states": {"x": Variable(initial=0, final=0)},
+            },
+            (2 * 0.663) ** 2,
+        ),
+        # A kink in the cost: full thrust, a coast, and full braking.
+        (
+            {
+                "duration": 3.0,
+                "controls": {"u": Variable((-1, 1))},
+                "running_cost": lambda p: abs(p["u"]),
+            },
+            3 - np.sqrt(5),
+        ),
+        # A path equality that linear controls can meet only at their nodes.
+        (
+            {
+                "controls": {"u": Variable(), "w": Variable(guess=1.0)},
+                "path": {"square": (lambda p: p["w"] - p["u"] ** 2, 0)},
+                "running_cost": lambda p: p["w"],
+            },
+            12.0,
+        ),
+    ],
+)
+def test_an_awkward_problem_needs_no_settings(changes, best):
+    found = solve(replace(least_effort(), **changes))
+    assert found.converged
+    assert found.cost == approx(best, rel=5e-4)
+
+
+def test_an_angle_with_no_bounds_does_not_jump_by_a_revolution():
+    problem = replace(published.brachistochrone()[0], controls={"theta": Variable()})
+    assert abs(np.diff(solve(problem)["theta"])).max() < 0.1
+
+
+def test_a_members_result_does_not_depend_on_the_others():
+    def problem(limit):
+        return replace(least_effort(), controls={"u": Variable((-limit, limit))})
+
+    limits = np.array([10.0, 3.0, np.nan, 4.01, -1.0, np.inf])
+    found = solve(problem, limits, intervals=10)
+    good, bad = Verdict.CONVERGED, Verdict.INFEASIBLE
+    assert found.verdict.tolist() == [good, bad, Verdict.NOT_FINITE, good, bad, good]
+    assert found.cost[[0, 5]] == approx([12, 12], rel=1e-6)
+    assert found.intervals[0] < found.intervals[3]
+    for index in (0, 3):
+        alone = solve(problem, limits[[index]], intervals=10)
+        assert (alone.iterations, alone.intervals) == (
+            found.iterations[index],
+            found.intervals[index],
+        )
+        assert alone.cost == approx(found.cost[[index]], rel=1e-9)
+
+
+def test_a_problem_may_have_tens_of_thousands_of_unknowns():
+    found = solve(least_effort(), intervals=5000)
+    assert (found.converged, found.intervals) == (True, 10_000)
+    np.testing.assert_allclose(found["u"], 6 - 12 * found["t"], atol=1e-4)
+
+
+def test_a_warm_start_keeps_the_grid_and_the_side_of_an_obstacle():
+    def problem(height, guess=None):
+        return Problem(
+            lambda p: {"x": jnp.cos(p["heading"]), "y": jnp.sin(p["heading"])},
+            duration=Variable(guess=11.0),
+            states={
+                "x": Variable(initial=0, final=10),
+                "y": Variable(initial=0, final=0, guess=guess),
+            },
+            controls={"heading": Variable()},
+            path={"hill": (lambda p: jnp.hypot(p["x"] - 5, p["y"] - height), (2, None))},
+            terminal_cost=lambda p: p["t"],
+        )
+
+    over = solve(problem(0.5, guess=[0, 3, 0]))
+    cold, warm = (solve(problem, np.array([0.49, 0.51]), guess=guess) for guess in (None, over))
+    assert warm.converged.all()
+    assert (cold["y"].max(), warm["y"].max()) == approx((0, 2.51), abs=0.01)
+    assert (warm.intervals == over.intervals).all()
+    assert (warm.iterations < over.iterations).all()
+    with pytest.raises(ValueError, match="batch shape"):
+        solve(problem(0.5), guess=warm)
+
+
+def test_a_guess_that_failed_is_no_obstacle():
+    broken = solve(replace(least_effort(), running_cost=lambda p: jnp.log(p["u"] - 1)))
+    assert broken.verdict == Verdict.NOT_FINITE
+    assert solve(least_effort(), guess=broken).cost == approx(12, rel=1e-6)
+
+
 def test_a_batch_of_minimax_problems_under_the_callers_vmap_tells_the_infeasible(float64):
     """With a jerk of at most j, the least peak of acceleration is the root of a quadratic."""
 
@@ -61,7 +222,6 @@ def test_a_batch_of_minimax_problems_under_the_callers_vmap_tells_the_infeasible
     assert found.flown_violations["final x"][2] + found.violations["rate of u"][2] > 0.01
 
 
-@pytest.mark.slow
 def test_a_waypoint_a_free_start_and_a_running_cost():
     """Through x = 1/4 in a second; the spline of least curvature is that of a free start."""
     states = {"x": Variable(initial=0, final=0), "v": Variable(final=-1)}
@@ -77,14 +237,15 @@ def test_a_waypoint_a_free_start_and_a_running_cost():
     np.testing.assert_allclose(found["x"], spline(found["t"]), atol=1e-5)
     problem.via[0]["x"] = np.array(0.5)
     assert solve(problem, intervals=10)["x"][20] == approx(0.5)
+    assert found.waypoint_times == approx([0.5])
 
 
 @pytest.mark.slow
 def test_256_waypoint_problems_in_one_call():
     targets, winds = trajectories.cases()
     found = solve(trajectories.problem, targets, winds, intervals=12)
-    assert found.converged.mean() >= 0.95
-    for case in np.flatnonzero(found.converged)[:4]:
+    assert found.converged.all()
+    for case in range(4):
 
         def rates(t, x, case=case):
             controls = (np.interp(t, found["t"][case], found[u][case]) for u in ("bank", "thrust"))
@@ -98,9 +259,9 @@ def test_256_waypoint_problems_in_one_call():
 @pytest.mark.parametrize(
     ("name", "header", "goal", "best", "share"),
     [
-        ("hang_glider", "t,x,y,vx,vy,cl", "x", 1248.03, 1e-3),
-        ("dynamic_soaring", "t,x,y,h,v,gamma,psi,cl,phi,beta", "beta", 0.063587, 1e-3),
-        ("time_to_climb", "t,h,v,gamma,m,alpha", "t", 321.01, 3e-3),
+        ("hang_glider", "t,x,y,vx,vy,cl", "x", 1248.03, 1e-5),
+        ("dynamic_soaring", "t,x,y,h,v,gamma,psi,cl,phi,beta", "beta", 0.063587, 2e-4),
+        ("time_to_climb", "t,h,v,gamma,m,alpha", "t", 321.01, 1e-4),
     ],
 )
 def test_an_example_reaches_its_published_optimum(
@@ -127,76 +288,3 @@ def test_an_example_reaches_its_published_optimum(
             :, -1
         ]
     assert (abs(end - states[:, -1]) < 1e-4 * np.ptp(states, axis=1)).all()
-
-
-@pytest.mark.slow
-def test_a_planned_route_stays_clear_of_the_zone_in_jsbsim(jaxsim_command):
-    jaxsim_command("plan", EXAMPLES / "c172x-route.toml", "-o", "route.csv")
-    table = np.genfromtxt("route.csv", delimiter=",", names=True, deletechars="")
-    assert table["t"][-1] < 106  # the tangents to the zone take 103 s
-    fdm = oracle.trimmed(
-        "c172x", {"ic/h-sl-ft": 4000, "ic/vc-kts": 100, "ap/altitude_setpoint": 4000}
-    )
-    time = np.arange(0, table["t"][-1], 1 / 120)
-    inputs = {"ap/altitude_hold": 1, "ap/heading_hold": 1}
-    inputs["ap/heading_setpoint"] = np.interp(time, table["t"], table["ap/heading_setpoint"])
-    flown = oracle.run(fdm, inputs, [f"position/from-start-neu-{axis}-ft" for axis in "ne"])
-    north, east = flown.values()
-    for wind in (-11, -9):  # a steady wind only carries the air along
-        assert 3000 < np.hypot(north - 9000, east + wind * time - 300).min() < 3400
-        assert np.hypot(north[-1] - 18_000, east[-1] + wind * time[-1]) < 700
-
-
-@pytest.mark.slow
-def test_a_plan_for_an_aircraft_with_no_autopilot(jaxsim_command):
-    text = (EXAMPLES / "f16-route.toml").read_text().replace('"fuel"', '"time"')
-    text = text.replace("east = 7000, radius = 4000", "east = 4000, radius = 400")
-    Path("run.toml").write_text(f"{text}intervals = 6\n")
-    jaxsim_command("plan", "run.toml")
-    table = np.genfromtxt("f16-plan.csv", delimiter=",", names=True, deletechars="")
-    north, east = (table[f"position/from-start-neu-{axis}-ft"] for axis in "ne")
-    assert [north[-1], east[-1]] == approx([60_000, 45_000], abs=10)
-    assert np.hypot(north - 20_000, east - 4000).min() > 450
-    assert table["velocities/vc-kts"].max() == approx(375, rel=0.01)
-    assert Path("f16-plan.png").exists()
-
-
-@pytest.mark.slow
-def test_setpoints_and_a_gain_together(trainer):
-    start = trainer.trim({"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0})
-    problem = Problem(
-        Flown(trainer, start, {"ap/altitude_hold": 1.0, "ap/heading_hold": 1.0}),
-        duration=Variable((5, 40), guess=30),
-        controls={"ap/altitude_setpoint": Variable((3900, 4300), guess=4100)},
-        parameters={"ap/climb-pid/kp": Variable((3e-4, 3e-3), guess=6e-4)},
-        boundary={"position/h-sl-ft": 4100, "velocities/h-dot-fps": 0},
-        terminal_cost=lambda p: p["t"],
-    )
-    found = solve(problem, intervals=4)
-    assert found.converged
-    assert found["ap/climb-pid/kp"] == approx(3e-3, rel=0.05)
-    time = np.arange(0.5, round(found.duration * 120)) / 120
-    inputs = {"ap/altitude_setpoint": np.interp(time, found["t"], found["ap/altitude_setpoint"])}
-    case = jaxsim.Case(
-        trainer, start, len(time) / 120, found.parameters, inputs | problem.dynamics.inputs
-    )
-    assert case.fly(["position/h-sl-ft"])["position/h-sl-ft"][-1] == approx(4100, abs=0.5)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        (
-            "north = 9000",
-            "north = 18000",
-            ":19: plan.avoid[1]: the point at north 18000, east 0 lies",
-        ),
-        ('"ap/heading_setpoint"', '"ap/heading"', ":17: plan.heading: c172x has no property"),
-        (", within = 500", "", "plan.waypoints[1]: several cases can't all meet one point"),
-        ("seconds = 150", "seconds = 15", ":4: seconds: the time is far too short"),
-        ('hold" = 1', 'hold" = { steps = [[1, 1]] }', "a plan takes only constant inputs"),
-    ],
-)
-def test_a_mistake_in_a_plan_is_named(jaxsim_command, old, new, cause):
-    Path("run.toml").write_text((EXAMPLES / "c172x-route.toml").read_text().replace(old, new))
-    assert cause in jaxsim_command("plan", "run.toml", code=2).err

@@ -1,7 +1,7 @@
 """Turns a scenario's ``[plan]`` into a trajectory problem, and solves it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim import Aircraft, Case, State, TrimError, load
+from jaxsim import Aircraft, Case, TrimError, load
 from jaxsim.airframe.constants import GRAVITY
 from jaxsim.loading import BUILTIN_FOLDER
 from jaxsim.optimize import Flown, Problem, Solution, Variable, Verdict, solve
 from jaxsim.optimize.trajectory.problem import Point
 from jaxsim.parsers.names import indexed
 from jaxsim.scenario.route.initial_guess import guess_route
+from jaxsim.scenario.route.planned_gains import GainGuard, MarginCheck
 from jaxsim.scenario.scenario import Scenario
 from jaxsim.scenario.schema.common import ABSENT
 from jaxsim.scenario.schema.plan_keys import PlanTable, Waypoint, Zone
@@ -38,21 +39,26 @@ _MAX_SUBSTEPS = 300
 
 @dataclass(frozen=True)
 class Route:
-    """A planned route, with the aircraft that flew it and the problem that it solves."""
+    """A planned route, with the aircraft that flew it and the problem that it solves.
+
+    Attributes:
+        margins: those of the loops whose gains were planned.
+        notes: what was done to the gains for the sake of their margins.
+    """
 
     aircraft: Aircraft
     plan: PlanTable
     problem: Problem
     solution: Solution
+    margins: list[MarginCheck]
+    notes: list[str]
 
 
 def plan_route(
-    scenario: Scenario, engine: str = "auto", progress: Callable[[int], None] | None = None
+    planner: "Planner", engine: str = "auto", progress: Callable[[int], None] | None = None
 ) -> Route:
-    """Solve the scenario's ``[plan]``. ``progress`` is called with each iteration's number."""
-    planner = _Planner(scenario)
-    problem = planner.problem(engine)
-    plan = planner.plan
+    """Solve a scenario's ``[plan]``. ``progress`` is called with each iteration's number."""
+    problem, plan, notes = planner.problem(engine), planner.plan, []
     intervals = plan.intervals or max(12, 6 * len(plan.waypoints))
     # Zones are enforced only at samples. Space these so that the chord between two of them cuts
     # through no more than a part of the margin.
@@ -60,32 +66,57 @@ def plan_route(
     chords = (math.sqrt(zone.radius * x) for zone, x in zip(plan.avoid, slack, strict=True))
     longest_leg = max(problem.leg_shares or ()) * planner.speed * len(plan.waypoints)
     substeps = math.ceil(longest_leg / intervals / min(chords, default=math.inf))
-    with scenario.text.at("plan"):
-        solution = solve(
-            problem,
-            intervals=intervals,
-            substeps=min(max(substeps, 8), _MAX_SUBSTEPS),
-            progress=progress,
-        )
+
+    def solved(held: Mapping[str, float], guess: Solution | None = None) -> Solution:
+        fixed = {name: Variable(float(value)) for name, value in held.items()}
+        with planner.text.at("plan"):
+            return solve(
+                replace(problem, parameters={**problem.parameters, **fixed}),
+                guess=guess,
+                intervals=intervals,
+                substeps=min(max(substeps, 8), _MAX_SUBSTEPS),
+                progress=progress,
+            )
+
+    guard, checks = planner.gain_guard(problem) if planner.gains else None, []
+    solution = solved({name: planner.gains[name] for name in guard.unchecked} if guard else {})
+    if guard:
+        notes += [
+            f"{name} was not planned: its loop is open at the start" for name in guard.unchecked
+        ]
+        if solution.converged and (safe := guard.safe(solution.parameters)) != solution.parameters:
+            notes.append("the best gains left too little margin, so they were changed by less")
+            solution = solved(safe, solution)
+        checks = guard.checks(solution.parameters) if solution.converged else []
     enters_zone = any(solution.flown_violations[f"zone {i + 1}"] > x for i, x in enumerate(slack))
     if enters_zone and solution.converged:
+        notes.append("the route cuts into a zone; give it a wider margin, or more intervals")
         solution = replace(solution, verdict=Verdict.INACCURATE.value)
-    return Route(planner.aircraft, plan, problem, solution)
+    return Route(planner.aircraft, plan, problem, solution, checks, notes)
 
 
-class _Planner:
+class Planner:
+    """A scenario's checked ``[plan]``. ``gains`` are the original values of its ``params``."""
+
     def __init__(self, scenario: Scenario) -> None:
-        self._scenario, self._text = scenario, scenario.text
+        self._scenario, self.text = scenario, scenario.text
         if not scenario.file.plan:
-            raise self._text.error(["plan"], "this table is missing; add it, with its waypoints")
+            raise self.text.error(["plan"], "this table is missing; add it, with its waypoints")
         if scenario.file.event:
             raise scenario.text.error(["event", 0], "a plan can't have events; remove them")
         self.plan = plan = scenario.file.plan
         if scenario.file.seconds > _MAX_SECONDS:
-            raise self._text.error(["seconds"], f"a plan can last at most {_MAX_SECONDS:,g} s")
+            raise self.text.error(["seconds"], f"a plan can last at most {_MAX_SECONDS:,g} s")
         self.aircraft = scenario.aircraft if plan.heading else self._guided()
         self._check()
-        starts = [self._start(number) for number in range(plan.cases)]
+        with self.text.at("plan", "params"):
+            self.gains = self.aircraft.params(*plan.params) if plan.params else {}
+        self._cases = [self._case(number) for number in range(plan.cases)]
+        model = self.aircraft.model  # planned values override the params and inputs set here
+        starts = [
+            model.with_settings(x.start, as_floats(model.settings({**x.params, **x.inputs})))
+            for x in self._cases
+        ]
         self._starts = jax.tree.map(lambda *each: np.stack(each), *starts)
         case = Case(self.aircraft, starts[0], 1.0)
         names = {*_SHOWN, _TRUE_SPEED, _THROTTLE, *map(self.aircraft.model.readable, plan.controls)}
@@ -96,7 +127,7 @@ class _Planner:
         """Load the airframe with the built-in heading and altitude holds as its controls."""
         file, description = self._scenario.file, self._scenario.aircraft.model.description
         if not description.is_aircraft:
-            raise self._text.error(["plan", "heading"], f"{ABSENT}; name the autopilot's setpoint")
+            raise self.text.error(["plan", "heading"], f"{ABSENT}; name the autopilot's setpoint")
         return load(
             BUILTIN_FOLDER / "guidance.xml",
             airframe=description.entry,
@@ -106,7 +137,7 @@ class _Planner:
         )
 
     def _check(self) -> None:
-        plan, aircraft, at = self.plan, self.aircraft, self._text.at
+        plan, aircraft, at = self.plan, self.aircraft, self.text.at
         for name in plan.controls:
             with at("plan", "controls", name):
                 aircraft.model.settings({name: 0.0})
@@ -116,11 +147,11 @@ class _Planner:
         with at("plan", "heading"):
             aircraft.model.settings({plan.heading: 0.0} if plan.heading else {})
         if plan.minimize == "fuel" and not aircraft.model.airframe.equipment.tanks:
-            raise self._text.error(["plan", "minimize"], f"{aircraft.name} carries no fuel")
+            raise self.text.error(["plan", "minimize"], f"{aircraft.name} carries no fuel")
         for index, waypoint in enumerate(plan.waypoints):
             if plan.cases > 1 and not waypoint.within:
                 cause = "several cases can't all meet one point; give it a radius, as within = 500"
-                raise self._text.error(["plan", "waypoints", index], cause)
+                raise self.text.error(["plan", "waypoints", index], cause)
         for index, zone in enumerate(plan.avoid):
             for point in (Waypoint(north=0, east=0), *plan.waypoints):
                 away = math.hypot(point.north - zone.north, point.east - zone.east)
@@ -129,23 +160,27 @@ class _Planner:
                         f"the point at north {point.north:g}, east {point.east:g} lies within "
                         "this zone or its margin"
                     )
-                    raise self._text.error(["plan", "avoid", index], cause)
+                    raise self.text.error(["plan", "avoid", index], cause)
 
-    def _start(self, number: int) -> State:
-        """Return a case's start with its params and inputs set. Planned values override them."""
+    def _case(self, number: int) -> Case:
         scenario, model = replace(self._scenario, aircraft=self.aircraft), self.aircraft.model
         for name, signal in scenario.file.inputs.items():
             if signal.points or name in model.written:
-                raise self._text.error(
+                raise self.text.error(
                     ["inputs", name], "a plan takes only constant inputs that no component writes"
                 )
         try:
-            case = scenario.case({}, scenario.sample(number))
+            return scenario.case({}, scenario.sample(number))
         except TrimError as error:
-            raise self._text.error(["start"], f"case {number} has {error.status.cause}") from None
-        return model.with_settings(
-            case.start, as_floats(model.settings({**case.params, **case.inputs}))
-        )
+            raise self.text.error(["start"], f"case {number} has {error.status.cause}") from None
+
+    def gain_guard(self, problem: Problem) -> GainGuard:
+        assert isinstance(problem.dynamics, Flown)
+        first = {name: float(np.ravel(x.guess)[0]) for name, x in problem.controls.items()}
+        first |= {n: first.get(x, x) for n, x in problem.dynamics.inputs.items()}
+        cases = [replace(case, inputs={**case.inputs, **first}) for case in self._cases]
+        with self.text.at("plan", "params"):
+            return GainGuard(cases, self.gains, self._scenario.goals)
 
     def problem(self, engine: str) -> Problem:
         plan, initial, longest = self.plan, self._initial, self._scenario.file.seconds
@@ -155,7 +190,7 @@ class _Planner:
         )
         positions = [complex(point.north, point.east) for point in plan.waypoints]
         if (length := abs(np.diff([0, *positions])).sum()) > 3 * speed * longest:
-            raise self._text.error(
+            raise self.text.error(
                 ["seconds"], f"the time is far too short for a route of {length:,.0f} ft"
             )
         guess = guess_route(
@@ -179,8 +214,6 @@ class _Planner:
             f"zone {index + 1}": (partial(_distance, zone), (zone.radius + plan.margin, None))
             for index, zone in enumerate(plan.avoid)
         }
-        with self._text.at("plan", "params"):
-            params = self.aircraft.params(*plan.params) if plan.params else {}
         *via, end = map(_waypoint_constraints, plan.waypoints)
         return Problem(
             Flown(
@@ -188,7 +221,9 @@ class _Planner:
             ),
             duration=Variable((0.0, longest), guess=min(guess.times[-1], 0.98 * longest)),
             controls=controls,
-            parameters={n: Variable(sorted((x / 3, 3 * x)), guess=x) for n, x in params.items()},
+            parameters={
+                n: Variable(sorted((x / 3, 3 * x)), guess=x) for n, x in self.gains.items()
+            },
             path=zones | limits,
             via=via,
             leg_shares=guess.legs,

@@ -1,254 +1,278 @@
-"""A partially separable nonlinear program: a sum of elements that each use a few variables."""
+"""A partially separable nonlinear program: a sum of elements that each use a few variables.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+The solver sees the program as: minimise f(z), subject to c(z) = 0 and c(z) ≤ 0. The variables, the
+cost and the constraints are scaled to about one. The equalities come first, and the bounds last.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from scipy.sparse import csr_array
 
-from jaxsim.optimize.trajectory.problem import Span, ends
+from jaxsim.optimize.trajectory.nlp.banded import BorderedBand
+from jaxsim.optimize.trajectory.nlp.elements import Arguments, Element, NonsmoothElement
 
-_DIFFERENCE_STEP = 2e-3  # wide enough to span the small kinks that backlash causes
+_RELAXATION = 1e-9  # of the inequalities, so that one that is met exactly still has an interior
 
 
-class ConstraintRows:
-    """The constraints of one element, each as c = 0 or c ≤ 0 in its own units."""
-
-    def __init__(self) -> None:
-        self.values: list[jax.Array] = []
-        self.names: list[str] = []
-        self.is_equality: list[bool] = []
-
-    def add(self, name: str, value: Any, span: Span) -> None:
-        low, high = ends(span)
-        if low is high and low is not None:
-            self._append(name, value - low, True)
-            return
-        for side, end in ((-1, low), (1, high)):
-            if end is not None:
-                # An infinite bound is always met.
-                self._append(name, jnp.where(jnp.isinf(end), -1.0, side * (value - end)), False)
-
-    def _append(self, name: str, value: Any, is_equality: bool) -> None:
-        self.values.append(jnp.ravel(jnp.asarray(value, float)))
-        self.names += [name] * self.values[-1].size
-        self.is_equality += [is_equality] * self.values[-1].size
-
-    def array(self) -> jax.Array:
-        return jnp.concatenate([jnp.zeros(0), *self.values])
+def members_of(tree: Any, members: np.ndarray) -> Any:
+    """Select members from every array of a pytree, by their indices."""
+    return jax.tree.map(lambda x: x.take(members, axis=-1), tree)
 
 
 @dataclass(frozen=True)
 class ElementFamily:
-    """Elements that share one function, which takes an element's variables and its index.
+    """Elements that share one function. ``indices`` has a column of variables for each of them."""
 
-    An element's ``tied`` variables are subtracted from its first constraints. Their derivatives are
-    known, so the function need not be differentiated with respect to them.
-    """
-
-    function: Callable[[jax.Array, jax.Array], tuple[Any, ConstraintRows]]
-    indices: np.ndarray  # of the variables, with a row for each element
-    tied: np.ndarray | None = None
-
-
-class ElementDerivatives(NamedTuple):
-    """The derivatives of one family's elements.
-
-    Attributes:
-        indices: each element's variables, including the tied ones.
-        cost: the gradient of each element's cost.
-        rows: the Jacobian of its constraints.
-        hessian: the Hessian of its Lagrangian.
-    """
-
+    element: Element
     indices: np.ndarray
-    cost: jax.Array
-    rows: jax.Array
-    hessian: jax.Array
+    is_equality: np.ndarray  # for each of an element's constraints
 
 
-class NonlinearProgram:
-    """A nonlinear program whose variables, cost and constraints are scaled to about one.
+class Numbers(NamedTuple):
+    """All that differs between the members. The bounds and scales are in the variables' units."""
 
-    A nonsmooth program has kinks that hide its curvature, so it is differentiated by wide finite
-    differences.
+    data: list[np.ndarray]  # for each family
+    constants: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    scales: np.ndarray
+    shares: np.ndarray  # each variable's weight in the length of a step
+    value_scales: list[np.ndarray]  # for each family's constraints and cost
+
+
+class Sparsity:
+    """The structure that all members share.
+
+    ``is_border`` marks the variables that many elements use. An element that joins two other
+    variables more than ``reach`` apart puts the first of them in the border too. Each row of
+    ``chains`` lists variables that should differ little from their neighbours.
     """
 
     def __init__(
         self,
         families: Sequence[ElementFamily],
-        guess: jax.Array,
-        scales: jax.Array,
-        is_nonsmooth: bool,
+        is_bounded: np.ndarray,
+        is_border: np.ndarray,
+        reach: int,
+        chains: np.ndarray,
     ) -> None:
-        self._families, self.scales, self.is_nonsmooth = families, scales, is_nonsmooth
-        self._rows: list[ConstraintRows] = []
-        for family in families:
-
-            def record_rows(w: jax.Array, family: ElementFamily = family) -> None:
-                self._rows.append(family.function(w, jnp.zeros((), int))[1])
-
-            jax.eval_shape(record_rows, guess[family.indices[0]])
-        counts = [len(family.indices) for family in families]
-        self.names = np.array(
-            [n for r, k in zip(self._rows, counts, strict=True) for n in r.names * k]
+        self.families, self.size = families, len(is_border)
+        self.is_nonsmooth = any(isinstance(f.element, NonsmoothElement) for f in families)
+        rows, columns = np.hstack(
+            [f.indices[np.array(f.element.pattern)].reshape(2, -1) for f in families]
         )
-        self.is_equality = np.array(
-            [x for rows, k in zip(self._rows, counts, strict=True) for x in rows.is_equality * k],
-            bool,
+        is_far = (abs(rows - columns) > reach) & ~is_border[rows] & ~is_border[columns]
+        is_border = is_border | np.isin(np.arange(self.size), np.minimum(rows, columns)[is_far])
+        neighbours = np.stack([chains[:, :-1].ravel(), chains[:, 1:].ravel()])
+        self.entries, self.neighbours = (rows, columns), neighbours
+        self.chain_length = chains.shape[1]
+        self.matrix = BorderedBand(
+            np.append(rows, neighbours[0]), np.append(columns, neighbours[1]), is_border
         )
-        self._split_points = np.cumsum(
-            [len(r.names) * k for r, k in zip(self._rows, counts, strict=True)]
-        )[:-1]
-        self.cost_scale, self.row_scales = jnp.ones(()), jnp.ones(len(self.names))
+        pairs = np.arange(neighbours.shape[1])
+        signs = np.repeat([1.0, -1.0], len(pairs)), (np.tile(pairs, 2), neighbours.ravel())
+        self.differences = csr_array(signs, shape=(len(pairs), self.size))
 
-    def calibrate(self, derivatives: list[ElementDerivatives]) -> None:
-        """Set the scales of the cost and the constraints from their derivatives.
+        self.sides, self.bounded = np.nonzero(is_bounded)  # side 0 is the lower bound
+        used = np.concatenate([*(f.indices.ravel() for f in families), self.bounded])
+        ones = np.ones(len(used)), (used, np.arange(len(used)))
+        self.gather = csr_array(ones, shape=(self.size, len(used)))
+        is_equality = np.concatenate([f.is_equality.repeat(f.indices.shape[1]) for f in families])
+        self.order = np.argsort(~is_equality, kind="stable")
+        self.rank, self.equalities = np.argsort(self.order), int(is_equality.sum())
+        self.general = len(is_equality)  # the number of constraints that aren't bounds
 
-        Take the derivatives a little away from the guess, where symmetry makes none of them zero.
-        """
-        size = abs(self.gradient(derivatives, jnp.zeros(len(self.names)))).sum()
-        scales = []
-        for family, rows, each in zip(self._families, self._rows, derivatives, strict=True):
-            sizes = jnp.linalg.norm(each.rows, axis=2).max(axis=0)
-            names = np.array(rows.names)
-            sizes = jnp.where(names[:, None] == names, sizes, 0.0).max(axis=1, initial=0.0)
-            if family.tied is not None:
-                sizes = sizes.at[: family.tied.shape[1]].set(self.scales[family.tied[0]])
-            scales.append(jnp.tile(sizes, len(family.indices)))
-        self.cost_scale, self.row_scales = (
-            jnp.where(jnp.isfinite(x) & (x > 0), x, 1.0) for x in (size, jnp.concatenate(scales))
-        )
+    def split(self, rows: np.ndarray, cost: Any) -> list[np.ndarray]:
+        """Arrange a number for each constraint, and one for the cost, as the families' values."""
+        parts, first, count = [], 0, rows.shape[1]
+        for family in self.families:
+            part = np.empty((len(family.is_equality) + 1, family.indices.shape[1], count))
+            last = first + part[:-1, :, 0].size
+            part[:-1], part[-1] = rows[self.rank[first:last]].reshape(part[:-1].shape), cost
+            parts.append(part)
+            first = last
+        return parts
 
-    def values(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Return the scaled cost and constraints at the scaled variables ``z``."""
-        costs, rows, w = [], [], z * self.scales
-        for family in self._families:
-            cost, found = jax.vmap(_as_arrays(family))(w[family.indices], _element_indices(family))
-            if family.tied is not None:
-                found = found.at[:, : family.tied.shape[1]].add(-w[family.tied])
-            costs.append(cost.sum())
-            rows.append(found.ravel())
-        return sum(costs) / self.cost_scale, jnp.concatenate(rows) / self.row_scales
+    def joined(self, parts: Sequence[np.ndarray], bounds: np.ndarray) -> tuple[Any, np.ndarray]:
+        """Return the cost and the constraints, from the families' values and the bounds'."""
+        rows = np.vstack([x[:-1].reshape(-1, bounds.shape[1]) for x in parts])
+        return sum(x[-1].sum(axis=0) for x in parts), np.vstack([rows[self.order], bounds])
 
-    def derivatives(self, z: jax.Array, multipliers: jax.Array | None) -> list[ElementDerivatives]:
-        """Return each family's derivatives. Without ``multipliers``, the Hessians are zero."""
-        skips_hessian = multipliers is None or self.is_nonsmooth
-        y = jnp.zeros(len(self.names)) if multipliers is None else multipliers
-        found = []
-        for family, weights, sizes in zip(
-            self._families, *map(self._split, (y, self.row_scales)), strict=True
-        ):
-
-            def scaled(
-                local: jax.Array,
-                element: jax.Array,
-                family: ElementFamily = family,
-                sizes: Any = sizes,
-            ) -> Any:
-                w = local * self.scales[jnp.asarray(family.indices)[element]]
-                cost, rows = _as_arrays(family)(w, element)
-                return jnp.append(rows / sizes[element], cost / self.cost_scale)
-
-            differentiate = (
-                _central_differences
-                if self.is_nonsmooth
-                else _first_order
-                if skips_hessian
-                else _second_order
-            )
-            first, second = jax.vmap(lambda *x, f=scaled, d=differentiate: d(f, *x))(
-                z[family.indices], _element_indices(family), weights
-            )
-            indices = family.indices
-            if family.tied is not None:
-                count = family.tied.shape[1]
-                ties = (
-                    -jnp.eye(first.shape[1], count) * self.scales[family.tied[0]] / sizes[0, :count]
-                )
-                first = jnp.concatenate(
-                    [first, jnp.broadcast_to(ties, (len(first), *ties.shape))], 2
-                )
-                second = jnp.pad(second, ((0, 0), (0, count), (0, count)))
-                indices = np.hstack([indices, family.tied])
-            found.append(
-                ElementDerivatives(
-                    indices, first[:, -1], first[:, :-1], jnp.nan_to_num(second, posinf=0, neginf=0)
-                )
-            )
-        return found
-
-    def gradient(
-        self, derivatives: list[ElementDerivatives], weights: jax.Array, with_cost: bool = True
-    ) -> jax.Array:
-        """Return the gradient of the cost plus the constraints times their ``weights``."""
-        total = jnp.zeros_like(self.scales)
-        for each, own in zip(derivatives, self._split(weights), strict=True):
-            part = (each.rows * own[:, :, None]).sum(axis=1)
-            total = total.at[each.indices].add(part + each.cost if with_cost else part)
-        return total
-
-    def constraint_changes(
-        self, derivatives: list[ElementDerivatives], step: jax.Array
-    ) -> jax.Array:
-        """Return the first-order change of the constraints along ``step``."""
-        parts = (
-            (each.rows * step[each.indices][:, None]).sum(axis=2).ravel() for each in derivatives
-        )
-        return jnp.concatenate(list(parts))
-
-    def newton_matrix(
-        self, derivatives: list[ElementDerivatives], penalty_weights: jax.Array
-    ) -> jax.Array:
-        """Return H + Jᵀ·diag(``penalty_weights``)·J, for the Hessian H and the Jacobian J."""
-        total = jnp.zeros((len(self.scales),) * 2)
-        for each, own in zip(derivatives, self._split(penalty_weights), strict=True):
-            block = each.hessian + jnp.einsum(
-                "kri,krj->kij", each.rows * own[:, :, None], each.rows
-            )
-            total = total.at[each.indices[:, :, None], each.indices[:, None, :]].add(block)
-        return total
-
-    def _split(self, rows: jax.Array) -> list[jax.Array]:
-        parts = zip(jnp.split(rows, self._split_points), self._families, strict=True)
-        return [part.reshape(len(f.indices), len(part) // len(f.indices)) for part, f in parts]
+    def summed(self, parts: Sequence[np.ndarray], bounds: np.ndarray) -> np.ndarray:
+        """Sum, for each variable, what the elements and the bounds that use it contribute."""
+        return self.gather @ np.vstack([*(x.reshape(-1, bounds.shape[1]) for x in parts), bounds])
 
 
-def _as_arrays(family: ElementFamily) -> Callable[[jax.Array, Any], tuple[jax.Array, jax.Array]]:
-    def evaluate(w: jax.Array, element: jax.Array) -> tuple[jax.Array, jax.Array]:
-        cost, rows = family.function(w, element)
-        return jnp.asarray(cost, float), rows.array()
+@dataclass(frozen=True)
+class NonlinearProgram:
+    """A batch of programs of one structure.
 
-    return evaluate
-
-
-def _element_indices(family: ElementFamily) -> np.ndarray:
-    return np.arange(len(family.indices))
-
-
-def _first_order(function: Callable, z: jax.Array, element: jax.Array, _: Any) -> tuple[Any, Any]:
-    return jax.jacfwd(function)(z, element), jnp.zeros((len(z),) * 2)
-
-
-def _second_order(function: Callable, z: jax.Array, element: jax.Array, y: jax.Array) -> Any:
-    def both(z: jax.Array) -> tuple[jax.Array, jax.Array]:
-        values, vjp = jax.vjp(lambda z: function(z, element), z)
-        return values, vjp(jnp.append(y, 1.0))[0]
-
-    return jax.jacfwd(both)(z)
-
-
-def _central_differences(
-    function: Callable, z: jax.Array, element: jax.Array, _: Any
-) -> tuple[Any, Any]:
-    """Return the Jacobian by central differences, and a zero Hessian.
-
-    One batch of flights gives every constraint's gradient. Reverse mode would need a pass for each.
+    Attributes:
+        signs: each bound's derivative: −1 or 1, or 0 for a member that lacks it.
+        bounds: each bound's scaled value.
     """
-    probes = _DIFFERENCE_STEP * np.vstack([np.eye(len(z)), -np.eye(len(z))])
-    up, down = jnp.split(jax.vmap(function, (0, None))(z + probes, element), 2)
-    return jnp.nan_to_num((up - down).T / (2 * _DIFFERENCE_STEP), posinf=0, neginf=0), jnp.zeros(
-        (len(z),) * 2
-    )
+
+    sparsity: Sparsity
+    numbers: Numbers
+    signs: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        families: Sequence[ElementFamily],
+        numbers: Numbers,
+        is_border: np.ndarray,
+        reach: int,
+        chains: np.ndarray,
+    ) -> "NonlinearProgram":
+        limits = np.stack([numbers.low, numbers.high]) / numbers.scales
+        is_bounded = np.isfinite(limits) & (numbers.low < numbers.high)
+        sparsity = Sparsity(families, is_bounded.any(axis=2), is_border, reach, chains)
+        chosen = sparsity.sides, sparsity.bounded
+        signs = is_bounded[chosen] * (2.0 * sparsity.sides[:, None] - 1)
+        ones = sparsity.split(np.ones((sparsity.general, signs.shape[1])), 1.0)
+        bounds = np.where(signs, limits[chosen], 0.0)
+        return cls(sparsity, numbers._replace(value_scales=ones), signs, bounds)
+
+    def take(self, members: np.ndarray) -> "NonlinearProgram":
+        return NonlinearProgram(
+            self.sparsity, *members_of((self.numbers, self.signs, self.bounds), members)
+        )
+
+    @property
+    def is_free(self) -> np.ndarray:
+        return self.numbers.low < self.numbers.high
+
+    @property
+    def cost_scale(self) -> np.ndarray:
+        return self.numbers.value_scales[0][-1, 0]
+
+    def within_bounds(self, z: np.ndarray, margin: float = 0.0) -> np.ndarray:
+        low, high = self.numbers.low / self.numbers.scales, self.numbers.high / self.numbers.scales
+        inset = margin * np.minimum(1.0, 5 * (high - low)) if margin else 0.0
+        return np.minimum(np.maximum(z, low + inset), high - inset)
+
+    def off_bounds(self, z: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """Move the variables to at least these distances from each bound, where there is room."""
+        sparsity, numbers, z = self.sparsity, self.numbers, z.copy()
+        room = ((numbers.high - numbers.low) / numbers.scales)[sparsity.bounded]
+        limits = self.bounds - self.signs * np.minimum(distances, room / 4)
+        for side in (0, 1):
+            own = sparsity.sides == side
+            variables, signs = sparsity.bounded[own], self.signs[own]
+            z[variables] -= signs * np.maximum(signs * (z[variables] - limits[own]), 0.0)
+        return z
+
+    def calibrated(self, z: np.ndarray, cost_scale: np.ndarray | None) -> "NonlinearProgram":
+        """Scale the constraints, and the cost if it has no scale, by their derivatives at ``z``."""
+        zeros = np.zeros((self.sparsity.general + len(self.signs), z.shape[1]))
+        at = self.linearize(z, zeros, zeros, 1.0)
+        if cost_scale is None:
+            cost_scale = abs(at.gradient()).sum(axis=0)
+        scales = []
+        for family, jacobian in zip(self.sparsity.families, at.jacobians, strict=True):
+            own = self.numbers.scales[family.indices]
+            norms = np.sqrt(np.einsum("rdeb,rdeb,deb->reb", jacobian, jacobian, own**2))
+            # A constraint's gradient may vanish at one element by chance.
+            norms = np.fmax(norms, np.median(norms, axis=1, keepdims=True))
+            norms[-1] = cost_scale
+            scales.append(np.where(np.isfinite(norms) & (norms > 0), norms, 1.0))
+        return replace(self, numbers=self.numbers._replace(value_scales=scales))
+
+    def families_at(self, z: np.ndarray) -> Iterator[tuple[ElementFamily, Arguments, np.ndarray]]:
+        """Yield each family, its arguments at ``z``, and its values' scales."""
+        numbers, w = self.numbers, z * self.numbers.scales
+        for family, data, scales in zip(
+            self.sparsity.families, numbers.data, numbers.value_scales, strict=True
+        ):
+            yield family, Arguments(w[family.indices], data, numbers.constants[:, None]), scales
+
+    def values(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the cost and the constraints."""
+        sparsity = self.sparsity
+        parts = [family.element.values(at) / scales for family, at, scales in self.families_at(z)]
+        bounds = self.signs * (z[sparsity.bounded] - self.bounds) - (self.signs == 0)
+        cost, rows = sparsity.joined(parts, bounds)
+        rows[sparsity.equalities : sparsity.general] -= _RELAXATION
+        return cost, rows
+
+    def linearize(
+        self, z: np.ndarray, multipliers: np.ndarray, weights: np.ndarray, cost_weight: Any
+    ) -> "Linearization":
+        """Return the derivatives at ``z``. The Newton matrix is H + Jᵀ·diag(``weights``)·J.
+
+        H is the Hessian of the Lagrangian, in which the cost counts ``cost_weight`` times.
+        """
+        sparsity, jacobians, entries = self.sparsity, [], []
+        for (family, at, scales), y, w in zip(
+            self.families_at(z),
+            sparsity.split(multipliers, cost_weight),
+            sparsity.split(weights, 0.0),
+            strict=True,
+        ):
+            own = self.numbers.scales[family.indices]
+            jacobian, block = family.element.linearize(at, own, y / scales, w / scales**2)
+            jacobians.append(jacobian)
+            entries.append(block.reshape(-1, z.shape[1]))
+        entries.append(np.zeros((sparsity.neighbours.shape[1], z.shape[1])))
+        used = sparsity.gather[:, sparsity.gather.shape[1] - len(self.signs) :]
+        diagonal = used @ (weights[sparsity.general :] * abs(self.signs))
+        return Linearization(self, jacobians, np.vstack(entries), diagonal)
+
+
+@dataclass(frozen=True)
+class Linearization:
+    """A program's derivatives at one point.
+
+    Attributes:
+        jacobians: each family's, in its own units.
+        entries: those of the Newton matrix without the bounds' terms, in the variables' units.
+        diagonal: the bounds' terms, scaled.
+    """
+
+    program: NonlinearProgram
+    jacobians: list[np.ndarray]
+    entries: np.ndarray
+    diagonal: np.ndarray
+
+    def gradient(self) -> np.ndarray:
+        """Return the cost's gradient."""
+        program = self.program
+        total = program.sparsity.summed([x[-1] for x in self.jacobians], 0 * program.signs)
+        return total * program.numbers.scales / program.cost_scale
+
+    def times(self, step: np.ndarray) -> np.ndarray:
+        """Return the constraints' Jacobian times ``step``."""
+        program, sparsity, numbers = self.program, self.program.sparsity, self.program.numbers
+        change = step * numbers.scales
+        each = zip(sparsity.families, self.jacobians, numbers.value_scales, strict=True)
+        parts = [np.einsum("rdeb,deb->reb", x, change[f.indices]) / size for f, x, size in each]
+        return sparsity.joined(parts, program.signs * step[sparsity.bounded])[1]
+
+    def transposed_times(self, rows: np.ndarray) -> np.ndarray:
+        """Return the transpose of the constraints' Jacobian times ``rows``."""
+        program, sparsity, numbers = self.program, self.program.sparsity, self.program.numbers
+        each = zip(self.jacobians, sparsity.split(rows, 0.0), numbers.value_scales, strict=True)
+        parts = [np.einsum("rdeb,reb->deb", x, own / size) for x, own, size in each]
+        bounds = program.signs * rows[sparsity.general :] / numbers.scales[sparsity.bounded]
+        return sparsity.summed(parts, bounds) * numbers.scales
+
+    def add_hessian(self, hessian: np.ndarray) -> None:
+        """Add a dense Hessian by the scaled variables. The program must have only one element."""
+        (rows, columns), scales = self.program.sparsity.entries, self.program.numbers.scales
+        self.entries[: len(rows)] += hessian[rows, columns] / scales[rows] / scales[columns]
+
+    def add_smoothing(self, weight: np.ndarray | float) -> None:
+        """Add the Hessian of half the neighbours' squared differences, times ``weight``."""
+        pairs = self.program.sparsity.neighbours
+        self.entries[len(self.entries) - pairs.shape[1] :] -= weight / self.program.numbers.scales[
+            pairs
+        ].prod(axis=0)
+        self.diagonal[:] += (
+            np.bincount(pairs.ravel(), minlength=len(self.diagonal))[:, None] * weight
+        )
