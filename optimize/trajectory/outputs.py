@@ -17,7 +17,7 @@ from jaxsim.optimize.trajectory.transcription import Solved, Transcription
 from jaxsim.optimize.trajectory.unknowns import Course, Given, limits_of
 
 DIFFERENTIABLE = ("path", "parameters", "waypoint_times", "cost")
-_NUMBERS_AT_ONCE = 20_000  # nodes times directions that are differentiated together
+_NODES_AT_ONCE = 20_000  # over all the members and directions that are differentiated together
 
 
 def result_shapes(method: Transcription, samples: int) -> Solution:
@@ -82,9 +82,8 @@ def derivatives_of(
     def columns(members: np.ndarray, solved: Solved) -> Iterator[dict[str, Any]]:
         """Yield the derivatives, for a few pairs of a direction and a member at a time."""
         pairs = np.arange(total * len(members))
-        for chosen in np.array_split(
-            pairs, min(-(-len(pairs) * len(solved.grid) // _NUMBERS_AT_ONCE), len(pairs))
-        ):
+        width = max(_NODES_AT_ONCE // len(solved.grid), 1)
+        for chosen in np.split(pairs, range(width, len(pairs), width)):
             directions, own = np.divmod(chosen, len(members))
             changes = [np.zeros((*leaf.shape[:-1], len(own))) for leaf in leaves]
             for index, size in zip(active, sizes, strict=True):

@@ -123,13 +123,11 @@ def _settings(problem: Problem, asked: Sequence[Any]) -> SolverSettings:
     settings = SolverSettings._make(a or b for a, b in zip(asked, defaults, strict=True))
     intervals = problem.legs * max(-(-settings.intervals // problem.legs), 2)
     most = asked[-1] or max(settings.max_intervals, _GROWTH * intervals)
-    growth = 1 << max(int(most // intervals), 1).bit_length() - 1
-    if math.isinf(settings.accuracy) and problem.has_aircraft:
-        growth = 1
-    # An aircraft's samples are fixed when it is traced, so they must hold the finest grid's nodes.
-    substeps = (
-        -(-settings.substeps // growth) * growth if problem.has_aircraft else settings.substeps
-    )
+    growth = 2 ** int(math.log2(max(most / intervals, 1)))
+    substeps = settings.substeps
+    if problem.has_aircraft:  # its samples are fixed when it is traced, so they must hold any grid
+        growth = 1 if math.isinf(settings.accuracy) else growth
+        substeps = math.ceil(substeps / growth) * growth
     return settings._replace(
         intervals=intervals, substeps=substeps, max_intervals=growth * intervals
     )

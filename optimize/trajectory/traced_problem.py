@@ -98,6 +98,8 @@ class ProblemTracer:
         with jax.enable_x64():
             jaxpr, values = lift_constants(jax.make_jaxpr(flat)(*examples), with_literals=False)
             structure = fingerprint(jaxpr)
+        # The user may later change a NumPy array in place.
+        values = [x if isinstance(x, jax.Array) else np.array(x) for x in values]
         closed = [self._slice(x) if is_traced(x) else x for x in values]
         keys = (x if isinstance(x, _Slice) else np.asarray(_numbers(x)).tobytes() for x in closed)
 

@@ -65,9 +65,8 @@ def minimize(
         if progress:
             progress()
         latest = (state := _iterated(program, state, tolerance)).latest
-        is_over = (latest.verdict != Verdict.UNFINISHED) | (
-            latest.iterations >= iterations[members]
-        )
+        is_over = latest.verdict != Verdict.UNFINISHED
+        is_over |= latest.iterations >= iterations[members]
         if is_over.any():
             for whole, part in zip(*map(jax.tree.leaves, (result, latest)), strict=True):
                 whole[..., members[is_over]] = part[..., is_over]
@@ -161,11 +160,10 @@ def _tested(state: Iterate, dual: np.ndarray, elastic: np.ndarray, tolerance: fl
     is_optimal |= is_settled & (gap <= 10 * last_gap) & (infeasibility <= tolerance)
     error = np.maximum(error, abs(products - state.barrier).sum(axis=0))
     is_solved = is_idle | (error <= _CENTRALITY * gap)
+    is_last = gap <= np.maximum(_INFEASIBLE_GAP, 10 * last_gap)
     verdicts = {
         Verdict.NOT_FINITE: ~np.isfinite(error + point.cost),
-        Verdict.INFEASIBLE: state.is_restoring
-        & is_solved
-        & (gap <= np.maximum(_INFEASIBLE_GAP, 10 * last_gap)),
+        Verdict.INFEASIBLE: state.is_restoring & is_solved & is_last,
         Verdict.CONVERGED: ~state.is_restoring & is_optimal,
     }
     state = state._replace(
@@ -176,14 +174,10 @@ def _tested(state: Iterate, dual: np.ndarray, elastic: np.ndarray, tolerance: fl
     )
     lower = np.maximum(last_gap, gap * np.minimum(_GAP_FACTOR, (gap / size) ** (_GAP_POWER - 1)))
     is_lowered = is_solved & (lower < 0.9 * gap)
-    is_fresh = (
-        is_idle
-        & (is_lowered | (state.idle % _IDLE_STEPS == 0))
-        & (state.damping.uniform > COLD_DAMPING)
-    )
-    return state._replace(damping=state.damping.reset(is_fresh, COLD_DAMPING)).restarted(
-        is_lowered, lower
-    )
+    # Heavy damping may be what stops the progress, so lift it now and then.
+    is_lifted = is_idle & (state.idle % _IDLE_STEPS == 0) & (state.damping.uniform > COLD_DAMPING)
+    state = state._replace(damping=state.damping.reset(is_lifted, COLD_DAMPING))
+    return state.restarted(is_lowered, lower)
 
 
 def _with_phases(state: Iterate, begins: np.ndarray) -> Iterate:
