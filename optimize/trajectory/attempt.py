@@ -57,7 +57,7 @@ def from_guess(
     guess = first_guess(given, grid, [*form.names, *form.parameters], form.has_minimax)
     constants = given.constant_vector
     scales, bounds = first_scales(given, guess), bounds_of(given, guess, form.has_minimax)
-    scales = scales._replace(nodes=method.node_scales(guess, scales, bounds, grid, constants))
+    scales = method.scales(guess, scales, bounds, grid, constants)
     if form.has_minimax:
         near = np.clip(guess.nodes + 0.3 * scales.nodes, bounds[0].nodes, bounds[1].nodes)
         peaks = [method.peak(guess._replace(nodes=x), grid, constants) for x in (guess.nodes, near)]

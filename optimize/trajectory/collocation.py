@@ -25,8 +25,9 @@ from jaxsim.optimize.trajectory.constraints import MINIMAX, ConstraintRows, Row,
 from jaxsim.optimize.trajectory.cubic_path import CubicPath, cubic, simpson
 from jaxsim.optimize.trajectory.nlp.elements import SmoothElement
 from jaxsim.optimize.trajectory.nlp.nonlinear_program import ElementFamily
-from jaxsim.optimize.trajectory.probing import Rates, fastest_modes, is_angle, node_scales
+from jaxsim.optimize.trajectory.probing import Rates, fastest_modes, is_angle
 from jaxsim.optimize.trajectory.problem import TIME
+from jaxsim.optimize.trajectory.scaling import Scaling
 from jaxsim.optimize.trajectory.traced_problem import Form, ProblemTracer
 from jaxsim.optimize.trajectory.transcription import (
     REFINEMENT,
@@ -39,6 +40,8 @@ from jaxsim.optimize.trajectory.transcription import (
 from jaxsim.optimize.trajectory.unknowns import Course, leg_weights, times_at
 
 _BOUNDS = "bounds of "
+_LIMITS_IN_SCALE = 10.0  # a path constraint is judged against at most this multiple of its bound
+_TOKEN_LIMIT = 1e-4  # a bound below this fraction of its constraint's scale stands for zero
 
 
 def trace_dynamics(tracer: ProblemTracer) -> Form:
@@ -59,7 +62,7 @@ def trace_dynamics(tracer: ProblemTracer) -> Form:
         rows = ConstraintRows(named.on_path(problem, point, shared))
         for name, state in problem.states.items():
             rows.add(_BOUNDS + name, point[name], state.bounds)
-        return rows, []
+        return rows, rows.limits
 
     def waypoints(w: Any) -> tuple[ConstraintRows, list]:
         shared, points, time = w[len(w) - len(tracer.shared) :], [], jnp.zeros(())
@@ -169,17 +172,30 @@ class Collocation(Transcription):
             rows.append(self._slopes.call((after - before)[count:] / seconds, constants))
         return jnp.concatenate([*rows, change[-1:]])
 
-    def node_scales(
+    def scales(
         self,
         guess: Course,
-        scales: Course,
+        defaults: Course,
         bounds: list[Course],
         grid: np.ndarray,
         constants: np.ndarray,
-    ) -> np.ndarray:
-        duration = guess.shared[: self.form.legs].sum(axis=0)
-        rates = self._rates_along(guess, grid, constants)
-        return node_scales(rates, guess.nodes, scales.nodes, bounds, duration)
+    ) -> Course:
+        names, legs = len(guess.nodes), self.form.legs
+        times, _, _, constants = self._host.points(grid, guess, constants)
+
+        def stacked(course: Course) -> np.ndarray:  # a parameter is probed as a constant control
+            return np.vstack(
+                [course.nodes, course.shared[legs:, None].repeat(course.nodes.shape[1], 1)]
+            )
+
+        def rates(values: np.ndarray) -> np.ndarray:
+            shared = [*np.broadcast_arrays(values[0], *guess.shared[:legs])[1:], *values[names:]]
+            return self._host.rates(times, values[:names], np.stack(shared), constants)[0]
+
+        low, high = map(stacked, bounds)
+        duration = guess.shared[:legs].sum(axis=0)
+        found = Scaling(rates, stacked(guess), stacked(defaults), (low, high), duration).scales
+        return Course(found[:names], np.vstack([defaults.shared[:legs], found[names:, 0]]))
 
     def _rates_along(self, guess: Course, grid: np.ndarray, constants: np.ndarray) -> Rates:
         times, _, *shared = self._host.points(grid, guess, constants)
@@ -202,7 +218,8 @@ class Collocation(Transcription):
 
     def peak(self, guess: Course, grid: np.ndarray, constants: np.ndarray) -> np.ndarray:
         (values,) = self._host.constraints(*self._host.points(grid, guess, constants))
-        return values[[row.name == MINIMAX for row in self._path.rows]].max(axis=(0, 1))
+        own = [i for i, row in enumerate(self._path.rows) if row.name == MINIMAX]
+        return values[own].max(axis=(0, 1))
 
     def nodes_at(self, solved: Solved, positions: np.ndarray) -> np.ndarray:
         return self._host.nodes_at(solved, positions)
@@ -220,10 +237,14 @@ class Collocation(Transcription):
         cost_size = solved.optimum.cost_size * program.cost_scale
         sizes = np.vstack([state_sizes(solved, count), cost_size[None, None]])
         worst = np.zeros_like(solved.grid[1:])
-        found = fine_constraints(self._host, solved, samples)[:, :-1]
+        found, limits = np.split(fine_constraints(self._host, solved, samples)[:, :-1], 2)
         for index, (row, values) in enumerate(zip(self._path.rows, found, strict=True)):
             if index < self._on_node:
                 scale = program.numbers.value_scales[0][count + index]
+                # The scale of a distance from a small obstacle is that of the whole route.
+                limit = abs(limits[index, 0])
+                is_real = limit > _TOKEN_LIMIT * scale
+                scale = np.where(is_real, np.minimum(scale, _LIMITS_IN_SCALE * limit), scale)
             else:
                 scale = sizes[self.form.states.index(row.name.removeprefix(_BOUNDS))]
             excess = (abs(values) if row.is_equality else values).reshape(len(worst), samples, -1)

@@ -12,7 +12,7 @@ _GAUSS_POINTS = 0.5 + np.array([-1, 1]) / 12**0.5  # a cubic's slope is furthest
 def state_sizes(solved: Solved, count: int) -> np.ndarray:
     """Return the range of each state, against which its error is judged."""
     scales, states = solved.program.numbers.scales[:count], solved.course.nodes[:count]
-    return np.fmax(np.ptp(states, axis=1), 1e-2 * scales)[:, None]
+    return np.fmax(np.ptp(states, axis=1), 1e-4 * scales)[:, None]
 
 
 def local_errors(path: CubicPath, solved: Solved) -> np.ndarray:
@@ -70,7 +70,7 @@ def fine_constraints(
 ) -> np.ndarray:
     """Return the path constraints at this many samples an interval, with the states moved."""
     positions = even_positions(solved.grid, samples * (len(solved.grid) - 1))
-    if not path.constraints.nonzero[0].size:
+    if not path.form.functions[1].rows:
         return np.zeros((0, len(positions), solved.grid.shape[1]))
     course = solved.course._replace(nodes=path.nodes_at(solved, positions))
     if drift is not None:

@@ -24,23 +24,25 @@ class ConstraintRows:
     def __init__(self, constraints: Iterable[tuple[str, Any, Span]] = ()) -> None:
         self.rows: list[Row] = []
         self._values: list[jax.Array] = []
+        self.limits: list[jax.Array] = []  # each row's bound
         for constraint in constraints:
             self.add(*constraint)
 
     def add(self, name: str, value: Any, span: Span) -> None:
         low, high = ends(span)
         if low is high and low is not None:
-            self._append(Row(name, True), value - low)
+            self._append(Row(name, True), value - low, low)
             return
         for side, end in ((-1, low), (1, high)):
             if end is not None:
                 excess = side * (value - end)
                 if not (isinstance(end, int | float) and np.isfinite(end)):
                     excess = jnp.where(abs(end) == np.inf, -1.0, excess)  # always met
-                self._append(Row(name, False), excess)
+                self._append(Row(name, False), excess, end)
 
-    def _append(self, row: Row, value: Any) -> None:
+    def _append(self, row: Row, value: Any, limit: Any) -> None:
         self._values.append(jnp.ravel(jnp.asarray(value, float)))
+        self.limits.append(jnp.broadcast_to(jnp.asarray(limit, float), jnp.shape(value)))
         self.rows += [row] * self._values[-1].size
 
     def array(self) -> jax.Array:

@@ -36,7 +36,7 @@ class CubicPath:
 
     Attributes:
         rates: gives the states' rates, and then the running cost.
-        constraints: gives the path constraints, and then the states' bounds.
+        constraints: gives the path constraints, the states' bounds, and then each one's limit.
     """
 
     def __init__(self, form: Form) -> None:

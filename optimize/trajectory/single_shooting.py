@@ -67,15 +67,15 @@ class SingleShooting(Transcription):
         )
         return [family], [np.zeros((0, 1, grid.shape[1]))]
 
-    def node_scales(
+    def scales(
         self,
         guess: Course,
-        scales: Course,
+        defaults: Course,
         bounds: list[Course],
         grid: np.ndarray,
         constants: np.ndarray,
-    ) -> np.ndarray:
-        return scales.nodes
+    ) -> Course:
+        return defaults
 
     def stiffness(
         self, guess: Course, scales: Course, grid: np.ndarray, constants: np.ndarray

@@ -75,15 +75,15 @@ class Transcription(ABC):
         """Return each interval's length, in time constants of its fastest mode."""
 
     @abstractmethod
-    def node_scales(
+    def scales(
         self,
         guess: Course,
-        scales: Course,
+        defaults: Course,
         bounds: list[Course],
         grid: np.ndarray,
         constants: np.ndarray,
-    ) -> np.ndarray:
-        """Return the nodes' scales, given those that their own guesses and bounds suggest."""
+    ) -> Course:
+        """Return the unknowns' scales, given those that their own guesses and bounds suggest."""
 
     @abstractmethod
     def smoothed_controls(

@@ -15,6 +15,7 @@ from benchmarks import trajectories
 from jaxsim.optimize import Problem, Variable, Verdict, solve
 from tests.compare import approx
 from tests.optimize import published_problems as published
+from tests.optimize.other_units import restated
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -145,6 +146,62 @@ def test_an_awkward_problem_needs_no_settings(changes, best):
     found = solve(replace(least_effort(), **changes))
     assert found.converged
     assert found.cost == approx(best, rel=5e-4)
+
+
+@pytest.mark.parametrize("name", ["cubic_hypersensitive", "goddard_rocket", "hanging_chain"])
+@pytest.mark.parametrize("seed", range(2))
+def test_units_and_origins_do_not_change_the_optimum(name, seed):
+    problem, best = getattr(published, name)()
+    rng = np.random.default_rng(seed)
+    units = {"t": (10 ** rng.uniform(-3, 3), 0.0)}
+    for variable in (*problem.states, *problem.controls):
+        factor, offset = 10 ** rng.uniform(-6, 6), 10 ** rng.uniform(2, 5)
+        units[variable] = (factor, factor * offset * (variable in problem.states))
+    found = solve(restated(problem, units, cost_unit := 10 ** rng.uniform(-6, 6)))
+    assert found.converged
+    assert found.cost / cost_unit == approx(best, rel=5e-4)
+
+
+@pytest.mark.parametrize(
+    "units",
+    [
+        {"x": (1.0, 6.4e6)},  # a height, measured from the Earth's centre
+        {"u": (1e13, 0.0)},
+        {"u": (1e-6, 0.0)},
+    ],
+)
+def test_a_scale_that_the_guess_does_not_show_is_no_false_convergence(units):
+    problem, best = published.hypersensitive(1000.0)
+    found = solve(restated(problem, units))
+    assert found.converged
+    assert found.cost == approx(best, rel=5e-4)
+
+
+@pytest.mark.parametrize("speed", [1e-2, 1e-6])
+def test_a_token_initial_speed_is_not_taken_for_the_speeds_scale(speed):
+    problem, best = published.brachistochrone()
+    found = solve(replace(problem, states=problem.states | {"v": Variable(initial=speed)}))
+    assert found.converged
+    assert found.cost == approx(best - speed / 9.8, rel=5e-4)
+
+
+def test_a_small_obstacle_on_a_long_route_is_cleared_between_the_samples():
+    def distance(p):
+        return jnp.hypot(p["x"] - 4321, p["y"] - 0.5)
+
+    found = solve(
+        Problem(
+            lambda p: {"x": 50 * jnp.cos(p["heading"]), "y": 50 * jnp.sin(p["heading"])},
+            duration=Variable(guess=200.0),
+            states={"x": published.ends(0, 10_000), "y": published.ends(0, 0)},
+            controls={"heading": Variable((-1.5, 1.5))},
+            path={"mast": (distance, (5, None))},
+            terminal_cost=published.time,
+        )
+    )
+    times = np.linspace(0, found.duration, 100_000)
+    assert found.converged
+    assert distance({x: np.interp(times, found["t"], found[x]) for x in "xy"}).min() > 4.95
 
 
 def test_an_angle_with_no_bounds_does_not_jump_by_a_revolution():
