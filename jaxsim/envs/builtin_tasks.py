@@ -9,8 +9,8 @@ import jax.numpy as jnp
 
 from jaxsim import Aircraft, ModelError, load
 from jaxsim.envs.environment import Env
-from jaxsim.envs.manoeuvres import LANDING, UPSET_RECOVERY
-from jaxsim.envs.task import Task, Values, closeness
+from jaxsim.envs.manoeuvres import landing, upset_recovery
+from jaxsim.envs.task import Task, Values, closeness, with_defaults
 from jaxsim.montecarlo import Dispersions, Uniform
 from jaxsim.parsers.errors import suggest
 from jaxsim.simulation.case import Case
@@ -100,6 +100,7 @@ _HOLD = Task(
     start=_TRAINER_START,
     terminated=_is_lost,
 )
+_FOR_ANY_AIRCRAFT = {"UpsetRecovery": upset_recovery, "Landing": landing}
 #: The built-in tasks by name.
 TASKS = {
     "HeadingHold": replace(_HOLD, targets=partial(_targets, 0.0, 90.0)),
@@ -116,20 +117,27 @@ TASKS = {
         terminated=_is_lost_or_arrived,
         seconds=90.0,
     ),
-    "UpsetRecovery": UPSET_RECOVERY,
-    "Landing": LANDING,
+    **{name: suited() for name, suited in _FOR_ANY_AIRCRAFT.items()},
 }
 
 
-def make(task: str | Task, aircraft: Aircraft | Case | str = "trainer", **options: Any) -> Env:
+def make(
+    task: str | Task,
+    aircraft: Aircraft | Case | str = "trainer",
+    *,
+    params: Values | None = None,
+    **options: Any,
+) -> Env:
     """Make an environment from a task and an aircraft.
 
     Args:
         task: a ``Task``, or the name of one in ``TASKS``: ``"HeadingHold"``, ``"AltitudeHold"``,
-            ``"Waypoint"``, ``"UpsetRecovery"`` or ``"Landing"``.
+            ``"Waypoint"``, ``"UpsetRecovery"`` or ``"Landing"``. The speeds of the last two then
+            follow the aircraft's wing loading.
         aircraft: an aircraft, a name or path for ``jaxsim.load``, or a ``Case``. A case also gives
             the starts, the episode's length, and its params, inputs, controller and back end. Its
             cost, key and records are ignored. ``Env`` has the details.
+        params: new defaults for any of the task's ``params``.
         **options: the keywords of ``Env``: ``repeat``, ``starts``, ``seed`` and ``engine``.
 
     Returns:
@@ -153,4 +161,7 @@ def make(task: str | Task, aircraft: Aircraft | Case | str = "trainer", **option
     if isinstance(task, str) and task not in TASKS:
         raise ModelError(f"there is no task {task}{suggest(task, TASKS)}")
     aircraft = aircraft if isinstance(aircraft, Aircraft | Case) else load(aircraft)
-    return Env(aircraft, TASKS[task] if isinstance(task, str) else task, **options)
+    if isinstance(task, str):
+        flown = aircraft.aircraft if isinstance(aircraft, Case) else aircraft
+        task = _FOR_ANY_AIRCRAFT[task](flown) if task in _FOR_ANY_AIRCRAFT else TASKS[task]
+    return Env(aircraft, replace(task, params=with_defaults(task, params)), **options)

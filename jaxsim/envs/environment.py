@@ -10,12 +10,12 @@ import numpy as np
 from jaxsim import Aircraft, Case, State
 from jaxsim.envs.spaces import Box
 from jaxsim.envs.starts import Starts
-from jaxsim.envs.task import Task, Values, names_used, observations, property_view
+from jaxsim.envs.task import Task, Values, names_used, observations, property_view, with_defaults
 from jaxsim.model.aircraft import suited_to
-from jaxsim.parsers.errors import suggest
-from jaxsim.parsers.names import canonical
+from jaxsim.parsers.names import canonical, indexed
 from jaxsim.simulation.run import as_floats
 
+_THROTTLE = "fcs/throttle-cmd-norm"
 _MAX_OBSERVATION = 10.0  # observations are clipped to ± this, after scaling
 
 
@@ -111,6 +111,7 @@ class Env:
                 "divide repeat"
             )
         model = self.aircraft.model
+        model.settings(task.inputs)  # so that a wrong name fails here, and not at the first reset
         model.refuse_rudder(dict.fromkeys(model.settings(dict.fromkeys(task.actions, 0)), np.nan))
         self.max_steps = max(round(case.seconds / (repeat * model.dt)), 1)
         self._case = replace(
@@ -149,7 +150,7 @@ class Env:
         Returns:
             The first observation, and the episode's state.
         """
-        params = _with_defaults(self.task, params)
+        params = with_defaults(self.task, params)
         (start, properties), key = self.starts.draw(key, params), jax.random.split(key)[1]
         drawn = self.task.targets(key, property_view(properties, params))
         targets = {name: jnp.asarray(x, float) for name, x in drawn.items()}
@@ -213,7 +214,12 @@ class Env:
         }
         state = EnvState(start, properties, state.targets, state.steps + 1)
         reward, terminated, truncated = judged(self, state, flight.stopped, flight.ended, params)
-        return state, jnp.where(jnp.isnan(action).any(), jnp.nan, reward), terminated, truncated
+        return (
+            state,
+            jnp.where(jnp.isnan(jnp.asarray(action)).any(), jnp.nan, reward),
+            terminated,
+            truncated,
+        )
 
     def observe(self, state: EnvState, params: Values | None = None) -> jax.Array:
         """Compute the observation of a state.
@@ -240,12 +246,25 @@ class Env:
 def step_inputs(env: Env, state: EnvState, action: jax.Array) -> dict[str, Any]:
     """Return what the task sets in one step: its inputs, its targets and the action."""
     task, known = env.task, set(env.aircraft.properties)
-    if jnp.shape(action) != (len(task.actions),):
+    if jnp.shape(action := jnp.asarray(action)) != (len(task.actions),):
         raise ValueError(f"an action has {len(task.actions)} numbers, not {jnp.shape(action)}")
     low, high = np.array(list(task.actions.values()), float).reshape(-1, 2).T
     settings = low + (jnp.clip(action, -1.0, 1.0) + 1) / 2 * (high - low)
     targets = {name: x for name, x in state.targets.items() if canonical(name) in known}
-    return {**task.inputs, **targets, **dict(zip(task.actions, settings, strict=True))}
+    actions = dict(zip(task.actions, settings, strict=True))
+    if _THROTTLE in actions:
+        actions |= dict.fromkeys(_other_throttles(env, state), actions[_THROTTLE])
+    return {**task.inputs, **targets, **actions}
+
+
+def _other_throttles(env: Env, state: EnvState) -> list[str]:
+    """Return the further engines' throttles that nothing else sets."""
+    model, task, case = env.aircraft.model, env.task, env._case
+    taken = map(
+        canonical, (*task.actions, *task.inputs, *state.targets, *case.inputs, *case.params)
+    )
+    throttles = {indexed(_THROTTLE, i) for i in range(1, len(model.airframe.engines))}
+    return sorted(throttles - {*taken, *model.computed})
 
 
 def judged(
@@ -259,10 +278,4 @@ def judged(
 
 
 def _view(task: Task, state: EnvState, params: Values | None) -> Values:
-    return property_view(state.properties, {**_with_defaults(task, params), **state.targets})
-
-
-def _with_defaults(task: Task, params: Values | None) -> Values:
-    for name in (params or {}).keys() - task.params.keys():
-        raise ValueError(f"the task has no parameter {name}{suggest(name, task.params)}")
-    return {**task.params, **(params or {})}
+    return property_view(state.properties, {**with_defaults(task, params), **state.targets})

@@ -69,7 +69,7 @@ class PeerEpisodes(Episodes):
                 state.properties if is_lost else {n: values[n] for n in state.properties}
             )
             state = state._replace(properties=properties, steps=state.steps + 1)
-            has_stopped = bool(touches or is_lost)
+            has_stopped = bool(touches or is_lost or state.aircraft.status)
             results.append(self._judged(state, has_stopped, has_ended, self.params))
             self._episodes[index] = start, state
             self._observations[index] = self._observe(state, self.params)

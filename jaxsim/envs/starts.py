@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsim import Aircraft, Case, ModelError, State, Status
+from jaxsim import Aircraft, Case, ModelError, State, Status, TrimError
 from jaxsim.core.slots import STATUS
 from jaxsim.core.status import MAX_UNTRIMMED_FRACTION
 from jaxsim.dynamics.stiffness import refuse_coarse_step
@@ -30,7 +30,8 @@ class Starts:
     """A pool of starts, each with the properties that the task reads.
 
     An untrimmed start in the air is cheap, so it is drawn afresh. The pool then stands in for the
-    few draws that can't be flown.
+    few draws that can't be flown. It was drawn with the task's default params, so with any others
+    its start is marked as stopped, and the episode ends at its first step.
 
     Attributes:
         aircraft: the aircraft, as the rigid body if it meets the ground.
@@ -72,7 +73,13 @@ class Starts:
         conditions = as_floats(start_conditions(self._task, key, params))
         state = self._started(conditions)
         fresh = conditions, state, at_rest(self.aircraft.model, state, {}, self.reads)
-        return jax.tree.map(lambda a, b: jnp.where(state.status == 0, a, b), fresh, pooled)
+        conditions, start, properties = jax.tree.map(
+            lambda a, b: jnp.where(state.status == 0, a, b), fresh, pooled
+        )
+        pairs = ((params[name], x) for name, x in self._task.params.items())
+        is_default = jnp.array([jnp.allclose(*pair) for pair in pairs], bool).all()
+        status = jnp.where(is_default, 0.0, state.values[STATUS])
+        return conditions, replace(start, values={**start.values, STATUS: status}), properties
 
     def _started(self, conditions: Mapping[str, Any]) -> State:
         state = steady_states(self.aircraft.model, conditions, None, self._task.trim)
@@ -103,9 +110,21 @@ class Starts:
             raise ModelError(
                 f"{lost:,} of the task's {count:,} starts can't be flown by {self.aircraft.name}, "
                 f"most often with {cause}. Give the task a start within the aircraft's envelope"
+                + example_failure(self.aircraft, drawn, starts.status, task.trim)
             )
         self._states, self.conditions = take((starts, dict(drawn)), is_flown)
         self.unflown = lost
+
+
+def example_failure(aircraft: Aircraft, conditions: Values, codes: Any, is_trimmed: bool) -> str:
+    """Return a line that explains one start with the commonest failure."""
+    row = np.argmax(codes == np.bincount(np.asarray(codes[codes != 0], int)).argmax())
+    rounded = {name: float(f"{x[row]:.6g}") for name, x in conditions.items()}
+    try:
+        (aircraft.trim if is_trimmed else aircraft.start)(rounded)
+    except (ModelError, TrimError) as error:
+        return f".\nFor example, {error}"
+    return ""
 
 
 def given_starts(case: Case) -> State:

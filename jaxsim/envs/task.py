@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from jaxsim.montecarlo import Dispersions
+from jaxsim.parsers.errors import suggest
 from jaxsim.parsers.names import canonical
 from jaxsim.simulation.user_functions import Lookup, find_reads
 
@@ -32,7 +34,8 @@ class Task:
         observations: the elements of the observation. Each maps a property to the scale that it is
             divided by, or any label to a function of ``p``.
         actions: the elements of the action. Each maps a property to the two values that the
-            actions −1 and 1 stand for.
+            actions −1 and 1 stand for. ``fcs/throttle-cmd-norm`` with no index moves every throttle
+            that the task doesn't set otherwise.
         reward: a function of ``p`` that gives each step's reward.
         start: a function that draws conditions for ``trim`` from a key, or a
             ``jaxsim.montecarlo.Dispersions``, whose numbered cases are then the starts. Dispersions
@@ -73,6 +76,19 @@ def start_conditions(task: Task, key: jax.Array, params: Values) -> Values:
         raise ValueError("the task has no start; give it one, or give the environment a Case")
     takes_params = task.params and not (task.trim or isinstance(task.start, Dispersions))
     return task.start(key, params) if takes_params else task.start(key)
+
+
+def with_defaults(task: Task, params: Values | None) -> Values:
+    """Return all of the task's params, with these in place of their defaults."""
+    for name, value in (params or {}).items():
+        if name not in task.params:
+            raise ValueError(f"the task has no parameter {name}{suggest(name, task.params)}")
+        if (shape := jnp.shape(value)) != (own := jnp.shape(task.params[name])):
+            raise ValueError(
+                f"the task's {name} has the shape {own}, not {shape}; to give each episode its "
+                "own, map the pure environment's functions over their params"
+            )
+    return {**task.params, **(params or {})}
 
 
 def closeness(*errors: Any) -> Any:

@@ -20,6 +20,11 @@ _SPIN_UP_FRAMES = 300
 _STARTER = "propulsion/starter_cmd"
 _ENABLED = "simulation/models/FG{}/enabled"
 _TIME, _TERMINATE = "simulation/sim-time-sec", "simulation/terminate"
+# JSBSim reads an override once it is created, and has only the switches that its engines use.
+_MAY_BE_ABSENT = (
+    "atmosphere/override/",
+    *(f"propulsion/{switch}_cmd" for switch in ("cutoff", "magneto", "starter")),
+)
 
 
 class PeerError(Exception):
@@ -98,6 +103,10 @@ class Peer:
         if not is_loaded:
             raise PeerError(f"JSBSim can't load the aircraft: {cause}")
         self.set(job.host_settings | {name: 0.0 for name in job.flags if not self.has(name)})
+        # Setting a property would create it, and JSBSim would then fly without its effect.
+        self.require(
+            (x for x in job.settings if not x.startswith(_MAY_BE_ABSENT)), "to set at the start"
+        )
 
     def has(self, name: str) -> bool:
         return " " not in name and bool(self._fdm.get_property_manager().hasNode(name))
@@ -220,7 +229,7 @@ def started(job: Any) -> tuple[Peer, dict[str, Any]]:
         peer = Peer(job) if job.may_trim else peer
         peer.hold()
     how = {"has_trimmed": has_trimmed, "stopped_engines": peer.stopped_engines}
-    peer.require((*job.settings, *job.changes, *job.inputs), "to set in flight")
+    peer.require((*job.changes, *job.inputs), "to set in flight")
     peer.require((name for event in job.events for name in event["needs"]), "for an event to use")
     peer.set(job.changes)
     return peer, how

@@ -342,3 +342,11 @@ def test_an_idling_engine_runs_after_an_untrimmed_start_at_any_speed(trainer):
     found = [float(jaxsim.Case(trainer, start, 1.0).at_rest([rpm])[rpm]) for start in starts]
     assert min(found) > 600
     assert found[5] == pytest.approx(716, abs=3)  # JSBSim settles at 715 rpm at 97 kt
+
+
+def test_a_constant_speed_propeller_idles_where_its_governor_begins_to_act():
+    aircraft, rpm = jaxsim.load("c310"), "propulsion/engine/propeller-rpm"
+    starts = [aircraft.start({"ic/h-sl-ft": 8000.0, "ic/vc-kts": x}) for x in (82.0, 90.0)]
+    for start in starts:
+        flight = jaxsim.simulate(aircraft, start, seconds=0.2, record=[rpm])
+        assert flight[rpm].min() > 600 and np.ptp(flight[rpm]) < 5

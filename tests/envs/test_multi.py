@@ -362,3 +362,8 @@ def test_a_formation_policy_learns_to_hold_station(tmp_path):
     before, after = example["main"](updates=60, path=tmp_path / "formation.acmi")
     assert after < 15 and before > 300
     assert (tmp_path / "formation.acmi").read_text().count("\n2,T=") == 300
+
+
+def test_a_role_that_needs_an_autopilot_refuses_an_aircraft_without_one():
+    with pytest.raises(jaxsim.ModelError, match=r"leader needs .* no property ap/altitude_hold"):
+        multi.parallel_env("Formation", "c172p", starts=2)

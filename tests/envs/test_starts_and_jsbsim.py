@@ -11,10 +11,13 @@ import numpy as np
 import pytest
 
 import jaxsim
+from jaxsim import Status
 from jaxsim.envs import TASKS, Task, make
+from jaxsim.montecarlo import Dispersions, Uniform
 
 pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parents[2] / "examples"
+THROTTLE = "fcs/throttle-cmd-norm"
 TAKE_OFF = Task(
     observations={"velocities/vg-fps": 100.0, "gear/wow": 1.0},
     actions={"fcs/throttle-cmd-norm": (0.0, 1.0)},
@@ -42,15 +45,51 @@ def test_upsets_are_drawn_afresh_and_a_curriculum_needs_no_new_compilation():
         env.reset(keys[0], {"severty": 1.0})
 
 
-def test_a_draw_that_cannot_be_flown_is_replaced_from_the_pool():
+def test_a_draw_that_cannot_be_flown_is_replaced_from_the_pool_only_under_its_params():
     def start(key, params):
-        return {"ic/h-sl-ft": params["feet"] + jax.random.uniform(key), "ic/vc-kts": 90.0}
+        draw = jax.random.uniform(key)
+        return {"ic/h-sl-ft": jnp.where(draw < 0.03, -5000, params["feet"] + draw), "ic/vc-kts": 90}
 
     heights = {"position/h-sl-ft": 1000.0}
     task = replace(TAKE_OFF, observations=heights, reward=lambda p: 0.0, start=start, trim=False)
-    reset = jax.jit(make(replace(task, params={"feet": 3000.0}), starts=4).reset)
-    found = [float(reset(jax.random.key(0), {"feet": x})[0][0]) for x in (5000.0, -5000.0)]
-    assert found == pytest.approx([5, 3], abs=0.002)
+    env = make(replace(task, params={"feet": 0.0}), params={"feet": 3000.0}, starts=256)
+    reset, keys = jax.jit(jax.vmap(env.reset, (0, None))), jax.random.split(jax.random.key(0), 256)
+    for feet, expected in ((3000.0, 3), (5000.0, 5)):
+        found, states = reset(keys, {"feet": feet})
+        is_lost = np.asarray(states.aircraft.status != 0)
+        assert found[~is_lost, 0] == pytest.approx(expected, abs=0.002)
+        # The pool's starts are not what other params ask for, so they must not be flown.
+        assert is_lost.any() == (feet != 3000) and is_lost.mean() < 0.1
+    lost = jax.tree.map(lambda x: x[is_lost.argmax()], states)
+    observation, _, _, done, info = env.step(keys[0], lost, [0.0], {"feet": feet})
+    assert done and Status(int(info["status"])).is_trim_failure and np.isfinite(observation).all()
+    with pytest.raises(ValueError, match=r"feet has the shape \(\), not \(2,\)"):
+        env.reset(keys[0], {"feet": np.ones(2)})
+
+
+@pytest.mark.parametrize(("action", "second"), [(THROTTLE, 1.0), (f"{THROTTLE}[0]", 0.0)])
+def test_the_throttle_moves_every_engine(action, second):
+    throttles = dict.fromkeys([THROTTLE, f"{THROTTLE}[1]"], 1.0)
+    task = replace(TASKS["UpsetRecovery"], observations=throttles, actions={action: (0.0, 1.0)})
+    env, key = make(task, "T38", starts=2), jax.random.key(0)
+    assert env.step(key, env.reset(key)[1], [1.0])[0].tolist() == [1.0, second]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["J3Cub", "c310", "T38"])
+def test_the_manoeuvres_start_at_the_aircrafts_own_speed(name):
+    key = jax.random.key(0)
+    upset, landing = (make(task, name, starts=64) for task in ("UpsetRecovery", "Landing"))
+    slowest = {"ic/h-sl-ft": 8000.0, "ic/vc-kts": 0.75 * upset.default_params["knots"]}
+    assert upset.aircraft.trim(slowest | {"gear/gear-cmd-norm": 0.0}).status == 0
+    assert upset.unflown_starts == landing.unflown_starts == 0
+    assert landing.reset(key)[0][list(landing.task.observations).index("speed error")] == 0
+
+
+def test_a_refused_task_explains_one_of_its_starts():
+    start = Dispersions({"ic/h-sl-ft": Uniform(3000, 4000), "ic/vc-kts": Uniform(190, 200)})
+    with pytest.raises(jaxsim.ModelError, match=r"(?s)For example, trainer at .*Out of balance"):
+        make(replace(TASKS["HeadingHold"], start=start), starts=4)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +129,9 @@ def test_what_jsbsim_cannot_fly_is_refused_by_name(trainer):
         reset(observations={"point-mass/bank-rad": 1.0})
     with pytest.raises(jaxsim.ModelError, match="not atmosphere/gust-down-fps"):
         reset(inputs={"atmosphere/gust-down-fps": 3.0})
+    pushed = {"ic/h-sl-ft": 4000.0, "ic/vc-kts": 90.0, "forces/fbx-extra-lbs": 50.0}
+    with pytest.raises(jaxsim.ModelError, match="no property forces/fbx-extra-lbs to set at the"):
+        reset(start=lambda key: pushed)
     case = jaxsim.Case(trainer, trainer.trim({"ic/h-sl-ft": 4000, "ic/vc-kts": 90}), 5.0)
     with pytest.raises(jaxsim.ModelError, match="not that of a Case"):
         gymnasium.make("jaxsim/HeadingHold-v0", aircraft=case, backend="jsbsim")

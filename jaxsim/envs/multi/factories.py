@@ -57,13 +57,17 @@ def make(
     return MultiEnv(fleet, task, **options)
 
 
-def parallel_env(env: MultiEnv | MultiTask | str, **options: Any) -> "ParallelEnv":
+def parallel_env(
+    env: MultiEnv | MultiTask | str,
+    aircraft: Given | Mapping[str, Given] | None = None,
+    **options: Any,
+) -> "ParallelEnv":
     """Make an environment with PettingZoo's parallel interface. This needs pettingzoo.
 
     Args:
         env: a ``MultiEnv``, a ``MultiTask``, ``"Formation"`` or ``"Pursuit"``.
-        **options: ``aircraft`` and the other keywords of ``make``, unless ``env`` is a
-            ``MultiEnv``.
+        aircraft: as for ``make``, unless ``env`` is a ``MultiEnv``.
+        **options: the other keywords of ``make``, unless ``env`` is a ``MultiEnv``.
 
     Returns:
         A ``pettingzoo.ParallelEnv``. Its ``pure`` is the ``MultiEnv``, and its ``episode`` is the
@@ -75,6 +79,7 @@ def parallel_env(env: MultiEnv | MultiTask | str, **options: Any) -> "ParallelEn
     """
     from jaxsim.envs.multi.zoo import ParallelEnv
 
+    options |= {} if aircraft is None else {"aircraft": aircraft}
     if isinstance(env, MultiEnv) and options:
         raise TypeError(f"env is already a MultiEnv, so it can't take {', '.join(options)}")
     return ParallelEnv(env if isinstance(env, MultiEnv) else make(env, **options))

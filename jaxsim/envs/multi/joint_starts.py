@@ -11,7 +11,7 @@ from jaxsim.core.status import MAX_UNTRIMMED_FRACTION
 from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.envs.keys import draw_words, key_of
 from jaxsim.envs.multi.multi_task import MultiTask, refuse_strangers
-from jaxsim.envs.starts import given_starts
+from jaxsim.envs.starts import example_failure, given_starts
 from jaxsim.envs.task import Task, Values, start_conditions
 from jaxsim.model.aircraft import on_ground, suited_to
 from jaxsim.model.base import refuse_batches
@@ -38,6 +38,7 @@ def joint_cases(
             role = task.roles[name]
             settings = [*role.actions, *role.inputs, *targets[name], *drawn[name]]
             aircraft = suited_to(aircraft, settings, reads[name], is_piloted=bool(role.actions))
+            _refuse_missing_inputs(name, aircraft, role)
             cases[name] = _started(name, aircraft, role, drawn[name], task.seconds)
     codes = {name: np.broadcast_to(case.start.status, count) for name, case in cases.items()}
     # A row is dropped for every aircraft, so that the starts that were drawn together stay so.
@@ -48,6 +49,7 @@ def joint_cases(
         raise ModelError(
             f"{lost:,} of the task's {count:,} starts can't be flown, most often by {name} "
             f"({cases[name].aircraft.name}) with {cause}. Give it a start within its envelope"
+            + example_failure(cases[name].aircraft, drawn[name], codes[name], task.roles[name].trim)
         )
     return {n: replace(cases[n], start=_taken(cases[n].start, rows)) for n in fleet}, lost
 
@@ -66,6 +68,13 @@ def _conditions(task: MultiTask, count: int, seed: int) -> dict[str, Values]:
         }
 
     return jax.device_get(jax.jit(jax.vmap(draw))(draw_words(seed, count)))
+
+
+def _refuse_missing_inputs(name: str, aircraft: Aircraft, role: Task) -> None:
+    try:
+        aircraft.model.settings(role.inputs)
+    except ModelError as error:
+        raise ModelError(f"{name} needs another aircraft or another role: {error}") from None
 
 
 def _started(name: str, aircraft: Aircraft, role: Task, conditions: Values, seconds: float) -> Case:

@@ -13,6 +13,7 @@ _MAX_ITERATIONS = 40
 # These are fractions of an unknown's range, in the first attempt and in the second. The first
 # perturbation spans a stick's deadband. The second attempt is careful not to leap over a root.
 _FIRST_PERTURBATION, _MAX_STEP = (0.1, 0.002), (0.25, 0.04)
+_LATE_SHRINKAGE = 0.8
 _MIN_RATIO = 1e-3  # a derivative that shrinks by more than this in one step counts as vanishing
 _TOLERANCE = 1e-5  # on a residual, relative to its change over the unknowns' whole ranges
 
@@ -139,7 +140,10 @@ def _iterate(
         step = (monotonic_derivatives(jacobian) == 0) | last.is_left_out, xp.zeros_like(old.x)
         step = bound(2, bound(1, bound(0, step))) if xp is np else lax.fori_loop(0, 3, bound, step)
         longest = abs(step[1]).max(axis=-1, keepdims=True)
-        change = step[1] * xp.minimum(1.0, max_step / (longest + epsilon))
+        # Late in the careful attempt, ever shorter steps break a cycle that straddles a root.
+        late = xp.maximum(old.count - _MAX_ITERATIONS // 2, 0) * is_careful
+        limit = (max_step * _LATE_SHRINKAGE**late).astype(guess.dtype)
+        change = step[1] * xp.minimum(1.0, limit / (longest + epsilon))
         x = xp.clip(old.x + change * span, low, high)
         moved = abs((x - old.x) / span).max(axis=-1, keepdims=True)
         return _NewtonIterate(x, jacobian, values[0], moved, old.count + 1)

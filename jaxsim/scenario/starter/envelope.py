@@ -1,6 +1,5 @@
 """Finds a box of height and calibrated speed in which an aircraft trims, with some reserve."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -8,8 +7,7 @@ from itertools import groupby
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxsim.airframe.atmosphere import SEA_LEVEL_DENSITY
-from jaxsim.airframe.constants import FPS_PER_KNOT
+from jaxsim.airframe.reference_speed import reference_knots
 from jaxsim.core.state import State
 from jaxsim.core.status import Status
 from jaxsim.model.aircraft_model import AircraftModel
@@ -20,7 +18,6 @@ HEIGHT, SPEED, HEADING = "ic/h-sl-ft", "ic/vc-kts", "ic/psi-true-deg"
 _CLIMB = "velocities/h-dot-fps"
 EAST = 90.0  # far from where a heading wraps
 
-_LIFT_COEFFICIENT = 0.5  # of the reference speed
 _SPEEDS = 1.05 ** np.arange(-16, 28)  # those to try, as multiples of the reference speed
 _FEET_PER_KNOT = 25  # a faster aircraft flies higher
 _HEIGHTS = np.array([0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 8.0])
@@ -62,11 +59,7 @@ def rounded(value: float, digits: int = 2) -> float:
 
 def guess_envelope(model: AircraftModel) -> Envelope:
     """Return the one point that the wing loading suggests, without trimming."""
-    airframe = model.airframe
-    weight = airframe.mass.empty_weight + sum(each.weight for each in airframe.equipment.payloads)
-    loading = max(weight, 0.0) / (airframe.metrics.wing_area or 1.0)
-    knots = math.sqrt(2 * loading / (SEA_LEVEL_DENSITY * _LIFT_COEFFICIENT)) / FPS_PER_KNOT
-    knots = rounded(min(max(knots, 5.0), 300.0))
+    knots = rounded(reference_knots(model.airframe))
     feet = rounded(max(_FEET_PER_KNOT * knots, 500.0), 1)
     return Envelope((feet, feet), (knots, knots))
 
