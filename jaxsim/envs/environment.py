@@ -214,12 +214,8 @@ class Env:
         }
         state = EnvState(start, properties, state.targets, state.steps + 1)
         reward, terminated, truncated = judged(self, state, flight.stopped, flight.ended, params)
-        return (
-            state,
-            jnp.where(jnp.isnan(jnp.asarray(action)).any(), jnp.nan, reward),
-            terminated,
-            truncated,
-        )
+        is_nan = jnp.isnan(jnp.asarray(action)).any()
+        return state, jnp.where(is_nan, jnp.nan, reward), terminated, truncated
 
     def observe(self, state: EnvState, params: Values | None = None) -> jax.Array:
         """Compute the observation of a state.
@@ -260,11 +256,11 @@ def step_inputs(env: Env, state: EnvState, action: jax.Array) -> dict[str, Any]:
 def _other_throttles(env: Env, state: EnvState) -> list[str]:
     """Return the further engines' throttles that nothing else sets."""
     model, task, case = env.aircraft.model, env.task, env._case
-    taken = map(
-        canonical, (*task.actions, *task.inputs, *state.targets, *case.inputs, *case.params)
-    )
+    taken = [*task.actions, *task.inputs, *state.targets, *case.inputs, *case.params]
+    if _THROTTLE not in env.starts.conditions:  # setting only another one is an engine failure
+        taken += env.starts.conditions
     throttles = {indexed(_THROTTLE, i) for i in range(1, len(model.airframe.engines))}
-    return sorted(throttles - {*taken, *model.computed})
+    return sorted(throttles - {*map(canonical, taken), *model.computed})
 
 
 def judged(

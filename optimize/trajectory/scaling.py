@@ -44,7 +44,9 @@ class Scaling:
         self._drift = self._gathered(self._base)
         self._is_unknown = (self._size == 0) & (self._width >= _NARROW)
         self._scale_by_bounds()
-        self._scale_by_effect(self._scale_by_reach())
+        reach = self._scale_by_reach()
+        self._scale_by_cost()
+        self._scale_by_effect(reach)
 
     def _gathered(self, rates: np.ndarray) -> np.ndarray:
         return np.nan_to_num(abs(rates), posinf=0.0).mean(axis=-2) * self._seconds
@@ -76,6 +78,15 @@ class Scaling:
             own[:], settings = np.where(is_set, found, own), settings + is_set
         own[:] = np.where(own > 0, np.maximum(own, _LEAST_SCALE * size), defaults)
         return np.minimum(reach, half)
+
+    def _scale_by_cost(self) -> None:
+        """Undo a scale far below a state's size, if only a larger one would move the cost."""
+        count = self._count
+        factors = _FAINT * self._size[:count] / self.scales[:count, 0]
+        for index in filter(lambda i: (factors[i] > 1).any(), range(count)):
+            trials = np.stack([np.ones_like(factors[index]), factors[index].clip(1)])[:, None]
+            near, far = self._effects(index, trials)[:, -1]
+            self.scales[index] *= np.where((near < _FAINT) & (far > _FAINT), trials[1], 1.0)
 
     def _effects(self, index: int, factors: np.ndarray) -> np.ndarray:
         """Return the effect of each multiple of a variable's scale on the states and the cost."""

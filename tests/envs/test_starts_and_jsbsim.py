@@ -67,10 +67,18 @@ def test_a_draw_that_cannot_be_flown_is_replaced_from_the_pool_only_under_its_pa
         env.reset(keys[0], {"feet": np.ones(2)})
 
 
-@pytest.mark.parametrize(("action", "second"), [(THROTTLE, 1.0), (f"{THROTTLE}[0]", 0.0)])
-def test_the_throttle_moves_every_engine(action, second):
-    throttles = dict.fromkeys([THROTTLE, f"{THROTTLE}[1]"], 1.0)
-    task = replace(TASKS["UpsetRecovery"], observations=throttles, actions={action: (0.0, 1.0)})
+@pytest.mark.parametrize(
+    ("action", "failure", "second"),
+    [(THROTTLE, {}, 1.0), (f"{THROTTLE}[0]", {}, 0.0), (THROTTLE, {f"{THROTTLE}[1]": 0.25}, 0.25)],
+)
+def test_the_throttle_moves_every_engine_that_nothing_else_sets(action, failure, second):
+    task = Task(
+        observations=dict.fromkeys([THROTTLE, f"{THROTTLE}[1]"], 1.0),
+        actions={action: (0.0, 1.0)},
+        reward=lambda p: 0.0,
+        start=lambda key: {"ic/h-sl-ft": 8000.0, "ic/vc-kts": 250.0, **failure},
+        trim=False,
+    )
     env, key = make(task, "T38", starts=2), jax.random.key(0)
     assert env.step(key, env.reset(key)[1], [1.0])[0].tolist() == [1.0, second]
 

@@ -177,6 +177,20 @@ def test_a_scale_that_the_guess_does_not_show_is_no_false_convergence(units):
     assert found.cost == approx(best, rel=5e-4)
 
 
+def test_a_heavy_body_is_solved_in_few_iterations_with_no_guess_at_its_force():
+    found = solve(
+        Problem(
+            lambda p: {"v": p["force"] / 4e5},
+            duration=1.0,
+            states={"v": Variable(initial=100)},
+            controls={"force": Variable()},
+            running_cost=lambda p: (p["force"] / 4e5) ** 2 + (p["v"] - 120) ** 2,
+        )
+    )
+    assert found.converged and found.iterations < 50
+    assert found.cost == approx(400 * np.tanh(1), rel=1e-5)
+
+
 @pytest.mark.parametrize("speed", [1e-2, 1e-6])
 def test_a_token_initial_speed_is_not_taken_for_the_speeds_scale(speed):
     problem, best = published.brachistochrone()
