@@ -1,6 +1,7 @@
 """Trajectories of an aircraft through its autopilot, and the ``plan`` command."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import jaxsim
 from jaxsim.optimize import Flown, Problem, Variable, solve
+from jaxsim.scenario.route.initial_guess import guess_route
 from tests import oracle
 from tests.compare import approx
 
@@ -164,3 +166,10 @@ def test_setpoints_and_a_gain_together(trainer):
 def test_a_mistake_in_a_plan_is_named(jaxsim_command, old, new, cause):
     Path("run.toml").write_text((EXAMPLES / "c172x-route.toml").read_text().replace(old, new))
     assert cause in jaxsim_command("plan", "run.toml", code=2).err
+
+
+@pytest.mark.parametrize("right", [1, -1])
+def test_a_zone_dead_ahead_is_passed_on_the_outside_of_the_next_turn(right):
+    zone = SimpleNamespace(north=4000, east=0, radius=1000)
+    guess = guess_route([8000, 8000 + 9000j * right], [zone], 180.0, 0.0, 0.1)
+    assert guess.headings[10] * right < -0.1

@@ -27,9 +27,13 @@ def guess_route(
 ) -> RouteGuess:
     """Steer towards each waypoint in order. Positions are complex numbers: north + i·east."""
     position, headings, legs = 0j, [heading], []
-    for waypoint in waypoints:
-        steps = len(headings)
-        for target in _detour(position, waypoint, zones, len(zones)):
+    for waypoint, after in zip(waypoints, [*waypoints[1:], None], strict=True):
+        steps, course = len(headings), np.exp(1j * np.angle(waypoint - position))
+        # A leg bows towards the first heading, and outwards for half of the turn at its end.
+        next_turn = 0.0 if after is None else np.angle((after - waypoint) / course)
+        turns = np.array([np.angle(np.exp(1j * headings[-1]) / course), -next_turn / 2])
+        bows = np.sign(turns) * (1 - np.cos(turns)) * speed / turn_rate
+        for target in _detour(position, waypoint, zones, len(zones), bows.tolist()):
             for _ in range(
                 round((abs(target - position) / speed + 4 * math.pi / turn_rate) / _STEP_SECONDS)
             ):
@@ -49,13 +53,19 @@ def guess_route(
     return RouteGuess(np.arange(len(headings)) * _STEP_SECONDS, np.array(headings), legs)
 
 
-def _detour(start: complex, end: complex, zones: Sequence[Zone], depth: int) -> list[complex]:
-    """Return the points to fly through, passing each zone in the way on its nearer side."""
+def _detour(
+    start: complex, end: complex, zones: Sequence[Zone], depth: int, bows: Sequence[float] = (0, 0)
+) -> list[complex]:
+    """Return the points to fly through, passing each zone in the way on its nearer side.
+
+    ``bows`` are how far right of the straight line the path is, near its start and near its end.
+    """
     for zone in zones if depth and end != start else ():
         centre = complex(zone.north, zone.east)
         relative = (centre - start) / (end - start)  # real: along the leg; imag: to its right
         if 0 < relative.real < 1 and abs(relative.imag * (end - start)) < zone.radius:
-            side = -1j if relative.imag > 0 else 1j
+            bow = np.interp(relative.real, (0, 1), bows)
+            side = -1j if relative.imag * abs(end - start) > bow else 1j
             beside = centre + side * _DETOUR_RADII * zone.radius * (end - start) / abs(end - start)
             deeper = min(depth - 1, 3)
             return _detour(start, beside, zones, deeper) + _detour(beside, end, zones, deeper)
