@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 # At most this fraction of a batch may be left out for having no trim. More would bias the result.
 MAX_UNTRIMMED_FRACTION = 0.05
 
@@ -156,3 +158,7 @@ _CAUSES = {
     Status.TRIM_PROPELLER: "no start: a propeller has no steady speed",
     Status.TRIM_ENGINE: "no trim: an engine doesn't run; check its mixture, magnetos and fuel",
 }
+
+
+def commonest_failure(codes: Any) -> Status:
+    return Status(int(np.bincount(codes[codes != 0]).argmax()))

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxsim import Aircraft, Case, ModelError, State, Status, TrimError
 from jaxsim.core.slots import STATUS
-from jaxsim.core.status import MAX_UNTRIMMED_FRACTION
+from jaxsim.core.status import MAX_UNTRIMMED_FRACTION, commonest_failure
 from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.envs.keys import draw_words, key_of
 from jaxsim.envs.task import Task, Values, start_conditions
@@ -106,7 +106,7 @@ class Starts:
         refuse_coarse_step(starts, self.aircraft.name, self.aircraft.dt)
         is_flown = starts.status == 0
         if (lost := count - int(is_flown.sum())) > MAX_UNTRIMMED_FRACTION * count:
-            cause = Status(int(np.bincount(starts.status[~is_flown]).argmax())).cause
+            cause = commonest_failure(starts.status).cause
             raise ModelError(
                 f"{lost:,} of the task's {count:,} starts can't be flown by {self.aircraft.name}, "
                 f"most often with {cause}. Give the task a start within the aircraft's envelope"
@@ -118,7 +118,7 @@ class Starts:
 
 def example_failure(aircraft: Aircraft, conditions: Values, codes: Any, is_trimmed: bool) -> str:
     """Return a line that explains one start with the commonest failure."""
-    row = np.argmax(codes == np.bincount(np.asarray(codes[codes != 0], int)).argmax())
+    row = np.argmax(codes == commonest_failure(codes).value)
     rounded = {name: float(f"{x[row]:.6g}") for name, x in conditions.items()}
     try:
         (aircraft.trim if is_trimmed else aircraft.start)(rounded)

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxsim import Status, __version__
 from jaxsim.backends.memory_limits import require_memory
-from jaxsim.core.status import is_failure, is_trim_failure
+from jaxsim.core.status import commonest_failure, is_failure, is_trim_failure
 from jaxsim.graph.ops import wrapped
 from jaxsim.montecarlo import (
     GridAxis,
@@ -145,7 +145,7 @@ class _StudyRun:
         self._rows = self._stage("flying", cases)(self._samples)
         self._status = self._rows["status"]
         if is_trim_failure(self._status).all():
-            cause = Status(int(np.bincount(self._status).argmax())).cause
+            cause = commonest_failure(self._status).cause
             raise scenario.text.error(["start"], f"no case can be flown: {cause}")
         first = flyer.traces(take(self._samples, np.s_[:FIRST_CASES]))
         self._first, self._margins = first.flights, self._measure_margins(first)

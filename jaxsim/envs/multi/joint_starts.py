@@ -6,8 +6,8 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from jaxsim import Aircraft, Case, ModelError, State, Status
-from jaxsim.core.status import MAX_UNTRIMMED_FRACTION
+from jaxsim import Aircraft, Case, ModelError, State
+from jaxsim.core.status import MAX_UNTRIMMED_FRACTION, commonest_failure
 from jaxsim.dynamics.stiffness import refuse_coarse_step
 from jaxsim.envs.keys import draw_words, key_of
 from jaxsim.envs.multi.multi_task import MultiTask, refuse_strangers
@@ -45,7 +45,7 @@ def joint_cases(
     rows = np.flatnonzero(~np.any(list(codes.values()), axis=0))
     if (lost := count - len(rows)) > MAX_UNTRIMMED_FRACTION * count:
         name = max(codes, key=lambda name: np.count_nonzero(codes[name]))
-        cause = Status(int(np.bincount(codes[name][codes[name] != 0]).argmax())).cause
+        cause = commonest_failure(codes[name]).cause
         raise ModelError(
             f"{lost:,} of the task's {count:,} starts can't be flown, most often by {name} "
             f"({cases[name].aircraft.name}) with {cause}. Give it a start within its envelope"

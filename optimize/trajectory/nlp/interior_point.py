@@ -33,11 +33,10 @@ from jaxsim.optimize.trajectory.nlp.newton_system import (
     NewtonSystem,
     regularisation,
 )
-from jaxsim.optimize.trajectory.nlp.nonlinear_program import NonlinearProgram, members_of
+from jaxsim.optimize.trajectory.nlp.nonlinear_program import SMOOTHING, NonlinearProgram, members_of
 
 _GAP_FACTOR, _GAP_POWER = 0.2, 1.5
 _CENTRALITY = 100.0  # a barrier problem is solved when its error is this many times the gap
-_SMOOTHING = 0.1  # the weight of the neighbours' differences, which falls with the gap
 _SMOOTH_STEPS = 10  # kinks are sought only after these steps, which a smooth program may not need
 _IDLE_CHANGE = 1e-5  # the least gap by which progress is judged
 _IDLE_STEPS = 10  # poor steps without progress, after which a barrier problem may count as solved
@@ -87,7 +86,7 @@ def _iterated(program: NonlinearProgram, state: Iterate, tolerance: float) -> It
     elastic = regularisation(sparsity, multipliers, elasticity) * multipliers
     size = cost_size(point.cost, gradient, multipliers[: sparsity.equalities])
     state = state._replace(latest=state.latest._replace(cost_size=np.where(is_optimising, size, 1)))
-    roughness = sparsity.differences.T @ (sparsity.differences @ point.z) * program.is_free
+    roughness = sparsity.roughness_gradient(point.z) * program.is_free
     state = _tested(state, dual + _smoothing(program, state) * roughness, elastic, tolerance)
     if not (is_moving := state.latest.verdict == Verdict.UNFINISHED).any():
         return state
@@ -129,7 +128,7 @@ def _iterated(program: NonlinearProgram, state: Iterate, tolerance: float) -> It
 def _smoothing(program: NonlinearProgram, state: Iterate) -> np.ndarray:
     """Return the weight of a penalty that keeps a cold start's early iterates smooth."""
     is_early = state.gap > 2 * WARM_GAP * state.latest.cost_size
-    return _SMOOTHING * program.sparsity.neighbours.shape[1] * state.gap * is_early
+    return SMOOTHING * program.sparsity.neighbours.shape[1] * state.gap * is_early
 
 
 def _is_idle(state: Iterate, found: Accepted, tolerance: float) -> np.ndarray:

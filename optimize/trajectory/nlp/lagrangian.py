@@ -17,14 +17,17 @@ import numpy as np
 from jaxsim.optimize.trajectory.nlp.iterate import Optimum, Verdict, cost_size
 from jaxsim.optimize.trajectory.nlp.line_search import Primal, fraction_to_boundary
 from jaxsim.optimize.trajectory.nlp.newton_system import NewtonSystem
-from jaxsim.optimize.trajectory.nlp.nonlinear_program import Linearization, NonlinearProgram
+from jaxsim.optimize.trajectory.nlp.nonlinear_program import (
+    SMOOTHING,
+    Linearization,
+    NonlinearProgram,
+)
 from jaxsim.optimize.trajectory.nlp.quasi_newton import INITIAL_CURVATURE, bfgs_update
 
 _COLD_GAP, _WARM_GAP, _GAP_FACTOR = 0.3, 1e-3, 0.1  # the barrier's bias on the scaled cost
 _INITIAL_PENALTY, _MAX_PENALTY = 1e3, 1e11  # a high penalty magnifies the kinks
 _TRIALS, _CORRECTIONS = 8, 4  # a line search's lengths, and second-order corrections at each
 _MAX_STEP = 1.0
-_SMOOTHING = 0.1  # the weight of the neighbours' differences, which falls with the gap
 
 
 @np.errstate(all="ignore")
@@ -84,7 +87,7 @@ class _MemberSolver:
 
     @property
     def _smoothing(self) -> float:
-        return _SMOOTHING * self._gap * self._sparsity.neighbours.shape[1]
+        return SMOOTHING * self._gap * self._sparsity.neighbours.shape[1]
 
     def _evaluated(self, z: np.ndarray, cost: np.ndarray, rows: np.ndarray) -> _MeritPoint:
         first, last, penalty = self._sparsity.equalities, self._sparsity.general, self._penalty
@@ -95,7 +98,7 @@ class _MemberSolver:
         slacks = np.where(excess[first:] < 0, larger, product / larger)
         excess[first:], slacks = product / slacks, np.vstack([slacks, -rows[last:]])
         merit = cost[0] + penalty / 2 * (excess**2).sum() - barrier * np.log(slacks).sum()
-        merit += self._smoothing / 2 * ((self._sparsity.differences @ z) ** 2).sum()
+        merit += self._smoothing * self._sparsity.roughness(z)[0]
         forces = np.vstack([penalty * excess, barrier / -rows[last:]])
         return _MeritPoint(Primal(z, slacks, cost, rows), merit, forces)
 
@@ -111,7 +114,7 @@ class _MemberSolver:
         compliance[:last] += 1 / self._penalty
         at = program.linearize(z, self._estimates, weights := 1 / compliance, 1.0)
         gradient = at.gradient() + at.transposed_times(here.forces)
-        gradient += self._smoothing * (sparsity.differences.T @ (sparsity.differences @ z))
+        gradient += self._smoothing * sparsity.roughness_gradient(z)
         gradient *= program.is_free
         if not np.isfinite(here.merit + gradient.sum()):
             return Verdict.NOT_FINITE

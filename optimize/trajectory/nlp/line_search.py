@@ -65,8 +65,7 @@ class Merit(NamedTuple):
             cost = np.where(is_restoring, squares + 0 * cost, cost)  # a NaN cost still counts
             infeasibility = np.where(is_restoring, 0.0, infeasibility)
         if self.smoothing.any():
-            roughness = ((program.sparsity.differences @ point.z) ** 2).sum(axis=0)
-            cost = cost + self.smoothing / 2 * roughness
+            cost = cost + self.smoothing * program.sparsity.roughness(point.z)
         return np.stack([infeasibility, cost - self.barrier * np.log(point.slacks).sum(axis=0)])
 
     def slope(

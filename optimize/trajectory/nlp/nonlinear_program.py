@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from jaxsim.optimize.trajectory.nlp.banded import BorderedBand
 from jaxsim.optimize.trajectory.nlp.elements import Arguments, Element, NonsmoothElement
 
+SMOOTHING = 0.1  # the roughness's weight, which falls with the duality gap
 _RELAXATION = 1e-9  # of the inequalities, so that one that is met exactly still has an interior
 
 
@@ -85,6 +86,13 @@ class Sparsity:
         self.order = np.argsort(~is_equality, kind="stable")
         self.rank, self.equalities = np.argsort(self.order), int(is_equality.sum())
         self.general = len(is_equality)  # the number of constraints that aren't bounds
+
+    def roughness(self, z: np.ndarray) -> np.ndarray:
+        """Return half the sum of the neighbours' squared differences."""
+        return ((self.differences @ z) ** 2).sum(axis=0) / 2
+
+    def roughness_gradient(self, z: np.ndarray) -> np.ndarray:
+        return self.differences.T @ (self.differences @ z)
 
     def split(self, rows: np.ndarray, cost: Any) -> list[np.ndarray]:
         """Arrange a number for each constraint, and one for the cost, as the families' values."""
@@ -268,7 +276,7 @@ class Linearization:
         self.entries[: len(rows)] += hessian[rows, columns] / scales[rows] / scales[columns]
 
     def add_smoothing(self, weight: np.ndarray | float) -> None:
-        """Add the Hessian of half the neighbours' squared differences, times ``weight``."""
+        """Add the Hessian of the roughness, times ``weight``."""
         pairs = self.program.sparsity.neighbours
         self.entries[len(self.entries) - pairs.shape[1] :] -= weight / self.program.numbers.scales[
             pairs
